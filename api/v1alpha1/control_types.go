@@ -1,0 +1,222 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Strategy says what happens when a run arrives in a full group.
+// +kubebuilder:validation:Enum=Cancel;GracefullyCancel;GracefullyStop;Queue
+type Strategy string
+
+const (
+	// StrategyCancel cancels the oldest run and skips its finally tasks.
+	StrategyCancel Strategy = "Cancel"
+	// StrategyGracefullyCancel cancels the oldest run and runs its finally tasks.
+	StrategyGracefullyCancel Strategy = "GracefullyCancel"
+	// StrategyGracefullyStop lets the oldest run's current tasks end, then runs its finally tasks.
+	StrategyGracefullyStop Strategy = "GracefullyStop"
+	// StrategyQueue makes the new run wait.
+	StrategyQueue Strategy = "Queue"
+)
+
+// RunKind is the kind of run that a control governs.
+// +kubebuilder:validation:Enum=PipelineRun;TaskRun
+type RunKind string
+
+// The kinds of run.
+const (
+	RunKindPipelineRun RunKind = "PipelineRun"
+	RunKindTaskRun     RunKind = "TaskRun"
+)
+
+// ControlMode says whether a control acts.
+// +kubebuilder:validation:Enum=Enforce;Audit;Paused
+type ControlMode string
+
+const (
+	// ControlModeEnforce holds, starts and cancels runs.
+	ControlModeEnforce ControlMode = "Enforce"
+	// ControlModeAudit reports in Events what it would do, and changes nothing.
+	ControlModeAudit ControlMode = "Audit"
+	// ControlModePaused holds new runs, starts none and cancels none.
+	ControlModePaused ControlMode = "Paused"
+)
+
+// QueueOrder says which waiting run starts next.
+// +kubebuilder:validation:Enum=OldestFirst;NewestFirst;Priority
+type QueueOrder string
+
+// The orders of a queue. Equal priorities go oldest first.
+const (
+	OrderOldestFirst QueueOrder = "OldestFirst"
+	OrderNewestFirst QueueOrder = "NewestFirst"
+	OrderPriority    QueueOrder = "Priority"
+)
+
+// Scope says how far a cluster control's groups reach.
+// +kubebuilder:validation:Enum=Namespace;Cluster
+type Scope string
+
+// The scopes of a cluster control.
+const (
+	ScopeNamespace Scope = "Namespace"
+	ScopeCluster   Scope = "Cluster"
+)
+
+// ConcurrencyControlSpec selects runs, groups them and limits each group.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams) || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout) || has(self.queue))",fieldPath=".strategy",reason=FieldValueRequired,message="say Queue, Cancel, GracefullyCancel or GracefullyStop: only a control with nothing but selector and groupBy has a default"
+// +kubebuilder:validation:XValidation:rule="!has(self.queue) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".queue",reason=FieldValueForbidden,message="needs strategy Queue"
+// +kubebuilder:validation:XValidation:rule="!has(self.handoverTimeout) || !has(self.strategy) || self.strategy != 'Queue'",fieldPath=".handoverTimeout",reason=FieldValueForbidden,message="needs a cancel strategy; a queue has queue.timeout"
+// +kubebuilder:validation:XValidation:rule="!has(self.runKind) || self.runKind != 'TaskRun' || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".runKind",reason=FieldValueForbidden,message="TaskRun needs strategy Queue"
+type ConcurrencyControlSpec struct {
+	// Selector chooses runs by the labels that they will have: their own, their
+	// Pipeline's or Task's, and tekton.dev/pipeline or tekton.dev/task. Empty selects every run.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in ['In', 'NotIn', 'Exists', 'DoesNotExist'])",fieldPath=".matchExpressions",message="operator must be In, NotIn, Exists or DoesNotExist"
+	Selector metav1.LabelSelector `json:"selector,omitzero"`
+
+	// GroupBy lists label keys. Runs with the same values share a group, and
+	// runs that lack a key form a group of their own.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`
+	GroupBy []string `json:"groupBy,omitempty"`
+
+	// GroupByAnnotations lists annotation keys, which group as GroupBy does.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$`
+	GroupByAnnotations []string `json:"groupByAnnotations,omitempty"`
+
+	// GroupByParams lists parameter names, which group as GroupBy does. A
+	// parameter that a run leaves out has its Pipeline's or Task's default.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[_a-zA-Z][_a-zA-Z0-9.-]*$`
+	GroupByParams []string `json:"groupByParams,omitempty"`
+
+	// Strategy says what happens when a run arrives in a full group. It defaults
+	// to GracefullyCancel in a control that has nothing but selector and groupBy.
+	// +optional
+	Strategy Strategy `json:"strategy,omitempty"`
+
+	// Limit is the number of runs at once in each group. The default is 1.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	Limit *int32 `json:"limit,omitempty"`
+
+	// RunKind is PipelineRun, the default, or TaskRun.
+	// +optional
+	RunKind RunKind `json:"runKind,omitempty"`
+
+	// Mode is Enforce, the default, Audit or Paused.
+	// +optional
+	Mode ControlMode `json:"mode,omitempty"`
+
+	// HandoverTimeout is how long a new run waits for the run that it supersedes
+	// to stop. Unset, it waits until that run has stopped.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')",message="must be a duration such as 30s, 5m or 1h30m"
+	HandoverTimeout *metav1.Duration `json:"handoverTimeout,omitempty"`
+
+	// Queue tunes the Queue strategy.
+	// +optional
+	Queue *QueueSpec `json:"queue,omitempty"`
+}
+
+// QueueSpec orders and bounds the runs that wait in each group.
+type QueueSpec struct {
+	// Order is OldestFirst, the default, NewestFirst, or Priority, which reads
+	// the annotation usher.tekton.dev/priority and starts the highest first.
+	// +optional
+	Order QueueOrder `json:"order,omitempty"`
+
+	// MaxLength is the number of runs that may wait in each group. Beyond it the oldest is cancelled.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	MaxLength *int32 `json:"maxLength,omitempty"`
+
+	// Timeout cancels a run that has waited this long.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 30s, 5m or 1h30m"
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+}
+
+// ClusterConcurrencyControlSpec is a ConcurrencyControlSpec for many namespaces.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.strategy)",fieldPath=".strategy",reason=FieldValueRequired,message="a cluster control has no default strategy"
+// +kubebuilder:validation:XValidation:rule="!has(self.scope) || self.scope != 'Cluster' || !has(self.strategy) || (self.strategy == 'Queue' && !(has(self.queue) && has(self.queue.maxLength)))",fieldPath=".scope",reason=FieldValueForbidden,message="Cluster needs strategy Queue without maxLength, so that no tenant can cancel another's run"
+type ClusterConcurrencyControlSpec struct {
+	ConcurrencyControlSpec `json:",inline"`
+
+	// NamespaceSelector chooses namespaces by their labels. Empty selects all.
+	// +optional
+	NamespaceSelector metav1.LabelSelector `json:"namespaceSelector,omitzero"`
+
+	// Scope is Namespace, the default, where each namespace has its own groups,
+	// or Cluster, where groups span namespaces.
+	// +optional
+	Scope Scope `json:"scope,omitempty"`
+}
+
+// ConditionReady is true while a control governs runs as its spec says.
+const ConditionReady = "Ready"
+
+// ControlStatus reports what a control is doing.
+type ControlStatus struct {
+	// ObservedGeneration is the generation that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// EffectiveSince is when that generation took effect. A run that arrived
+	// earlier supersedes no started run.
+	// +optional
+	EffectiveSince *metav1.Time `json:"effectiveSince,omitempty"`
+
+	// Conditions holds Ready.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Running is the number of occupied slots in all groups.
+	// +optional
+	Running int32 `json:"running"`
+
+	// Waiting is the number of held runs in all groups.
+	// +optional
+	Waiting int32 `json:"waiting"`
+
+	// Groups lists the ten busiest groups. A cluster control lists none, since
+	// their keys belong to its tenants.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=10
+	Groups []GroupStatus `json:"groups,omitempty"`
+
+	// MissingKeys lists the grouping keys that a current run lacks.
+	// +optional
+	// +listType=atomic
+	MissingKeys []string `json:"missingKeys,omitempty"`
+}
+
+// GroupStatus counts the runs of one group.
+type GroupStatus struct {
+	// Key shows the values that the group's runs share.
+	Key string `json:"key"`
+	// Hash is the value of the control's label on the group's runs.
+	Hash string `json:"hash"`
+	// Running is the number of occupied slots.
+	Running int32 `json:"running"`
+	// Waiting is the number of held runs.
+	Waiting int32 `json:"waiting"`
+}

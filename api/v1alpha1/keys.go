@@ -1,0 +1,72 @@
+package v1alpha1
+
+// Stamps: keys that only usher writes on runs.
+const (
+	// LabelHeld, with the value "true" on a Pending run, means that usher holds it.
+	LabelHeld = "tekton.dev/ok-to-start"
+	// LabelReleased replaces LabelHeld when usher lets the run start.
+	LabelReleased = "tekton.dev/concurrency"
+	// LabelGroupPrefix and a ConcurrencyControl's name make the label that holds a hash of the run's group.
+	LabelGroupPrefix = "concurrency.usher.tekton.dev/"
+	// LabelClusterGroupPrefix is LabelGroupPrefix for a ClusterConcurrencyControl.
+	LabelClusterGroupPrefix = "cluster-concurrency.usher.tekton.dev/"
+
+	// AnnotationArrived is the webhook's clock, in RFC 3339, when the run arrived.
+	AnnotationArrived = "usher.tekton.dev/arrived"
+	// AnnotationCancelledBy names the control, the reason and the newer run.
+	AnnotationCancelledBy = "usher.tekton.dev/cancelled-by"
+	// AnnotationReleasedBy names who started a held run past its limits.
+	AnnotationReleasedBy = "usher.tekton.dev/released-by"
+	// AnnotationAffinityPlan is a JSON object from each claim-backed workspace
+	// to the workspace whose affinity assistant serves it.
+	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"
+)
+
+// Keys that users set.
+const (
+	// AnnotationAffinity, set to AffinityNone, frees a PipelineRun's tasks from their assistant.
+	AnnotationAffinity = "usher.tekton.dev/affinity"
+	// AffinityNone is the only value of AnnotationAffinity.
+	AffinityNone = "none"
+	// AnnotationPriority is an integer. In a queue ordered by priority, higher goes first.
+	AnnotationPriority = "usher.tekton.dev/priority"
+	// AnnotationCleanup, on a run or a namespace, is OnCompletion, OnSuccess or Never.
+	AnnotationCleanup = "usher.tekton.dev/pvc-cleanup"
+	// AnnotationRetention, on a run or a namespace, delays the cleanup by a duration.
+	AnnotationRetention = "usher.tekton.dev/pvc-retention"
+
+	// LabelStrict, "true" on a namespace, makes creating and starting runs there fail closed.
+	LabelStrict = "usher.tekton.dev/strict"
+	// LabelIgnore, "true" on a namespace, keeps usher out of it.
+	LabelIgnore = "usher.tekton.dev/ignore"
+)
+
+// Keys on ResolutionRequests.
+const (
+	// AnnotationAttempt is the number of the current attempt. Raising it wakes the resolver.
+	AnnotationAttempt = "usher.tekton.dev/attempt"
+	// StatusAnnotationRetry, in status.annotations, is the JSON record of the failures so far.
+	StatusAnnotationRetry = "usher.tekton.dev/retry"
+	// ResolverTypeDuplicate marks an absorbed duplicate. No resolver serves it.
+	ResolverTypeDuplicate = "usher-duplicate"
+)
+
+// LabelProbe marks the dry-run PipelineRun that checks whether admission works.
+// The webhook answers with an annotation of the same key that holds its version.
+const LabelProbe = "usher.tekton.dev/probe"
+
+// VerbBypass, on concurrencycontrols, lets its holder change stamps and start held runs.
+const VerbBypass = "bypass"
+
+// Tekton's own keys, as far as usher depends on them.
+const (
+	LabelPipeline         = "tekton.dev/pipeline"
+	LabelPipelineRun      = "tekton.dev/pipelineRun"
+	LabelPipelineRunUID   = "tekton.dev/pipelineRunUID"
+	LabelPipelineTask     = "tekton.dev/pipelineTask"
+	LabelTask             = "tekton.dev/task"
+	LabelTaskRun          = "tekton.dev/taskRun"
+	LabelResolverType     = "resolution.tekton.dev/type"
+	AnnotationAssistant   = "pipeline.tekton.dev/affinity-assistant"
+	AnnotationAutoCleanup = "tekton.dev/auto-cleanup-pvc"
+)
