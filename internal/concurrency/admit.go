@@ -1,0 +1,134 @@
+package concurrency
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// MaxControls bounds the labels on a run and the work of each plan.
+const MaxControls = 32
+
+// Admission is the decision about an arriving run.
+type Admission struct {
+	Change    run.Change
+	Placement Placement
+	Warnings  []string
+	// Refusal is set when the run is beyond a stated limit.
+	Refusal string
+}
+
+// Admit decides the stamps and the hold of a run that is being created or
+// un-parked. Whatever stamps it brings are from another run, or from an earlier
+// pass of this very decision, so they are cleared first.
+func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
+	var a Admission
+	if r.Foreign {
+		return a
+	}
+	fresh := r.Clone()
+	a.Change = clearStamps(r, catalog)
+	a.Change.Apply(fresh)
+	a.Placement = Place(fresh, facts, catalog)
+	governed := a.Placement.Governed()
+
+	// Even a run that no control selects yet needs its place in the order, for
+	// a control that this replica has not seen, or a label that comes later.
+	if governed || r.Kind == run.PipelineRun && !r.IsChild() {
+		a.Change.SetAnnotation(v1alpha1.AnnotationArrived, run.ArrivalStamp(now))
+	}
+	if !governed {
+		return a
+	}
+	if n := len(a.Placement.Seats) + len(a.Placement.Undecided); n > MaxControls && !r.IsChild() {
+		a.Refusal = fmt.Sprintf("%d concurrency controls select this run, and the limit is %d: narrow their selectors", n, MaxControls)
+		return a
+	}
+	stampGroups(&a.Change, a.Placement)
+	if _, labelled := r.Labels[v1alpha1.LabelPipeline]; !labelled && r.Kind == run.PipelineRun {
+		if name := definitionName(fresh, facts); name != "" && len(validation.IsValidLabelValue(name)) == 0 {
+			a.Change.SetLabel(v1alpha1.LabelPipeline, name)
+		}
+	}
+	if fresh.Status == run.Go {
+		a.Change.SetLabel(v1alpha1.LabelHeld, run.True)
+		a.Change.SetStatus(run.PendingStatus(r.Kind))
+	}
+	if _, err := priorityOf(r); err != nil {
+		a.Warnings = append(a.Warnings, err.Error())
+	}
+	return a
+}
+
+func clearStamps(r *run.Run, catalog *Catalog) run.Change {
+	var change run.Change
+	for key := range r.Labels {
+		if run.IsStampLabel(key) && !inherited(r, key, catalog) {
+			change.DropLabel(key)
+		}
+	}
+	for key := range r.Annotations {
+		if run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan {
+			change.DropAnnotation(key)
+		}
+	}
+	if r.Held() {
+		change.SetStatus(run.Go)
+	}
+	return change
+}
+
+// inherited reports whether key is a group label of the run's root. Passed down
+// to the pods, it ties them to their slot even after the root is deleted.
+func inherited(r *run.Run, key string, catalog *Catalog) bool {
+	if !r.IsChild() || !run.IsGroupLabel(key) {
+		return false
+	}
+	control := catalog.ForLabel(r.Namespace, key)
+	return control == nil || control.Kind == run.PipelineRun
+}
+
+func stampGroups(change *run.Change, p Placement) {
+	for _, seat := range p.Seats {
+		if seat.Control.Acts() {
+			change.SetLabel(seat.Control.label, seat.Hash)
+		}
+	}
+}
+
+func priorityOf(r *run.Run) (int64, error) {
+	value, ok := r.Annotations[v1alpha1.AnnotationPriority]
+	if !ok {
+		return 0, nil
+	}
+	priority, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("annotation %s is %.40q, which is not an integer: the run has priority 0", v1alpha1.AnnotationPriority, value)
+	}
+	return priority, nil
+}
+
+// Release lets a held run start.
+func Release() run.Change {
+	var change run.Change
+	change.DropLabel(v1alpha1.LabelHeld)
+	change.SetLabel(v1alpha1.LabelReleased, run.True)
+	change.SetStatus(run.Go)
+	return change
+}
+
+// CancelWaiting cancels a held run. A graceful status would create its claims and run its finally tasks.
+func CancelWaiting(r *run.Run, why string) run.Change { return cancel(run.CancelStatus(r.Kind), why) }
+
+func cancel(status run.Status, why string) run.Change {
+	var change run.Change
+	change.SetAnnotation(v1alpha1.AnnotationCancelledBy, why)
+	change.SetStatus(status)
+	return change
+}

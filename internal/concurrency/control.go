@@ -1,0 +1,190 @@
+// Package concurrency decides which runs are held, started and cancelled.
+//
+// Place finds the groups that a run belongs to. Admit turns that into the stamps
+// and the hold of an arriving run. Plan looks at all current runs at once and
+// says what to do next. It keeps no queue: the runs are the queue.
+package concurrency
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Resource is a control of either kind, as it is stored. A namespaced one has no cluster fields.
+type Resource struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec   v1alpha1.ClusterConcurrencyControlSpec `json:"spec"`
+	Status v1alpha1.ControlStatus                 `json:"status"`
+}
+
+// IsCluster reports whether the resource is a ClusterConcurrencyControl.
+func (r *Resource) IsCluster() bool { return r.Kind == v1alpha1.KindClusterConcurrencyControl }
+
+// unbounded is the maxLength of a queue that has none.
+const unbounded = -1
+
+// Control is a control with its defaults applied and its selectors compiled.
+type Control struct {
+	// Namespace is empty for a cluster control.
+	Namespace, Name string
+	UID             types.UID
+	Generation      int64
+	// Since is the second in which this generation took effect.
+	Since time.Time
+	// Problem says why the control is invalid. Such a control governs nothing.
+	Problem error
+
+	Kind     run.Kind
+	Strategy v1alpha1.Strategy
+	Mode     v1alpha1.ControlMode
+	Limit    int
+	// SpansNamespaces is true under scope Cluster.
+	SpansNamespaces bool
+
+	order     v1alpha1.QueueOrder
+	maxLength int
+	timeout   time.Duration
+	handover  *metav1.Duration
+
+	label        string
+	requirements labels.Requirements
+	namespaces   labels.Selector
+	keys         []Key
+}
+
+// Key is one thing that a control groups by.
+type Key struct {
+	Source Source
+	Name   string
+}
+
+// Source is where a grouping key is looked up.
+type Source string
+
+// The sources of grouping keys.
+const (
+	FromLabel      Source = "label"
+	FromAnnotation Source = "annotation"
+	FromParam      Source = "param"
+)
+
+func (k Key) String() string { return string(k.Source) + " " + k.Name }
+
+// Compile prepares a control for use. It first saw this generation at now.
+func Compile(r *Resource, now time.Time) *Control {
+	spec := &r.Spec
+	queue := ptr.Deref(spec.Queue, v1alpha1.QueueSpec{})
+	c := &Control{
+		Namespace:  r.Namespace,
+		Name:       r.Name,
+		UID:        r.UID,
+		Generation: r.Generation,
+		Since:      effectiveSince(r, now),
+		Kind:       cmp.Or(spec.RunKind, run.PipelineRun),
+		Strategy:   cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
+		Mode:       cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
+		Limit:      int(ptr.Deref(spec.Limit, 1)),
+		order:      cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
+		maxLength:  int(ptr.Deref(queue.MaxLength, unbounded)),
+		timeout:    ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
+		handover:   spec.HandoverTimeout,
+		label:      v1alpha1.LabelGroupPrefix + r.Name,
+		keys:       slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations), keysFrom(FromParam, spec.GroupByParams)),
+	}
+	if r.IsCluster() {
+		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
+		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
+	}
+	if errs := Validate(r); len(errs) > 0 {
+		c.Problem = errs.ToAggregate()
+		return c
+	}
+	c.Problem = c.compileSelectors(spec)
+	return c
+}
+
+func (c *Control) compileSelectors(spec *v1alpha1.ClusterConcurrencyControlSpec) error {
+	selector, err := metav1.LabelSelectorAsSelector(&spec.Selector)
+	if err != nil {
+		return err
+	}
+	c.requirements, _ = selector.Requirements()
+	c.namespaces, err = metav1.LabelSelectorAsSelector(&spec.NamespaceSelector)
+	return err
+}
+
+// keysFrom sorts the keys, so that reordering them in a control moves no run.
+func keysFrom(source Source, names []string) []Key {
+	var keys []Key
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		keys = append(keys, Key{Source: source, Name: name})
+	}
+	return keys
+}
+
+// recentEdit is how long after a write its watch event may be expected.
+const recentEdit = 5 * time.Second
+
+// effectiveSince errs on the late side: too late misses a cancel, too early makes a wrong one.
+func effectiveSince(r *Resource, now time.Time) time.Time {
+	if r.Generation <= 1 {
+		return r.CreationTimestamp.Time
+	}
+	if r.Status.ObservedGeneration == r.Generation && r.Status.EffectiveSince != nil {
+		return r.Status.EffectiveSince.Time
+	}
+	var edited time.Time
+	for _, entry := range r.ManagedFields {
+		if entry.Subresource == "" && entry.Time != nil && entry.Time.After(edited) {
+			edited = entry.Time.Time
+		}
+	}
+	// An edit that only removes a field leaves these times as they were.
+	if now.Sub(edited) < recentEdit {
+		return edited
+	}
+	return now.Truncate(time.Second)
+}
+
+// Label is the key under which runs carry their group.
+func (c *Control) Label() string { return c.label }
+
+// Cancels reports whether the control has one of the cancel strategies.
+func (c *Control) Cancels() bool { return c.Strategy != v1alpha1.StrategyQueue }
+
+// Acts reports whether the control holds runs, and does not just report on them.
+func (c *Control) Acts() bool { return c.Mode != v1alpha1.ControlModeAudit }
+
+// ResourceKind is the kind under which the control is stored.
+func (c *Control) ResourceKind() string {
+	if c.Namespace == "" {
+		return v1alpha1.KindClusterConcurrencyControl
+	}
+	return v1alpha1.KindConcurrencyControl
+}
+
+func (c *Control) String() string { return c.ResourceKind() + " " + c.Name }
+
+func compareControls(a, b *Control) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// usesPipelineName reports whether the control selects or groups on tekton.dev/pipeline.
+func (c *Control) usesPipelineName() bool {
+	return slices.Contains(c.keys, Key{FromLabel, v1alpha1.LabelPipeline}) ||
+		slices.ContainsFunc(c.requirements, func(r labels.Requirement) bool { return r.Key() == v1alpha1.LabelPipeline })
+}
+
+// Selector is the control's selector in kubectl's notation. Empty selects every run.
+func (c *Control) Selector() string { return labels.NewSelector().Add(c.requirements...).String() }

@@ -1,0 +1,199 @@
+package concurrency
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+// Placement says which groups a run belongs to.
+type Placement struct {
+	// Seats has one entry for each control that selects the run.
+	Seats []Seat
+	// Kept are groups that the run was started in and no longer matches. It keeps its slot there.
+	Kept []Seat
+	// Undecided are the controls that cannot place the run until its remote Pipeline is fetched.
+	Undecided []*Control
+}
+
+// Seat is a run's membership of one group.
+type Seat struct {
+	Control *Control
+	// Hash identifies the group among the control's, and is the value of its label.
+	Hash   string
+	Values []Value
+}
+
+// Value is what a run has for one grouping key.
+type Value struct {
+	Key     Key
+	Text    string
+	Missing bool
+}
+
+// Governed reports whether any control may hold the run.
+func (p Placement) Governed() bool {
+	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Seats, func(s Seat) bool { return s.Control.Acts() })
+}
+
+// Governable reports whether controls apply to the run at all. A child
+// PipelineRun runs in its root's slot: queueing it behind that root would deadlock.
+func Governable(r *run.Run, facts Facts) bool {
+	if r.Kind == run.TaskRun {
+		return !r.Foreign && facts.Tekton.HoldsTaskRuns()
+	}
+	return !r.Foreign && !r.IsChild()
+}
+
+// Place finds the run's groups.
+func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
+	var p Placement
+	if !catalog.Covers(r.Namespace, r.Kind) || !Governable(r, facts) {
+		return p
+	}
+	future := FutureLabels(r, facts)
+	unnamed := HasUnnamedPipeline(r) && !r.HasStarted() && facts.Definition == nil && !facts.Unresolvable
+	for _, c := range catalog.candidates(r, future, unnamed) {
+		if !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) {
+			continue
+		}
+		if unnamed && c.usesPipelineName() {
+			if c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil {
+				p.Undecided = append(p.Undecided, c)
+			}
+			continue
+		}
+		if c.unmet(future, "") == nil {
+			p.Seats = append(p.Seats, c.seat(r, future, facts.Definition))
+		}
+	}
+	if !r.Status.Pending() {
+		p.Kept = keptSeats(r, p.Seats, catalog)
+	}
+	return p
+}
+
+// PlaceRemains places what is left of a deleted run, which is known only by its pods' labels.
+func PlaceRemains(r *run.Run, facts Facts, catalog *Catalog) Placement {
+	p := Place(r, facts, catalog)
+	p.Seats = slices.DeleteFunc(p.Seats, func(s Seat) bool {
+		return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Key.Source != FromLabel })
+	})
+	p.Kept = keptSeats(r, p.Seats, catalog)
+	return p
+}
+
+func keptSeats(r *run.Run, current []Seat, catalog *Catalog) []Seat {
+	var kept []Seat
+	for label, hash := range r.Labels {
+		if !run.IsGroupLabel(label) {
+			continue
+		}
+		c := catalog.ForLabel(r.Namespace, label)
+		if c != nil && c.Problem == nil && c.Kind == r.Kind && !slices.ContainsFunc(current, func(s Seat) bool { return s.Control == c && s.Hash == hash }) {
+			kept = append(kept, Seat{Control: c, Hash: hash})
+		}
+	}
+	return kept
+}
+
+// unmet returns the first requirement that the labels fail, leaving out those on the key skip.
+func (c *Control) unmet(runLabels map[string]string, skip string) *labels.Requirement {
+	for i := range c.requirements {
+		if requirement := &c.requirements[i]; requirement.Key() != skip && !requirement.Matches(labels.Set(runLabels)) {
+			return requirement
+		}
+	}
+	return nil
+}
+
+// WhyNot says why the control does not select the run.
+func (c *Control) WhyNot(r *run.Run, facts Facts) string {
+	future := FutureLabels(r, facts)
+	switch {
+	case c.Problem != nil:
+		return "the control is invalid"
+	case c.Kind != r.Kind:
+		return "it governs " + string(c.Kind) + "s"
+	case r.Foreign:
+		return "spec.managedBy names another controller"
+	case !Governable(r, facts) && r.Kind == run.TaskRun:
+		return "this Tekton cannot hold TaskRuns"
+	case !Governable(r, facts):
+		return "a child PipelineRun runs in its root's slot"
+	case !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)):
+		return fmt.Sprintf("it needs a namespace with %s", c.namespaces)
+	}
+	requirement := c.unmet(future, "")
+	if requirement == nil {
+		return "the Pipeline's name is not known until it is fetched"
+	}
+	if value, ok := future[requirement.Key()]; ok {
+		return fmt.Sprintf("it needs %s, and the run has %s=%s", requirement, requirement.Key(), value)
+	}
+	return fmt.Sprintf("it needs %s, and the run has no label %s", requirement, requirement.Key())
+}
+
+func (c *Control) seat(r *run.Run, future map[string]string, definition *run.Definition) Seat {
+	seat := Seat{Control: c, Values: make([]Value, len(c.keys))}
+	// Lengths make the encoding unambiguous, whatever the values hold.
+	encoded := make([]byte, 0, 256)
+	for i, key := range c.keys {
+		value, present := lookUp(key, r, future, definition)
+		value = run.Digest(value)
+		seat.Values[i] = Value{Key: key, Text: value, Missing: !present}
+		encoded = append(append(append(encoded, key.Source...), ' '), key.Name...)
+		if present {
+			encoded = append(append(strconv.AppendInt(append(encoded, '='), int64(len(value)), 10), ':'), value...)
+		}
+		encoded = append(encoded, '\n')
+	}
+	sum := sha256.Sum256(encoded)
+	seat.Hash = hex.EncodeToString(sum[:10])
+	return seat
+}
+
+func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Definition) (value string, present bool) {
+	switch key.Source {
+	case FromLabel:
+		value, present = future[key.Name]
+	case FromAnnotation:
+		value, present = r.Annotations[key.Name]
+	case FromParam:
+		if value, present = r.Params.Get(key.Name); !present {
+			value, present = r.Defaults.Get(key.Name)
+		}
+		if !present && definition != nil {
+			value, present = definition.Defaults.Get(key.Name)
+		}
+	}
+	return value, present
+}
+
+// Describe shows the values that the seat's group shares.
+func (s Seat) Describe() string {
+	const maxValue = 80
+	if s.Values == nil {
+		return "group " + text.Printable(s.Hash)
+	}
+	if len(s.Values) == 0 {
+		return "all runs"
+	}
+	parts := make([]string, len(s.Values))
+	for i, v := range s.Values {
+		parts[i] = v.Key.Name + "=" + text.Printable(text.Truncate(v.Text, maxValue))
+		if v.Missing {
+			parts[i] = "no " + v.Key.Name
+		}
+	}
+	return strings.Join(parts, ", ")
+}

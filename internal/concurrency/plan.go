@@ -1,0 +1,251 @@
+package concurrency
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/wake"
+)
+
+// Placed is a run with its groups. It depends on no clock, so it can be kept between plans.
+type Placed struct {
+	Placement
+
+	Run      *run.Run
+	Arrived  time.Time
+	priority int64
+}
+
+// NewPlaced prepares a run for planning.
+func NewPlaced(r *run.Run, p Placement) *Placed {
+	priority, _ := priorityOf(r) // Admission has warned of a bad one.
+	return &Placed{Run: r, Placement: p, Arrived: r.Arrived(), priority: priority}
+}
+
+// World is everything that a plan is made from.
+type World struct {
+	Now     time.Time
+	Catalog *Catalog
+	// Runs are the unfinished runs, and the lingering ones.
+	Runs []*Placed
+	// Lingering runs have work going, whether or not they have ended.
+	Lingering sets.Set[types.UID]
+	// Starting runs look held, but were sent a release that may have been stored.
+	Starting sets.Set[types.UID]
+	// Deferred runs cannot be written to just now. Others may pass them.
+	Deferred sets.Set[types.UID]
+}
+
+// Reason is why a run is started or cancelled.
+type Reason string
+
+// The reasons.
+const (
+	ReasonSlotFree     Reason = "SlotFree"
+	ReasonUngoverned   Reason = "Ungoverned"
+	ReasonSuperseded   Reason = "Superseded"
+	ReasonQueueFull    Reason = "QueueFull"
+	ReasonQueueTimeout Reason = "QueueTimeout"
+	ReasonLeftGoing    Reason = "LeftGoing"
+)
+
+// Action is one write to a run.
+type Action struct {
+	Run     *run.Run
+	Change  run.Change
+	Reason  Reason
+	Message string
+}
+
+// Starts reports whether the action releases its run. Any other cancels it.
+func (a Action) Starts() bool { return a.Reason == ReasonSlotFree || a.Reason == ReasonUngoverned }
+
+// Result is a plan. Its groups and waits describe the world once its actions are done.
+type Result struct {
+	// Actions has the starts first, in their order.
+	Actions []Action
+	Waits   []Wait
+	Groups  []*Group
+	Audits  []Audit
+	// Next is when the plan changes by time alone. Zero is never.
+	Next time.Time
+}
+
+// Plan decides which runs to start and which to cancel.
+func Plan(w World) Result {
+	p := newPlanner(w)
+	p.supersede()
+	p.expire()
+	p.start()
+	p.trim()
+	return Result{
+		Actions: append(p.starts, p.cancels...),
+		Audits:  p.audit(),
+		Waits:   p.waits(),
+		Groups:  p.report(),
+		Next:    p.next,
+	}
+}
+
+// Observe describes the groups as they are now, and plans nothing.
+func Observe(w World) Result {
+	p := newPlanner(w)
+	for _, g := range p.groups {
+		g.count()
+	}
+	return Result{Waits: p.waits(), Groups: p.report()}
+}
+
+// state is a run's part in its groups.
+type state uint8
+
+const (
+	absent   state = iota // has no slot and wants none
+	waiting               // held by usher
+	running               // has a slot
+	stopping              // has a slot, and is on its way out
+)
+
+// couldNotCancel is where Tekton leaves a cancelled run that has child PipelineRuns, until its timeout.
+const couldNotCancel = "PipelineRunCouldntCancel"
+
+func hasEnded(r *run.Run) bool {
+	return r.Finished() || r.Deleting || r.Status.Abrupt() && r.Reason == couldNotCancel
+}
+
+func (w *World) stateOf(r *run.Run) state {
+	switch {
+	case hasEnded(r) && w.Lingering.Has(r.UID):
+		return stopping
+	case hasEnded(r), r.Parked():
+		return absent
+	case r.Held() && w.Starting.Has(r.UID):
+		return running
+	case r.Held():
+		return waiting
+	case r.Status.Abrupt() && r.Unreleased():
+		return absent
+	case r.Status.Cancels():
+		return stopping
+	default:
+		return running
+	}
+}
+
+// member is a run while it is being planned.
+type member struct {
+	*Placed
+
+	state state
+	// groups are those of its seats under controls that act.
+	groups []*Group
+	// frozen is true under a paused control, and while the run cannot be written to.
+	frozen bool
+}
+
+type planner struct {
+	World
+
+	// members are oldest first, as are those of each group.
+	members         []*member
+	groups          []*Group
+	groupsByID      map[groupID]*Group
+	starts, cancels []Action
+	next            time.Time
+}
+
+func newPlanner(w World) *planner {
+	p := &planner{World: w, groupsByID: map[groupID]*Group{}}
+	members := make([]member, 0, len(w.Runs))
+	for _, placed := range w.Runs {
+		s := w.stateOf(placed.Run)
+		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
+			members = append(members, member{Placed: placed, state: s, frozen: w.Deferred.Has(placed.Run.UID)})
+			p.members = append(p.members, &members[len(members)-1])
+		}
+	}
+	slices.SortFunc(p.members, compareArrival)
+	for _, m := range p.members {
+		p.enrol(m)
+	}
+	return p
+}
+
+// compareArrival is the one total order of runs.
+func compareArrival(a, b *member) int {
+	if order := a.Arrived.Compare(b.Arrived); order != 0 {
+		return order
+	}
+	return run.CompareCreation(a.Run, b.Run)
+}
+
+func (p *planner) enrol(m *member) {
+	if m.state == waiting && len(m.Undecided) > 0 {
+		m.frozen = true
+		return
+	}
+	for _, seat := range m.Seats {
+		g := p.group(m, seat)
+		g.add(m)
+		if seat.Control.Acts() {
+			m.groups = append(m.groups, g)
+		}
+		m.frozen = m.frozen || seat.Control.Mode == v1alpha1.ControlModePaused
+	}
+	if m.state != waiting {
+		for _, seat := range m.Kept {
+			p.group(m, seat).add(m)
+		}
+	}
+}
+
+func (p *planner) group(m *member, seat Seat) *Group {
+	id := groupID{control: seat.Control, hash: seat.Hash}
+	if !seat.Control.SpansNamespaces {
+		id.namespace = m.Run.Namespace
+	}
+	g := p.groupsByID[id]
+	if g == nil {
+		g = &Group{Seat: seat, Namespace: id.namespace}
+		p.groupsByID[id] = g
+		p.groups = append(p.groups, g)
+	}
+	if g.Values == nil {
+		g.Values = seat.Values
+	}
+	return g
+}
+
+func (p *planner) wakeAt(t time.Time) { p.next = wake.Earliest(p.next, t) }
+
+func (p *planner) cancelWaiting(m *member, c *Control, reason Reason, why string) {
+	m.state = absent
+	message := c.String() + ": " + why
+	p.cancels = append(p.cancels, Action{Run: m.Run, Change: CancelWaiting(m.Run, message), Reason: reason, Message: message})
+}
+
+func (p *planner) report() []*Group {
+	for _, g := range p.groups {
+		for _, m := range g.members {
+			if m.state == running || m.state == stopping {
+				g.Running = append(g.Running, m.Placed)
+			}
+		}
+		for _, m := range g.line {
+			if m.state == waiting {
+				g.Waiting = append(g.Waiting, m.Placed)
+			}
+		}
+	}
+	groups := slices.DeleteFunc(p.groups, func(g *Group) bool { return len(g.Running)+len(g.Waiting) == 0 })
+	slices.SortFunc(groups, func(a, b *Group) int {
+		return cmp.Or(compareControls(a.Control, b.Control), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Hash, b.Hash))
+	})
+	return groups
+}

@@ -1,0 +1,119 @@
+package concurrency
+
+import (
+	"slices"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// start releases every run that has room in all its groups, each group in its own order.
+func (p *planner) start() {
+	for _, g := range p.groups {
+		g.count()
+	}
+	for _, m := range p.members {
+		if m.state == waiting && !m.frozen && len(m.groups) == 0 {
+			p.release(m, ReasonUngoverned, "no concurrency control holds this run any more")
+		}
+	}
+	open := slices.DeleteFunc(slices.Clone(p.groups), func(g *Group) bool { return !g.Control.Acts() })
+	for {
+		// A run that cannot start now cannot later in this plan, so each line is walked once.
+		open = slices.DeleteFunc(open, func(g *Group) bool { return p.first(g) == nil })
+		if len(open) == 0 {
+			break
+		}
+		p.startRound(open)
+	}
+	p.wakeForHandovers()
+}
+
+// startRound starts the runs that are first in all their groups. If the groups'
+// orders contradict each other so that there is none, the oldest first run goes.
+func (p *planner) startRound(open []*Group) {
+	var oldest *member
+	started := false
+	for _, g := range open {
+		m := p.first(g)
+		switch {
+		case m == nil:
+		case !slices.ContainsFunc(m.groups, func(other *Group) bool { return p.first(other) != m }):
+			p.takeSlots(m)
+			started = true
+		case oldest == nil || compareArrival(m, oldest) < 0:
+			oldest = m
+		}
+	}
+	if !started {
+		p.takeSlots(oldest)
+	}
+}
+
+func (g *Group) count() {
+	for _, m := range g.members {
+		if m.state == running || m.state == stopping {
+			g.occupied++
+		}
+		if m.state == stopping {
+			g.leaving++
+		}
+	}
+	g.line = g.waitingMembers()
+	lineUp(g.Control.order, g.line)
+}
+
+// first returns the first run in g's line that could start now. One that is blocked elsewhere holds up no other.
+func (p *planner) first(g *Group) *member {
+	for ; g.front < len(g.line); g.front++ {
+		m := g.line[g.front]
+		if m.state == waiting && !m.frozen && !slices.ContainsFunc(m.groups, func(other *Group) bool { return !p.hasRoom(other, m) }) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (p *planner) hasRoom(g *Group, m *member) bool {
+	occupied := g.occupied
+	if handover := g.Control.handover; handover != nil && !m.Arrived.Add(handover.Duration).After(p.Now) {
+		occupied -= g.leaving
+	}
+	return occupied < g.Control.Limit
+}
+
+func (p *planner) takeSlots(m *member) {
+	message := "took a slot in " + describeGroups(m.groups)
+	if slices.ContainsFunc(m.groups, func(g *Group) bool { return g.occupied >= g.Control.Limit }) {
+		message += ", since the older run has not stopped within the handoverTimeout"
+	}
+	for _, g := range m.groups {
+		g.occupied++
+	}
+	p.release(m, ReasonSlotFree, message)
+}
+
+// release also brings the group labels up to date: they record the slots that the run was started in.
+func (p *planner) release(m *member, reason Reason, message string) {
+	m.state = running
+	change := Release()
+	for key := range m.Run.Labels {
+		if run.IsGroupLabel(key) && !inherited(m.Run, key, p.Catalog) {
+			change.DropLabel(key)
+		}
+	}
+	stampGroups(&change, m.Placement)
+	p.starts = append(p.starts, Action{Run: m.Run, Change: change, Reason: reason, Message: message})
+}
+
+func (p *planner) wakeForHandovers() {
+	for _, g := range p.groups {
+		if g.Control.handover == nil {
+			continue
+		}
+		for _, m := range g.line {
+			if due := m.Arrived.Add(g.Control.handover.Duration); m.state == waiting && due.After(p.Now) {
+				p.wakeAt(due)
+			}
+		}
+	}
+}

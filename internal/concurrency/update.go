@@ -1,0 +1,110 @@
+package concurrency
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Unparks reports whether an update starts a run that its creator had kept from
+// starting, so that it arrives anew. It is also true once Admit has held the run.
+// The chart's match conditions say the same in CEL.
+func Unparks(old, updated *run.Run) bool {
+	if old.HasStarted() || old.Labels[v1alpha1.LabelHeld] == run.True {
+		return false
+	}
+	kept := old.Status.Pending() || old.Status.Cancels() && !old.Released()
+	return kept && (updated.Status == run.Go || updated.Held())
+}
+
+// HardenCancel turns a graceful cancel of a run that never started into a plain one.
+func HardenCancel(old, updated *run.Run) run.Change {
+	var change run.Change
+	if old.Unreleased() && updated.Status.Graceful() && updated.Status != old.Status {
+		change.SetStatus(run.Cancelled)
+	}
+	return change
+}
+
+// Tampering says why an update by someone without the bypass verb is refused, or is empty.
+func Tampering(old, updated *run.Run) string {
+	if old.Foreign || Unparks(old, updated) {
+		return ""
+	}
+	kind, verb := strings.ToLower(string(old.Kind)), "the verb "+v1alpha1.VerbBypass+" on concurrencycontrols.tekton.dev"
+	if old.Unreleased() && updated.Status == run.Go {
+		return fmt.Sprintf("usher holds this run until it has a slot. See what it waits for with \"usher queue %[1]s -n %[2]s\", "+
+			"cancel it by setting spec.status to %[3]s, or ask someone with %[4]s to run \"usher release %[5]s/%[1]s -n %[2]s\"",
+			old.Name, old.Namespace, run.CancelStatus(old.Kind), verb, kind)
+	}
+	labels, annotations := changedStamps(old, updated)
+	if keys := slices.Concat(labels, annotations); len(keys) > 0 {
+		return fmt.Sprintf("only usher changes %s. Leave usher's stamps as they are and repeat the update, or create a new run; changing them takes %s",
+			strings.Join(keys, ", "), verb)
+	}
+	return ""
+}
+
+// KeepStamps undoes what an update does to usher's stamps and hold in passing:
+// a manifest that is applied again with another run's stamps in it, a replace
+// that knows nothing of them, or a write by Tekton from a stale copy. A
+// deliberate change is left for Tampering to judge.
+func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
+	var change run.Change
+	labels, annotations := changedStamps(old, updated.Run)
+	applied := updated.Applied()
+	replaced := len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
+	reapplied := !slices.ContainsFunc(labels, func(key string) bool { return !applied.Labels[key] }) &&
+		!slices.ContainsFunc(annotations, func(key string) bool { return !applied.Annotations[key] })
+	if old.Foreign || !byTekton && !replaced && !reapplied {
+		return change
+	}
+	for _, key := range labels {
+		restore(old.Labels, key, change.SetLabel, change.DropLabel)
+	}
+	for _, key := range annotations {
+		restore(old.Annotations, key, change.SetAnnotation, change.DropAnnotation)
+	}
+	dropsHold := old.Unreleased() && updated.Status == run.Go && (replaced || applied.Status)
+	bringsHold := !old.Status.Pending() && updated.Status.Pending() && applied.Labels[v1alpha1.LabelHeld] && applied.Status
+	if dropsHold || bringsHold {
+		change.SetStatus(old.Status)
+	}
+	return change
+}
+
+func restore(old map[string]string, key string, set func(key, value string), drop func(key string)) {
+	if value, ok := old[key]; ok {
+		set(key, value)
+	} else {
+		drop(key)
+	}
+}
+
+func hasStamps(r *run.Run) bool {
+	labels, annotations := changedStamps(&run.Run{}, r)
+	return len(labels)+len(annotations) > 0
+}
+
+func changedStamps(old, updated *run.Run) (labels, annotations []string) {
+	return changedKeys(old.Labels, updated.Labels, run.IsStampLabel), changedKeys(old.Annotations, updated.Annotations, run.IsStampAnnotation)
+}
+
+func changedKeys(old, updated map[string]string, matters func(string) bool) []string {
+	var keys []string
+	for key, was := range old {
+		if is, ok := updated[key]; matters(key) && (!ok || is != was) {
+			keys = append(keys, key)
+		}
+	}
+	for key := range updated {
+		if _, ok := old[key]; matters(key) && !ok {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}

@@ -1,0 +1,147 @@
+package concurrency
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+const maxKeys = 16
+
+var paramName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9.-]*$`)
+
+// Validate returns every mistake in a control. It repeats what the CRD's schema
+// says, for controls that no schema has seen: those in files, and those stored
+// under the experimental project's CRD.
+func Validate(r *Resource) field.ErrorList {
+	spec, path := &r.Spec, field.NewPath("spec")
+	var errs field.ErrorList
+	for _, message := range validation.IsQualifiedName(v1alpha1.LabelGroupPrefix + r.Name) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), r.Name, "it becomes part of a label key, whose "+message))
+	}
+	errs = append(errs, metavalidation.ValidateLabelSelector(&spec.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
+	errs = append(errs, validateKeys(&spec.ConcurrencyControlSpec, path)...)
+	errs = append(errs, validateStrategy(&spec.ConcurrencyControlSpec, path)...)
+	errs = append(errs, validateQueue(spec.Queue, path.Child("queue"))...)
+	if r.IsCluster() {
+		errs = append(errs, validateCluster(spec, path)...)
+	}
+	return errs
+}
+
+func validateKeys(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	check := func(name string, keys []string, problems func(string) []string) {
+		if len(keys) > maxKeys {
+			errs = append(errs, field.TooMany(path.Child(name), len(keys), maxKeys))
+		}
+		for i, key := range keys {
+			for _, message := range problems(key) {
+				errs = append(errs, field.Invalid(path.Child(name).Index(i), key, message))
+			}
+		}
+	}
+	check("groupBy", spec.GroupBy, validation.IsQualifiedName)
+	check("groupByAnnotations", spec.GroupByAnnotations, func(key string) []string { return validation.IsQualifiedName(strings.ToLower(key)) })
+	check("groupByParams", spec.GroupByParams, func(key string) []string {
+		if paramName.MatchString(key) {
+			return nil
+		}
+		return []string{"a parameter's name must match " + paramName.String()}
+	})
+	return errs
+}
+
+func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		oneOf(path.Child("strategy"), spec.Strategy, v1alpha1.StrategyCancel, v1alpha1.StrategyGracefullyCancel, v1alpha1.StrategyGracefullyStop, v1alpha1.StrategyQueue),
+		oneOf(path.Child("runKind"), spec.RunKind, run.PipelineRun, run.TaskRun),
+		oneOf(path.Child("mode"), spec.Mode, v1alpha1.ControlModeEnforce, v1alpha1.ControlModeAudit, v1alpha1.ControlModePaused),
+	)
+	if spec.Limit != nil && *spec.Limit < 1 {
+		errs = append(errs, field.Invalid(path.Child("limit"), *spec.Limit, "must be at least 1; mode Paused starts nothing"))
+	}
+	if spec.HandoverTimeout != nil && spec.HandoverTimeout.Duration < 0 {
+		errs = append(errs, field.Invalid(path.Child("handoverTimeout"), spec.HandoverTimeout.Duration.String(), "must not be negative"))
+	}
+	switch spec.Strategy {
+	case "":
+		if hasAdditions(spec) {
+			errs = append(errs, field.Required(path.Child("strategy"), "only a control with nothing but selector and groupBy has a default"))
+		}
+	case v1alpha1.StrategyQueue:
+		if spec.HandoverTimeout != nil {
+			errs = append(errs, field.Forbidden(path.Child("handoverTimeout"), "needs a cancel strategy; a queue has queue.timeout"))
+		}
+	default:
+		if spec.Queue != nil {
+			errs = append(errs, field.Forbidden(path.Child("queue"), "needs strategy Queue"))
+		}
+		if spec.RunKind == run.TaskRun {
+			errs = append(errs, field.Forbidden(path.Child("runKind"), "TaskRun needs strategy Queue"))
+		}
+	}
+	return errs
+}
+
+// hasAdditions reports whether the spec goes beyond the experimental project's. "limit: 10" alone must not cancel.
+func hasAdditions(spec *v1alpha1.ConcurrencyControlSpec) bool {
+	return spec.GroupByAnnotations != nil || spec.GroupByParams != nil || spec.Limit != nil ||
+		spec.RunKind != "" || spec.Mode != "" || spec.HandoverTimeout != nil || spec.Queue != nil
+}
+
+func validateQueue(queue *v1alpha1.QueueSpec, path *field.Path) field.ErrorList {
+	if queue == nil {
+		return nil
+	}
+	errs := oneOf(path.Child("order"), queue.Order, v1alpha1.OrderOldestFirst, v1alpha1.OrderNewestFirst, v1alpha1.OrderPriority)
+	if queue.MaxLength != nil && *queue.MaxLength < 0 {
+		errs = append(errs, field.Invalid(path.Child("maxLength"), *queue.MaxLength, "must not be negative"))
+	}
+	if queue.Timeout != nil && queue.Timeout.Duration <= 0 {
+		errs = append(errs, field.Invalid(path.Child("timeout"), queue.Timeout.Duration.String(), "must be positive"))
+	}
+	return errs
+}
+
+func validateCluster(spec *v1alpha1.ClusterConcurrencyControlSpec, path *field.Path) field.ErrorList {
+	errs := metavalidation.ValidateLabelSelector(&spec.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector"))
+	errs = append(errs, oneOf(path.Child("scope"), spec.Scope, v1alpha1.ScopeNamespace, v1alpha1.ScopeCluster)...)
+	if spec.Strategy == "" && !hasAdditions(&spec.ConcurrencyControlSpec) {
+		errs = append(errs, field.Required(path.Child("strategy"), "a cluster control has no default strategy"))
+	}
+	bounded := spec.Queue != nil && spec.Queue.MaxLength != nil
+	if spec.Scope == v1alpha1.ScopeCluster && (spec.Strategy != v1alpha1.StrategyQueue || bounded) {
+		errs = append(errs, field.Forbidden(path.Child("scope"), "Cluster needs strategy Queue without maxLength, so that no tenant can cancel another's run"))
+	}
+	return errs
+}
+
+func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList {
+	if value == "" || slices.Contains(accepted, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, accepted)}
+}
+
+// Advise returns what the author of a valid control should know about where it will work.
+func Advise(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool) []string {
+	var advice []string
+	if c.Namespace != "" && !c.Cancels() && c.Acts() && namespaceLabels[v1alpha1.LabelStrict] != run.True {
+		advice = append(advice, "this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, past the limit. "+
+			"For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")
+	}
+	if c.Kind == run.TaskRun && !holdsTaskRuns {
+		advice = append(advice, noTaskRunPending)
+	}
+	return advice
+}
+
+const noTaskRunPending = "this control holds nothing: TaskRuns can wait only on Tekton v1.11 or later, and the pipelines-info ConfigMap names no such version"

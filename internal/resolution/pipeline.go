@@ -1,0 +1,78 @@
+package resolution
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	resolutionv1beta1 "github.com/tektoncd/pipeline/pkg/apis/resolution/v1beta1"
+	"github.com/tektoncd/pipeline/pkg/resolution/resource"
+	"github.com/tektoncd/pipeline/pkg/substitution"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// ForPipeline builds the very request that Tekton will make for a PipelineRun's
+// remote Pipeline. Tekton reuses one that exists under that name, so the Pipeline is fetched once.
+func ForPipeline(manifest []byte) (*resolutionv1beta1.ResolutionRequest, error) {
+	r, err := run.Read(manifest)
+	if err != nil {
+		return nil, err
+	}
+	var raw struct {
+		Spec struct {
+			Ref jsontext.Value `json:"pipelineRef"`
+		} `json:"spec"`
+	}
+	var ref pipelinev1.PipelineRef
+	if err := errors.Join(json.Unmarshal(manifest, &raw, run.JSONOptions), kjson.UnmarshalCaseSensitivePreserveInts(raw.Spec.Ref, &ref)); err != nil {
+		return nil, fmt.Errorf("reading pipelineRef: %w", err)
+	}
+
+	vars := r.Params.Variables()
+	maps.Copy(vars.Strings, map[string]string{
+		"context.pipeline.name":         "",
+		"context.pipelineRun.name":      r.Name,
+		"context.pipelineRun.namespace": r.Namespace,
+		"context.pipelineRun.uid":       string(r.UID),
+	})
+	spec := resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params.ReplaceVariables(vars.Strings, vars.Arrays, vars.Objects)}
+	if pipelinev1.RefNameLikeUrl(ref.Name) == nil {
+		spec.URL = substitution.ApplyReplacements(ref.Name, vars.Strings)
+	}
+	name, err := resource.GenerateDeterministicNameFromSpec(string(ref.Resolver), r.Key().String(), &spec)
+	if err != nil {
+		return nil, err
+	}
+	owner := &metav1.ObjectMeta{Name: r.Name, UID: r.UID}
+	return &resolutionv1beta1.ResolutionRequest{
+		TypeMeta: metav1.TypeMeta{APIVersion: resolutionv1beta1.SchemeGroupVersion.String(), Kind: "ResolutionRequest"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:       r.Namespace,
+			Name:            name,
+			Labels:          map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, pipelinev1.SchemeGroupVersion.WithKind(string(run.PipelineRun)))},
+		},
+		Spec: spec,
+	}, nil
+}
+
+// Definition reads the Pipeline that the request fetched.
+func (r *Request) Definition() (*run.Definition, error) {
+	data, err := base64.StdEncoding.DecodeString(r.Data)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = yaml.YAMLToJSON(data); err != nil {
+		return nil, err
+	}
+	return run.ReadDefinition(data)
+}

@@ -1,0 +1,122 @@
+package run
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/patch"
+)
+
+// Paths in a run that usher changes.
+const (
+	LabelsPath      = "/metadata/labels"
+	AnnotationsPath = "/metadata/annotations"
+	StatusPath      = "/spec/status"
+)
+
+var heldPath = patch.Member(LabelsPath, v1alpha1.LabelHeld)
+
+// Change is what a decision wants done to a run. A later call overrides an
+// earlier one for the same key. The zero value changes nothing.
+type Change struct {
+	labels, annotations edits
+	status              Status
+	setsStatus          bool
+}
+
+type edit struct {
+	key, value string
+	drop       bool
+}
+
+type edits []edit
+
+func (es edits) with(e edit) edits {
+	if i := slices.IndexFunc(es, func(old edit) bool { return old.key == e.key }); i >= 0 {
+		es[i] = e
+		return es
+	}
+	return append(es, e)
+}
+
+// SetLabel adds or replaces a label.
+func (c *Change) SetLabel(key, value string) { c.labels = c.labels.with(edit{key: key, value: value}) }
+
+// DropLabel removes a label if it is there.
+func (c *Change) DropLabel(key string) { c.labels = c.labels.with(edit{key: key, drop: true}) }
+
+// SetAnnotation adds or replaces an annotation.
+func (c *Change) SetAnnotation(key, value string) {
+	c.annotations = c.annotations.with(edit{key: key, value: value})
+}
+
+// DropAnnotation removes an annotation if it is there.
+func (c *Change) DropAnnotation(key string) {
+	c.annotations = c.annotations.with(edit{key: key, drop: true})
+}
+
+// SetStatus sets spec.status.
+func (c *Change) SetStatus(status Status) { c.status, c.setsStatus = status, true }
+
+// Apply changes r, and returns the operations that do the same to its manifest.
+func (c Change) Apply(r *Run) []patch.Op {
+	ops := c.labels.apply(nil, LabelsPath, &r.Labels)
+	ops = c.annotations.apply(ops, AnnotationsPath, &r.Annotations)
+	if c.setsStatus && r.Status != c.status {
+		if r.Status = c.status; r.Status == Go {
+			return append(ops, patch.Remove(StatusPath))
+		}
+		return append(ops, patch.Add(StatusPath, string(r.Status)))
+	}
+	return ops
+}
+
+func (es edits) apply(ops []patch.Op, path string, target *map[string]string) []patch.Op {
+	for _, e := range es {
+		current, present := (*target)[e.key]
+		switch {
+		case e.drop && present:
+			delete(*target, e.key)
+			ops = append(ops, patch.Remove(patch.Member(path, e.key)))
+		case !e.drop && (!present || current != e.value):
+			if *target == nil {
+				*target = map[string]string{}
+				ops = append(ops, patch.AddJSON(path, patch.EmptyObject))
+			}
+			(*target)[e.key] = e.value
+			ops = append(ops, patch.Add(patch.Member(path, e.key), e.value))
+		}
+	}
+	return ops
+}
+
+// Conditional returns a patch that makes the change only to this very run, and
+// only while its spec.status and its hold are as seen. It leaves r alone.
+func (c Change) Conditional(r *Run) []patch.Op {
+	ops := []patch.Op{patch.Test("/metadata/uid", string(r.UID))}
+	switch {
+	case r.Status == Go:
+		// An empty status may be stored as "" or not at all, and a patch cannot test for either.
+		ops = append(ops, patch.Test("/metadata/resourceVersion", r.ResourceVersion))
+	case r.Held():
+		ops = append(ops, patch.Test(StatusPath, string(r.Status)), patch.Test(heldPath, True))
+	default:
+		ops = append(ops, patch.Test(StatusPath, string(r.Status)))
+	}
+	// Creating a map must not wipe one that someone has added since.
+	if r.Labels == nil && len(c.labels) > 0 {
+		ops = append(ops, patch.TestJSON(LabelsPath, patch.Null))
+	}
+	if r.Annotations == nil && len(c.annotations) > 0 {
+		ops = append(ops, patch.TestJSON(AnnotationsPath, patch.Null))
+	}
+	return append(ops, c.Apply(r.Clone())...)
+}
+
+// Clone returns a copy that a Change may be applied to.
+func (r *Run) Clone() *Run {
+	clone := *r
+	clone.Labels, clone.Annotations = maps.Clone(r.Labels), maps.Clone(r.Annotations)
+	return &clone
+}

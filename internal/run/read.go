@@ -1,0 +1,257 @@
+package run
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+const (
+	tektonController = "tekton.dev/pipeline"
+	maxMessage       = 512
+)
+
+// JSONOptions make the decoder take what the API server's takes. They also
+// spare it from remembering the names in the large parts that it skips.
+var JSONOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// Read decodes a PipelineRun or a TaskRun.
+func Read(data []byte) (*Run, error) {
+	r := new(Run)
+	if err := json.Unmarshal(data, r, JSONOptions); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// ReadDefinition decodes a Pipeline or a Task.
+func ReadDefinition(data []byte) (*Definition, error) {
+	var m struct {
+		Metadata struct {
+			Name   string            `json:"name"`
+			Labels map[string]string `json:"labels"`
+		} `json:"metadata"`
+		Spec inlineSpec `json:"spec"`
+	}
+	if err := json.Unmarshal(data, &m, JSONOptions); err != nil {
+		return nil, err
+	}
+	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Defaults: m.Spec.defaults()}, nil
+}
+
+// manifest has the fields that usher reads, which are the same in v1 and
+// v1beta1. The decoder checks the syntax of the rest in the same single pass.
+type manifest struct {
+	Kind     Kind `json:"kind"`
+	Metadata struct {
+		Namespace         string            `json:"namespace"`
+		Name              string            `json:"name"`
+		GenerateName      string            `json:"generateName"`
+		UID               types.UID         `json:"uid"`
+		ResourceVersion   string            `json:"resourceVersion"`
+		CreationTimestamp time.Time         `json:"creationTimestamp"`
+		DeletionTimestamp time.Time         `json:"deletionTimestamp"`
+		Labels            map[string]string `json:"labels"`
+		Annotations       map[string]string `json:"annotations"`
+		Finalizers        []string          `json:"finalizers"`
+		OwnerReferences   []OwnerReference  `json:"ownerReferences"`
+	} `json:"metadata"`
+	Spec struct {
+		Status       Status      `json:"status"`
+		ManagedBy    string      `json:"managedBy"`
+		PipelineRef  *Ref        `json:"pipelineRef"`
+		TaskRef      *Ref        `json:"taskRef"`
+		PipelineSpec *inlineSpec `json:"pipelineSpec"`
+		TaskSpec     *inlineSpec `json:"taskSpec"`
+		Params       Params      `json:"params"`
+		Workspaces   []binding   `json:"workspaces"`
+	} `json:"spec"`
+	Status struct {
+		StartTime      time.Time   `json:"startTime"`
+		CompletionTime time.Time   `json:"completionTime"`
+		PodName        string      `json:"podName"`
+		PipelineSpec   *inlineSpec `json:"pipelineSpec"`
+		TaskSpec       *inlineSpec `json:"taskSpec"`
+		Conditions     Conditions  `json:"conditions"`
+	} `json:"status"`
+}
+
+// OwnerReference is the part of an owner reference that tells parentage.
+type OwnerReference struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       Kind      `json:"kind"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
+	Controller bool      `json:"controller"`
+}
+
+// ParentOf returns the Tekton run among refs that controls their object. Custom
+// tasks count: the runs that they create inherit their parent's labels too.
+func ParentOf(refs []OwnerReference) Owner {
+	for _, ref := range refs {
+		isRun := ref.Kind == PipelineRun || ref.Kind == TaskRun || ref.Kind == "CustomRun" || ref.Kind == "Run"
+		if isRun && ref.Controller && strings.HasPrefix(ref.APIVersion, "tekton.dev/") {
+			return Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
+		}
+	}
+	return Owner{}
+}
+
+// ControllerOf is ParentOf for an object that was decoded whole.
+func ControllerOf(object metav1.Object) Owner {
+	ref := metav1.GetControllerOfNoCopy(object)
+	if ref == nil {
+		return Owner{}
+	}
+	return ParentOf([]OwnerReference{{APIVersion: ref.APIVersion, Kind: Kind(ref.Kind), Name: ref.Name, UID: ref.UID, Controller: true}})
+}
+
+// Condition is a status condition as Tekton writes it.
+type Condition struct {
+	Type               string    `json:"type"`
+	Status             string    `json:"status"`
+	Reason             string    `json:"reason,omitempty"`
+	Message            string    `json:"message,omitempty"`
+	LastTransitionTime time.Time `json:"lastTransitionTime"`
+}
+
+// Conditions are the conditions of a run or a ResolutionRequest.
+type Conditions []Condition
+
+// Succeeded returns the index of the condition that holds the outcome, or -1.
+func (cs Conditions) Succeeded() int {
+	return slices.IndexFunc(cs, func(c Condition) bool { return c.Type == "Succeeded" })
+}
+
+// Outcome interprets a Succeeded condition.
+func (c Condition) Outcome() Outcome {
+	switch metav1.ConditionStatus(c.Status) {
+	case metav1.ConditionTrue:
+		return Succeeded
+	case metav1.ConditionFalse:
+		return Failed
+	default:
+		return Unfinished
+	}
+}
+
+type inlineSpec struct {
+	Params []struct {
+		Name    string `json:"name"`
+		Default *Value `json:"default"`
+	} `json:"params"`
+}
+
+func (s *inlineSpec) defaults() Params {
+	if s == nil {
+		return nil
+	}
+	var defaults Params
+	for _, p := range s.Params {
+		if p.Default != nil {
+			defaults = append(defaults, Param{Name: p.Name, Value: *p.Default})
+		}
+	}
+	return defaults
+}
+
+type named struct {
+	Name string `json:"name"`
+}
+
+type binding struct {
+	Name  string `json:"name"`
+	Claim *struct {
+		ClaimName string `json:"claimName"`
+	} `json:"persistentVolumeClaim"`
+	Template *struct {
+		Metadata named `json:"metadata"`
+		Spec     struct {
+			DataSource    named `json:"dataSource"`
+			DataSourceRef named `json:"dataSourceRef"`
+		} `json:"spec"`
+	} `json:"volumeClaimTemplate"`
+}
+
+// UnmarshalJSONFrom lets a Run be decoded in place inside a larger document.
+func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	var m manifest
+	if err := json.UnmarshalDecode(dec, &m); err != nil {
+		return err
+	}
+	meta, spec, status := &m.Metadata, &m.Spec, &m.Status
+	stored := cmp.Or(status.PipelineSpec, status.TaskSpec)
+	*r = Run{
+		Kind:            m.Kind,
+		Namespace:       meta.Namespace,
+		Name:            meta.Name,
+		GenerateName:    meta.GenerateName,
+		UID:             meta.UID,
+		ResourceVersion: meta.ResourceVersion,
+		Labels:          meta.Labels,
+		Annotations:     meta.Annotations,
+		Parent:          ParentOf(meta.OwnerReferences),
+		Status:          spec.Status,
+		Ref:             cmp.Or(spec.PipelineRef, spec.TaskRef),
+		Params:          spec.Params,
+		Workspaces:      claimBacked(spec.Workspaces),
+		Defaults:        cmp.Or(stored, spec.PipelineSpec, spec.TaskSpec).defaults(),
+		Created:         meta.CreationTimestamp,
+		Started:         status.StartTime,
+		Completed:       status.CompletionTime,
+		PodName:         status.PodName,
+		Resolved:        stored != nil,
+		Foreign:         spec.ManagedBy != "" && spec.ManagedBy != tektonController,
+		Deleting:        !meta.DeletionTimestamp.IsZero(),
+	}
+	r.Orphaning = r.Deleting && slices.Contains(meta.Finalizers, metav1.FinalizerOrphanDependents)
+	if i := status.Conditions.Succeeded(); i >= 0 {
+		r.readOutcome(status.Conditions[i])
+	}
+	return nil
+}
+
+func (r *Run) readOutcome(c Condition) {
+	r.Outcome, r.Reason = c.Outcome(), c.Reason
+	if r.Outcome == Failed {
+		r.Message = text.Truncate(c.Message, maxMessage)
+	}
+	if r.Finished() && r.Completed.IsZero() {
+		r.Completed = c.LastTransitionTime
+	}
+}
+
+func claimBacked(bindings []binding) []Workspace {
+	var workspaces []Workspace
+	for _, b := range bindings {
+		switch {
+		case b.Claim != nil:
+			workspaces = append(workspaces, Workspace{Name: b.Name, Claim: b.Claim.ClaimName})
+		case b.Template != nil:
+			source := cmp.Or(b.Template.Spec.DataSource.Name, b.Template.Spec.DataSourceRef.Name)
+			workspaces = append(workspaces, Workspace{Name: b.Name, Template: &Template{Name: b.Template.Metadata.Name, Source: source}})
+		}
+	}
+	return workspaces
+}
+
+// AsCreated drops what the API server drops from a create. A manifest saved
+// from an old run still has it all while it is in admission.
+func (r *Run) AsCreated(namespace string) {
+	r.Namespace = namespace
+	r.UID, r.ResourceVersion = "", ""
+	r.Created, r.Started, r.Completed = time.Time{}, time.Time{}, time.Time{}
+	r.Outcome, r.Reason, r.Message, r.PodName = Unfinished, "", "", ""
+	if r.Ref != nil {
+		r.Defaults = nil
+	}
+	r.Resolved, r.Deleting, r.Orphaning = false, false, false
+}

@@ -1,0 +1,174 @@
+// Package run is usher's view of a PipelineRun or TaskRun: the few fields that
+// its decisions need, read straight from JSON in either API version. The
+// webhook, the controller and the command line all see runs through it.
+package run
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+)
+
+// Kind is PipelineRun or TaskRun.
+type Kind = v1alpha1.RunKind
+
+// The kinds of run.
+const (
+	PipelineRun = v1alpha1.RunKindPipelineRun
+	TaskRun     = v1alpha1.RunKindTaskRun
+)
+
+// Status is a run's spec.status: what its users have asked Tekton to do with it.
+type Status string
+
+// The values of spec.status.
+const (
+	Go                  Status = ""
+	PipelineRunPending  Status = "PipelineRunPending"
+	Cancelled           Status = "Cancelled"
+	CancelledRunFinally Status = "CancelledRunFinally"
+	StoppedRunFinally   Status = "StoppedRunFinally"
+	TaskRunPending      Status = "TaskRunPending"
+	TaskRunCancelled    Status = "TaskRunCancelled"
+)
+
+// Pending reports whether the status keeps a run from starting.
+func (s Status) Pending() bool { return s == PipelineRunPending || s == TaskRunPending }
+
+// Graceful reports whether the status ends a run by way of its finally tasks.
+func (s Status) Graceful() bool { return s == CancelledRunFinally || s == StoppedRunFinally }
+
+// Abrupt reports whether the status ends a run without starting anything more.
+func (s Status) Abrupt() bool { return s == Cancelled || s == TaskRunCancelled }
+
+// Cancels reports whether the status ends a run in any way.
+func (s Status) Cancels() bool { return s.Graceful() || s.Abrupt() }
+
+// PendingStatus is the status that keeps a run of the given kind from starting.
+func PendingStatus(kind Kind) Status {
+	if kind == TaskRun {
+		return TaskRunPending
+	}
+	return PipelineRunPending
+}
+
+// CancelStatus is the abrupt cancel for a run of the given kind.
+func CancelStatus(kind Kind) Status {
+	if kind == TaskRun {
+		return TaskRunCancelled
+	}
+	return Cancelled
+}
+
+// Outcome is how a run ended.
+type Outcome uint8
+
+// The outcomes. A cancelled or timed-out run has failed.
+const (
+	Unfinished Outcome = iota
+	Succeeded
+	Failed
+)
+
+// Run is a PipelineRun or a TaskRun. One that came from a cache is shared, and must not be changed.
+type Run struct {
+	Kind            Kind
+	Namespace       string
+	Name            string // empty in admission under generateName
+	GenerateName    string
+	UID             types.UID // empty in admission of a create
+	ResourceVersion string
+	Labels          map[string]string
+	Annotations     map[string]string
+	// Parent is the Tekton run that created this one, if any.
+	Parent Owner
+
+	Status     Status
+	Ref        *Ref // nil for an inline spec
+	Params     Params
+	Workspaces []Workspace
+	// Defaults are the parameter defaults of the inline spec, or of the one that Tekton stored.
+	Defaults Params
+
+	Created, Started, Completed time.Time
+	// Reason and Message are those of the Succeeded condition. Only a failed run has a Message.
+	Reason, Message string
+	PodName         string
+	Outcome         Outcome
+
+	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
+	Resolved bool
+	// Foreign is true when spec.managedBy names another controller than Tekton's.
+	Foreign  bool
+	Deleting bool
+	// Orphaning is true while the run is being deleted without its dependents.
+	Orphaning bool
+}
+
+// Owner names a run in the same namespace.
+type Owner struct {
+	Kind Kind
+	Name string
+	UID  types.UID
+}
+
+// Ref is a pipelineRef or a taskRef.
+type Ref struct {
+	Name     string `json:"name"`
+	Resolver string `json:"resolver"`
+	Params   Params `json:"params"`
+}
+
+// Workspace is a workspace binding that is backed by a claim. It has a Claim or a Template.
+type Workspace struct {
+	Name string
+	// Claim is the claimName as written, which may refer to parameters.
+	Claim    string
+	Template *Template
+}
+
+// Template is a volumeClaimTemplate.
+type Template struct {
+	Name string
+	// Source names the claim or snapshot that the template clones, if any.
+	Source string
+}
+
+// Definition is the Pipeline or Task that a run refers to.
+type Definition struct {
+	Name     string
+	Labels   map[string]string
+	Defaults Params
+}
+
+// Finished reports whether Tekton has written the run's outcome.
+func (r *Run) Finished() bool { return r.Outcome != Unfinished }
+
+// HasStarted reports whether Tekton has given the run a start time.
+func (r *Run) HasStarted() bool { return !r.Started.IsZero() }
+
+// IsChild reports whether another Tekton run created this one.
+func (r *Run) IsChild() bool { return r.Parent.Kind != "" }
+
+// AsOwner is how the run's children refer to it.
+func (r *Run) AsOwner() Owner { return Owner{Kind: r.Kind, Name: r.Name, UID: r.UID} }
+
+// Key is the run's namespace and name.
+func (r *Run) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
+}
+
+// ClaimOf is the name of the existing claim that w binds, as Tekton will read it.
+func (r *Run) ClaimOf(w Workspace) string { return r.Params.Substitute(w.Claim) }
+
+// HasTemplate reports whether any workspace has a volumeClaimTemplate.
+func (r *Run) HasTemplate() bool {
+	for _, w := range r.Workspaces {
+		if w.Template != nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,79 @@
+package run
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+)
+
+// True is the value of the hold and release labels.
+const True = "true"
+
+// Held reports whether the run waits for usher to start it.
+func (r *Run) Held() bool {
+	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished()
+}
+
+// Parked reports whether the run waits for its creator to start it.
+func (r *Run) Parked() bool {
+	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] != True
+}
+
+// Released reports whether usher has let the run start.
+func (r *Run) Released() bool { return r.Labels[v1alpha1.LabelReleased] == True }
+
+// Unreleased reports whether the run is held, or was cancelled while held and
+// would start if that cancel were withdrawn.
+func (r *Run) Unreleased() bool {
+	return r.Held() ||
+		r.Status.Cancels() && r.Labels[v1alpha1.LabelHeld] == True && !r.Released() && !r.HasStarted() && !r.Finished()
+}
+
+// arrivalSlack bounds how far an honest stamp lies from the API server's
+// times: the admission chain's timeouts, and some skew between clocks.
+const arrivalSlack = 2 * time.Minute
+
+// Arrived is the run's place in time. A stamp that cannot be this run's, as on
+// a copy made while the webhook was down, gives way to the creation time.
+func (r *Run) Arrived() time.Time {
+	stamp, ok := r.Annotations[v1alpha1.AnnotationArrived]
+	if !ok {
+		return r.Created
+	}
+	at, err := time.Parse(time.RFC3339Nano, stamp)
+	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || r.HasStarted() && at.After(r.Started.Add(arrivalSlack)) {
+		return r.Created
+	}
+	return at
+}
+
+// ArrivalStamp is the value of the arrival annotation. Its fixed width makes it sort as text.
+func ArrivalStamp(now time.Time) string {
+	return now.UTC().Format("2006-01-02T15:04:05.000000Z")
+}
+
+// CompareCreation orders runs that arrived at the same instant.
+func CompareCreation(a, b *Run) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
+}
+
+// IsGroupLabel reports whether key holds a run's group under some control.
+func IsGroupLabel(key string) bool {
+	return strings.HasPrefix(key, v1alpha1.LabelGroupPrefix) || strings.HasPrefix(key, v1alpha1.LabelClusterGroupPrefix)
+}
+
+// IsStampLabel reports whether only usher may change the label.
+func IsStampLabel(key string) bool {
+	return key == v1alpha1.LabelHeld || key == v1alpha1.LabelReleased || IsGroupLabel(key)
+}
+
+// IsStampAnnotation reports whether only usher may change the annotation.
+func IsStampAnnotation(key string) bool {
+	switch key {
+	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy, v1alpha1.AnnotationAffinityPlan:
+		return true
+	}
+	return false
+}

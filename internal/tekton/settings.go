@@ -1,0 +1,76 @@
+// Package tekton holds facts about Tekton that several decisions rest on: how
+// it is configured, what each version can do, and how it names what it creates.
+package tekton
+
+import "k8s.io/apimachinery/pkg/util/version"
+
+// The ConfigMaps in Tekton's namespace that Settings come from.
+const (
+	InfoConfigMap  = "pipelines-info"
+	FlagsConfigMap = "feature-flags"
+)
+
+// Coschedule is Tekton's feature flag that decides which affinity assistants exist.
+type Coschedule string
+
+// The values of the coschedule flag.
+const (
+	CoscheduleWorkspaces   Coschedule = "workspaces"
+	CoschedulePipelineRuns Coschedule = "pipelineruns"
+	CoscheduleIsolate      Coschedule = "isolate-pipelinerun"
+	CoscheduleDisabled     Coschedule = "disabled"
+)
+
+// PerRun reports whether each run has one assistant, which also creates its template claims.
+func (c Coschedule) PerRun() bool { return c == CoschedulePipelineRuns || c == CoscheduleIsolate }
+
+// Development is the version that Tekton reports when it was built from source.
+const Development = "devel"
+
+// Settings describe one installation of Tekton.
+type Settings struct {
+	// Version is empty when it is not known.
+	Version    string
+	Coschedule Coschedule
+}
+
+// ReadSettings interprets the data of InfoConfigMap and FlagsConfigMap. Either may be nil.
+func ReadSettings(info, flags map[string]string) Settings {
+	s := Settings{Version: info["version"], Coschedule: Coschedule(flags["coschedule"])}
+	if s.Coschedule == "" {
+		s.Coschedule = CoscheduleWorkspaces
+	}
+	if s.Coschedule == CoscheduleWorkspaces && flags["disable-affinity-assistant"] == "true" && s.before(v1_0) {
+		s.Coschedule = CoscheduleDisabled
+	}
+	return s
+}
+
+var (
+	v0_47   = version.MustParseGeneric("0.47.0")
+	v1_0    = version.MustParseGeneric("1.0.0")
+	v1_11   = version.MustParseGeneric("1.11.0")
+	v1_12_1 = version.MustParseGeneric("1.12.1")
+)
+
+// HoldsTaskRuns reports whether TaskRunPending is known to exist. Guessing
+// wrong would have Tekton refuse every TaskRun that usher holds.
+func (s Settings) HoldsTaskRuns() bool {
+	v, err := version.ParseGeneric(s.Version)
+	return s.Version == Development || err == nil && v.AtLeast(v1_11)
+}
+
+// AutoCleans reports whether Tekton knows the annotation tekton.dev/auto-cleanup-pvc.
+func (s Settings) AutoCleans() bool { return !s.before(v1_11) }
+
+// FailsOnDuplicateRequest reports whether "already exists" for a ResolutionRequest fails its run.
+func (s Settings) FailsOnDuplicateRequest() bool { return s.before(v0_47) }
+
+// LabelsByGenerateName reports whether an inline pipeline is named for the run's generateName.
+func (s Settings) LabelsByGenerateName() bool { return !s.before(v1_12_1) }
+
+// before is false for a version that is not known.
+func (s Settings) before(limit *version.Version) bool {
+	v, err := version.ParseGeneric(s.Version)
+	return err == nil && v.LessThan(limit)
+}

@@ -1,0 +1,192 @@
+package volumes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/wake"
+)
+
+const (
+	// unprotectGrace lets Kubernetes remove the finalizer itself, and lets a
+	// pod that was being scheduled as the claim was deleted show up.
+	unprotectGrace = 5 * time.Second
+	// assistantGrace lets Tekton remove an assistant itself.
+	assistantGrace = 5 * time.Second
+	// orphanAge keeps a claim from being called an orphan while its run's own cleanup is under way.
+	orphanAge = 30 * time.Second
+)
+
+// Namespace is everything in one namespace that bears on its claims.
+type Namespace struct {
+	Surroundings
+
+	Now        time.Time
+	Runs       []*run.Run
+	Claims     []*Claim
+	Pods       []*run.Pod
+	Assistants []*run.Assistant
+	// Departed are runs that were deleted a moment ago. Their UIDs still prove their claims.
+	Departed []*run.Run
+	// Mentioned are the claims that Mentions found in unfinished runs, where those were read whole.
+	Mentioned     []string
+	DeleteOrphans bool
+}
+
+// Verb is what a step does.
+type Verb string
+
+// The steps, in the order in which a claim meets them.
+const (
+	Adopt           Verb = "Adopt"
+	RemoveAssistant Verb = "RemoveAssistant"
+	Delete          Verb = "Delete"
+	Unprotect       Verb = "Unprotect"
+	// ReportOrphan and ReportPolicy change nothing.
+	ReportOrphan Verb = "ReportOrphan"
+	ReportPolicy Verb = "ReportPolicy"
+)
+
+// Destroys reports whether the step cannot be undone, and so must rest on live reads.
+func (v Verb) Destroys() bool { return v == RemoveAssistant || v == Delete || v == Unprotect }
+
+// Step is the next thing to do to one claim or assistant.
+type Step struct {
+	Verb      Verb
+	Claim     *Claim
+	Assistant *run.Assistant
+	// Run is nil for an orphan.
+	Run *run.Run
+	Why string
+}
+
+// Name is that of the claim or the assistant.
+func (s Step) Name() string {
+	if s.Assistant != nil {
+		return s.Assistant.Name
+	}
+	return s.Claim.Name
+}
+
+// Decision is what to do now, and when to look again.
+type Decision struct {
+	Steps []Step
+	// Next is zero when only a change in the cluster can change the decision.
+	Next time.Time
+}
+
+type decider struct {
+	Namespace
+	Decision
+
+	uses *uses
+}
+
+// Decide returns the next step for each claim and assistant that has one.
+func Decide(ns Namespace) Decision {
+	d := &decider{Namespace: ns, uses: usesOf(ns)}
+	for _, a := range ns.Assistants {
+		d.assistant(a)
+	}
+	present, departed := origins(ns.Runs), origins(ns.Departed)
+	for _, c := range ns.Claims {
+		if o, named := present[c.Name]; named {
+			if o.made(c) {
+				d.claim(c, o)
+			}
+		} else if o, named := departed[c.Name]; named {
+			d.departedClaim(c, o)
+		} else if c.looksLeaked() && !c.Terminating() {
+			d.orphan(c)
+		}
+	}
+	return d.Decision
+}
+
+// due reports whether t has come, and otherwise asks to be woken then.
+func (d *decider) due(t time.Time) bool {
+	if !t.After(d.Now) {
+		return true
+	}
+	d.Next = wake.Earliest(d.Next, t)
+	return false
+}
+
+func (d *decider) add(verb Verb, c *Claim, r *run.Run, why string) {
+	d.Steps = append(d.Steps, Step{Verb: verb, Claim: c, Run: r, Why: why})
+}
+
+// addIfFree adds a step that destroys data, unless something may still need it.
+func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
+	if r != nil && d.uses.busy.Has(r.UID) || d.uses.needs(c) {
+		return
+	}
+	d.add(verb, c, r, why)
+}
+
+// assistant removes one that Tekton forgot, because its mode changed while the run was going.
+func (d *decider) assistant(a *run.Assistant) {
+	r := d.uses.runs[a.Owner.UID]
+	if r == nil || r.Foreign || a.Deleting || !r.Finished() || d.uses.busy.Has(r.UID) || !d.due(r.Completed.Add(assistantGrace)) {
+		return
+	}
+	d.Steps = append(d.Steps, Step{Verb: RemoveAssistant, Assistant: a, Run: r, Why: "its run has finished"})
+}
+
+func (d *decider) claim(c *Claim, o origin) {
+	r := o.run
+	switch {
+	case c.Terminating():
+		d.unprotect(c, r)
+	case r.Orphaning:
+	case !slices.Contains(c.Owners, r.UID):
+		d.add(Adopt, c, r, "so that it is deleted with its run at the latest")
+	case r.Finished():
+		d.expire(c, o)
+	}
+}
+
+func (d *decider) expire(c *Claim, o origin) {
+	policy, err := d.PolicyFor(o.run.Annotations)
+	if err != nil {
+		d.add(ReportPolicy, c, o.run, err.Error())
+		return
+	}
+	if !d.deletes(policy, o.run, o.viaAssistant) || !d.due(o.run.Completed.Add(policy.Retention)) {
+		return
+	}
+	why := "its run has finished, and Tekton should have deleted it"
+	if policy.Cleanup != AsTekton {
+		why = fmt.Sprintf("its run has finished, and the cleanup policy is %s", policy.Cleanup)
+	}
+	d.addIfFree(Delete, c, o.run, why)
+}
+
+// unprotect lets go of a deleted claim that only finished pods still pin.
+func (d *decider) unprotect(c *Claim, r *run.Run) {
+	if r.Finished() && slices.Contains(c.Finalizers, Protection) && d.due(c.Deleted.Add(unprotectGrace)) {
+		d.addIfFree(Unprotect, c, r, "it was deleted, and only finished pods kept it Terminating")
+	}
+}
+
+// departedClaim handles a claim whose run was deleted before usher could make it the owner.
+func (d *decider) departedClaim(c *Claim, o origin) {
+	if o.viaAssistant && c.ByController && o.made(c) && !o.run.Orphaning && len(c.Owners) == 0 && !c.Terminating() {
+		d.addIfFree(Delete, c, o.run, "its run has been deleted")
+	}
+}
+
+func (d *decider) orphan(c *Claim) {
+	if !d.due(c.Created.Add(orphanAge)) || d.uses.needs(c) {
+		return
+	}
+	why := fmt.Sprintf("it looks like a template claim of PipelineRun %s, which is gone", c.Labels[v1alpha1.LabelPipelineRun])
+	if policy, _ := d.PolicyFor(nil); d.DeleteOrphans && policy.Cleanup != Never {
+		d.add(Delete, c, nil, why+", and volumes.deleteOrphans is set")
+		return
+	}
+	d.add(ReportOrphan, c, nil, why)
+}

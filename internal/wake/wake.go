@@ -1,0 +1,12 @@
+// Package wake combines the times at which decisions want to be made again.
+package wake
+
+import "time"
+
+// Earliest returns the earlier of two times, where zero is never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
