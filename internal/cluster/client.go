@@ -1,0 +1,89 @@
+// Package cluster reads and writes the cluster in terms of usher's small views.
+//
+// Objects are turned into views as they come off the wire, one at a time. So a
+// cache of large runs stays small, and one object that cannot be read does not
+// spoil the list that it is in.
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+
+	"github.com/tekton-usher/usher/internal/version"
+)
+
+// Client talks JSON to one API server.
+type Client struct {
+	rest   rest.Interface
+	dryRun bool
+}
+
+// NewClient leaves rate limiting to the API server's priority and fairness.
+func NewClient(config *rest.Config) (*Client, error) {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	config.UserAgent = "usher/" + version.String()
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.GroupVersion = &schema.GroupVersion{}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	return &Client{rest: client}, err
+}
+
+// DryRun returns a client whose writes pass through admission and are not stored.
+func (c *Client) DryRun() *Client { return &Client{rest: c.rest, dryRun: true} }
+
+func (c *Client) write(ctx context.Context, request *rest.Request) ([]byte, error) {
+	if c.dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	return do(ctx, request)
+}
+
+func do(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}
+
+// Serves reports whether the cluster has an API.
+func (c *Client) Serves(ctx context.Context, api API) (bool, error) {
+	body, err := do(ctx, c.rest.Get().AbsPath(api.Path))
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	var list metav1.APIResourceList
+	if err := json.Unmarshal(body, &list); err != nil {
+		return false, fmt.Errorf("reading %s: %w", api.Path, err)
+	}
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == api.Plural }), nil
+}
+
+// ServerVersion is the version of Kubernetes.
+func (c *Client) ServerVersion(ctx context.Context) (string, error) {
+	body, err := do(ctx, c.rest.Get().AbsPath("/version"))
+	if err != nil {
+		return "", err
+	}
+	var info struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	err = json.Unmarshal(body, &info)
+	return info.GitVersion, err
+}

@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// Environment caches what every concern needs: namespaces, and Tekton's settings.
+type Environment struct {
+	Client     *Client
+	Namespaces *Store[Namespace]
+
+	info, flags     *Store[corev1.ConfigMap]
+	tektonNamespace string
+	settings        atomic.Pointer[parsedSettings]
+}
+
+type parsedSettings struct {
+	info, flags *corev1.ConfigMap
+	value       tekton.Settings
+}
+
+// NewEnvironment prepares the caches, which Sources lists.
+func NewEnvironment(c *Client, tektonNamespace string) *Environment {
+	return &Environment{
+		Client:          c,
+		Namespaces:      NewStore(c, Namespaces, "", nil),
+		info:            NewStore(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
+		flags:           NewStore(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
+		tektonNamespace: tektonNamespace,
+	}
+}
+
+// Sources are the stores to start.
+func (e *Environment) Sources() []Source { return []Source{e.Namespaces, e.info, e.flags} }
+
+// Tekton returns Tekton's current settings.
+func (e *Environment) Tekton() tekton.Settings {
+	info, flags := e.info.Get(e.tektonNamespace, tekton.InfoConfigMap), e.flags.Get(e.tektonNamespace, tekton.FlagsConfigMap)
+	parsed := e.settings.Load()
+	if parsed == nil || parsed.info != info || parsed.flags != flags {
+		parsed = &parsedSettings{info, flags, tekton.ReadSettings(dataOf(info), dataOf(flags))}
+		e.settings.Store(parsed)
+	}
+	return parsed.value
+}
+
+// OnTektonChange calls changed whenever Tekton's settings may have changed.
+func (e *Environment) OnTektonChange(changed func()) {
+	e.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
+	e.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
+}
+
+// Namespace reads live on a miss: CI systems create a namespace and its first run in one breath.
+func (e *Environment) Namespace(ctx context.Context, name string) (*Namespace, error) {
+	if ns := e.Namespaces.Get("", name); ns != nil {
+		return ns, nil
+	}
+	return Namespaces.Get(ctx, e.Client, "", name)
+}
+
+// ReadTekton reads Tekton's settings live.
+func ReadTekton(ctx context.Context, c *Client, namespace string) (tekton.Settings, error) {
+	info, infoErr := Optional(ConfigMaps.Get(ctx, c, namespace, tekton.InfoConfigMap))
+	flags, flagsErr := Optional(ConfigMaps.Get(ctx, c, namespace, tekton.FlagsConfigMap))
+	return tekton.ReadSettings(dataOf(info), dataOf(flags)), errors.Join(infoErr, flagsErr)
+}
+
+func dataOf(configMap *corev1.ConfigMap) map[string]string {
+	if configMap == nil {
+		return nil
+	}
+	return configMap.Data
+}
+
+// Optional turns "not found" into an empty result.
+func Optional[T any](result T, err error) (T, error) {
+	if apierrors.IsNotFound(err) {
+		var none T
+		return none, nil
+	}
+	return result, err
+}

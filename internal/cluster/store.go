@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+const activeIndex = "active"
+
+// Store is an informer's cache of views. They are shared, and must not be changed.
+type Store[V any] struct {
+	informer cache.SharedIndexInformer
+}
+
+// NewStore watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
+func NewStore[V any](c *Client, resource Resource[V], namespace string, active func(*V) bool) *Store[V] {
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			var (
+				list internalversion.List
+				err  error
+			)
+			list.ListMeta, err = resource.page(ctx, c, namespace, options, func(data []byte) { list.Items = append(list.Items, resource.item(data)) })
+			return &list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return resource.watch(ctx, c, namespace, options)
+		},
+	}
+	indexers := cache.Indexers{
+		cache.NamespaceIndex: cache.MetaNamespaceIndexFunc,
+		activeIndex: func(object any) ([]string, error) {
+			if view := viewOf[V](object); view != nil && active != nil && active(view) {
+				return []string{activeIndex}, nil
+			}
+			return nil, nil
+		},
+	}
+	options := cache.SharedIndexInformerOptions{Indexers: indexers, ObjectDescription: resource.Plural}
+	return &Store[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options)}
+}
+
+func viewOf[V any](object any) *V {
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	if i, ok := object.(*item[V]); ok {
+		return i.view
+	}
+	return nil
+}
+
+// Run keeps the store current until ctx ends.
+func (s *Store[V]) Run(ctx context.Context) { s.informer.RunWithContext(ctx) }
+
+// Synced reports whether the store has been filled.
+func (s *Store[V]) Synced() bool { return s.informer.HasSynced() }
+
+// Get returns one view, or nil.
+func (s *Store[V]) Get(namespace, name string) *V {
+	object, _, _ := s.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
+	return viewOf[V](object)
+}
+
+// All returns every view.
+func (s *Store[V]) All() []*V { return viewsOf[V](s.informer.GetStore().List()) }
+
+// In returns the views of one namespace.
+func (s *Store[V]) In(namespace string) []*V { return s.indexed(cache.NamespaceIndex, namespace) }
+
+// Active returns the views that the store's test chose.
+func (s *Store[V]) Active() []*V { return s.indexed(activeIndex, activeIndex) }
+
+func (s *Store[V]) indexed(index, value string) []*V {
+	objects, _ := s.informer.GetIndexer().ByIndex(index, value) // Fails only for an index that NewStore did not add.
+	return viewsOf[V](objects)
+}
+
+func viewsOf[V any](objects []any) []*V {
+	views := make([]*V, 0, len(objects))
+	for _, object := range objects {
+		if view := viewOf[V](object); view != nil {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+// OnChange calls changed for each view that is there now, and after each later
+// change. old is nil for a new object, and current is nil for a deleted one.
+func (s *Store[V]) OnChange(changed func(old, current *V)) {
+	notify := func(old, current any) {
+		if o, c := viewOf[V](old), viewOf[V](current); o != nil || c != nil {
+			changed(o, c)
+		}
+	}
+	// This fails only on an informer that has stopped, when there are no more changes.
+	_, _ = s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { notify(nil, object) },
+		UpdateFunc: notify,
+		DeleteFunc: func(object any) { notify(object, nil) },
+	})
+}
+
+// Source is a store of any type.
+type Source interface {
+	Run(ctx context.Context)
+	Synced() bool
+}
+
+// Start runs each source once, until ctx ends, and returns when they are filled.
+func Start(ctx context.Context, sources ...Source) error {
+	var synced []cache.InformerSynced
+	for source := range sets.New(sources...) {
+		go source.Run(ctx)
+		synced = append(synced, source.Synced)
+	}
+	cache.WaitForCacheSync(ctx.Done(), synced...)
+	return ctx.Err()
+}

@@ -1,0 +1,72 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Scope repeats the selectors of the webhook rules, so that the controller
+// leaves alone whatever admission does. The zero value covers everything.
+type Scope struct {
+	PipelineRuns Rule `json:"pipelineRuns"`
+	TaskRuns     Rule `json:"taskRuns"`
+	Requests     Rule `json:"resolutionRequests"`
+}
+
+func (s *Scope) parse(value string) error { return json.Unmarshal([]byte(value), s) }
+
+// For is the rule for a kind of run.
+func (s *Scope) For(kind run.Kind) Rule {
+	if kind == run.TaskRun {
+		return s.TaskRuns
+	}
+	return s.PipelineRuns
+}
+
+// Rule is the selectors of one hook.
+type Rule struct {
+	namespaces, objects labels.Selector
+}
+
+// NewRule compiles a hook's selectors. Nil selects everything.
+func NewRule(namespaces, objects *metav1.LabelSelector) (Rule, error) {
+	var (
+		rule                    Rule
+		namespaceErr, objectErr error
+	)
+	if namespaces != nil {
+		rule.namespaces, namespaceErr = metav1.LabelSelectorAsSelector(namespaces)
+	}
+	if objects != nil {
+		rule.objects, objectErr = metav1.LabelSelectorAsSelector(objects)
+	}
+	return rule, errors.Join(namespaceErr, objectErr)
+}
+
+// UnmarshalJSON reads the selectors as a webhook spells them.
+func (r *Rule) UnmarshalJSON(data []byte) error {
+	var selectors struct {
+		Namespaces *metav1.LabelSelector `json:"namespaceSelector"`
+		Objects    *metav1.LabelSelector `json:"objectSelector"`
+	}
+	err := json.Unmarshal(data, &selectors)
+	if err == nil {
+		*r, err = NewRule(selectors.Namespaces, selectors.Objects)
+	}
+	return err
+}
+
+// CoversNamespace reports whether the hook sees a namespace with these labels.
+func (r Rule) CoversNamespace(namespace map[string]string) bool {
+	return r.namespaces == nil || r.namespaces.Matches(labels.Set(namespace))
+}
+
+// Covers reports whether the hook sees an object, given its labels and its namespace's.
+func (r Rule) Covers(namespace, object map[string]string) bool {
+	return r.CoversNamespace(namespace) && (r.objects == nil || r.objects.Matches(labels.Set(object)))
+}

@@ -1,0 +1,89 @@
+// Package metrics defines what usher exports to Prometheus. No label holds a
+// name that a user chose, so the number of series is fixed.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Webhook is what each webhook replica exports.
+type Webhook struct {
+	Requests           *prometheus.CounterVec
+	Duration           *prometheus.HistogramVec
+	RetriesExhausted   prometheus.Counter
+	CertificateExpiry  prometheus.Gauge
+	CertificateInvalid prometheus.Gauge
+}
+
+// NewWebhook registers the webhook's metrics.
+func NewWebhook(registry prometheus.Registerer) *Webhook {
+	f := factory{promauto.With(registry)}
+	return &Webhook{
+		Requests: f.counters("usher_admission_requests_total", "Admission requests answered.", "route", "outcome"),
+		Duration: f.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "usher_admission_duration_seconds", Help: "Time taken to answer an admission request.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
+		}, []string{"route"}),
+		RetriesExhausted:   f.counter("usher_resolution_exhausted_total", "Resolution failures let through because their budget was spent."),
+		CertificateExpiry:  f.gauge("usher_certificate_expiry_timestamp_seconds", "When the certificate being served expires."),
+		CertificateInvalid: f.gauge("usher_certificate_secret_invalid", "1 while the Secret holds no usable pair."),
+	}
+}
+
+// Controller is what each controller replica exports. A standby's values stay zero.
+type Controller struct {
+	Leader prometheus.Gauge
+
+	Held             *prometheus.GaugeVec
+	LongestQueue     prometheus.Gauge
+	OldestHeld       prometheus.Gauge
+	Wait             prometheus.Histogram
+	Cancels          *prometheus.CounterVec
+	FailedWrites     prometheus.Counter
+	ControlsNotReady prometheus.Gauge
+
+	Repairs prometheus.Counter
+	Retries *prometheus.CounterVec
+
+	ClaimsReclaimed prometheus.Counter
+	BytesReclaimed  prometheus.Counter
+	Orphans         prometheus.Gauge
+}
+
+// NewController registers the controller's metrics.
+func NewController(registry prometheus.Registerer) *Controller {
+	f := factory{promauto.With(registry)}
+	return &Controller{
+		Leader:       f.gauge("usher_controller_leader", "1 on the replica that holds the lease."),
+		Held:         f.NewGaugeVec(prometheus.GaugeOpts{Name: "usher_runs_held", Help: "Runs that wait for usher to start them."}, []string{"kind"}),
+		LongestQueue: f.gauge("usher_queue_depth_max", "Waiting runs in the group that has the most."),
+		OldestHeld:   f.gauge("usher_oldest_held_run_timestamp_seconds", "When the longest-waiting run arrived, or 0."),
+		Wait: f.NewHistogram(prometheus.HistogramOpts{
+			Name: "usher_queue_wait_seconds", Help: "Time from a run's arrival to its release.",
+			Buckets: prometheus.ExponentialBuckets(0.05, 4, 10),
+		}),
+		Cancels:          f.counters("usher_run_cancels_total", "Runs that usher cancelled.", "reason"),
+		FailedWrites:     f.counter("usher_run_write_failures_total", "Releases and cancels that failed and will be tried again."),
+		ControlsNotReady: f.gauge("usher_controls_not_ready", "Controls whose Ready condition is false."),
+		Repairs:          f.counter("usher_affinity_repairs_total", "Pods rebuilt because their affinity assistant did not exist."),
+		Retries:          f.counters("usher_resolution_retries_total", "Resolution attempts that usher asked for.", "resolver"),
+		ClaimsReclaimed:  f.counter("usher_claims_reclaimed_total", "Claims that went after usher deleted or freed them."),
+		BytesReclaimed:   f.counter("usher_claim_bytes_reclaimed_total", "Size of those claims."),
+		Orphans:          f.gauge("usher_claims_orphaned", "Claims that look leaked, and whose run is gone."),
+	}
+}
+
+type factory struct{ promauto.Factory }
+
+func (f factory) gauge(name, help string) prometheus.Gauge {
+	return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+}
+
+func (f factory) counter(name, help string) prometheus.Counter {
+	return f.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+}
+
+func (f factory) counters(name, help string, labels ...string) *prometheus.CounterVec {
+	return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+}

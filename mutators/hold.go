@@ -1,0 +1,36 @@
+package mutators
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Lookup finds the controls and the facts that bear on a run.
+type Lookup func(context.Context, *run.Run) (*concurrency.Catalog, concurrency.Facts, error)
+
+// Hold stamps a run that is created or un-parked, and holds it if a control governs it.
+func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
+	return func(ctx context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
+		r, now := req.Object, clk.Now()
+		if r.Foreign || req.Operation == admissionv1.Update && !concurrency.Unparks(req.OldObject, r) {
+			return admission.Result{}, nil
+		}
+		catalog, facts, err := lookup(ctx, r)
+		if err != nil {
+			return admission.Result{}, fmt.Errorf("looking up the run's concurrency controls: %w", err)
+		}
+		decision := concurrency.Admit(r, facts, catalog, now)
+		if decision.Refusal != "" {
+			return admission.Deny(http.StatusForbidden, decision.Refusal), nil
+		}
+		return admission.Result{Patch: decision.Change.Apply(r), Warnings: decision.Warnings}, nil
+	}
+}

@@ -1,0 +1,62 @@
+package mutators
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/utils/clock"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Retry keeps a ResolutionRequest from being stored as failed while its fault may still pass.
+func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheus.Counter) admission.Step[resolution.Request] {
+	return func(_ context.Context, req *admission.Request[resolution.Request]) (admission.Result, error) {
+		now := clk.Now().UTC()
+		verdict := policy.Judge(req.OldObject, req.Object, now)
+		condition := "/status/conditions/" + strconv.Itoa(req.Object.ConditionIndex)
+		switch verdict.Ruling {
+		case resolution.Retry:
+			ops, err := recordFailure(req, condition, verdict.Record, now)
+			return admission.Result{Patch: ops}, err
+		case resolution.Refuse:
+			// Tekton would answer a 409 by trying again with no delay.
+			return admission.Deny(http.StatusLocked, fmt.Sprintf("usher is retrying this request until %s", policy.Deadline(verdict.Record).Format(time.RFC3339))), nil
+		case resolution.GiveUp:
+			exhausted.Inc()
+			return admission.Result{Patch: []patch.Op{patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)}}, nil
+		default:
+			return admission.Result{}, nil
+		}
+	}
+}
+
+// recordFailure puts back the stored condition. Tekton would rewrite any other, and so wake the resolver once more.
+func recordFailure(req *admission.Request[resolution.Request], conditionPath string, record resolution.Record, now time.Time) ([]patch.Op, error) {
+	undecided := req.OldObject.Condition
+	if req.OldObject.ConditionIndex < 0 {
+		undecided = run.Condition{Type: "Succeeded", Status: "Unknown"}
+	}
+	if undecided.LastTransitionTime.IsZero() {
+		undecided.LastTransitionTime = now.Truncate(time.Second)
+	}
+	condition, err := json.Marshal(undecided, run.JSONOptions)
+	if err != nil {
+		return nil, err
+	}
+	const annotations = "/status/annotations"
+	ops := []patch.Op{patch.AddJSON(conditionPath, condition)}
+	if req.Object.StatusAnnotations == nil {
+		ops = append(ops, patch.AddJSON(annotations, patch.EmptyObject))
+	}
+	return append(ops, patch.Add(patch.Member(annotations, v1alpha1.StatusAnnotationRetry), record.String())), nil
+}
