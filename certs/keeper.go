@@ -1,0 +1,144 @@
+package certs
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strconv"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/patch"
+)
+
+// Keeper copies the Secret's CA bundle into usher's webhook configurations.
+// Given an Authority, it also fills the Secret and keeps it current.
+type Keeper struct {
+	Client            *cluster.Client
+	Namespace, Secret string
+	Authority         *Authority
+	Log               *slog.Logger
+	Clock             clock.PassiveClock
+
+	secrets    *cluster.Store[corev1.Secret]
+	mutating   *cluster.Store[admissionregistrationv1.MutatingWebhookConfiguration]
+	validating *cluster.Store[admissionregistrationv1.ValidatingWebhookConfiguration]
+	trust      Trust
+}
+
+// Start keeps the certificates until ctx ends. Looking at three cached objects costs nothing, so it simply polls them.
+func (k *Keeper) Start(ctx context.Context) error {
+	k.secrets = cluster.NewStore(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
+	k.mutating = cluster.NewStore(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+	k.validating = cluster.NewStore(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+	if cluster.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := k.keep(ctx); err != nil && ctx.Err() == nil {
+				k.Log.Error("cannot keep the certificates current, and will try again", "error", err)
+			}
+		}, 500*time.Millisecond)
+	}
+	return nil
+}
+
+func (k *Keeper) keep(ctx context.Context) error {
+	mutating, validating := k.bundles()
+	k.observeTrust(append(validating.bundles, mutating.bundles...))
+	secret := k.secrets.Get(k.Namespace, k.Secret)
+	if k.Authority != nil {
+		var err error
+		if secret, err = k.advance(ctx, secret); err != nil {
+			return err
+		}
+	}
+	// A damaged Secret must not take away the trust in the pair that is still served.
+	if secret == nil || len(unexpired(secret.Data[BundleKey], k.Clock.Now())) == 0 {
+		return nil
+	}
+	bundle := secret.Data[BundleKey]
+	return errors.Join(inject(ctx, k.Client, cluster.MutatingWebhooks, mutating, bundle), inject(ctx, k.Client, cluster.ValidatingWebhooks, validating, bundle))
+}
+
+// hooks are the CA bundles of one configuration's webhooks.
+type hooks struct {
+	resourceVersion string
+	bundles         [][]byte
+}
+
+func (k *Keeper) bundles() (mutating, validating hooks) {
+	if c := k.mutating.Get("", config.WebhookConfiguration); c != nil {
+		mutating.resourceVersion = c.ResourceVersion
+		for _, hook := range c.Webhooks {
+			mutating.bundles = append(mutating.bundles, hook.ClientConfig.CABundle)
+		}
+	}
+	if c := k.validating.Get("", config.WebhookConfiguration); c != nil {
+		validating.resourceVersion = c.ResourceVersion
+		for _, hook := range c.Webhooks {
+			validating.bundles = append(validating.bundles, hook.ClientConfig.CABundle)
+		}
+	}
+	return mutating, validating
+}
+
+func (k *Keeper) observeTrust(bundles [][]byte) {
+	seen := Trust{Since: k.Clock.Now()}
+	for _, bundle := range bundles {
+		if len(seen.Bundle) == 0 {
+			seen.Bundle = bundle
+		}
+		if !bytes.Equal(bundle, bundles[0]) {
+			seen.Since = time.Time{}
+		}
+	}
+	if k.trust.Since.IsZero() || seen.Since.IsZero() || !bytes.Equal(seen.Bundle, k.trust.Bundle) {
+		k.trust = seen
+	}
+}
+
+// advance writes conditionally, so that a stale cache never replaces a CA.
+func (k *Keeper) advance(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
+	store := cluster.Secrets.Update
+	if secret == nil {
+		secret, store = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: k.Secret}}, cluster.Secrets.Create
+	}
+	data, err := k.Authority.Advance(secret.Data, k.trust, k.Clock.Now())
+	if err != nil || maps.EqualFunc(data, secret.Data, bytes.Equal) {
+		return secret, err
+	}
+	updated := secret.DeepCopy()
+	updated.Data = data
+	if updated, err = store(ctx, k.Client, updated); err != nil {
+		return nil, fmt.Errorf("writing Secret %s: %w", k.Secret, err)
+	}
+	k.Log.Info("updated the certificates",
+		"newCA", !bytes.Equal(data[CAKeyKey], secret.Data[CAKeyKey]), "newPair", !bytes.Equal(data[corev1.TLSCertKey], secret.Data[corev1.TLSCertKey]))
+	return updated, nil
+}
+
+func inject[T any](ctx context.Context, c *cluster.Client, resource cluster.Resource[T], current hooks, bundle []byte) error {
+	ops := []patch.Op{patch.Test("/metadata/resourceVersion", current.resourceVersion)}
+	for i, has := range current.bundles {
+		if !bytes.Equal(has, bundle) {
+			ops = append(ops, patch.Add("/webhooks/"+strconv.Itoa(i)+"/clientConfig/caBundle", base64.StdEncoding.EncodeToString(bundle)))
+		}
+	}
+	if len(ops) == 1 {
+		return nil
+	}
+	if _, err := resource.Patch(ctx, c, "", config.WebhookConfiguration, ops); err != nil {
+		return fmt.Errorf("injecting the CA into %s: %w", resource.Plural, err)
+	}
+	return nil
+}

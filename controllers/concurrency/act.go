@@ -1,0 +1,128 @@
+package concurrency
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tekton-usher/usher/controllers/leader"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+const (
+	// planLife is how long a plan is acted on before it is made again.
+	planLife = time.Second
+	lanes    = 8
+)
+
+// act writes each namespace's actions in their order, and namespaces side by side. It reports whether it got through them all.
+func (r *reconciler) act(ctx context.Context, actions []concurrency.Action) bool {
+	byNamespace := map[string][]concurrency.Action{}
+	for _, action := range actions {
+		byNamespace[action.Run.Namespace] = append(byNamespace[action.Run.Namespace], action)
+	}
+	var (
+		writers errgroup.Group
+		cutOff  atomic.Bool
+	)
+	writers.SetLimit(lanes)
+	planned := r.Clock.Now()
+	for _, lane := range byNamespace {
+		writers.Go(func() error {
+			for _, action := range lane {
+				if r.Clock.Since(planned) > planLife {
+					cutOff.Store(true)
+					break
+				}
+				r.write(ctx, action)
+			}
+			return nil
+		})
+	}
+	_ = writers.Wait() // Failures go to the ledger.
+	return !cutOff.Load()
+}
+
+func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
+	target, runs := action.Run, cluster.Runs(action.Run.Kind)
+	stored, err := runs.Patch(ctx, r.Client, target.Namespace, target.Name, action.Change.Conditional(target))
+	if err == nil {
+		r.ledger.Stored(stored)
+		r.tell(action)
+		return
+	}
+	// A failed test, a refusal and a lost reply look much alike. The run itself tells them apart.
+	readCtx, cancel := context.WithTimeout(ctx, leader.WriteTimeout)
+	defer cancel()
+	live, readErr := runs.Get(readCtx, r.Client, target.Namespace, target.Name)
+	switch r.ledger.Failed(action, err, live, readErr, r.Clock.Now()) {
+	case concurrency.TookEffect:
+		r.tell(action)
+	case concurrency.Overtaken:
+	case concurrency.WillRetry:
+		r.Metrics.FailedWrites.Inc()
+		log.FromContext(ctx).Error(err, "cannot write to a run, and will try again", "kind", target.Kind, "run", target.Key(), "reason", action.Reason)
+		if concurrency.Refused(err) {
+			r.Events.Record(events.Event{About: events.AboutRun(target), Warning: true, Reason: "WriteRefused", Message: "usher cannot start or cancel this run, and will keep trying: " + err.Error()})
+		}
+	}
+}
+
+func (r *reconciler) tell(action concurrency.Action) {
+	event := events.Event{About: events.AboutRun(action.Run), Reason: string(action.Reason), Message: "cancelled by usher: " + action.Message}
+	if action.Starts() {
+		event.Reason, event.Message = "Released", "held on arrival, and started by usher: "+action.Message
+		r.Metrics.Wait.Observe(max(r.Clock.Since(action.Run.Arrived()), 0).Seconds())
+	} else {
+		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
+	}
+	r.Events.Record(event)
+}
+
+// tellWaits says once why each run waits. Saying its position would cost a write to every run whenever the queue moved.
+func (r *reconciler) tellWaits(plan concurrency.Result) {
+	for _, wait := range plan.Waits {
+		known := r.placer.known[wait.Run.UID]
+		if known != nil && !known.toldWhy && (wait.Blocker != nil || len(wait.Undecided) > 0) {
+			known.toldWhy = wait.Blocker != nil
+			r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: "Held", Message: "held by usher: " + wait.Why()})
+		}
+	}
+	for _, audit := range plan.Audits {
+		event := events.Event{About: events.AboutRun(audit.Run), Reason: "WouldHold", Message: audit.Message}
+		if audit.Cancels {
+			event.Reason = "WouldCancel"
+		}
+		r.Events.Record(event)
+	}
+}
+
+func (r *reconciler) mayTouch(ctx context.Context, target *run.Run) bool {
+	inScope, _ := r.InScope(ctx, target) // In doubt, it is left for the next plan.
+	return inScope && r.Config.Concurrency == config.Enforce
+}
+
+func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.StrayPod) error {
+	var errs []error
+	for _, stray := range strays {
+		if pod := stray.Pod; r.mayTouch(ctx, stray.Task) {
+			// The resource version keeps a pod that has finished meanwhile, and its logs.
+			err := cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
+			if err == nil {
+				r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: string(concurrency.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"})
+			}
+			errs = append(errs, client.IgnoreNotFound(err))
+		}
+	}
+	return errors.Join(errs...)
+}

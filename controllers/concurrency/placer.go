@@ -1,0 +1,152 @@
+package concurrency
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// lookupBudget bounds the live reads of one plan. The runs that it cuts off are placed by the next.
+const lookupBudget = 5 * time.Second
+
+// placer finds the runs' groups, and remembers them until the run, a control or their surroundings change.
+type placer struct {
+	controllers.Deps
+
+	governance *cluster.Governance
+	requests   *cluster.Store[resolution.Request]
+
+	source, catalog *concurrency.Catalog
+	revision        int64
+	pass            int64
+	known           map[types.UID]*placing
+	// absent remembers, for one pass, the controls that a live read did not find.
+	absent map[types.NamespacedName]bool
+}
+
+// placing is what is known of one run.
+type placing struct {
+	placed *concurrency.Placed
+	// current is false once placed has to be worked out again.
+	current bool
+	remote  remote
+	pass    int64
+	// toldWhy is true once an Event has said why the run waits.
+	toldWhy bool
+}
+
+func newPlacer(deps controllers.Deps, governance *cluster.Governance, requests *cluster.Store[resolution.Request]) *placer {
+	return &placer{Deps: deps, governance: governance, requests: requests, known: map[types.UID]*placing{}}
+}
+
+// place fills in the world's catalog and runs. A run that cannot be placed for now is deferred.
+func (p *placer) place(ctx context.Context, world *concurrency.World, revision int64, runs, remains []*run.Run) {
+	ctx, cancel := context.WithTimeout(ctx, lookupBudget)
+	defer cancel()
+	p.begin(revision)
+	world.Catalog = p.catalog
+	world.Runs = make([]*concurrency.Placed, 0, len(runs)+len(remains))
+	for _, r := range runs {
+		if !r.Held() && !p.catalog.Covers(r.Namespace, r.Kind) {
+			continue
+		}
+		known := p.known[r.UID]
+		if known == nil {
+			known = &placing{}
+			p.known[r.UID] = known
+		}
+		if known.pass == p.pass {
+			continue // It finished between two looks at the cache.
+		}
+		known.pass = p.pass
+		if !known.current || known.placed.Run != r {
+			if err := p.placeAnew(ctx, r, known); err != nil {
+				log.FromContext(ctx).V(1).Info("cannot place a run yet", "run", r.Key(), "error", err)
+				world.Deferred.Insert(r.UID)
+			}
+		}
+		world.Runs = append(world.Runs, known.placed)
+	}
+	for _, r := range remains {
+		if ns := p.Namespaces.Get("", r.Namespace); ns != nil && p.Config.Scope.For(r.Kind).Covers(ns.Labels, r.Labels) {
+			facts := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: p.Tekton()}
+			world.Runs = append(world.Runs, concurrency.NewPlaced(r, concurrency.PlaceRemains(r, facts, p.catalog)))
+		}
+	}
+	for uid, known := range p.known {
+		if known.pass != p.pass {
+			delete(p.known, uid)
+		}
+	}
+}
+
+func (p *placer) begin(revision int64) {
+	p.pass++
+	p.absent = map[types.NamespacedName]bool{}
+	source := p.governance.Catalog()
+	if source == p.source && revision == p.revision {
+		return
+	}
+	p.source, p.catalog, p.revision = source, source, revision
+	if p.Config.Concurrency == config.Audit {
+		p.catalog = source.Audited()
+	}
+	for _, known := range p.known {
+		known.current = false
+	}
+}
+
+// placeAnew always leaves a placement, so that a started run keeps its slots through a failed look-up.
+func (p *placer) placeAnew(ctx context.Context, r *run.Run, known *placing) error {
+	inScope, err := p.InScope(ctx, r)
+	if !inScope && err == nil {
+		known.placed, known.current = concurrency.NewPlaced(r, concurrency.Placement{}), true
+		return nil
+	}
+	facts, factsErr := p.governance.Facts(ctx, r)
+	known.remote.inform(r, &facts)
+	placement := concurrency.Place(r, facts, p.catalog)
+	err = errors.Join(err, factsErr)
+	if r.Held() && err == nil {
+		err = p.confirmControls(ctx, r)
+	}
+	if r.Held() && err == nil && len(placement.Undecided) > 0 {
+		err = known.remote.fetch(ctx, p.Client, p.requests, r)
+		known.remote.inform(r, &facts)
+		placement = concurrency.Place(r, facts, p.catalog)
+	}
+	known.placed, known.current = concurrency.NewPlaced(r, placement), err == nil && len(placement.Undecided) == 0
+	return err
+}
+
+var errControlUnseen = errors.New("the cache has not shown a control that admission saw")
+
+// confirmControls keeps a run from being released as ungoverned just because
+// the webhook, reading live, knew of its control before this cache did.
+func (p *placer) confirmControls(ctx context.Context, r *run.Run) error {
+	for _, key := range p.catalog.Unknown(r) {
+		absent, asked := p.absent[key]
+		if !asked {
+			control, err := cluster.Optional(cluster.ControlsIn(key.Namespace).Get(ctx, p.Client, key.Namespace, key.Name))
+			if err != nil {
+				return err
+			}
+			absent = control == nil
+			p.absent[key] = absent
+		}
+		if !absent {
+			return errControlUnseen
+		}
+	}
+	return nil
+}

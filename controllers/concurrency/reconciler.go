@@ -1,0 +1,125 @@
+// Package concurrency starts and cancels runs as the planner says.
+//
+// It has one key for the whole cluster, because a run may be in several groups
+// and a group may span namespaces. A plan costs about a millisecond for each
+// thousand unfinished runs, and changes that come meanwhile share the next one.
+package concurrency
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/wake"
+)
+
+// unsettledRetry is when a run that could not be placed is tried again.
+const unsettledRetry = time.Second
+
+type reconciler struct {
+	controllers.Deps
+
+	governance *cluster.Governance
+	placer     *placer
+	ledger     *concurrency.Ledger
+	reporter   *reporter
+	// revision counts the changes that may move runs between groups.
+	revision atomic.Int64
+	caughtUp bool
+}
+
+// Setup adds the reconciler. requests is nil where the cluster serves none.
+func Setup(mgr manager.Manager, deps controllers.Deps, governance *cluster.Governance, requests *cluster.Store[resolution.Request]) error {
+	r := &reconciler{
+		Deps:       deps,
+		governance: governance,
+		placer:     newPlacer(deps, governance, requests),
+		ledger:     concurrency.NewLedger(),
+		reporter:   &reporter{Deps: deps, governance: governance},
+	}
+	if err := mgr.Add(r.reporter); err != nil {
+		return err
+	}
+	return controllers.Register(mgr, "concurrency", 1, r, func(queue controllers.Queue) {
+		r.watch(func() { queue.Add(reconcile.Request{}) }, requests)
+	})
+}
+
+func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Request]) {
+	placeAnew := func() {
+		r.revision.Add(1)
+		plan()
+	}
+	r.governance.OnEdit(plan)
+	r.OnTektonChange(placeAnew)
+	r.governance.Pipelines.OnChange(func(_, _ *run.Definition) { placeAnew() })
+	r.governance.Tasks.OnChange(func(_, _ *run.Definition) { placeAnew() })
+	r.Namespaces.OnChange(func(old, current *cluster.Namespace) {
+		if old != nil && current != nil && !maps.Equal(old.Labels, current.Labels) {
+			placeAnew()
+		}
+	})
+	r.OnRunChange(func(old, current *run.Run) {
+		if old == nil || current == nil || concurrency.AffectsPlan(old, current) {
+			plan()
+		}
+	})
+	r.Pods.OnChange(func(old, current *run.Pod) {
+		if old == nil || current == nil || !old.GraceEnds.Equal(current.GraceEnds) {
+			plan()
+		}
+	})
+	if requests != nil {
+		requests.OnChange(func(old, current *resolution.Request) {
+			if cmp.Or(current, old).Owner.Kind == run.PipelineRun && (current == nil || current.Outcome() != run.Unfinished) {
+				plan()
+			}
+		})
+	}
+	plan()
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	if !r.caughtUp {
+		if err := r.catchUp(ctx); err != nil {
+			return reconcile.Result{}, err
+		}
+		r.caughtUp = true
+	}
+	now := r.Clock.Now()
+	runs := r.ledger.Overlay(r.Unfinished())
+	survey := concurrency.TakeSurvey(runs, r.Pods.All(), r.Find, now)
+	world := concurrency.World{Now: now, Lingering: survey.Lingering, Starting: sets.New[types.UID](), Deferred: sets.New[types.UID]()}
+	r.placer.place(ctx, &world, r.revision.Load(), append(runs, survey.Finished...), survey.Remains)
+	next := survey.Next
+	if len(world.Deferred) > 0 {
+		next = wake.Earliest(next, now.Add(unsettledRetry))
+	}
+	resends := r.ledger.Inform(&world)
+
+	plan := concurrency.Plan(world)
+	leftovers := slices.DeleteFunc(survey.Cancels, func(a concurrency.Action) bool { return world.Deferred.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
+	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
+		next = now
+	}
+	err := r.deleteStrayPods(ctx, survey.StrayPods)
+	r.tellWaits(plan)
+	r.reporter.publish(world.Catalog, plan)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return r.WakeAt(wake.Earliest(wake.Earliest(next, plan.Next), r.ledger.Next(now))), nil
+}

@@ -1,0 +1,109 @@
+package concurrency
+
+import (
+	"context"
+	"encoding/json"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/wake"
+)
+
+// reportEvery coalesces a control's status writes, however fast its queue moves.
+const reportEvery = 2 * time.Second
+
+// reporter turns the latest plan into statuses and gauges, off the path that starts runs.
+type reporter struct {
+	controllers.Deps
+
+	governance *cluster.Governance
+	latest     atomic.Pointer[report]
+}
+
+type report struct {
+	catalog *concurrency.Catalog
+	plan    concurrency.Result
+}
+
+func (r *reporter) publish(catalog *concurrency.Catalog, plan concurrency.Result) {
+	r.latest.Store(&report{catalog, plan})
+}
+
+// Start reports while this replica leads.
+func (r *reporter) Start(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if latest := r.latest.Load(); latest != nil {
+			r.setGauges(latest.plan)
+			r.writeStatuses(ctx, latest)
+		}
+	}, reportEvery)
+	return nil
+}
+
+func (r *reporter) setGauges(plan concurrency.Result) {
+	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
+	var oldest time.Time
+	for _, w := range plan.Waits {
+		held[w.Run.Kind]++
+		oldest = wake.Earliest(oldest, w.Arrived)
+	}
+	for _, g := range plan.Groups {
+		longest = max(longest, len(g.Waiting))
+	}
+	for kind, n := range held {
+		r.Metrics.Held.WithLabelValues(string(kind)).Set(float64(n))
+	}
+	r.Metrics.LongestQueue.Set(float64(longest))
+	r.Metrics.OldestHeld.Set(float64(max(oldest.Unix(), 0)))
+}
+
+func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
+	groups := map[*concurrency.Control][]*concurrency.Group{}
+	for _, g := range latest.plan.Groups {
+		groups[g.Control] = append(groups[g.Control], g)
+	}
+	notReady := 0
+	for _, c := range latest.catalog.All() {
+		stored := r.governance.Stored(c)
+		if stored == nil {
+			continue
+		}
+		around := concurrency.Surroundings{HoldsTaskRuns: r.Tekton().HoldsTaskRuns()}
+		if ns := r.Namespaces.Get("", c.Namespace); ns != nil {
+			around.Excluded = !r.Config.Scope.For(c.Kind).CoversNamespace(ns.Labels)
+		}
+		status := concurrency.Status(c, groups[c], around, stored.Status, r.Clock.Now())
+		if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionReady) {
+			notReady++
+		}
+		if equality.Semantic.DeepEqual(status, stored.Status) {
+			continue
+		}
+		if err := r.write(ctx, c, status); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "cannot write a control's status", "namespace", c.Namespace, "name", c.Name)
+		}
+	}
+	r.Metrics.ControlsNotReady.Set(float64(notReady))
+}
+
+func (r *reporter) write(ctx context.Context, c *concurrency.Control, status v1alpha1.ControlStatus) error {
+	encoded, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	ops := []patch.Op{patch.Test("/metadata/uid", string(c.UID)), patch.AddJSON("/status", encoded)}
+	_, err = cluster.ControlsIn(c.Namespace).Patch(ctx, r.Client, c.Namespace, c.Name, ops, "status")
+	return err
+}

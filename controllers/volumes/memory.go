@@ -1,0 +1,109 @@
+package volumes
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+const (
+	// departedFor is how long a deleted run can still prove its claims.
+	departedFor = 10 * time.Minute
+	// cacheLag is how long a write is given to show in the cache.
+	cacheLag = 30 * time.Second
+)
+
+// memory is the little that the reconciler keeps between looks. Losing it deletes nothing.
+type memory struct {
+	deps controllers.Deps
+	// taken holds the steps that need not be taken again for now, and reclaimed the claims to count when they go.
+	taken, reclaimed *cache.Expiring
+
+	mu       sync.Mutex
+	departed []departure
+	orphans  map[string]int
+}
+
+type departure struct {
+	run *run.Run
+	at  time.Time
+}
+
+type stepKey struct {
+	verb volumes.Verb
+	uid  types.UID
+}
+
+func keyOf(step volumes.Step) stepKey {
+	if step.Assistant != nil {
+		return stepKey{step.Verb, step.Assistant.UID}
+	}
+	return stepKey{step.Verb, step.Claim.UID}
+}
+
+func newMemory(deps controllers.Deps) *memory {
+	return &memory{deps: deps, taken: cache.NewExpiring(), reclaimed: cache.NewExpiring(), orphans: map[string]int{}}
+}
+
+func (m *memory) depart(r *run.Run) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.departed = slices.DeleteFunc(m.departed, m.expired)
+	m.departed = append(m.departed, departure{r, m.deps.Clock.Now()})
+}
+
+func (m *memory) expired(d departure) bool { return m.deps.Clock.Since(d.at) > departedFor }
+
+func (m *memory) departedFrom(namespace string) []*run.Run {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var runs []*run.Run
+	for _, d := range m.departed {
+		if d.run.Namespace == namespace && !m.expired(d) {
+			runs = append(runs, d.run)
+		}
+	}
+	return runs
+}
+
+func (m *memory) adopted(c *volumes.Claim) {
+	m.taken.Set(stepKey{volumes.Adopt, c.UID}, struct{}{}, cacheLag)
+}
+
+// audit notes a step that was only reported, and so stays due. It would otherwise be read live for ever.
+func (m *memory) audit(step volumes.Step) {
+	if step.Verb.Destroys() {
+		m.taken.Set(keyOf(step), struct{}{}, time.Hour)
+	}
+}
+
+func (m *memory) hasTaken(step volumes.Step) bool {
+	_, taken := m.taken.Get(keyOf(step))
+	return taken
+}
+
+func (m *memory) reclaiming(c *volumes.Claim) { m.reclaimed.Set(c.UID, struct{}{}, time.Hour) }
+
+func (m *memory) gone(c *volumes.Claim) {
+	if _, ours := m.reclaimed.Get(c.UID); ours {
+		m.reclaimed.Delete(c.UID)
+		m.deps.Metrics.ClaimsReclaimed.Inc()
+		m.deps.Metrics.BytesReclaimed.Add(float64(max(c.Bytes, 0)))
+	}
+}
+
+func (m *memory) countOrphans(namespace string, n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.deps.Metrics.Orphans.Add(float64(n - m.orphans[namespace]))
+	if m.orphans[namespace] = n; n == 0 {
+		delete(m.orphans, namespace)
+	}
+}
