@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/tekton-usher/usher/certs"
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/controllers/affinity"
+	"github.com/tekton-usher/usher/controllers/concurrency"
+	"github.com/tekton-usher/usher/controllers/leader"
+	resolutioncontroller "github.com/tekton-usher/usher/controllers/resolution"
+	"github.com/tekton-usher/usher/controllers/volumes"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/metrics"
+	"github.com/tekton-usher/usher/internal/resolution"
+)
+
+// certificateDuty is what the controller does about certificates.
+type certificateDuty string
+
+const (
+	issueCertificates  certificateDuty = "Issue"
+	injectCertificates certificateDuty = "Inject"
+	leaveCertificates  certificateDuty = "None"
+)
+
+type controllerServer struct {
+	server
+
+	duty      certificateDuty
+	authority certs.Authority
+}
+
+func newControllerCommand() *cobra.Command {
+	s := &controllerServer{}
+	cmd := s.command("controller", "Run the companion controller", s.run)
+	config.Choice(cmd.Flags(), &s.duty, "certificates", "fill the TLS Secret and inject its CA, only inject, or neither", issueCertificates, injectCertificates, leaveCertificates)
+	cmd.Flags().DurationVar(&s.authority.Lifetime, "certificate-lifetime", 90*24*time.Hour, "life of an issued serving certificate")
+	cmd.Flags().DurationVar(&s.authority.CALifetime, "ca-lifetime", 5*365*24*time.Hour, "life of an issued CA")
+	return cmd
+}
+
+func (s *controllerServer) run(ctx context.Context) error {
+	if s.authority.Lifetime < 10*time.Second || s.authority.CALifetime < s.authority.Lifetime {
+		return errors.New("--certificate-lifetime must be at least 10s, and no longer than --ca-lifetime")
+	}
+	mgr, client, err := s.newManager()
+	if err != nil {
+		return err
+	}
+	if s.duty != leaveCertificates {
+		keeper := &certs.Keeper{Client: client, Namespace: s.Namespace, Secret: s.TLSSecret, Log: slog.Default(), Clock: clock.RealClock{}}
+		if s.duty == issueCertificates {
+			s.authority.DNSName = config.Name + "-webhook." + s.Namespace + ".svc"
+			keeper.Authority = &s.authority
+		}
+		if err := mgr.Add(keeper); err != nil {
+			return err
+		}
+	}
+	// The election does not wait for Tekton, so the certificates are ready when it comes.
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return mgr.Start(ctx) })
+	tasks.Go(func() error { return s.addConcerns(ctx, mgr, client) })
+	return tasks.Wait()
+}
+
+// newManager also returns the client, which can write only while this replica leads.
+func (s *controllerServer) newManager() (manager.Manager, *cluster.Client, error) {
+	identity, err := config.Identity()
+	if err != nil {
+		return nil, nil, err
+	}
+	// A restarted container must not take its predecessor's lease for its own.
+	lock, err := leader.NewLock(s.rest, s.Namespace, config.Name+"-controller", identity+"_"+rand.String(8))
+	if err != nil {
+		return nil, nil, err
+	}
+	fenced := rest.CopyConfig(s.rest)
+	fenced.Wrap(lock.Fence)
+	client, err := cluster.NewClient(fenced)
+	if err != nil {
+		return nil, nil, err
+	}
+	mgr, err := manager.New(s.rest, manager.Options{
+		Metrics:                             metricsserver.Options{BindAddress: "0"},
+		LeaderElection:                      true,
+		LeaderElectionID:                    config.Name + "-controller",
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(leader.LeaseDuration),
+		RenewDeadline:                       new(leader.RenewDeadline),
+		RetryPeriod:                         new(leader.RetryPeriod),
+	})
+	return mgr, client, err
+}
+
+// addConcerns fills the caches on every replica, so that a standby takes over at once.
+func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager, client *cluster.Client) error {
+	served, err := s.awaitTekton(ctx, client)
+	if err != nil {
+		return err
+	}
+	deps := controllers.Deps{
+		Environment: cluster.NewEnvironment(client, s.TektonNamespace),
+		Workload:    cluster.NewWorkload(client, ""),
+		Config:      &s.Config,
+		Events:      events.NewRecorder(client),
+		Metrics:     metrics.NewController(ctrlmetrics.Registry),
+		Clock:       clock.RealClock{},
+	}
+	var (
+		governance = cluster.NewGovernance(deps.Environment)
+		assistants = cluster.NewStore(client, cluster.Assistants, "", nil)
+		claims     = cluster.NewStore(client, cluster.Claims, "", nil)
+		requests   *cluster.Store[resolution.Request]
+	)
+	concurrencySources := append(governance.Sources(), deps.Pods)
+	if served.requests {
+		requests = cluster.NewStore(client, cluster.Requests, "", nil)
+		concurrencySources = append(concurrencySources, requests)
+	}
+	concerns := []struct {
+		mode    config.Mode
+		sources []cluster.Source
+		setup   func() error
+	}{
+		{s.Affinity, []cluster.Source{deps.Pods, assistants}, func() error { return affinity.Setup(mgr, deps, assistants) }},
+		{s.Concurrency, concurrencySources, func() error { return concurrency.Setup(mgr, deps, governance, requests) }},
+		{s.Volumes, []cluster.Source{deps.Pods, assistants, claims}, func() error { return volumes.Setup(mgr, deps, claims, assistants) }},
+		{s.Resolution, []cluster.Source{requests}, func() error { return resolutioncontroller.Setup(mgr, deps, requests) }},
+	}
+
+	sources := append(deps.Environment.Sources(), deps.PipelineRuns, deps.TaskRuns)
+	for _, concern := range concerns {
+		if concern.mode != config.Disabled {
+			sources = append(sources, concern.sources...)
+		}
+	}
+	s.readiness.WaitingFor("its caches to fill")
+	if err := cluster.Start(ctx, sources...); err != nil {
+		return err
+	}
+	errs := []error{mgr.Add(deps.Events), mgr.Add(manager.RunnableFunc(func(context.Context) error {
+		deps.Metrics.Leader.Set(1)
+		return nil
+	}))}
+	for _, concern := range concerns {
+		if concern.mode != config.Disabled {
+			errs = append(errs, concern.setup())
+		}
+	}
+	s.readiness.Ready()
+	return errors.Join(errs...)
+}

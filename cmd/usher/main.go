@@ -1,0 +1,20 @@
+// Command usher is the admission webhook, its companion controller, and the command line.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/tekton-usher/usher/certs"
+	"github.com/tekton-usher/usher/internal/cli"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	root := cli.NewRoot(os.Args[0], certs.Inspect, newWebhookCommand(), newControllerCommand())
+	code := cli.Execute(ctx, root)
+	stop()
+	os.Exit(code)
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/metrics"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/mutators"
+	"github.com/tekton-usher/usher/validators"
+	"github.com/tekton-usher/usher/webhook"
+)
+
+// routes wires the mutators and validators. The chart's rules send requests to
+// these paths. Each is served in every mode, since rules and pods change at
+// different moments of an upgrade.
+func routes(cfg *config.Config, governance *cluster.Governance, measured *metrics.Webhook) []webhook.Route {
+	const create, update = admissionv1.Create, admissionv1.Update
+	runs := func(operations ...admissionv1.Operation) webhook.Accepts {
+		return webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun), string(run.TaskRun)}, Operations: operations}
+	}
+	requests := func(operation admissionv1.Operation) webhook.Accepts {
+		return webhook.Accepts{Group: "resolution.tekton.dev", Kinds: []string{"ResolutionRequest"}, Operations: []admissionv1.Operation{operation}}
+	}
+	controls := webhook.Accepts{
+		Group: "tekton.dev", Kinds: []string{v1alpha1.KindConcurrencyControl, v1alpha1.KindClusterConcurrencyControl},
+		Operations: []admissionv1.Operation{create, update},
+	}
+	clk := clock.RealClock{}
+	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
+		return []admission.Step[run.Run]{
+			mutators.ForgetHistory,
+			enforced(cfg.Affinity, mutators.Affinity),
+			enforced(cfg.Concurrency, mutators.Hold(lookup, clk)),
+		}
+	}
+	absorbs := func() bool {
+		return cfg.Duplicates == config.AbsorbAlways || cfg.Duplicates == config.AbsorbAuto && governance.Tekton().FailsOnDuplicateRequest()
+	}
+	requestExists := func(ctx context.Context, namespace, name string) (bool, error) {
+		request, err := cluster.Optional(cluster.Requests.Get(ctx, governance.Client, namespace, name))
+		return request != nil, err
+	}
+
+	return []webhook.Route{
+		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(governance.Cached)...),
+		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(governance.Live)...),
+		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
+		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.Affinity),
+		webhook.NewRoute("/mutate/runs/update", runs(update),
+			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.KeepSpecOfHeld),
+		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
+		webhook.NewRoute("/mutate/resolutionrequests", requests(create), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
+		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update), enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),
+		webhook.NewRoute("/mutate/probe", runs(create), mutators.Probe),
+
+		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),
+		webhook.NewRoute("/validate/runs/cleanup", runs(create), validators.Cleanup(governance, cfg.Claims, cfg.Volumes == config.Enforce)),
+		webhook.NewRoute("/validate/controls", controls, validators.Control(governance)),
+	}
+}
+
+// enforced leaves a step out unless its concern is enforced. In Audit it is the controller that reports.
+func enforced[T any](mode config.Mode, step admission.Step[T]) admission.Step[T] {
+	if mode == config.Enforce {
+		return step
+	}
+	return func(context.Context, *admission.Request[T]) (admission.Result, error) { return admission.Result{}, nil }
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/ops"
+	"github.com/tekton-usher/usher/internal/version"
+)
+
+// server is what the webhook and the controller have in common.
+type server struct {
+	config.Config
+
+	kubeconfig string
+	logLevel   slog.Level
+	rest       *rest.Config
+	readiness  ops.Readiness
+}
+
+func (s *server) command(name, short string, run func(context.Context) error) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			stop, err := s.start(cmd.Context())
+			if err != nil {
+				return err
+			}
+			defer stop()
+			if err := run(cmd.Context()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil
+		},
+	}
+	s.AddFlags(cmd.Flags())
+	cmd.Flags().StringVar(&s.kubeconfig, "kubeconfig", "", "kubeconfig file, for running outside the cluster")
+	cmd.Flags().TextVar(&s.logLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	return cmd
+}
+
+func (s *server) start(ctx context.Context) (stop func(), err error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	handler := slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: s.logLevel})
+	slog.SetDefault(slog.New(handler))
+	klog.SetLogger(logr.FromSlogHandler(handler))
+	ctrllog.SetLogger(logr.FromSlogHandler(handler))
+	slog.Info("starting", "version", version.String())
+
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.kubeconfig
+	if s.rest, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+		return nil, fmt.Errorf("finding the cluster: %w", err)
+	}
+	s.rest.WarningHandler = rest.NoWarnings{}
+	return ops.Serve(ctx, s.address(s.MetricsPort), ops.NewHandler(&s.readiness, ctrlmetrics.Registry))
+}
+
+func (s *server) address(port int) string { return net.JoinHostPort(s.BindAddress, strconv.Itoa(port)) }
+
+// await polls until check names nothing that it is waiting for.
+func (s *server) await(ctx context.Context, check func(context.Context) (waitingFor string)) error {
+	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		what := check(ctx)
+		if what != "" {
+			s.readiness.WaitingFor(what)
+		}
+		return what == "", nil
+	})
+}
+
+// apis says which of the optional APIs the cluster serves.
+type apis struct{ controls, requests bool }
+
+// awaitTekton waits, since usher may be installed first, and then turns off each concern whose API is missing.
+func (s *server) awaitTekton(ctx context.Context, c *cluster.Client) (served apis, err error) {
+	err = s.await(ctx, func(ctx context.Context) string {
+		var pipelineRuns, taskRuns, clusterControls bool
+		for api, found := range map[cluster.API]*bool{
+			cluster.PipelineRuns.API: &pipelineRuns, cluster.TaskRuns.API: &taskRuns, cluster.Requests.API: &served.requests,
+			cluster.Controls.API: &served.controls, cluster.ClusterControls.API: &clusterControls,
+		} {
+			var err error
+			if *found, err = c.Serves(ctx, api); err != nil {
+				return "the API server: " + err.Error()
+			}
+		}
+		served.controls = served.controls && clusterControls
+		if !pipelineRuns || !taskRuns {
+			return "Tekton Pipelines to be installed: the cluster does not serve PipelineRuns and TaskRuns as tekton.dev/v1"
+		}
+		return ""
+	})
+	if err == nil && !served.controls && s.Concurrency != config.Disabled {
+		slog.Warn("concurrency stays off: the cluster does not serve usher's CRDs")
+		s.Concurrency = config.Disabled
+	}
+	if err == nil && !served.requests && s.Resolution != config.Disabled {
+		slog.Warn("resolution stays off: the cluster does not serve resolution.tekton.dev/v1beta1")
+		s.Resolution = config.Disabled
+	}
+	return served, err
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/tekton-usher/usher/certs"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/metrics"
+	"github.com/tekton-usher/usher/webhook"
+)
+
+type webhookServer struct {
+	server
+
+	port       int
+	drainDelay time.Duration
+}
+
+func newWebhookCommand() *cobra.Command {
+	s := &webhookServer{}
+	cmd := s.command("webhook", "Serve admission requests", s.run)
+	cmd.Flags().IntVar(&s.port, "port", 10250, "port for admission requests")
+	cmd.Flags().DurationVar(&s.drainDelay, "drain-delay", 5*time.Second, "how long to go on answering after SIGTERM, while endpoints catch up")
+	return cmd
+}
+
+func (s *webhookServer) run(ctx context.Context) error {
+	client, err := cluster.NewClient(s.rest)
+	if err != nil {
+		return err
+	}
+	if _, err := s.awaitTekton(ctx, client); err != nil {
+		return err
+	}
+	measured := metrics.NewWebhook(ctrlmetrics.Registry)
+	reloader := &certs.Reloader{Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid}
+	secrets := cluster.NewStore(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
+	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
+
+	governance := cluster.NewGovernance(cluster.NewEnvironment(client, s.TektonNamespace))
+	sources := append(governance.Environment.Sources(), secrets)
+	if s.Concurrency == config.Enforce {
+		sources = append(sources, governance.Sources()...)
+	}
+	s.readiness.WaitingFor("its caches to fill")
+	if err := cluster.Start(ctx, sources...); err != nil {
+		return err
+	}
+	if err := s.await(ctx, func(context.Context) string {
+		if _, err := reloader.Certificate(nil); err != nil {
+			return "a valid certificate and key in Secret " + s.TLSSecret
+		}
+		return ""
+	}); err != nil {
+		return err
+	}
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address(s.port))
+	if err != nil {
+		return err
+	}
+	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
+		measured.Requests.WithLabelValues(path, string(outcome)).Inc()
+		measured.Duration.WithLabelValues(path).Observe(took.Seconds())
+	}
+	https := &webhook.Server{
+		Handler:     webhook.NewHandler(slog.Default(), observe, routes(&s.Config, governance, measured)...),
+		Certificate: reloader.Certificate,
+		DrainDelay:  s.drainDelay,
+		Log:         slog.Default(),
+	}
+	s.readiness.Ready()
+	context.AfterFunc(ctx, func() { s.readiness.WaitingFor("its connections to drain") })
+	return https.Serve(ctx, listener)
+}

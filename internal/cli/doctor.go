@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tekton-usher/usher/internal/doctor"
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
+	var (
+		c      connection
+		output format
+	)
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Look for stuck tasks, leaked claims, lost runs and faults in usher",
+		Long: `Look for what usher fixes: tasks that wait for a missing assistant, stuck and orphaned claims,
+and runs lost to a passing fault. Where usher is installed, check it too.
+
+It changes nothing, and looks at every namespace unless -n names one.
+It exits 0, or 1 if it found anything, or 2 if it could not ask the cluster.`,
+		Example: `  # Before installing: what would usher fix here?
+  usher doctor
+
+  # One namespace, for a script
+  usher doctor -n ci -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c.allNamespaces = c.overrides.Context.Namespace == ""
+			reader, err := c.open()
+			if err != nil {
+				return err
+			}
+			d := &doctor.Doctor{Client: reader.Client, Namespace: reader.Namespace, TektonNamespace: reader.TektonNamespace, Inspect: inspect, Now: time.Now()}
+			report, err := d.Examine(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if output == asText {
+				printExamination(newScreen(cmd.OutOrStdout()), report)
+			} else if err := output.write(cmd.OutOrStdout(), report); err != nil {
+				return err
+			}
+			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", text.Count(len(report.Findings), "finding"))
+			if len(report.Findings) > 0 {
+				return errNo
+			}
+			return nil
+		},
+	}
+	output.addFlag(cmd)
+	c.addFlags(cmd)
+	c.addAllNamespaces(cmd)
+	return cmd
+}
+
+func printExamination(s screen, report *doctor.Report) {
+	const row = "%-5s %-12s %s"
+	for _, fact := range report.Facts {
+		s.linef(green, row, "ok", fact.Check, fact.Text)
+	}
+	for _, finding := range report.Findings {
+		if finding.Object == "" {
+			s.linef(red, row, "FOUND", finding.Check, finding.Problem)
+		} else {
+			s.linef(red, row, "FOUND", finding.Check, finding.Object)
+			s.linef(plain, row, "", "", finding.Problem)
+		}
+		s.linef(plain, row, "", "", "To do: "+finding.Remedy)
+	}
+}

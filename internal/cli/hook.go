@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/queue"
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+// newHook holds the commands that the chart's hooks and its test run.
+func newHook() *cobra.Command {
+	cmd := &cobra.Command{Use: "hook", Hidden: true}
+	cmd.AddCommand(newProbeHook(), newFreeHook())
+	return cmd
+}
+
+func newProbeHook() *cobra.Command {
+	var (
+		c       connection
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "probe",
+		Short: "Wait until admission works",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reader, err := c.open()
+			if err != nil {
+				return err
+			}
+			// Several in a row, since there may be several API servers and replicas.
+			const needed = 5
+			out, passed, last := newScreen(cmd.OutOrStdout()), 0, ""
+			err = wait.PollUntilContextTimeout(cmd.Context(), 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
+				answer, err := cluster.Probe(ctx, reader.Client, reader.Namespace)
+				if passed++; err != nil {
+					if passed = 0; ctx.Err() == nil && oneLine(err) != last {
+						last = oneLine(err)
+						out.linef(plain, "waiting for admission to work: %s", last)
+					}
+				}
+				if passed == needed {
+					out.linef(plain, "usher %s admitted %d dry runs", answer, needed)
+				}
+				return passed == needed, nil
+			})
+			if err != nil {
+				return fmt.Errorf("admission does not work after %s: %s", timeout, last)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 4*time.Minute, "how long to wait")
+	c.addFlags(cmd)
+	return cmd
+}
+
+type fate string
+
+const (
+	fateRelease fate = "Release"
+	fateCancel  fate = "Cancel"
+)
+
+func newFreeHook() *cobra.Command {
+	var (
+		c           = connection{allNamespaces: true}
+		chosen      fate
+		why         string
+		stopHolding bool
+	)
+	cmd := &cobra.Command{
+		Use:   "free",
+		Short: "Stop holding runs, and free those that are held",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reader, err := c.open()
+			if err != nil {
+				return err
+			}
+			order := queue.Release(why)
+			if chosen == fateCancel {
+				order = queue.CancelFor(why)
+			}
+			if stopHolding {
+				if err := queue.StopHolding(cmd.Context(), reader.Client); err != nil {
+					return fmt.Errorf("removing the rules that hold runs: %w", err)
+				}
+			}
+			freed, stuck, err := queue.FreeAll(cmd.Context(), reader.Client, order)
+			out := newScreen(cmd.OutOrStdout())
+			out.linef(plain, "%s %s", order.Done, text.Count(freed, "held run"))
+			// These do not fail the hook: that would leave usher half removed, and free no more of them.
+			for _, s := range stuck {
+				out.linef(plain, "could not free %s: %s", nameOf(s.Run.Kind, s.Run.Namespace, s.Run.Name, true), oneLine(s.Err))
+			}
+			return err
+		},
+	}
+	config.Choice(cmd.Flags(), &chosen, "held", "what becomes of held runs", fateRelease, fateCancel)
+	cmd.Flags().StringVar(&why, "why", "helm uninstall", "what to record on each run")
+	cmd.Flags().BoolVar(&stopHolding, "stop-holding", false, "first remove the webhook rules that hold runs")
+	c.addFlags(cmd)
+	return cmd
+}

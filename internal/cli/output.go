@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+type format string
+
+const (
+	asText format = "text"
+	asJSON format = "json"
+	asYAML format = "yaml"
+)
+
+func (f *format) addFlag(cmd *cobra.Command) {
+	config.ChoiceP(cmd.Flags(), f, "output", "o", "output format", asText, asJSON, asYAML)
+}
+
+// write prints value as JSON or YAML.
+func (f format) write(w io.Writer, value any) error {
+	data, err := json.Marshal(value, run.JSONOptions, json.Deterministic(true), jsontext.WithIndent("  "))
+	if err != nil {
+		return err
+	}
+	encoded := escapeInvisible(data) + "\n"
+	if f == asYAML {
+		if data, err = yaml.JSONToYAML([]byte(escapeControls(data))); err != nil {
+			return err
+		}
+		encoded = string(data)
+	}
+	_, err = io.WriteString(w, encoded)
+	return err
+}
+
+// escapeInvisible escapes what JSON allows raw and terminals act on, such as C1 controls and bidirectional overrides.
+func escapeInvisible(data []byte) string {
+	return escape(data, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
+}
+
+// escapeControls escapes what a YAML parser refuses raw. Its emitter escapes these again.
+func escapeControls(data []byte) string {
+	return escape(data, func(r rune) bool { return r != '\n' && unicode.IsControl(r) })
+}
+
+func escape(data []byte, needs func(rune) bool) string {
+	var out strings.Builder
+	for _, r := range string(data) {
+		if !needs(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+)
+
+// screen writes lines of text. Everything in them is made printable here, so no caller can forget to.
+type screen struct {
+	out    io.Writer
+	colour bool
+}
+
+func newScreen(out io.Writer) screen {
+	return screen{out: out, colour: isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (s screen) linef(style style, format string, args ...any) {
+	line := text.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " "))
+	if s.colour && style != plain {
+		line = "\x1b[" + string(style) + "m" + line + "\x1b[0m"
+	}
+	fmt.Fprintln(s.out, line)
+}
+
+func (s screen) blank() { fmt.Fprintln(s.out) }
+
+// table aligns rows as kubectl does.
+func (s screen) table(indent string, rows [][]string) {
+	var widths []int
+	for _, row := range rows {
+		for i := range row {
+			row[i] = text.Printable(row[i])
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], len([]rune(row[i])))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			fmt.Fprintf(&line, "%-*s   ", widths[i], cell)
+		}
+		s.linef(plain, "%s%s", indent, line.String())
+	}
+}

@@ -1,0 +1,205 @@
+// Package explain says what admission would do to manifests, by calling the
+// decisions that the webhook calls.
+package explain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// Options describe the cluster that the manifests are meant for.
+type Options struct {
+	// Namespace is for objects that name none.
+	Namespace string
+	Tekton    tekton.Settings
+	Claims    volumes.Policy
+	Now       time.Time
+	// Cluster, if set, supplies the controls, Pipelines, Tasks and namespaces that the files lack.
+	Cluster *cluster.Client
+}
+
+type explainer struct {
+	Options
+	*input
+
+	catalog *concurrency.Catalog
+}
+
+// Explain reports on every run and control among the objects.
+func Explain(ctx context.Context, objects []manifest.Object, options Options) (*Report, error) {
+	in, err := readInput(objects, options.Namespace, options.Now)
+	if err == nil && options.Cluster != nil {
+		err = in.complete(ctx, options.Cluster)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e, report := &explainer{Options: options, input: in}, &Report{}
+	var admitted []*concurrency.Control
+	for _, c := range in.controls {
+		verdict := e.control(c)
+		if c.source != "" {
+			report.Controls = append(report.Controls, Control{Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Verdict: verdict})
+		}
+		if len(verdict.Refusals) == 0 {
+			admitted = append(admitted, c.Control)
+		}
+	}
+	e.catalog = concurrency.NewCatalog(admitted...)
+	for _, r := range in.runs {
+		explained, err := e.run(r)
+		if err != nil {
+			return nil, err
+		}
+		report.Runs = append(report.Runs, explained)
+	}
+	return report, nil
+}
+
+func (e *explainer) control(c controlInput) Verdict {
+	var verdict Verdict
+	for _, err := range append(slices.Clone(c.unknown), c.Problem) {
+		if err != nil {
+			verdict.Refusals = append(verdict.Refusals, err.Error())
+		}
+	}
+	// Of a namespace that is not in the input, nothing says that it is not strict.
+	labels := map[string]string{v1alpha1.LabelStrict: run.True}
+	if ns := e.namespaces[c.Namespace]; ns != nil {
+		labels = ns.Labels
+	}
+	if len(verdict.Refusals) == 0 {
+		verdict.Warnings = concurrency.Advise(c.Control, labels, e.Tekton.HoldsTaskRuns())
+	}
+	return verdict
+}
+
+// namespace has the name label that the API server gives every namespace.
+func (e *explainer) namespace(name string) cluster.Namespace {
+	ns := cluster.Namespace{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}
+	if known := e.namespaces[name]; known != nil {
+		maps.Copy(ns.Labels, known.Labels)
+		ns.Settings = known.Settings
+	}
+	return ns
+}
+
+func (e *explainer) run(in runInput) (Run, error) {
+	r, ns := in.run.Clone(), e.namespace(in.run.Namespace)
+	out := Run{Source: in.Position(), Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, GenerateName: r.GenerateName, Mutated: in.JSON}
+	if r.Foreign || ns.Labels[v1alpha1.LabelIgnore] == run.True {
+		out.Notes = append(out.Notes, "usher leaves this run alone: another controller manages it, or its namespace is ignored")
+		return out, nil
+	}
+	facts, tasks := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: e.Tekton}, in.tasks
+	if d := e.definitions[definitionKey{r.Kind, r.Namespace, concurrency.LocalDefinition(r)}]; d != nil {
+		facts.Definition, tasks = d.Definition, d.tasks
+	} else if r.Ref != nil {
+		out.Notes = append(out.Notes, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
+	}
+
+	out.Warnings = affinity.Check(r)
+	ops := affinity.Admit(r).Apply(r)
+	admission := concurrency.Admit(r, facts, e.catalog, e.Now)
+	ops = append(ops, admission.Change.Apply(r)...)
+	out.Warnings = append(out.Warnings, admission.Warnings...)
+	if admission.Refusal != "" {
+		out.Refusals = append(out.Refusals, admission.Refusal)
+	}
+	out.Held, out.Stamps = r.Held(), stampsOf(in.run, r)
+	e.groups(&out, r, facts, admission.Placement)
+	e.tasks(&out, r, tasks)
+	e.claims(&out, r, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
+
+	var err error
+	out.Mutated, err = apply(in.JSON, ops)
+	return out, in.Locate(err)
+}
+
+func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placement concurrency.Placement) {
+	joined := slices.Clone(placement.Undecided)
+	for _, c := range placement.Undecided {
+		out.Notes = append(out.Notes, fmt.Sprintf("%s depends on the Pipeline's name, so the run is placed once that is fetched", c))
+	}
+	for _, seat := range placement.Seats {
+		c := seat.Control
+		joined = append(joined, c)
+		out.Groups = append(out.Groups, Group{Control: c.String(), Selector: c.Selector(), Key: seat.Describe(), Hash: seat.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode})
+		for _, value := range seat.Values {
+			if value.Missing {
+				out.Warnings = append(out.Warnings, fmt.Sprintf("%s groups by %s, which this run lacks: it shares a group with every other run that lacks it", c, value.Key))
+			}
+		}
+	}
+	for _, c := range e.catalog.All() {
+		if (c.Namespace == "" || c.Namespace == r.Namespace) && !slices.Contains(joined, c) {
+			out.Misses = append(out.Misses, Miss{Control: c.String(), Why: c.WhyNot(r, facts)})
+		}
+	}
+}
+
+func (e *explainer) claims(out *Run, r *run.Run, around volumes.Surroundings) {
+	warnings, mistake := around.Check(r)
+	out.Warnings = append(out.Warnings, warnings...)
+	if mistake != nil {
+		out.Refusals = append(out.Refusals, mistake.Error())
+	}
+	for _, w := range r.Workspaces {
+		claim := Claim{Workspace: w.Name, Claim: r.ClaimOf(w), Fate: "never touched: it is not from this run's template"}
+		if w.Template != nil {
+			claim.Fate = around.Fate(r)
+		}
+		out.Claims = append(out.Claims, claim)
+	}
+}
+
+func stampsOf(before, after *run.Run) Stamps {
+	var stamps Stamps
+	changed := func(before, after map[string]string) map[string]string {
+		for key := range before {
+			if _, kept := after[key]; !kept {
+				stamps.Removed = append(stamps.Removed, key)
+			}
+		}
+		set := maps.Clone(after)
+		maps.DeleteFunc(set, func(key, value string) bool {
+			was, had := before[key]
+			return had && was == value && !run.IsStampLabel(key) && !run.IsStampAnnotation(key)
+		})
+		return set
+	}
+	stamps.Labels, stamps.Annotations = changed(before.Labels, after.Labels), changed(before.Annotations, after.Annotations)
+	slices.Sort(stamps.Removed)
+	if after.Held() {
+		stamps.Status = after.Status
+	}
+	return stamps
+}
+
+func apply(manifest []byte, ops []patch.Op) ([]byte, error) {
+	encoded, err := patch.Encode(ops)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := jsonpatch.DecodePatch(encoded)
+	if err != nil {
+		return nil, err
+	}
+	return decoded.Apply(manifest)
+}

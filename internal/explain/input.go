@@ -1,0 +1,236 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// input is the objects that matter, by kind. A later one replaces an earlier of the same name, as applying them would.
+type input struct {
+	runs        []runInput
+	controls    []controlInput
+	definitions map[definitionKey]*definition
+	namespaces  map[string]*cluster.Namespace
+}
+
+type runInput struct {
+	manifest.Object
+
+	run *run.Run
+	// tasks are those of an inline pipelineSpec.
+	tasks []pipelineTask
+}
+
+type controlInput struct {
+	*concurrency.Control
+
+	source  string
+	unknown []error
+}
+
+// definitionKey has the kind of run that would refer to the definition.
+type definitionKey struct {
+	kind            run.Kind
+	namespace, name string
+}
+
+type definition struct {
+	*run.Definition
+
+	tasks []pipelineTask
+}
+
+type pipelineSpec struct {
+	Tasks   []pipelineTask `json:"tasks"`
+	Finally []pipelineTask `json:"finally"`
+}
+
+func (s pipelineSpec) all() []pipelineTask { return append(s.Tasks, s.Finally...) }
+
+type pipelineTask struct {
+	Name       string `json:"name"`
+	Workspaces []struct {
+		Name      string `json:"name"`
+		Workspace string `json:"workspace"`
+	} `json:"workspaces"`
+	TaskRef *struct {
+		Name       string `json:"name"`
+		APIVersion string `json:"apiVersion"`
+	} `json:"taskRef"`
+	TaskSpec jsontext.Value `json:"taskSpec"`
+}
+
+func readInput(objects []manifest.Object, namespace string, now time.Time) (*input, error) {
+	in := &input{definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}}
+	for _, o := range objects {
+		var err error
+		switch {
+		case o.APIVersion == "v1" && o.Kind == "Namespace":
+			err = in.addNamespace(o)
+		case o.Group() != v1alpha1.GroupVersion.Group:
+		case o.Kind == string(run.PipelineRun) || o.Kind == string(run.TaskRun):
+			err = in.addRun(o, namespace)
+		case o.Kind == "Pipeline" || o.Kind == "Task":
+			err = in.addDefinition(o, namespace)
+		case o.Kind == v1alpha1.KindConcurrencyControl || o.Kind == v1alpha1.KindClusterConcurrencyControl:
+			err = in.addControl(o, namespace, now)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+type metadata struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+}
+
+func metadataOf(o manifest.Object) (metadata, error) {
+	var head struct {
+		Metadata metadata `json:"metadata"`
+	}
+	err := o.Decode(&head)
+	return head.Metadata, err
+}
+
+func (in *input) addNamespace(o manifest.Object) error {
+	meta, err := metadataOf(o)
+	ns := &corev1.Namespace{}
+	ns.Name, ns.Labels, ns.Annotations = meta.Name, meta.Labels, meta.Annotations
+	in.namespaces[ns.Name] = cluster.NamespaceOf(ns)
+	return err
+}
+
+func (in *input) addRun(o manifest.Object, namespace string) error {
+	r := new(run.Run)
+	var inline struct {
+		Spec *struct {
+			PipelineSpec pipelineSpec `json:"pipelineSpec"`
+		} `json:"spec"`
+	}
+	if err := cmp.Or(o.Decode(r), o.Decode(&inline)); err != nil {
+		return err
+	}
+	switch {
+	case r.Name == "" && r.GenerateName == "":
+		return o.Errorf("/metadata", "the %s has neither a name nor a generateName", o.Kind)
+	case inline.Spec == nil:
+		return o.Errorf("", "the %s has no spec", o.Kind)
+	}
+	r.Kind = run.Kind(o.Kind)
+	r.AsCreated(cmp.Or(r.Namespace, namespace))
+	in.runs = append(in.runs, runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.all()})
+	return nil
+}
+
+func (in *input) addDefinition(o manifest.Object, namespace string) error {
+	meta, err := metadataOf(o)
+	if err != nil {
+		return err
+	}
+	d, err := readDefinition(o.JSON)
+	in.definitions[definitionKey{run.Kind(o.Kind + "Run"), cmp.Or(meta.Namespace, namespace), meta.Name}] = d
+	return o.Locate(err)
+}
+
+func readDefinition(data []byte) (*definition, error) {
+	view, err := run.ReadDefinition(data)
+	var pipeline struct {
+		Spec pipelineSpec `json:"spec"`
+	}
+	err = cmp.Or(err, json.Unmarshal(data, &pipeline, run.JSONOptions))
+	return &definition{Definition: view, tasks: pipeline.Spec.all()}, err
+}
+
+func (in *input) addControl(o manifest.Object, namespace string, now time.Time) error {
+	var resource concurrency.Resource
+	if _, err := metadataOf(o); err != nil {
+		return err
+	}
+	// kubectl has the API server refuse a misspelt field.
+	unknown, err := kjson.UnmarshalStrict(o.JSON, &resource, kjson.DisallowUnknownFields)
+	if err != nil {
+		return o.Errorf("/spec", "%v", err)
+	}
+	if resource.Kind = o.Kind; !resource.IsCluster() {
+		unknown, _ = kjson.UnmarshalStrict(o.JSON, new(v1alpha1.ConcurrencyControl), kjson.DisallowUnknownFields)
+		resource.Namespace = cmp.Or(resource.Namespace, namespace)
+	}
+	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), unknown: unknown}
+	if i := in.indexOf(control.Control); i >= 0 {
+		in.controls[i] = control
+	} else {
+		in.controls = append(in.controls, control)
+	}
+	return nil
+}
+
+func (in *input) indexOf(c *concurrency.Control) int {
+	for i, known := range in.controls {
+		if known.Namespace == c.Namespace && known.Name == c.Name {
+			return i
+		}
+	}
+	return -1
+}
+
+// complete fetches from the cluster what the runs need and the files lack.
+func (in *input) complete(ctx context.Context, c *cluster.Client) error {
+	seen := map[string]bool{}
+	for _, r := range in.runs {
+		if namespace := r.run.Namespace; !seen[namespace] {
+			seen[namespace] = true
+			if err := in.completeNamespace(ctx, c, namespace); err != nil {
+				return err
+			}
+		}
+		key, api := definitionKey{r.run.Kind, r.run.Namespace, concurrency.LocalDefinition(r.run)}, cluster.Pipelines.API
+		if key.kind == run.TaskRun {
+			api = cluster.Tasks.API
+		}
+		if in.definitions[key] != nil || len(validation.IsDNS1123Subdomain(key.name)) > 0 {
+			continue
+		}
+		data, err := cluster.Optional(api.GetJSON(ctx, c, key.namespace, key.name))
+		if data != nil {
+			in.definitions[key], err = readDefinition(data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *input) completeNamespace(ctx context.Context, c *cluster.Client, name string) error {
+	controls, err := cluster.ReadControls(ctx, c, name)
+	if err != nil {
+		return err
+	}
+	for _, control := range controls {
+		if in.indexOf(control) < 0 {
+			in.controls = append(in.controls, controlInput{Control: control})
+		}
+	}
+	if in.namespaces[name] == nil {
+		in.namespaces[name], err = cluster.Optional(cluster.Namespaces.Get(ctx, c, "", name))
+	}
+	return err
+}
