@@ -1,0 +1,438 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: clusterconcurrencycontrols.tekton.dev
+spec:
+  group: tekton.dev
+  names:
+    kind: ClusterConcurrencyControl
+    listKind: ClusterConcurrencyControlList
+    plural: clusterconcurrencycontrols
+    shortNames:
+    - ccc
+    singular: clusterconcurrencycontrol
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.strategy
+      name: Strategy
+      type: string
+    - jsonPath: .spec.limit
+      name: Limit
+      type: integer
+    - jsonPath: .status.running
+      name: Running
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: ClusterConcurrencyControl limits how many runs go at once in
+          many namespaces.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ClusterConcurrencyControlSpec is a ConcurrencyControlSpec
+              for many namespaces.
+            properties:
+              groupBy:
+                description: |-
+                  GroupBy lists label keys. Runs with the same values share a group, and
+                  runs that lack a key form a group of their own.
+                items:
+                  maxLength: 317
+                  pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              groupByAnnotations:
+                description: GroupByAnnotations lists annotation keys, which group
+                  as GroupBy does.
+                items:
+                  maxLength: 317
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              groupByParams:
+                description: |-
+                  GroupByParams lists parameter names, which group as GroupBy does. A
+                  parameter that a run leaves out has its Pipeline's or Task's default.
+                items:
+                  maxLength: 253
+                  pattern: ^[_a-zA-Z][_a-zA-Z0-9.-]*$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              handoverTimeout:
+                description: |-
+                  HandoverTimeout is how long a new run waits for the run that it supersedes
+                  to stop. Unset, it waits until that run has stopped.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 5m or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('0s')
+              limit:
+                description: Limit is the number of runs at once in each group. The
+                  default is 1.
+                format: int32
+                minimum: 1
+                type: integer
+              mode:
+                description: Mode is Enforce, the default, Audit or Paused.
+                enum:
+                - Enforce
+                - Audit
+                - Paused
+                type: string
+              namespaceSelector:
+                description: NamespaceSelector chooses namespaces by their labels.
+                  Empty selects all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              queue:
+                description: Queue tunes the Queue strategy.
+                properties:
+                  maxLength:
+                    description: MaxLength is the number of runs that may wait in
+                      each group. Beyond it the oldest is cancelled.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  order:
+                    description: |-
+                      Order is OldestFirst, the default, NewestFirst, or Priority, which reads
+                      the annotation usher.tekton.dev/priority and starts the highest first.
+                    enum:
+                    - OldestFirst
+                    - NewestFirst
+                    - Priority
+                    type: string
+                  timeout:
+                    description: Timeout cancels a run that has waited this long.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration such as 30s, 5m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        > duration('0s')
+                type: object
+              runKind:
+                description: RunKind is PipelineRun, the default, or TaskRun.
+                enum:
+                - PipelineRun
+                - TaskRun
+                type: string
+              scope:
+                description: |-
+                  Scope is Namespace, the default, where each namespace has its own groups,
+                  or Cluster, where groups span namespaces.
+                enum:
+                - Namespace
+                - Cluster
+                type: string
+              selector:
+                description: |-
+                  Selector chooses runs by the labels that they will have: their own, their
+                  Pipeline's or Task's, and tekton.dev/pipeline or tekton.dev/task. Empty selects every run.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - fieldPath: .matchExpressions
+                  message: operator must be In, NotIn, Exists or DoesNotExist
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in [''In'', ''NotIn'', ''Exists'', ''DoesNotExist''])'
+              strategy:
+                description: |-
+                  Strategy says what happens when a run arrives in a full group. It defaults
+                  to GracefullyCancel in a control that has nothing but selector and groupBy.
+                enum:
+                - Cancel
+                - GracefullyCancel
+                - GracefullyStop
+                - Queue
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .strategy
+              message: a cluster control has no default strategy
+              reason: FieldValueRequired
+              rule: has(self.strategy)
+            - fieldPath: .scope
+              message: Cluster needs strategy Queue without maxLength, so that no
+                tenant can cancel another's run
+              reason: FieldValueForbidden
+              rule: '!has(self.scope) || self.scope != ''Cluster'' || !has(self.strategy)
+                || (self.strategy == ''Queue'' && !(has(self.queue) && has(self.queue.maxLength)))'
+            - fieldPath: .strategy
+              message: 'say Queue, Cancel, GracefullyCancel or GracefullyStop: only
+                a control with nothing but selector and groupBy has a default'
+              reason: FieldValueRequired
+              rule: has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams)
+                || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout)
+                || has(self.queue))
+            - fieldPath: .queue
+              message: needs strategy Queue
+              reason: FieldValueForbidden
+              rule: '!has(self.queue) || !has(self.strategy) || self.strategy == ''Queue'''
+            - fieldPath: .handoverTimeout
+              message: needs a cancel strategy; a queue has queue.timeout
+              reason: FieldValueForbidden
+              rule: '!has(self.handoverTimeout) || !has(self.strategy) || self.strategy
+                != ''Queue'''
+            - fieldPath: .runKind
+              message: TaskRun needs strategy Queue
+              reason: FieldValueForbidden
+              rule: '!has(self.runKind) || self.runKind != ''TaskRun'' || !has(self.strategy)
+                || self.strategy == ''Queue'''
+          status:
+            description: ControlStatus reports what a control is doing.
+            properties:
+              conditions:
+                description: Conditions holds Ready.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              effectiveSince:
+                description: |-
+                  EffectiveSince is when that generation took effect. A run that arrived
+                  earlier supersedes no started run.
+                format: date-time
+                type: string
+              groups:
+                description: |-
+                  Groups lists the ten busiest groups. A cluster control lists none, since
+                  their keys belong to its tenants.
+                items:
+                  description: GroupStatus counts the runs of one group.
+                  properties:
+                    hash:
+                      description: Hash is the value of the control's label on the
+                        group's runs.
+                      type: string
+                    key:
+                      description: Key shows the values that the group's runs share.
+                      type: string
+                    running:
+                      description: Running is the number of occupied slots.
+                      format: int32
+                      type: integer
+                    waiting:
+                      description: Waiting is the number of held runs.
+                      format: int32
+                      type: integer
+                  required:
+                  - hash
+                  - key
+                  - running
+                  - waiting
+                  type: object
+                maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              missingKeys:
+                description: MissingKeys lists the grouping keys that a current run
+                  lacks.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  describes.
+                format: int64
+                type: integer
+              running:
+                description: Running is the number of occupied slots in all groups.
+                format: int32
+                type: integer
+              waiting:
+                description: Waiting is the number of held runs in all groups.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters, since it becomes part
+            of a label key
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

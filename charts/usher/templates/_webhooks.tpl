@@ -1,0 +1,92 @@
+{{/* CEL for the match conditions, which keep every request that usher has nothing to say about inside the API server. */}}
+
+{{/* These three take "object" or "oldObject". */}}
+{{- define "usher.cel.status" }}{{ . }}.?spec.?status.orValue(''){{ end }}
+{{- define "usher.cel.holdLabel" }}({{ . }}.metadata.?labels[?'tekton.dev/ok-to-start'].orValue('') == 'true'){{ end }}
+{{- define "usher.cel.failed" }}{{ . }}.?status.?conditions.orValue([]).exists(c, c.type == 'Succeeded' && c.status == 'False'){{ end }}
+
+{{- define "usher.cel.tektons" }}object.?spec.?managedBy.orValue('') in ['', 'tekton.dev/pipeline']{{ end }}
+
+{{- define "usher.cel.byUsher" -}}
+request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:usher-controller', 'system:serviceaccount:{{ .Release.Namespace }}:usher-hooks']
+{{- end }}
+
+{{/* The same as concurrency.Unparks. */}}
+{{- define "usher.cel.unparks" -}}
+{{- $old := include "usher.cel.status" "oldObject" }}{{ $new := include "usher.cel.status" "object" -}}
+({{ $old }} != '' && !oldObject.?status.?startTime.hasValue() && !{{ include "usher.cel.holdLabel" "oldObject" }}
+&& ({{ $old }}.endsWith('Pending') || oldObject.metadata.?labels[?'tekton.dev/concurrency'].orValue('') != 'true')
+&& ({{ $new }} == '' || {{ $new }}.endsWith('Pending') && {{ include "usher.cel.holdLabel" "object" }}))
+{{- end }}
+
+{{/* The status of a run that may be held has changed. */}}
+{{- define "usher.cel.movesHeld" -}}
+({{ include "usher.cel.holdLabel" "oldObject" }} && !oldObject.?status.?startTime.hasValue()
+&& {{ include "usher.cel.status" "oldObject" }} != '' && {{ include "usher.cel.status" "oldObject" }} != {{ include "usher.cel.status" "object" }})
+{{- end }}
+
+{{/* The same keys as run.IsStampLabel and run.IsStampAnnotation. */}}
+{{- define "usher.cel.changesStamps" -}}
+{{- $stamps := dict
+  "labels" "(k in ['tekton.dev/ok-to-start', 'tekton.dev/concurrency'] || k.startsWith('concurrency.usher.tekton.dev/') || k.startsWith('cluster-concurrency.usher.tekton.dev/'))"
+  "annotations" "k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/affinity-assistant']" }}
+{{- $tests := list }}
+{{- range $field, $isStamp := $stamps }}
+{{- range list "object" "oldObject" }}
+{{- $tests = append $tests (printf "%s.metadata.?%s.orValue({}).exists(k, %s && object.metadata.?%s[?k] != oldObject.metadata.?%s[?k])" . $field $isStamp $field $field) }}
+{{- end }}
+{{- end -}}
+({{ join "\n|| " $tests }})
+{{- end }}
+
+{{- define "usher.webhookMetadata" -}}
+name: webhook.usher.tekton.dev
+labels: {{- include "usher.labels" . | nindent 2 }}
+annotations:
+  argocd.argoproj.io/sync-wave: "1"
+  usher.tekton.dev/tls-secret: {{ .Release.Namespace }}/{{ include "usher.tlsSecret" . }}
+  {{- if eq .Values.certificates.source "CertManager" }}
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/usher-webhook
+  {{- end }}
+{{- end }}
+
+{{/*
+One webhook. Takes root, name, path, resources, operations and when (CEL), and optionally:
+rule (the admin's values), strict (an operator for the strict label), failurePolicy, mutating, group and versions.
+*/}}
+{{- define "usher.webhook" }}
+{{- $rule := .rule | default dict }}
+- name: {{ .name }}.usher.tekton.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  {{- if .mutating }}
+  reinvocationPolicy: IfNeeded
+  {{- end }}
+  failurePolicy: {{ .failurePolicy | default $rule.failurePolicy }}
+  timeoutSeconds: {{ $rule.timeoutSeconds | default 5 }}
+  clientConfig:
+    service: {namespace: {{ .root.Release.Namespace }}, name: usher-webhook, port: {{ .root.Values.webhook.servicePort }}, path: {{ .path }}}
+    {{- with .root.Values.certificates }}
+    {{- if and (eq .source "Secret") .secret.caBundle }}
+    caBundle: {{ b64enc .secret.caBundle }}
+    {{- end }}
+    {{- end }}
+  rules:
+  - apiGroups: [{{ .group | default "tekton.dev" }}]
+    apiVersions: [{{ .versions | default "v1, v1beta1" }}]
+    resources: [{{ .resources }}]
+    operations: [{{ .operations }}]
+    scope: "*"
+  {{- if .rule }}
+  namespaceSelector: {{ include "usher.namespaceSelector" . }}
+  {{- end }}
+  {{- with $rule.objectSelector }}
+  objectSelector: {{ toJson . }}
+  {{- end }}
+  matchConditions:
+  - name: usher.tekton.dev/relevant
+    expression: |- {{- .when | trim | nindent 6 }}
+  {{- with $rule.matchConditions }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,50 @@
+{{- $base := dict "root" . "mutating" true }}
+{{- $holds := eq .Values.concurrency.mode "Enforce" }}
+{{- $tektons := include "usher.cel.tektons" . }}
+{{- $unparks := include "usher.cel.unparks" . }}
+{{- $byUsher := include "usher.cel.byUsher" . }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
+webhooks:
+{{- /* Only dry runs with the probe's label. It fails closed, so that the probe learns the cause. */}}
+{{- include "usher.webhook" (merge (dict "name" "probe" "path" "/mutate/probe" "resources" "pipelineruns" "operations" "CREATE" "failurePolicy" "Fail"
+  "when" "request.dryRun") $base) }}
+  objectSelector:
+    matchLabels: {usher.tekton.dev/probe: "true"}
+
+{{- range $key, $resource := dict "pipelineRuns" "pipelineruns" "taskRuns" "taskruns" }}
+{{- $rule := get $.Values.webhook.rules $key }}
+{{- $runs := dict "root" $ "mutating" true "rule" $rule "resources" $resource }}
+{{- if and $rule.enabled $holds }}
+{{- /* An uninstall finds the two that hold runs by their names. */}}
+{{- $arrives := printf "%s && (request.operation == 'CREATE' ||\n%s)" $tektons $unparks }}
+{{- include "usher.webhook" (merge (dict "name" (print "arrival." $resource) "path" "/mutate/runs" "operations" "CREATE, UPDATE" "when" $arrives
+  "strict" "NotIn") $runs) }}
+{{- include "usher.webhook" (merge (dict "name" (print "strict-arrival." $resource) "path" "/mutate/runs/strict" "operations" "CREATE, UPDATE" "when" $arrives
+  "strict" "In" "failurePolicy" "Fail") $runs) }}
+{{- /* Cancels come this way, so it always fails open. */}}
+{{- include "usher.webhook" (merge (dict "name" (print "update." $resource) "path" "/mutate/runs/update" "operations" "UPDATE" "failurePolicy" "Ignore"
+  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s)" $tektons $byUsher $unparks (include "usher.cel.movesHeld" .) (include "usher.cel.changesStamps" .))) $runs) }}
+{{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
+{{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
+  "when" (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons)) $runs) }}
+{{- end }}
+{{- end }}
+
+{{- /* Usher's own writes, so that changed defaults cannot block them. A namespace that was just excluded still has runs to release. */}}
+{{- if or (ne .Values.concurrency.mode "Disabled") (eq .Values.affinity.mode "Enforce") }}
+{{- include "usher.webhook" (merge (dict "name" "own-writes" "path" "/mutate/runs/own" "resources" "pipelineruns, taskruns" "operations" "UPDATE"
+  "failurePolicy" "Ignore" "when" $byUsher) $base) }}
+{{- end }}
+
+{{- $rule := .Values.webhook.rules.resolutionRequests }}
+{{- if and $rule.enabled (eq .Values.resolution.mode "Enforce") }}
+{{- $requests := dict "root" . "mutating" true "rule" $rule "group" "resolution.tekton.dev" "versions" "v1beta1" }}
+{{- include "usher.webhook" (merge (dict "name" "retry.resolutionrequests" "path" "/mutate/resolutionrequests/status" "resources" "resolutionrequests/status" "operations" "UPDATE"
+  "when" (printf "%s\n&& !%s" (include "usher.cel.failed" "object") (include "usher.cel.failed" "oldObject"))) $requests) }}
+{{- if ne .Values.resolution.absorbDuplicates "Never" }}
+{{- include "usher.webhook" (merge (dict "name" "duplicate.resolutionrequests" "path" "/mutate/resolutionrequests" "resources" "resolutionrequests" "operations" "CREATE"
+  "failurePolicy" "Ignore" "when" (printf "has(object.metadata.ownerReferences) && !(%s)" $byUsher)) $requests) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,202 @@
+image:
+  # Where you pushed the image with `make image`.
+  repository: usher
+  # Empty is the chart's appVersion.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+  # When the kubelet pulls the image.
+  pullPolicy: IfNotPresent
+  # Secrets to pull it with, each as `{name: ...}`.
+  pullSecrets: []
+
+tekton:
+  # Namespace that Tekton Pipelines runs in. On OpenShift it is `openshift-pipelines`.
+  namespace: tekton-pipelines
+  # Service account of Tekton's controller, whose updates are never refused.
+  serviceAccount: tekton-pipelines-controller
+
+affinity:
+  # `Enforce`, `Audit` (report in Events, change nothing) or `Disabled` (no RBAC and no webhook rules either).
+  mode: Enforce
+
+concurrency:
+  # `Enforce`, `Audit` or `Disabled`. Leaving `Enforce` frees the runs that are held.
+  mode: Enforce
+  # `Release` or `Cancel`: what becomes of held runs at `helm uninstall`, and when `mode` becomes `Disabled`.
+  onUninstall: Release
+
+volumes:
+  # `Enforce`, `Audit` or `Disabled`.
+  mode: Enforce
+  # `OnCompletion`, `OnSuccess` or `Never`, where neither the run nor its namespace says. Empty deletes only what Tekton promises to.
+  cleanup: ""
+  # How long after its run a claim is kept, where neither the run nor its namespace says.
+  retention: 0s
+  # Also delete claims that look leaked. Their run is gone, so nothing can prove where they came from.
+  deleteOrphans: false
+
+resolution:
+  # `Enforce`, `Audit` or `Disabled`.
+  mode: Enforce
+  # How long a transient fault, such as a refused connection, is retried.
+  budget: 10m
+  # How long an ambiguous fault is retried. A mistyped URL looks the same, and fails this much later.
+  ambiguousBudget: 30s
+  backoff:
+    # The wait before the first retry. It doubles from there.
+    initial: 3s
+    # The longest wait, before up to a quarter of jitter is added.
+    max: 30s
+  # Rules that come before the built-in ones, each with a `resolver` type, a regular expression to `match`, and a `class`.
+  patterns: []
+  # `Auto`, `Always` or `Never`. `Auto` lets a second create succeed only on Tekton v0.46 or older, where it would fail the run.
+  absorbDuplicates: Auto
+
+webhook:
+  # Two keep admission up through a drain or an upgrade.
+  replicas: 2
+  # Private GKE clusters let the API server reach only this port and 443.
+  port: 10250
+  # Port of the Service.
+  servicePort: 443
+  # For clusters whose API server cannot reach pod addresses, such as EKS with another CNI. The kubelet has port 10250, so change `port` too. The `restricted` Pod Security level forbids it.
+  hostNetwork: false
+  # How long a stopping replica goes on answering, while the Service's endpoints catch up.
+  drainSeconds: 5
+  # Namespaces that usher stays out of, besides those labelled `usher.tekton.dev/ignore: "true"`.
+  excludeNamespaces: [kube-system]
+  # Also stay out of usher's and Tekton's namespaces, so that usher cannot block its own repair.
+  excludeOwnNamespaces: true
+  rules:
+    pipelineRuns:
+      # Whether the API server sends PipelineRuns to usher at all.
+      enabled: true
+      # `Ignore` or `Fail`. CI systems do not retry a refused create, so the default lets it through and the controller catches up.
+      failurePolicy: Ignore
+      # How long the API server waits for an answer.
+      timeoutSeconds: 5
+      # Narrows the namespaces, for the controller too.
+      namespaceSelector: {}
+      # Narrows the objects by their labels, for the controller too.
+      objectSelector: {}
+      # Extra CEL conditions, each with a `name` and an `expression`. Only admission sees them.
+      matchConditions: []
+    taskRuns:
+      # Whether the API server sends TaskRuns to usher at all.
+      enabled: true
+      # `Ignore` or `Fail`. CI systems do not retry a refused create, so the default lets it through and the controller catches up.
+      failurePolicy: Ignore
+      # How long the API server waits for an answer.
+      timeoutSeconds: 5
+      # Narrows the namespaces, for the controller too.
+      namespaceSelector: {}
+      # Narrows the objects by their labels, for the controller too.
+      objectSelector: {}
+      # Extra CEL conditions, each with a `name` and an `expression`. Only admission sees them.
+      matchConditions: []
+    resolutionRequests:
+      # Whether the API server sends ResolutionRequests to usher at all.
+      enabled: true
+      # `Ignore` or `Fail`. It applies to status writes. Creates always fail open, since Tekton fails a run whose request is refused.
+      failurePolicy: Ignore
+      # How long the API server waits for an answer.
+      timeoutSeconds: 5
+      # Narrows the namespaces, for the controller too.
+      namespaceSelector: {}
+      # Narrows the objects by their labels, for the controller too.
+      objectSelector: {}
+      # Extra CEL conditions, each with a `name` and an `expression`. Only admission sees them.
+      matchConditions: []
+  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/performance.md has the memory that was measured.
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  # Priority class of the pods.
+  priorityClassName: ""
+  # Node selector of the pods.
+  nodeSelector: {kubernetes.io/os: linux}
+  # Tolerations of the pods.
+  tolerations: []
+  # Affinity of the pods.
+  affinity: {}
+  # Replaces the default, which spreads the replicas over nodes where it can.
+  topologySpreadConstraints: []
+  # Extra labels on the pods.
+  podLabels: {}
+  # Extra annotations on the pods.
+  podAnnotations: {}
+
+controller:
+  # One leads, and the other keeps its caches filled to take over.
+  replicas: 2
+  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/performance.md has the memory that was measured.
+  resources:
+    requests: {cpu: 50m, memory: 96Mi}
+    limits: {memory: 512Mi}
+  # Priority class of the pods.
+  priorityClassName: ""
+  # Node selector of the pods.
+  nodeSelector: {kubernetes.io/os: linux}
+  # Tolerations of the pods.
+  tolerations: []
+  # Affinity of the pods.
+  affinity: {}
+  # Replaces the default, which spreads the replicas over nodes where it can.
+  topologySpreadConstraints: []
+  # Extra labels on the pods.
+  podLabels: {}
+  # Extra annotations on the pods.
+  podAnnotations: {}
+
+certificates:
+  # `SelfManaged` needs no other component. `CertManager` uses cert-manager. `Secret` uses one that you keep current.
+  source: SelfManaged
+  # Life of the serving certificate. It is renewed with a third left.
+  lifetime: 2160h
+  # Life of the CA. It is replaced with a third left.
+  caLifetime: 43800h
+  certManager:
+    # Your own issuer, with `name`, `kind` and `group`. It must fill in `ca.crt`. Empty makes a CA chain for usher.
+    issuerRef: {}
+  secret:
+    # A Secret in usher's namespace with `tls.crt` and `tls.key` for `usher-webhook.<namespace>.svc`.
+    name: ""
+    # The CA, as PEM. Empty takes it from `ca.crt` in that Secret.
+    caBundle: ""
+
+metrics:
+  # Port for `/metrics` and the probes.
+  port: 9402
+  serviceMonitor:
+    # Needs the Prometheus operator's CRDs.
+    enabled: false
+    # How often to scrape.
+    interval: 30s
+    # Labels by which your Prometheus selects it.
+    labels: {}
+  prometheusRule:
+    # Installs the alerts. Needs the Prometheus operator's CRDs.
+    enabled: false
+    # Labels by which your Prometheus selects it.
+    labels: {}
+  dashboard:
+    # Installs the Grafana dashboard as a ConfigMap.
+    enabled: false
+    # Labels by which Grafana's sidecar finds it.
+    labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  # Admits traffic to usher's pods only on the two ports.
+  enabled: false
+  # Who may reach the webhook. Empty is anyone, since few clusters can select their API server.
+  webhookFrom: []
+  # Who may reach the metrics. Empty is anyone.
+  metricsFrom: []
+  # Egress rules, which must allow the API server. Empty leaves egress open.
+  egress: []
+
+# Listen only on the pod's own address. `kubectl port-forward` then no longer works.
+listenOnPodIP: false
+# `debug` also logs each admission request, without its content.
+logLevel: info
