@@ -1,0 +1,82 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+# With the same flags everywhere, each package is compiled once, and once more for the race detector.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+IMAGE ?=
+USHER ?= on
+SEED ?= 1
+
+BIN := .sandbox/bin
+LDFLAGS := -s -w -X github.com/tekton-usher/usher/internal/version.release=$(VERSION)
+UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/chaos|/bench)?$$')
+# The scenarios mostly wait, so more of them run at once than there are cores.
+E2E := go test -count=1 -timeout=30m -parallel=16
+
+.PHONY: help build tools sandbox demo test test-unit test-e2e lint generate fuzz chaos bench image dist
+
+help: ## List the targets
+	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-10s %s\n", $$1, $$2 }'
+
+build: ## Build bin/usher
+	go build -ldflags '$(LDFLAGS)' -o bin/usher ./cmd/usher
+
+tools: ## Install or build what the sandbox lacks; TEKTON_VERSION picks another Tekton
+	@hack/tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm tekton
+	@[[ -e $(BIN)/usher ]] || echo "==> Building usher (about a minute on 2 cores)" >&2
+	@go build -o $(BIN)/usher ./cmd/usher
+
+sandbox: tools ## Run a local cluster until interrupted; USHER=off is plain Tekton
+	@go build -o $(BIN)/sandbox ./e2e/cmd/sandbox
+	@exec $(BIN)/sandbox -usher=$(USHER)
+
+demo: tools ## Play the faults without and with usher
+	@go build -o $(BIN)/demo ./e2e/cmd/demo
+	@exec $(BIN)/demo
+
+test: test-unit test-e2e ## Run all tests
+
+test-unit: ## Run the tests that need no cluster, with the race detector
+	@hack/tools.sh helm promtool
+	CGO_ENABLED=1 go test -race $(UNIT)
+
+test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
+	@hack/tools.sh cert-manager
+	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos
+
+lint: ## Run golangci-lint, go vet and helm lint, and check that generated files are current
+	@hack/tools.sh golangci-lint helm
+	go vet ./...
+	$(BIN)/golangci-lint run
+	cd e2e/programs && go vet ./... && ../../$(BIN)/golangci-lint run
+	$(BIN)/helm lint --strict charts/usher
+	go mod tidy -diff
+	hack/generate.sh --check
+
+generate: ## Write the CRDs, the deep copies and docs/values.md
+	hack/generate.sh
+
+fuzz: ## Fuzz each parser for FUZZTIME (30s)
+	@for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
+	  for target in $$(grep -oE '^func Fuzz\w+' $$file | cut -d ' ' -f 2); do \
+	    go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$${FUZZTIME:-30s} ./$$(dirname $$file); \
+	  done; \
+	done
+
+chaos: tools ## Soak 1,000 runs under faults; SEED picks the schedule
+	$(E2E) -timeout=60m -v ./e2e/chaos -runs=1000 -seed=$(SEED)
+
+bench: tools ## Measure the figures in docs/performance.md
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m ./e2e/bench
+
+image: ## Build dist/usher-image for amd64 and arm64; IMAGE=registry/name:tag also pushes it
+	go run ./hack/image -ldflags '$(LDFLAGS)' -version '$(VERSION)' -push '$(IMAGE)'
+
+dist: ## Build the binaries, the packaged chart and a plain manifest into dist/
+	@hack/tools.sh helm
+	hack/dist.sh '$(VERSION)' '$(LDFLAGS)' '$(IMAGE)'

@@ -1,0 +1,175 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Builder builds a PipelineRun with one inline task, or that task alone as a TaskRun.
+type Builder struct {
+	pipelinev1.PipelineRun
+
+	standalone bool
+}
+
+func task(name string) pipelinev1.PipelineTask {
+	return pipelinev1.PipelineTask{Name: name, TaskSpec: &pipelinev1.EmbeddedTask{TaskSpec: pipelinev1.TaskSpec{
+		Steps: []pipelinev1.Step{{Name: name, Image: "busybox", Command: []string{"true"}}},
+	}}}
+}
+
+// PipelineRun starts a run whose pod ends almost at once.
+func PipelineRun(name string) *Builder {
+	b := &Builder{}
+	b.Name, b.Spec.PipelineSpec = name, &pipelinev1.PipelineSpec{Tasks: []pipelinev1.PipelineTask{task("work")}}
+	return b.Seconds(0.1)
+}
+
+// TaskRun starts a standalone TaskRun.
+func TaskRun(name string) *Builder {
+	b := PipelineRun(name)
+	b.standalone = true
+	return b
+}
+
+// Label adds labels given as key=value.
+func (b *Builder) Label(labels ...string) *Builder {
+	b.Labels = pairs(b.Labels, labels)
+	return b
+}
+
+// Annotate adds annotations given as key=value.
+func (b *Builder) Annotate(annotations ...string) *Builder {
+	b.Annotations = pairs(b.Annotations, annotations)
+	return b
+}
+
+// Seconds sets how long each pod runs.
+func (b *Builder) Seconds(seconds float64) *Builder {
+	return b.Annotate(fmt.Sprint(sandbox.Seconds, "=", seconds))
+}
+
+// Long makes each pod run until Space.EndPod.
+func (b *Builder) Long() *Builder { return b.Seconds(3000) }
+
+// Parked makes the run Pending by its creator's wish.
+func (b *Builder) Parked() *Builder {
+	b.Spec.Status = pipelinev1.PipelineRunSpecStatusPending
+	return b
+}
+
+// Finally adds a finally task named "report", which is quick even in a long run.
+func (b *Builder) Finally() *Builder {
+	b.Spec.PipelineSpec.Finally = []pipelinev1.PipelineTask{task("report")}
+	b.Spec.TaskRunSpecs = []pipelinev1.PipelineTaskRunSpec{{
+		PipelineTaskName: "report", Metadata: &pipelinev1.PipelineTaskMetadata{Annotations: map[string]string{sandbox.Seconds: "0.1"}},
+	}}
+	return b
+}
+
+func params(assignments []string) pipelinev1.Params {
+	var list pipelinev1.Params
+	for _, assignment := range assignments {
+		name, value, _ := strings.Cut(assignment, "=")
+		list = append(list, pipelinev1.Param{Name: name, Value: *pipelinev1.NewStructuredValues(value)})
+	}
+	return list
+}
+
+// Param adds parameters given as name=value.
+func (b *Builder) Param(assignments ...string) *Builder {
+	b.Spec.Params = append(b.Spec.Params, params(assignments)...)
+	return b
+}
+
+// Pipeline refers to a Pipeline in the namespace.
+func (b *Builder) Pipeline(name string) *Builder {
+	b.Spec.PipelineSpec, b.Spec.PipelineRef = nil, &pipelinev1.PipelineRef{Name: name}
+	return b
+}
+
+// Remote refers to something through a resolver, with parameters given as name=value.
+func Remote(resolver string, assignments ...string) pipelinev1.ResolverRef {
+	return pipelinev1.ResolverRef{Resolver: pipelinev1.ResolverName(resolver), Params: params(assignments)}
+}
+
+// RemotePipeline fetches the Pipeline.
+func (b *Builder) RemotePipeline(ref pipelinev1.ResolverRef) *Builder {
+	b.Spec.PipelineSpec, b.Spec.PipelineRef = nil, &pipelinev1.PipelineRef{ResolverRef: ref}
+	return b
+}
+
+// RemoteTask fetches the task.
+func (b *Builder) RemoteTask(ref pipelinev1.ResolverRef) *Builder {
+	first := &b.Spec.PipelineSpec.Tasks[0]
+	first.TaskSpec, first.TaskRef = nil, &pipelinev1.TaskRef{ResolverRef: ref}
+	return b
+}
+
+// RemoteStep fetches the task's step.
+func (b *Builder) RemoteStep(ref pipelinev1.ResolverRef) *Builder {
+	b.Spec.PipelineSpec.Tasks[0].TaskSpec.Steps = []pipelinev1.Step{{Name: "work", Ref: &pipelinev1.Ref{ResolverRef: ref}}}
+	return b
+}
+
+// ClaimSpec asks for a small volume.
+func ClaimSpec() corev1.PersistentVolumeClaimSpec {
+	return corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("16Mi")}},
+	}
+}
+
+// Template adds a workspace with a volumeClaimTemplate. The first workspace is the task's.
+func (b *Builder) Template(workspace string) *Builder {
+	return b.bind(pipelinev1.WorkspaceBinding{Name: workspace, VolumeClaimTemplate: &corev1.PersistentVolumeClaim{Spec: ClaimSpec()}})
+}
+
+// Claim adds a workspace with an existing claim.
+func (b *Builder) Claim(workspace, claim string) *Builder {
+	return b.bind(pipelinev1.WorkspaceBinding{Name: workspace, PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}})
+}
+
+func (b *Builder) bind(binding pipelinev1.WorkspaceBinding) *Builder {
+	spec := b.Spec.PipelineSpec
+	b.Spec.Workspaces = append(b.Spec.Workspaces, binding)
+	spec.Workspaces = append(spec.Workspaces, pipelinev1.PipelineWorkspaceDeclaration{Name: binding.Name})
+	if first := &spec.Tasks[0]; len(spec.Workspaces) == 1 && first.TaskSpec != nil {
+		first.Workspaces = []pipelinev1.WorkspacePipelineTaskBinding{{Name: binding.Name}}
+		first.TaskSpec.Workspaces = []pipelinev1.WorkspaceDeclaration{{Name: binding.Name}}
+	}
+	return b
+}
+
+// Object is the run's manifest.
+func (b *Builder) Object(namespace string) metav1.Object {
+	meta := *b.ObjectMeta.DeepCopy()
+	meta.Namespace = namespace
+	if !b.standalone {
+		return &pipelinev1.PipelineRun{TypeMeta: metav1.TypeMeta{APIVersion: "tekton.dev/v1", Kind: "PipelineRun"}, ObjectMeta: meta, Spec: b.Spec}
+	}
+	only := b.Spec.PipelineSpec.Tasks[0]
+	spec := pipelinev1.TaskRunSpec{TaskRef: only.TaskRef, Params: b.Spec.Params, Workspaces: b.Spec.Workspaces}
+	if only.TaskSpec != nil {
+		spec.TaskSpec = &only.TaskSpec.TaskSpec
+	}
+	return &pipelinev1.TaskRun{TypeMeta: metav1.TypeMeta{APIVersion: "tekton.dev/v1", Kind: "TaskRun"}, ObjectMeta: meta, Spec: spec}
+}
+
+// Create submits the run, and returns it as it was admitted.
+func (b *Builder) Create(ctx context.Context, c *cluster.Client, namespace string) (*run.Run, error) {
+	if b.standalone {
+		return cluster.TaskRuns.Create(ctx, c, b.Object(namespace))
+	}
+	return cluster.PipelineRuns.Create(ctx, c, b.Object(namespace))
+}

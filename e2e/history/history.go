@@ -1,0 +1,103 @@
+// Package history records every version of the objects that usher's invariants
+// speak of, and checks those invariants. Polling would miss a brief overshoot.
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// Event is one version of one object.
+type Event struct {
+	// Revision is the resource version. One etcd gives all resources one order.
+	Revision int64
+	At       time.Time
+	Deleted  bool
+
+	Run   *run.Run
+	Pod   *run.Pod
+	Claim *volumes.Claim
+}
+
+// History is events in the order in which they were stored.
+type History []Event
+
+// Recorder watches a namespace, or all.
+type Recorder struct {
+	mu     sync.Mutex
+	events History
+}
+
+// Record starts watching, until ctx ends.
+func Record(ctx context.Context, c *cluster.Client, namespace string) (*Recorder, error) {
+	r, pods := &Recorder{}, cluster.TaskPods
+	pods.Fields = "" // Finished pods too.
+	ofRun := func(v *run.Run) (Event, string) { return Event{Run: v}, v.ResourceVersion }
+	return r, cluster.Start(ctx,
+		follow(r, cluster.NewStore(c, cluster.PipelineRuns, namespace, nil), ofRun),
+		follow(r, cluster.NewStore(c, cluster.TaskRuns, namespace, nil), ofRun),
+		follow(r, cluster.NewStore(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
+		follow(r, cluster.NewStore(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
+	)
+}
+
+func follow[V any](r *Recorder, store *cluster.Store[V], describe func(*V) (Event, string)) cluster.Source {
+	store.OnChange(func(old, current *V) {
+		event, version := describe(cmp.Or(current, old))
+		event.Revision, _ = strconv.ParseInt(version, 10, 64) // etcd's are numbers.
+		event.At, event.Deleted = time.Now(), current == nil
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.events = append(r.events, event)
+	})
+	return store
+}
+
+// History returns what has been seen so far.
+func (r *Recorder) History() History {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	events := slices.Clone(r.events)
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Revision, b.Revision) })
+	return events
+}
+
+// Unfinished counts the runs whose last version is neither finished nor deleted.
+func (h History) Unfinished() int {
+	s := newState()
+	for _, event := range h {
+		s.apply(event)
+	}
+	n := 0
+	for _, r := range s.runs {
+		if !r.Finished() {
+			n++
+		}
+	}
+	return n
+}
+
+// GroupOf names a run's group as the test understands it, or is empty. It must not use usher's stamps.
+type GroupOf func(*run.Run) string
+
+// Peaks returns the most slots that each group ever had occupied, and the order in which its runs took them.
+func (h History) Peaks(groupOf GroupOf) (peaks map[string]int, order map[string][]string) {
+	s, peaks, order := newState(), map[string]int{}, map[string][]string{}
+	for _, event := range h {
+		old := s.apply(event)
+		if r := event.Run; r != nil && !event.Deleted && takesSlot(old, r) && groupOf(r) != "" {
+			group := groupOf(r)
+			order[group] = append(order[group], r.Name)
+			peaks[group] = max(peaks[group], len(s.occupants(groupOf, group, event.At)))
+		}
+	}
+	return peaks, order
+}

@@ -1,0 +1,75 @@
+package history
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// state is the cluster at one point of a history.
+type state struct {
+	runs   map[types.UID]*run.Run
+	pods   map[types.UID]*run.Pod
+	claims map[types.UID]*volumes.Claim
+	// ever has the last version of every run, deleted ones too.
+	ever map[types.UID]*run.Run
+	// created is each run's first event.
+	created map[types.UID]Event
+}
+
+func newState() *state {
+	return &state{
+		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*run.Pod{}, claims: map[types.UID]*volumes.Claim{},
+		ever: map[types.UID]*run.Run{}, created: map[types.UID]Event{},
+	}
+}
+
+// apply returns the run's previous version, if the event is a run's.
+func (s *state) apply(e Event) (old *run.Run) {
+	switch {
+	case e.Run != nil:
+		if old = s.ever[e.Run.UID]; old == nil {
+			s.created[e.Run.UID] = e
+		}
+		s.ever[e.Run.UID] = e.Run
+		put(s.runs, e.Run.UID, e.Run, e.Deleted)
+	case e.Pod != nil:
+		put(s.pods, e.Pod.UID, e.Pod, e.Deleted || e.Pod.Finished)
+	case e.Claim != nil:
+		put(s.claims, e.Claim.UID, e.Claim, e.Deleted)
+	}
+	return old
+}
+
+func put[V any](into map[types.UID]*V, uid types.UID, view *V, gone bool) {
+	if into[uid] = view; gone {
+		delete(into, uid)
+	}
+}
+
+func takesSlot(old, current *run.Run) bool {
+	return current.Status == run.Go && !current.Finished() && (old == nil || old.Status.Pending())
+}
+
+// occupants are the runs of a group that are going, or that still have a pod within its grace period.
+func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[types.UID]*run.Run {
+	found := map[types.UID]*run.Run{}
+	for uid, r := range s.runs {
+		neverRan := r.Status.Pending() || r.Status.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+		if !neverRan && !r.Finished() && !r.Deleting && groupOf(r) == group {
+			found[uid] = r
+		}
+	}
+	for _, pod := range s.pods {
+		for _, uid := range []types.UID{pod.Owner.UID, types.UID(pod.Labels[v1alpha1.LabelPipelineRunUID])} {
+			if r := s.ever[uid]; r != nil && groupOf(r) == group && (pod.GraceEnds.IsZero() || pod.GraceEnds.After(now)) {
+				found[uid] = r
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,175 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+)
+
+// kubelet stands in for the kubelets of all nodes.
+type kubelet struct {
+	sandbox *Sandbox
+	// apiServer is where usher's pods connect to.
+	apiServer string
+	port      int
+
+	mu        sync.Mutex
+	workers   map[types.UID]*worker
+	processes map[types.NamespacedName]*Process
+	nodes     int
+	addresses int
+}
+
+// worker sees one pod through its life.
+type worker struct {
+	*kubelet
+
+	pod *corev1.Pod
+	// deleted is closed when the pod gets a deletion timestamp, and gone when its object disappears.
+	deleted, gone chan struct{}
+	onDelete      sync.Once
+	grace         int64
+}
+
+func (k *kubelet) start(ctx context.Context, factory informers.SharedInformerFactory) (err error) {
+	k.workers, k.processes = map[types.UID]*worker{}, map[types.NamespacedName]*Process{}
+	logs := http.NewServeMux()
+	logs.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
+		if p := k.sandbox.PodProcess(r.PathValue("namespace"), r.PathValue("pod")); p != nil {
+			http.ServeFile(w, r, p.Log)
+		}
+	})
+	if k.port, err = k.sandbox.serveTLS(ctx, logs); err != nil {
+		return err
+	}
+	return watch(factory.Core().V1().Pods().Informer(), func(pod *corev1.Pod) { k.observe(ctx, pod) }, k.forget)
+}
+
+// PodProcess returns the process of a pod of usher's image, or nil.
+func (s *Sandbox) PodProcess(namespace, name string) *Process {
+	s.kubelet.mu.Lock()
+	defer s.kubelet.mu.Unlock()
+	return s.kubelet.processes[types.NamespacedName{Namespace: namespace, Name: name}]
+}
+
+func (k *kubelet) observe(ctx context.Context, pod *corev1.Pod) {
+	if pod.Spec.NodeName == "" || ctx.Err() != nil {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	w := k.workers[pod.UID]
+	if w == nil {
+		w = &worker{kubelet: k, pod: pod.DeepCopy(), deleted: make(chan struct{}), gone: make(chan struct{})}
+		k.workers[pod.UID] = w
+		k.addresses++
+		w.pod.Status.PodIP = fmt.Sprintf("%s.%d.%d", k.sandbox.network, 1+k.addresses/250%250, 1+k.addresses%250)
+		k.sandbox.standIns.Go(func() { w.run(ctx) })
+	}
+	if pod.DeletionGracePeriodSeconds != nil {
+		w.markDeleted(*pod.DeletionGracePeriodSeconds)
+	}
+}
+
+func (k *kubelet) forget(pod *corev1.Pod) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if w := k.workers[pod.UID]; w != nil {
+		w.markDeleted(0)
+		close(w.gone)
+		delete(k.workers, pod.UID)
+	}
+}
+
+func (w *worker) markDeleted(grace int64) {
+	w.onDelete.Do(func() {
+		w.grace = grace
+		close(w.deleted)
+	})
+}
+
+func (w *worker) run(ctx context.Context) {
+	if image := path.Base(w.pod.Spec.Containers[0].Image); strings.HasPrefix(image, "usher:") || strings.HasPrefix(image, "usher@") {
+		w.runProcess(ctx)
+	} else {
+		w.pretend(ctx)
+	}
+	select {
+	case <-ctx.Done():
+	case <-w.deleted:
+		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(w.pod.UID))}
+		persist(ctx, func() error { return w.sandbox.Kube.CoreV1().Pods(w.pod.Namespace).Delete(ctx, w.pod.Name, options) })
+	}
+}
+
+// report writes the pod's status, with every container in the given state.
+func (w *worker) report(ctx context.Context, phase corev1.PodPhase, container corev1.ContainerStatus) {
+	now, ready := metav1.Now(), corev1.ConditionFalse
+	if container.Ready {
+		ready = corev1.ConditionTrue
+	}
+	status := corev1.PodStatus{Phase: phase, PodIP: w.pod.Status.PodIP, HostIP: "127.0.0.1", Conditions: []corev1.PodCondition{
+		{Type: corev1.PodReady, Status: ready, LastTransitionTime: now},
+		{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: now},
+	}}
+	for _, c := range w.pod.Spec.Containers {
+		container.Name, container.Image = c.Name, c.Image
+		status.ContainerStatuses = append(status.ContainerStatuses, container)
+	}
+	persist(ctx, func() error {
+		encoded, err := json.Marshal(status)
+		if err != nil {
+			return err
+		}
+		body := fmt.Sprintf(`{"metadata":{"uid":%q},"status":%s}`, w.pod.UID, encoded)
+		_, err = w.sandbox.Kube.CoreV1().Pods(w.pod.Namespace).Patch(ctx, w.pod.Name, types.StrategicMergePatchType, []byte(body), metav1.PatchOptions{}, "status")
+		return err
+	})
+}
+
+func running(since metav1.Time, ready bool, restarts int32) corev1.ContainerStatus {
+	return corev1.ContainerStatus{Ready: ready, RestartCount: restarts, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: since}}}
+}
+
+func (w *worker) reportEnd(ctx context.Context, since metav1.Time, code, restarts int32) {
+	phase, reason := corev1.PodSucceeded, "Completed"
+	if code != 0 {
+		phase, reason = corev1.PodFailed, "Error"
+	}
+	ended := &corev1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: since, FinishedAt: metav1.Now()}
+	w.report(ctx, phase, corev1.ContainerStatus{RestartCount: restarts, State: corev1.ContainerState{Terminated: ended}})
+}
+
+// AddNodes adds ready nodes until there are n.
+func (s *Sandbox) AddNodes(ctx context.Context, n int) error {
+	room := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000"), corev1.ResourceMemory: resource.MustParse("4Ti"), corev1.ResourcePods: resource.MustParse("2000")}
+	for k := s.kubelet; k.nodes < n; k.nodes++ {
+		name := fmt.Sprint("node-", k.nodes+1)
+		if _, err := s.Kube.CoreV1().Nodes().Create(ctx, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},
+			Status: corev1.NodeStatus{
+				Capacity: room, Allocatable: room,
+				Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
+				DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(k.port)}}, //nolint:gosec // A port.
+			},
+		}, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+		// Admission taints a new node, and the controller that would undo that is not running.
+		if _, err := s.Kube.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
