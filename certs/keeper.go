@@ -13,6 +13,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
@@ -44,7 +45,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	k.validating = cluster.NewStore(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
 	if cluster.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
-			if err := k.keep(ctx); err != nil && ctx.Err() == nil {
+			if err := k.keep(ctx); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 				k.Log.Error("cannot keep the certificates current, and will try again", "error", err)
 			}
 		}, 500*time.Millisecond)
@@ -128,7 +129,7 @@ func (k *Keeper) advance(ctx context.Context, secret *corev1.Secret) (*corev1.Se
 }
 
 func inject[T any](ctx context.Context, c *cluster.Client, resource cluster.Resource[T], current hooks, bundle []byte) error {
-	ops := []patch.Op{patch.Test("/metadata/resourceVersion", current.resourceVersion)}
+	ops := []patch.Op{patch.IfUnchanged(current.resourceVersion)}
 	for i, has := range current.bundles {
 		if !bytes.Equal(has, bundle) {
 			ops = append(ops, patch.Add("/webhooks/"+strconv.Itoa(i)+"/clientConfig/caBundle", base64.StdEncoding.EncodeToString(bundle)))

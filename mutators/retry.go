@@ -54,7 +54,7 @@ func recordFailure(req *admission.Request[resolution.Request], conditionPath str
 		return nil, err
 	}
 	const annotations = "/status/annotations"
-	ops := []patch.Op{patch.AddJSON(conditionPath, condition)}
+	ops := []patch.Op{patch.ReplaceJSON(conditionPath, condition)}
 	if req.Object.StatusAnnotations == nil {
 		ops = append(ops, patch.AddJSON(annotations, patch.EmptyObject))
 	}

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/tekton-usher/usher/internal/admission"
@@ -54,7 +55,7 @@ func NewRoute[T any](path string, accepts Accepts, steps ...admission.Step[T]) R
 // passUnreadable admits a sound review of a misshapen object. The API server's
 // own validation comes next, and describes the mistake better than usher can.
 func passUnreadable(body []byte, cause error) (verdict, error) {
-	req, err := ReadReview[struct{}](body)
+	req, err := ReadReview[jsontext.Value](body)
 	if err != nil {
 		return verdict{}, &httpError{http.StatusBadRequest, err.Error()}
 	}

@@ -2,13 +2,12 @@ package concurrency
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/controllers/leader"
@@ -112,17 +111,24 @@ func (r *reconciler) mayTouch(ctx context.Context, target *run.Run) bool {
 	return inScope && r.Config.Concurrency == config.Enforce
 }
 
-func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.StrayPod) error {
-	var errs []error
+func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.StrayPod) (done bool) {
+	done = true
 	for _, stray := range strays {
-		if pod := stray.Pod; r.mayTouch(ctx, stray.Task) {
-			// The resource version keeps a pod that has finished meanwhile, and its logs.
-			err := cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
-			if err == nil {
-				r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: string(concurrency.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"})
-			}
-			errs = append(errs, client.IgnoreNotFound(err))
+		if !r.mayTouch(ctx, stray.Task) {
+			continue
+		}
+		// The resource version keeps a pod that has finished meanwhile, and its logs.
+		pod := stray.Pod
+		switch err := cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); {
+		case err == nil:
+			r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: string(concurrency.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"})
+		case apierrors.IsNotFound(err):
+		case apierrors.IsConflict(err):
+			done = false
+		default:
+			done = false
+			log.FromContext(ctx).Error(err, "cannot delete a cancelled task's pod, and will try again", "task", stray.Task.Key())
 		}
 	}
-	return errors.Join(errs...)
+	return done
 }

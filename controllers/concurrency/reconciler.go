@@ -26,7 +26,7 @@ import (
 	"github.com/tekton-usher/usher/internal/wake"
 )
 
-// unsettledRetry is when a run that could not be placed is tried again.
+// unsettledRetry is when what could not be placed or deleted is tried again.
 const unsettledRetry = time.Second
 
 type reconciler struct {
@@ -115,11 +115,10 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
 		next = now
 	}
-	err := r.deleteStrayPods(ctx, survey.StrayPods)
+	if !r.deleteStrayPods(ctx, survey.StrayPods) {
+		next = wake.Earliest(next, now.Add(unsettledRetry))
+	}
 	r.tellWaits(plan)
 	r.reporter.publish(world.Catalog, plan)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
 	return r.WakeAt(wake.Earliest(wake.Earliest(next, plan.Next), r.ledger.Next(now))), nil
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -63,12 +64,14 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 
 func (r *reconciler) retry(ctx context.Context, request *resolution.Request) error {
 	attempt := request.Attempt() + 1
-	ops := []patch.Op{patch.Test("/metadata/resourceVersion", request.ResourceVersion)}
+	ops := []patch.Op{patch.IfUnchanged(request.ResourceVersion)}
 	if request.Annotations == nil {
 		ops = append(ops, patch.AddJSON(run.AnnotationsPath, patch.EmptyObject))
 	}
 	ops = append(ops, patch.Add(patch.Member(run.AnnotationsPath, v1alpha1.AnnotationAttempt), strconv.Itoa(attempt)))
-	if _, err := cluster.Requests.Patch(ctx, r.Client, request.Namespace, request.Name, ops); err != nil {
+	if _, err := cluster.Requests.Patch(ctx, r.Client, request.Namespace, request.Name, ops); apierrors.IsConflict(err) {
+		return nil // The newer version is on its way.
+	} else if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	resolver := "other"

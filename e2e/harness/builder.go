@@ -173,3 +173,8 @@ func (b *Builder) Create(ctx context.Context, c *cluster.Client, namespace strin
 	}
 	return cluster.PipelineRuns.Create(ctx, c, b.Object(namespace))
 }
+
+// OwnedBy is the owner references of a run's child.
+func OwnedBy(parent *run.Run) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)}}
+}

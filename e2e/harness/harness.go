@@ -3,6 +3,7 @@ package harness
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +24,7 @@ import (
 )
 
 // Patience is how long any condition is waited for. It is no claim about speed.
-const Patience = 3 * time.Minute
+var Patience = flag.Duration("patience", 3*time.Minute, "how long to wait for a condition")
 
 // Cluster is a sandbox with a client.
 type Cluster struct {
@@ -78,7 +79,7 @@ func Must(tb testing.TB, err error) {
 // Eventually waits until check returns no error, and fails the test with the last if it never does.
 func Eventually(tb testing.TB, check func() error) {
 	tb.Helper()
-	Within(tb, Patience, check)
+	Within(tb, *Patience, check)
 }
 
 // Within is Eventually where the time itself is what the product promises.
@@ -230,3 +231,6 @@ func (c *Cluster) Logs(tb testing.TB, component string) string {
 	tb.Helper()
 	return c.Exec(tb, "kubectl", "-n", sandbox.UsherNamespace, "logs", "--tail=-1", "-l", "app.kubernetes.io/component="+component).Stdout
 }
+
+// AwaitNextSecond returns once the clock shows another second, which is all that Kubernetes' timestamps can tell apart.
+func AwaitNextSecond() { time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -280,8 +281,9 @@ func (s *Space) EndPod(name string) {
 	s.tb.Helper()
 	pod := s.AwaitPod(name)
 	ops := []patch.Op{patch.Add("/status/phase", string(corev1.PodSucceeded))}
+	ended := fmt.Appendf(nil, `{"terminated":{"exitCode":0,"reason":"Completed","startedAt":%[1]q,"finishedAt":%[1]q}}`, time.Now().UTC().Format(time.RFC3339))
 	for i := range pod.Status.ContainerStatuses {
-		ops = append(ops, patch.AddJSON(fmt.Sprintf("/status/containerStatuses/%d/state", i), []byte(`{"terminated":{"exitCode":0,"reason":"Completed"}}`)))
+		ops = append(ops, patch.AddJSON(fmt.Sprintf("/status/containerStatuses/%d/state", i), ended))
 	}
 	body, err := patch.Encode(ops)
 	Must(s.tb, err)

@@ -173,3 +173,21 @@ func (s *Sandbox) Configure(ctx context.Context, namespace, name, key, value str
 	_, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
 	return err
 }
+
+// SetCoschedule changes Tekton's mode, and returns once its controller runs under it.
+func (s *Sandbox) SetCoschedule(ctx context.Context, mode string) error {
+	if err := s.Configure(ctx, TektonNamespace, "feature-flags", "coschedule", mode); err != nil {
+		return err
+	}
+	// Tekton records in each run the flags that it last reconciled it under.
+	const canary = `{"apiVersion":"tekton.dev/v1","kind":"TaskRun","metadata":{"namespace":"kube-system","generateName":"canary-"},` +
+		`"spec":{"taskSpec":{"steps":[{"image":"busybox","script":"true"}]}}}`
+	return s.await(ctx, "Tekton to run under coschedule "+mode, func(ctx context.Context) error {
+		created, err := s.Run(ctx, canary, "kubectl", "create", "-f", "-", "-o", "name")
+		if err == nil {
+			_, err = s.Run(ctx, "", "kubectl", "-n", "kube-system", "wait", strings.TrimSpace(created.Stdout), "--timeout=3s",
+				"--for=jsonpath={.status.provenance.featureFlags.coschedule}="+mode)
+		}
+		return err
+	})
+}

@@ -31,6 +31,14 @@ func Add(path, value string) Op { return AddJSON(path, Quote(value)) }
 // AddJSON sets the member at path to any JSON value.
 func AddJSON(path string, value jsontext.Value) Op { return Op{Op: "add", Path: path, Value: value} }
 
+// ReplaceJSON replaces what is at path, which must exist. At an array's index, adding would insert.
+func ReplaceJSON(path string, value jsontext.Value) Op {
+	return Op{Op: "replace", Path: path, Value: value}
+}
+
+// IfUnchanged makes the whole patch fail with a conflict unless the object still has this version.
+func IfUnchanged(resourceVersion string) Op { return Add("/metadata/resourceVersion", resourceVersion) }
+
 // Remove deletes the member at path, which must exist.
 func Remove(path string) Op { return Op{Op: "remove", Path: path} }
 

@@ -72,6 +72,9 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 		return Verdict{}
 	}
 	record, retrying := old.Record()
+	if record.First.After(now.Add(time.Minute)) {
+		record, retrying = Record{}, false // A record from the future would never be spent.
+	}
 	// Past its one minute, Tekton writes its timeout whenever it is woken. That says nothing about this attempt.
 	if retrying && failure.Reason == ReasonTimedOut {
 		if now.Before(p.Deadline(record).Add(lastChance)) {
