@@ -1,0 +1,217 @@
+package concurrency_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"pgregory.net/rapid"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+func ref(name, resolver string, params ...string) func(*run.Run) {
+	return func(r *run.Run) {
+		r.Ref = &run.Ref{Name: name, Resolver: resolver}
+		for key, value := range Pairs(params...) {
+			r.Ref.Params = append(r.Ref.Params, run.Param{Name: key, Value: run.Value{Text: value}})
+		}
+	}
+}
+
+func TestAdmit(t *testing.T) {
+	generated := func(r *run.Run) { r.Name, r.GenerateName = "", "lint-" }
+	const group, pipeline = v1alpha1.LabelGroupPrefix + "q", v1alpha1.LabelPipeline + "="
+	held := []string{v1alpha1.LabelHeld + "=true", group + "=*"}
+	for name, tc := range map[string]struct {
+		run     Builder
+		control string
+		version string
+		labels  []string
+		status  run.Status
+	}{
+		"a reference gives the pipeline label": {run: PipelineRun("a").With(ref("lint", "")), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending},
+		"an inline spec is named for the run":  {run: PipelineRun("a"), labels: append(held, pipeline+"a"), status: run.PipelineRunPending},
+		"or for its generateName":              {run: PipelineRun("").With(generated), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending},
+		"but not on an older Tekton":           {run: PipelineRun("").With(generated), version: "v1.12.0", labels: held, status: run.PipelineRunPending},
+		"a bundle names its pipeline": {
+			run: PipelineRun("a").With(ref("", "bundles", "kind=pipeline", "name=$(params.p)")).Param("p", "lint"), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending,
+		},
+		"git does not":                       {run: PipelineRun("a").With(ref("", "git")), labels: held, status: run.PipelineRunPending},
+		"a name that is no label value":      {run: PipelineRun("a").With(ref(strings.Repeat("x", 64), "")), labels: held, status: run.PipelineRunPending},
+		"the user's pipeline label stays":    {run: PipelineRun("a").With(ref("lint", "")).Label(pipeline + "mine"), labels: append(held, pipeline+"mine"), status: run.PipelineRunPending},
+		"a parked run is stamped, not held":  {run: PipelineRun("a").Spec(run.PipelineRunPending), labels: []string{group + "=*", pipeline + "a"}, status: run.PipelineRunPending},
+		"a cancelled run stays so":           {run: PipelineRun("a").Spec(run.Cancelled), labels: []string{group + "=*", pipeline + "a"}, status: run.Cancelled},
+		"a copied hold goes":                 {run: PipelineRun("a").HeldAt(-9).Label(group+"=old", v1alpha1.LabelReleased+"=true"), control: "selector: {matchLabels: {a: b}}"},
+		"an audited run is not held":         {run: PipelineRun("a"), control: "mode: Audit"},
+		"a child keeps only its root's slot": {run: PipelineRun("a").HeldAt(-9).Label(group + "=root").ChildOf(PipelineRun("root")), labels: []string{group + "=*"}},
+		"a TaskRun matches on its task's name": {
+			run: TaskRun("a").With(ref("build", "")), control: "runKind: TaskRun, selector: {matchLabels: {tekton.dev/task: build}}", labels: held, status: run.TaskRunPending,
+		},
+		"but is not held where it cannot wait": {run: TaskRun("a"), control: "runKind: TaskRun", version: "v1.10.3"},
+		"or where that is not known":           {run: TaskRun("a"), control: "runKind: TaskRun", version: "unknown"},
+		"a remote run waits for its name":      {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x}}", labels: held[:1], status: run.PipelineRunPending},
+		"unless another label rules it out":    {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			facts, c, r := current, catalog("q: strategy: Queue, "+tc.control), tc.run.Run
+			if tc.version != "" {
+				facts.Tekton.Version = tc.version
+			}
+			concurrency.Admit(r, facts, c, At(5)).Change.Apply(r)
+			if again := concurrency.Admit(r, facts, c, At(5)).Change.Apply(r); len(again) > 0 {
+				t.Errorf("a second pass changes %v", again)
+			}
+			if r.Labels[group] != "" {
+				r.Labels[group] = "*"
+			}
+			if diff := cmp.Diff(Pairs(tc.labels...), r.Labels); diff != "" || r.Status != tc.status {
+				t.Errorf("spec.status %q, want %q; labels (-want +got):\n%s", r.Status, tc.status, diff)
+			}
+			if root := r.Kind == run.PipelineRun && !r.IsChild(); (root || r.Held()) != r.Arrived().Equal(At(5)) {
+				t.Errorf("arrived at %s", r.Arrived())
+			}
+		})
+	}
+}
+
+func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
+	var controls []string
+	for i := range concurrency.MaxControls + 1 {
+		controls = append(controls, fmt.Sprint("q", i, ": strategy: Queue, runKind: TaskRun"))
+	}
+	refusal := func(b Builder, n int) string {
+		return concurrency.Admit(b.Run, current, catalog(controls[:n]...), At(0)).Refusal
+	}
+	if refusal(TaskRun("a"), len(controls)) == "" || refusal(TaskRun("a"), concurrency.MaxControls) != "" || refusal(TaskRun("a").ChildOf(PipelineRun("p")), len(controls)) != "" {
+		t.Error("want only a run of its own refused, and only beyond the limit")
+	}
+}
+
+func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
+	c := catalog("q: strategy: Queue, groupByAnnotations: [a, b]")
+	value := rapid.SampledFrom([]string{"", "x", "x\n", "=1:x", "x\nannotation b", "x\nannotation b=1:x", strings.Repeat("long", 200), strings.Repeat("long", 201)})
+	annotations := rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), value)
+	rapid.Check(t, func(t *rapid.T) {
+		one, other := PipelineRun("one").Run, PipelineRun("other").Run
+		one.Annotations, other.Annotations = annotations.Draw(t, "one"), annotations.Draw(t, "other")
+		equal := cmp.Equal(one.Annotations, other.Annotations)
+		other.Compact() // As the controller sees it.
+		if shared := concurrency.Place(one, current, c).Seats[0].Hash == concurrency.Place(other, current, c).Seats[0].Hash; shared != equal {
+			t.Fatalf("share a group: %t", shared)
+		}
+	})
+}
+
+// Running runs carry this hash, so changing it would give their slots away at an upgrade.
+func TestGroupHashIsStable(t *testing.T) {
+	seat := concurrency.Place(PipelineRun("a").Label("tekton.dev/pr-number=17").Run, current, catalog("q: groupBy: [tekton.dev/pr-number]")).Seats[0]
+	if want := "6225be022636c7cb7f18"; seat.Hash != want {
+		t.Errorf("got %s; want %s", seat.Hash, want)
+	}
+}
+
+func TestCatalogFindsWhatAScanWould(t *testing.T) {
+	word := rapid.SampledFrom([]string{"a", "b", "c"})
+	requirement := rapid.Custom(func(t *rapid.T) metav1.LabelSelectorRequirement {
+		r := metav1.LabelSelectorRequirement{Key: word.Draw(t, "key"), Operator: rapid.SampledFrom([]metav1.LabelSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator")}
+		if strings.HasSuffix(string(r.Operator), "In") {
+			r.Values = rapid.SliceOfN(word, 1, 3).Draw(t, "values")
+		}
+		return r
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		r := PipelineRun("a").Run
+		r.Labels = rapid.MapOf(word, word).Draw(t, "labels")
+		var (
+			controls  []*concurrency.Control
+			want, got []string
+		)
+		for i := range 8 {
+			control := resource(fmt.Sprint("c", i), "")
+			control.Spec.Selector = metav1.LabelSelector{MatchLabels: rapid.MapOfN(word, word, 0, 2).Draw(t, "match"), MatchExpressions: rapid.SliceOfN(requirement, 0, 2).Draw(t, "expressions")}
+			controls = append(controls, concurrency.Compile(control, At(0)))
+			if selector, _ := metav1.LabelSelectorAsSelector(&control.Spec.Selector); selector.Matches(labels.Set(r.Labels)) {
+				want = append(want, control.Name)
+			}
+		}
+		for _, seat := range concurrency.Place(r, current, concurrency.NewCatalog(controls...)).Seats {
+			got = append(got, seat.Control.Name)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+func TestEditTakesEffectNoEarlierThanItWasMade(t *testing.T) {
+	at := func(seconds float64) *metav1.Time { return new(metav1.NewTime(At(seconds))) }
+	for name, tc := range map[string]struct {
+		generation int64
+		written    *metav1.Time
+		status     v1alpha1.ControlStatus
+		want       time.Time
+	}{
+		"a new control counts from its creation": {generation: 1, written: at(50), want: At(0)},
+		"an edit from when it was written":       {generation: 2, written: at(99), want: At(99)},
+		"or, if that is stale, from now":         {generation: 2, written: at(50), want: At(100)},
+		"a restart reads it from the status":     {generation: 2, written: at(99), status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(7)},
+		"but not from an older generation's":     {generation: 3, status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(100)},
+	} {
+		r := resource("c", "")
+		r.Generation, r.Status, r.ManagedFields = tc.generation, tc.status, []metav1.ManagedFieldsEntry{{Time: tc.written}}
+		if got := concurrency.Compile(r, At(100.5)).Since; !got.Equal(tc.want) {
+			t.Errorf("%s: got %s; want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestTampering(t *testing.T) {
+	held := func() Builder { return PipelineRun("a").HeldAt(1) }
+	parked := func() Builder { return PipelineRun("a").Spec(run.PipelineRunPending) }
+	for name, tc := range map[string]struct {
+		old, updated Builder
+		refused      bool
+	}{
+		"starting a held run":             {held(), held().Spec(run.Go), true},
+		"withdrawing its cancel":          {held().Spec(run.Cancelled), held().Spec(run.Go), true},
+		"withdrawing its graceful cancel": {held().Spec(run.StoppedRunFinally), held().Spec(run.Go), true},
+		"moving it up the queue":          {held(), held().ArrivedAt(0), true},
+		"cancelling it":                   {held(), held().Spec(run.Cancelled), false},
+		"labelling it":                    {held(), held().Label("a=b", v1alpha1.LabelPipeline+"=x"), false},
+		"un-parking, once usher holds it": {parked(), held(), false},
+		"a hold label on a started run":   {held().StartedAt(1).Spec(run.Cancelled), held().StartedAt(1).Spec(run.Go), false},
+	} {
+		if why := concurrency.Tampering(tc.old.Run, tc.updated.Run); (why != "") != tc.refused {
+			t.Errorf("%s: %q", name, why)
+		}
+	}
+}
+
+func FuzzStamps(f *testing.F) {
+	f.Add("2026-01-01T00:00:01.5Z", "7", "6225be022636c7cb7f18")
+	f.Add("9999-12-31T23:59:59+23:59", "99999999999999999999", "\x1b[2J")
+	c := catalog("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
+	f.Fuzz(func(t *testing.T, arrived, priority, hash string) {
+		stamped := func(b Builder) Builder {
+			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
+		}
+		if plan := concurrency.Plan(world(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
+			t.Errorf("got %v; want one of two runs started", outline(plan.Actions))
+		}
+		started := stamped(PipelineRun("a").StartedAt(1))
+		if plan := concurrency.Plan(world(c, started, PipelineRun("b").HeldAt(2))); len(plan.Actions) > 0 {
+			t.Errorf("got %v; want the group full", outline(plan.Actions))
+		}
+		if at := started.Arrived(); at.Sub(started.Created).Abs() > 3*time.Minute {
+			t.Errorf("a run that started at once arrived at %s", at)
+		}
+	})
+}

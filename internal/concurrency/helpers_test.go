@@ -1,0 +1,41 @@
+package concurrency_test
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+func TestMain(m *testing.M) { SeededMain(m, 400, 120) }
+
+var current = concurrency.Facts{Tekton: tekton.Settings{Version: "v1.16.0"}}
+
+// resource takes the inside of a YAML flow mapping. A name that starts with "cluster" makes a cluster control.
+func resource(name, spec string) *concurrency.Resource {
+	r := &concurrency.Resource{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(At(0))}}
+	if strings.HasPrefix(name, "cluster") {
+		r.Kind, r.Namespace = v1alpha1.KindClusterConcurrencyControl, ""
+	}
+	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &r.Spec); err != nil {
+		panic(err)
+	}
+	return r
+}
+
+// catalog takes controls as "name: spec".
+func catalog(controls ...string) *concurrency.Catalog {
+	var compiled []*concurrency.Control
+	for _, control := range controls {
+		name, spec, _ := strings.Cut(control, ":")
+		compiled = append(compiled, concurrency.Compile(resource(name, spec), At(0)))
+	}
+	return concurrency.NewCatalog(compiled...)
+}

@@ -1,0 +1,303 @@
+package concurrency_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+func world(c *concurrency.Catalog, runs ...Builder) concurrency.World {
+	w := concurrency.World{Now: At(100), Catalog: c}
+	for _, b := range runs {
+		w.Runs = append(w.Runs, concurrency.NewPlaced(b.Run, concurrency.Place(b.Run, current, c)))
+	}
+	return w
+}
+
+// outline shows each action as the run and its new spec.status.
+func outline(actions []concurrency.Action) []string {
+	var lines []string
+	for _, a := range actions {
+		after := a.Run.Clone()
+		a.Change.Apply(after)
+		if a.Starts() {
+			lines = append(lines, "start "+after.Name+string(after.Status))
+		} else {
+			lines = append(lines, string(after.Status)+" "+after.Name)
+		}
+	}
+	return lines
+}
+
+func TestPlan(t *testing.T) {
+	pr := PipelineRun
+	deleting := func(r *run.Run) { r.Deleting = true }
+	const priority = v1alpha1.AnnotationPriority + "="
+	for name, tc := range map[string]struct {
+		controls                      []string
+		runs                          []Builder
+		lingering, starting, deferred types.UID
+		want                          []string
+		next                          time.Time
+	}{
+		"a queue starts the oldest up to its limit": {
+			controls: []string{"q: strategy: Queue, limit: 2"},
+			runs:     []Builder{pr("c").HeldAt(3), pr("a").HeldAt(1), pr("b").HeldAt(2)},
+			want:     []string{"start a", "start b"},
+		},
+		"groups have their own slots, and runs without the key share one": {
+			controls: []string{"q: strategy: Queue, groupBy: [app]"},
+			runs:     []Builder{pr("a").HeldAt(1).Label("app=x"), pr("b").HeldAt(2).Label("app="), pr("c").HeldAt(3), pr("d").HeldAt(4)},
+			want:     []string{"start a", "start b", "start c"},
+		},
+		"a run that usher never held counts": {
+			controls: []string{"q: strategy: Queue"},
+			runs:     []Builder{pr("missed"), pr("b").HeldAt(2)},
+		},
+		"a finished run keeps its slot while its pods go on": {
+			controls: []string{"q: strategy: Queue"}, lingering: "a",
+			runs: []Builder{pr("a").StartedAt(1).EndedAt(5, run.Failed), pr("b").HeldAt(2)},
+		},
+		"a run that is being deleted frees its slot once its pods have stopped": {
+			controls: []string{"q: strategy: Queue"},
+			runs:     []Builder{pr("a").StartedAt(1).With(deleting), pr("gone").HeldAt(2).With(deleting), pr("b").HeldAt(3)},
+			want:     []string{"start b"},
+		},
+		"a release that may have been stored keeps its slot": {
+			controls: []string{"q: strategy: Queue"}, starting: "b",
+			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
+		},
+		"a run that cannot be written to is passed": {
+			controls: []string{"q: strategy: Queue"}, deferred: "a",
+			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
+			want: []string{"start b"},
+		},
+		"a run cancelled while held never takes a slot": {
+			controls: []string{"q: strategy: Queue"},
+			runs:     []Builder{pr("a").HeldAt(1).Spec(run.Cancelled), pr("b").HeldAt(2)},
+			want:     []string{"start b"},
+		},
+		"a parked run is not started, takes no slot and cancels nothing": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("a").HeldAt(1), pr("parked").ArrivedAt(2).Spec(run.PipelineRunPending)},
+			want:     []string{"start a"},
+		},
+		"a child run takes no slot": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("root").StartedAt(1), pr("child").StartedAt(2).ChildOf(pr("root"))},
+		},
+		"a held run that no control selects is started": {
+			controls: []string{"q: strategy: Queue, mode: Audit", "broken: strategy: Queue, mode: Paused, groupBy: ['a b']"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
+			want:     []string{"start b"},
+		},
+		"of waiting runs the newest survive, and the rest are cancelled plainly": {
+			controls: []string{"c: strategy: GracefullyStop, limit: 2"},
+			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
+			want:     []string{"start b", "start c", "Cancelled a"},
+		},
+		"a started run is cancelled gracefully by default, and the new one waits": {
+			controls: []string{"c:"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
+			want:     []string{"CancelledRunFinally a"},
+		},
+		"a released run is not cancelled before it has a start time": {
+			controls: []string{"c:"},
+			runs:     []Builder{pr("a").StartedAt(1).With(func(r *run.Run) { r.Started = time.Time{} }), pr("b").HeldAt(2)},
+		},
+		"an older run never cancels a newer one": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("late").HeldAt(1.1), pr("new").StartedAt(1.2)},
+			want:     []string{"Cancelled late"},
+		},
+		"a user's cancel is not replaced, and supersedes nothing": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").StartedAt(2).Spec(run.StoppedRunFinally)},
+		},
+		"runs from before the control cancel no started run": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("a").StartedAt(-3), pr("b").StartedAt(-2), pr("c").HeldAt(-1)},
+		},
+		"a run from the control's own second does": {
+			controls: []string{"c: strategy: Cancel"},
+			runs:     []Builder{pr("a").StartedAt(-3), pr("b").StartedAt(-2), pr("c").HeldAt(0)},
+			want:     []string{"Cancelled b", "Cancelled a"},
+		},
+		"the gentlest strategy applies": {
+			controls: []string{"a: strategy: Cancel", "b: strategy: GracefullyCancel, limit: 9"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
+			want:     []string{"CancelledRunFinally a"},
+		},
+		"a run that is itself superseded pushes out no other": {
+			controls: []string{"x: strategy: Cancel, groupBy: [p]", "y: strategy: Cancel, groupBy: [q]"},
+			runs:     []Builder{pr("a").StartedAt(1).Label("p=1", "q=1"), pr("b").HeldAt(2).Label("p=2", "q=1"), pr("c").HeldAt(3).Label("p=2", "q=2")},
+			want:     []string{"start c", "Cancelled b"},
+		},
+		"a handover waits for its timeout": {
+			controls: []string{"c: strategy: Cancel, handoverTimeout: 1m"},
+			runs:     []Builder{pr("a").StartedAt(1).Spec(run.Cancelled), pr("b").HeldAt(50)},
+			next:     At(110),
+		},
+		"and no longer": {
+			controls: []string{"c: strategy: Cancel, handoverTimeout: 1m"},
+			runs:     []Builder{pr("a").StartedAt(1).Spec(run.Cancelled), pr("b").HeldAt(40)},
+			want:     []string{"start b"},
+		},
+		"a handover passes no run that is staying": {
+			controls: []string{"c: strategy: Cancel, handoverTimeout: 1s"},
+			runs:     []Builder{pr("a").StartedAt(-2), pr("b").HeldAt(-1)},
+		},
+		"a paused control starts and cancels nothing, under any other either": {
+			controls: []string{"p: strategy: Queue, mode: Paused, queue: {timeout: 1s, maxLength: 0}", "c: strategy: Cancel"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
+		},
+		"a run blocked in one group does not hold up another": {
+			controls: []string{"app: strategy: Queue, groupBy: [app]", "all: strategy: Queue, limit: 2"},
+			runs:     []Builder{pr("a1").StartedAt(1).Label("app=a"), pr("a2").HeldAt(2).Label("app=a"), pr("b").HeldAt(3).Label("app=b"), pr("c").HeldAt(4).Label("app=c")},
+			want:     []string{"start b"},
+		},
+		"newest first": {
+			controls: []string{"q: strategy: Queue, queue: {order: NewestFirst}"},
+			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
+			want:     []string{"start b"},
+		},
+		"priority, then age; a bad priority is 0": {
+			controls: []string{"q: strategy: Queue, limit: 4, queue: {order: Priority}"},
+			runs:     []Builder{pr("low").HeldAt(1).Annotate(priority + "-1"), pr("bad").HeldAt(2).Annotate(priority + "high"), pr("none").HeldAt(3), pr("high").HeldAt(4).Annotate(priority + "7")},
+			want:     []string{"start high", "start bad", "start none", "start low"},
+		},
+		"orders that contradict each other start the oldest": {
+			controls: []string{"a: strategy: Queue, queue: {order: NewestFirst}", "b: strategy: Queue"},
+			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
+			want:     []string{"start a"},
+		},
+		"maxLength counts only those that cannot start, and drops the oldest": {
+			controls: []string{"q: strategy: Queue, queue: {maxLength: 1}"},
+			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
+			want:     []string{"start a", "Cancelled b"},
+		},
+		"a timeout cancels only waiting runs": {
+			controls: []string{"q: strategy: Queue, queue: {timeout: 1m}"},
+			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(40), pr("c").HeldAt(41)},
+			want:     []string{"Cancelled b"}, next: At(101),
+		},
+		"TaskRuns queue apart from PipelineRuns": {
+			controls: []string{"q: strategy: Queue, runKind: TaskRun, queue: {maxLength: 0}"},
+			runs:     []Builder{pr("p").StartedAt(0), TaskRun("a").HeldAt(1).ChildOf(pr("p")), TaskRun("b").HeldAt(2)},
+			want:     []string{"start a", "TaskRunCancelled b"},
+		},
+		"a cluster control gives each namespace its groups": {
+			controls: []string{"cluster: strategy: Cancel"},
+			runs:     []Builder{pr("a").StartedAt(1).In("other"), pr("b").HeldAt(2)},
+			want:     []string{"start b"},
+		},
+		"unless its scope is the cluster": {
+			controls: []string{"cluster: strategy: Queue, scope: Cluster"},
+			runs:     []Builder{pr("a").StartedAt(1).In("other"), pr("b").HeldAt(2)},
+		},
+		"a run whose Pipeline is being fetched waits, and holds up no other": {
+			controls: []string{"q: strategy: Queue, groupBy: [tekton.dev/pipeline]", "all: strategy: Queue"},
+			runs:     []Builder{pr("remote").HeldAt(1).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }), pr("b").HeldAt(2)},
+			want:     []string{"start b"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(catalog(tc.controls...), tc.runs...)
+			w.Lingering, w.Starting, w.Deferred = sets.New(tc.lingering), sets.New(tc.starting), sets.New(tc.deferred)
+			plan := concurrency.Plan(w)
+			if diff := cmp.Diff(tc.want, outline(plan.Actions)); diff != "" {
+				t.Errorf("actions (-want +got):\n%s", diff)
+			}
+			if !plan.Next.Equal(tc.next) {
+				t.Errorf("next plan at %s; want %s", plan.Next, tc.next)
+			}
+		})
+	}
+}
+
+func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
+	c := catalog("q: strategy: Queue, groupBy: [app]")
+	a := PipelineRun("a").HeldAt(1).Label("app=shop", v1alpha1.LabelGroupPrefix+"deleted=abc")
+	concurrency.Plan(world(c, a)).Actions[0].Change.Apply(a.Run)
+	if _, stale := a.Labels[v1alpha1.LabelGroupPrefix+"deleted"]; stale {
+		t.Error("the release kept the label of a control that is gone")
+	}
+	a.Label("app=blog")
+	plan := concurrency.Plan(world(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"), PipelineRun("blog").HeldAt(3).Label("app=blog")))
+	if len(plan.Actions) > 0 || len(plan.Waits) != 2 {
+		t.Errorf("got %v; want both groups full", outline(plan.Actions))
+	}
+}
+
+func TestStatusListsTheBusiestGroupsOnlyInANamespace(t *testing.T) {
+	var runs []Builder
+	for group := range 12 {
+		for i := range group + 1 {
+			runs = append(runs, PipelineRun(fmt.Sprint(group, "-", i)).HeldAt(1).Label(fmt.Sprint("g=", group)))
+		}
+	}
+	for name, listed := range map[string]int{"q": 10, "cluster": 0} {
+		c := catalog(name + ": strategy: Queue, groupBy: [g]")
+		status := concurrency.Status(c.All()[0], concurrency.Plan(world(c, runs...)).Groups, concurrency.Surroundings{}, v1alpha1.ControlStatus{}, At(0))
+		if status.Running != 12 || status.Waiting != 66 || len(status.Groups) != listed || listed > 0 && status.Groups[0].Key != "g=11" {
+			t.Errorf("%s: %+v", name, status)
+		}
+	}
+}
+
+func TestSurvey(t *testing.T) {
+	root := func() Builder { return PipelineRun("root").StartedAt(1) }
+	cancelled := func() Builder {
+		return root().Spec(run.Cancelled).Annotate(v1alpha1.AnnotationCancelledBy+"=c").EndedAt(90, run.Failed)
+	}
+	task := func() Builder { return TaskRun("task").StartedAt(1).ChildOf(root()) }
+	pod := func(graceEnds time.Time) *run.Pod {
+		return &run.Pod{Namespace: Namespace, Name: "pod", Owner: task().AsOwner(), Grace: 30 * time.Second, GraceEnds: graceEnds, Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=root")}
+	}
+	for name, tc := range map[string]struct {
+		runs            []Builder
+		pod             *run.Pod
+		lingers         bool
+		cancels, strays int
+		remains         int
+	}{
+		"a pod within its grace period":         {runs: []Builder{cancelled(), task().EndedAt(90, run.Failed)}, pod: pod(At(120)), lingers: true},
+		"a pod past it":                         {runs: []Builder{cancelled(), task().EndedAt(90, run.Failed)}, pod: pod(At(95))},
+		"a pod that nothing ever stopped":       {runs: []Builder{cancelled(), task().EndedAt(60, run.Failed)}, pod: pod(time.Time{})},
+		"a pod of a deleted run":                {pod: pod(At(120)), lingers: true, remains: 2},
+		"a task that usher's cancel missed":     {runs: []Builder{cancelled(), task()}, lingers: true, cancels: 1},
+		"a task that a user's cancel missed":    {runs: []Builder{root().Spec(run.Cancelled).EndedAt(90, run.Failed), task()}, lingers: true},
+		"a finally task":                        {runs: []Builder{root().Spec(run.CancelledRunFinally).Annotate(v1alpha1.AnnotationCancelledBy + "=c"), task()}, lingers: true},
+		"a pod that its TaskRun never recorded": {runs: []Builder{cancelled(), task().Spec(run.TaskRunCancelled).EndedAt(90, run.Failed)}, pod: pod(time.Time{}), lingers: true, strays: 1},
+		"owners in a loop":                      {runs: []Builder{root().ChildOf(task()), task()}, lingers: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var (
+				unfinished []*run.Run
+				pods       []*run.Pod
+			)
+			byUID := map[types.UID]*run.Run{}
+			for _, b := range tc.runs {
+				if byUID[b.UID] = b.Run; !b.Finished() {
+					unfinished = append(unfinished, b.Run)
+				}
+			}
+			if tc.pod != nil {
+				pods = append(pods, tc.pod)
+			}
+			s := concurrency.TakeSurvey(unfinished, pods, func(_ string, owner run.Owner) *run.Run { return byUID[owner.UID] }, At(100))
+			if s.Lingering.Has("root") != tc.lingers || len(s.Cancels) != tc.cancels || len(s.StrayPods) != tc.strays || len(s.Remains) != tc.remains {
+				t.Errorf("got %+v", s)
+			}
+		})
+	}
+}

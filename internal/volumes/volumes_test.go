@@ -1,0 +1,169 @@
+package volumes_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"github.com/tektoncd/pipeline/pkg/reconciler/volumeclaim"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+const (
+	cleanup   = v1alpha1.AnnotationCleanup + "="
+	retention = v1alpha1.AnnotationRetention + "="
+)
+
+// scene is a run that succeeded long ago and its claim, under a policy that deletes.
+type scene struct {
+	volumes.Namespace
+
+	run   Builder
+	claim *volumes.Claim
+}
+
+func newScene() *scene {
+	s := &scene{run: PipelineRun("owner").Template("data").StartedAt(0).EndedAt(50, run.Succeeded)}
+	s.claim = &volumes.Claim{
+		Name: volumeclaim.GeneratePVCNameFromWorkspaceBinding("", pipelinev1.WorkspaceBinding{Name: "data"}, metav1.OwnerReference{UID: "owner"}),
+		UID:  "claim", Created: At(1), Owners: []types.UID{"owner"}, Finalizers: []string{volumes.Protection}, Labels: Pairs(v1alpha1.LabelPipelineRun + "=owner"),
+	}
+	s.Now, s.Runs, s.Claims = At(100), Runs(s.run), []*volumes.Claim{s.claim}
+	s.Chart.Cleanup, s.Tekton = volumes.OnCompletion, tekton.ReadSettings(nil, nil)
+	return s
+}
+
+func (s *scene) perRun() *scene {
+	s.claim.Name, s.claim.ByController = tekton.RunAssistantClaimName("", "data", "owner", "owner"), true
+	return s
+}
+
+func (s *scene) leaked() *scene {
+	s.perRun().Runs, s.claim.Owners = nil, nil
+	return s
+}
+
+func (s *scene) add(b Builder) { s.Runs = append(s.Runs, b.Run) }
+
+func TestDecide(t *testing.T) {
+	const nothing = volumes.Verb("")
+	for name, tc := range map[string]struct {
+		arrange func(*scene)
+		want    volumes.Verb
+		next    time.Time
+	}{
+		"a finished run's claim goes": {arrange: func(*scene) {}, want: volumes.Delete},
+		"not while the run is going":  {arrange: func(s *scene) { s.run.Outcome = run.Unfinished }},
+		"not while a grandchild is": {arrange: func(s *scene) {
+			s.add(PipelineRun("c").ChildOf(s.run).EndedAt(9, run.Failed))
+			s.add(TaskRun("t").ChildOf(PipelineRun("c")))
+		}},
+		"not by default":               {arrange: func(s *scene) { s.Chart.Cleanup = volumes.AsTekton }},
+		"by default in a per-run mode": {arrange: func(s *scene) { s.perRun().Chart.Cleanup = volumes.AsTekton }, want: volumes.Delete},
+		"by default under Tekton's annotation": {arrange: func(s *scene) {
+			s.Chart.Cleanup = volumes.AsTekton
+			s.run.Annotate(v1alpha1.AnnotationAutoCleanup + "=true")
+		}, want: volumes.Delete},
+		"but not where Tekton ignores that": {arrange: func(s *scene) {
+			s.Chart.Cleanup, s.Tekton.Coschedule = volumes.AsTekton, tekton.CoscheduleDisabled
+			s.run.Annotate(v1alpha1.AnnotationAutoCleanup + "=true")
+		}},
+		"the namespace overrides the chart": {arrange: func(s *scene) { s.Surroundings.Namespace = Pairs(cleanup + "Never") }},
+		"the run overrides the namespace": {arrange: func(s *scene) {
+			s.Surroundings.Namespace = Pairs(cleanup + "Never")
+			s.run.Annotate(cleanup + "OnSuccess")
+		}, want: volumes.Delete},
+		"a failure is kept under OnSuccess":  {arrange: func(s *scene) { s.run.Annotate(cleanup + "OnSuccess").Outcome = run.Failed }},
+		"a misspelt cleanup deletes nothing": {arrange: func(s *scene) { s.Surroundings.Namespace = Pairs(cleanup + "never") }, want: volumes.ReportPolicy},
+		"nor does a misspelt retention":      {arrange: func(s *scene) { s.run.Annotate(retention + "7d") }, want: volumes.ReportPolicy},
+		"retention delays it":                {arrange: func(s *scene) { s.run.Annotate(retention + "1m") }, next: At(110)},
+
+		"a claim of another name":            {arrange: func(s *scene) { s.claim.Name = "pvc-0123456789" }},
+		"a new run under the same name":      {arrange: func(s *scene) { s.run.UID = "new" }},
+		"a copy made after the run":          {arrange: func(s *scene) { s.claim.Created = At(51) }},
+		"a copy from a snapshot":             {arrange: func(s *scene) { s.claim.Source = "snapshot" }},
+		"a claim that its user has disowned": {arrange: func(s *scene) { s.claim.Owners = nil }},
+		"a foreign run's claim":              {arrange: func(s *scene) { s.run.Foreign = true }},
+		"named by a held run": {arrange: func(s *scene) {
+			s.add(PipelineRun("held").HeldAt(1).Claim("w", "$(params.c)").Param("c", s.claim.Name))
+		}},
+		"cloned by an unfinished run": {arrange: func(s *scene) {
+			s.add(PipelineRun("b").Template("w").With(func(r *run.Run) { r.Workspaces[0].Template.Source = s.claim.Name }))
+		}},
+		"being cloned":               {arrange: func(s *scene) { s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name}) }},
+		"mentioned in a manifest":    {arrange: func(s *scene) { s.Mentioned = volumes.Mentions([]byte(`{"script":"cp `+s.claim.Name+` x"}`), s.Claims) }},
+		"named by an unfinished pod": {arrange: func(s *scene) { s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"named only by finished work": {arrange: func(s *scene) {
+			s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}, Finished: true}}
+			s.add(PipelineRun("b").Claim("w", s.claim.Name).EndedAt(9, run.Failed))
+		}, want: volumes.Delete},
+
+		"the assistant goes first": {arrange: func(s *scene) {
+			s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
+		}, want: volumes.RemoveAssistant},
+		"a per-run claim gets its owner":     {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished }, want: volumes.Adopt},
+		"unless the run is orphaning it":     {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Orphaning = nil, true }},
+		"one made again by its StatefulSet":  {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }, want: volumes.Delete},
+		"but not one restored by a user":     {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
+		"a deleted claim is freed":           {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
+		"after a grace":                      {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
+		"but not from under a pod":           {arrange: func(s *scene) { s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"nor from another party's finalizer": {arrange: func(s *scene) { s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"} }},
+
+		"an orphan is reported":                {arrange: func(s *scene) { s.leaked() }, want: volumes.ReportOrphan},
+		"and deleted if the admin says so":     {arrange: func(s *scene) { s.leaked().DeleteOrphans = true }, want: volumes.Delete},
+		"unless the namespace says Never":      {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never") }, want: volumes.ReportOrphan},
+		"or a user made it":                    {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
+		"or it is in use":                      {arrange: func(s *scene) { s.leaked().DeleteOrphans = true; s.add(TaskRun("t").Claim("w", s.claim.Name)) }},
+		"a run deleted just now still proves":  {arrange: func(s *scene) { s.leaked().Departed = Runs(s.run) }, want: volumes.Delete},
+		"unless it left its claims on purpose": {arrange: func(s *scene) { s.leaked().Departed, s.run.Orphaning = Runs(s.run), true }, want: nothing},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene()
+			tc.arrange(s)
+			decision := volumes.Decide(s.Namespace)
+			var got volumes.Verb
+			for _, step := range decision.Steps {
+				got += step.Verb
+			}
+			if got != tc.want || !decision.Next.Equal(tc.next) {
+				t.Errorf("got %q, next at %s; want %q, next at %s", got, decision.Next, tc.want, tc.next)
+			}
+		})
+	}
+}
+
+func TestCheck(t *testing.T) {
+	templated := func(annotations ...string) Builder { return PipelineRun("a").Template("w").Annotate(annotations...) }
+	for name, tc := range map[string]struct {
+		run              Builder
+		mode             tekton.Coschedule
+		warning, refusal string
+	}{
+		"a good value":             {run: templated(cleanup+"OnSuccess", retention+"1h")},
+		"a misspelt one":           {run: templated(cleanup + "onsuccess"), refusal: "OnCompletion, OnSuccess or Never"},
+		"a negative retention":     {run: templated(retention + "-1h"), refusal: "must be a duration"},
+		"a child is never refused": {run: templated(cleanup + "x").ChildOf(PipelineRun("p"))},
+		"keeping, per run":         {run: templated(cleanup + "Never"), mode: tekton.CoscheduleIsolate, warning: "isolate-pipelinerun"},
+		"keeping, auto-cleanup":    {run: templated(cleanup+"Never", v1alpha1.AnnotationAutoCleanup+"=true"), warning: "auto-cleanup-pvc"},
+		"a TaskRun can keep":       {run: TaskRun("a").Template("w").Annotate(cleanup + "Never"), mode: tekton.CoscheduleIsolate},
+		"retention alone":          {run: templated(retention + "1h"), warning: "no effect"},
+	} {
+		warnings, err := volumes.Surroundings{Tekton: tekton.Settings{Coschedule: tc.mode}}.Check(tc.run.Run)
+		warning, refusal := strings.Join(warnings, ""), ""
+		if err != nil {
+			refusal = err.Error()
+		}
+		if (warning == "") != (tc.warning == "") || (refusal == "") != (tc.refusal == "") || !strings.Contains(warning+refusal, tc.warning+tc.refusal) {
+			t.Errorf("%s: warning %q, refusal %q", name, warning, refusal)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package mutators_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/mutators"
+)
+
+func applyPatch(t *testing.T, object []byte, ops []patch.Op) []byte {
+	t.Helper()
+	encoded, _ := patch.Encode(ops)
+	decoded, err := jsonpatch.DecodePatch(encoded)
+	if err == nil {
+		object, err = decoded.Apply(object)
+	}
+	if err != nil {
+		t.Fatalf("%s does not apply: %v", encoded, err)
+	}
+	return object
+}
+
+func TestRetryLeavesTheStoredConditionAndNoTraceOfTheFailure(t *testing.T) {
+	const (
+		request = `{"metadata":{"labels":{"resolution.tekton.dev/type":"git"}},"status":{"conditions":[%s]}}`
+		waiting = `{"type":"Succeeded","status":"Unknown","reason":"ResolutionInProgress","message":"waiting for resolver","lastTransitionTime":"2026-01-01T00:00:00Z"}`
+	)
+	stored, failed := fmt.Appendf(nil, request, waiting), fmt.Appendf(nil, request, `{"type":"Succeeded","status":"False","reason":"ResolutionTimedOut"}`)
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, clocktesting.NewFakePassiveClock(runtest.At(1)), prometheus.NewCounter(prometheus.CounterOpts{Name: "c"}))
+	write := func() admission.Result {
+		req := &admission.Request[resolution.Request]{}
+		if json.Unmarshal(stored, &req.OldObject) != nil || json.Unmarshal(failed, &req.Object) != nil {
+			t.Fatal("cannot read the requests")
+		}
+		result, err := step(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return result
+	}
+
+	stored = applyPatch(t, failed, write().Patch)
+	var got struct {
+		Status struct {
+			Conditions jsontext.Value `json:"conditions"`
+		} `json:"status"`
+	}
+	if err := json.Unmarshal(stored, &got); err != nil || !jsonpatch.Equal(got.Status.Conditions, []byte("["+waiting+"]")) {
+		t.Errorf("stored %s", stored)
+	}
+	if denial := write().Denial; denial == nil || denial.Code == http.StatusConflict {
+		t.Errorf("the same failure again gives %+v; want it refused, and not as a conflict", denial)
+	}
+}
