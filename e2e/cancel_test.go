@@ -1,0 +1,290 @@
+package e2e_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/e2e/cases"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func TestSupersededRunGoesToTheEndOnPlainTekton(t *testing.T) {
+	s := space(t, PlainTekton)
+	s.Create(cases.SupersededRun)
+	s.Await("first", Succeeded)
+	s.Await("second", Succeeded)
+}
+
+func TestSupersededRunIsCancelledEveryTime(t *testing.T) {
+	t.Parallel()
+	for name, labels := range map[string][]string{"ordinary": nil, "strict": {Strict}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var spaces []*Space
+			for range 20 {
+				s := env.Space(t, labels...)
+				s.Create(cases.SupersededRun)
+				s.Await("second", State{Name: "started", Reached: (*run.Run).HasStarted})
+				spaces = append(spaces, s)
+			}
+			for _, s := range spaces {
+				s.Await("second", Succeeded)
+				first := s.Await("first", Cancelled)
+				Contains(t, first.Annotations[v1alpha1.AnnotationCancelledBy], "ConcurrencyControl lint", "superseded", "second")
+				for _, pod := range s.PodsOf("first") {
+					if pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending {
+						t.Errorf("%s/%s is still %s", s.Name, pod.Name, pod.Status.Phase)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
+	t.Parallel()
+	for spec, want := range map[string]struct {
+		status  run.Status
+		reports bool
+	}{
+		"strategy: Cancel":           {run.Cancelled, false},
+		"strategy: GracefullyCancel": {run.CancelledRunFinally, true},
+		"strategy: GracefullyStop":   {run.StoppedRunFinally, true},
+		"groupBy: [app]":             {run.CancelledRunFinally, true},
+	} {
+		t.Run(spec, func(t *testing.T) {
+			s := space(t)
+			s.Control("newest", spec)
+			s.Submit(PipelineRun("old").Long().Finally())
+			s.AwaitPod("old")
+			s.Submit(PipelineRun("new"))
+			Contains(t, s.AwaitEvent("old", "Superseded"), "ConcurrencyControl newest", "PipelineRun new")
+			same(t, "spec.status", s.Get("old").Status, want.status)
+			if want.status == run.StoppedRunFinally {
+				Contains(t, s.AwaitHeld("new"), "older run to stop")
+				s.EndPod("old")
+			}
+			s.Await("new", Succeeded)
+			Contains(t, s.AwaitEvent("new", "Released"), "ConcurrencyControl newest")
+			_, reported := assistantsOfTasks(s)["report"]
+			same(t, "whether the finally task ran", reported, want.reports)
+		})
+	}
+}
+
+func TestSlotIsOccupiedUntilThePodsHaveStopped(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*Space){
+		"cancelled": func(s *Space) { s.Kubectl(SetStatus("old", run.Cancelled)...) },
+		"deleted":   func(s *Space) { s.Kubectl("delete", "pipelinerun", "old") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := space(t, Strict)
+			s.Control("one", "strategy: Queue")
+			recorder := record(t, s.Name)
+			s.Submit(PipelineRun("old").Long().Label("g=1").Annotate(sandbox.StopSeconds + "=5"))
+			s.AwaitPod("old")
+			s.Submit(PipelineRun("new").Label("g=1"))
+			end(s)
+			s.Await("new", Succeeded)
+			peaks, _ := awaitAllEnded(t, recorder, 2).Peaks(byLabel(run.PipelineRun, "g"))
+			same(t, "the peak", peaks["1"], 1)
+		})
+	}
+}
+
+func TestHandoverTimeoutStopsWaitingForTheOlderRun(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "strategy: GracefullyStop, handoverTimeout: 2s")
+	s.Submit(PipelineRun("old").Long())
+	s.AwaitPod("old")
+	s.Submit(PipelineRun("new"))
+	s.Await("new", Succeeded)
+	same(t, "whether the older run has finished", s.Get("old").Finished(), false)
+	Contains(t, s.AwaitEvent("new", "Released"), "handoverTimeout")
+}
+
+func TestOfRunsCreatedAtOnceTheNewestSurvive(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "strategy: Cancel, limit: 2, groupByAnnotations: [branch]")
+	var creates sync.WaitGroup
+	for i := range 10 {
+		creates.Go(func() {
+			if _, err := PipelineRun(fmt.Sprint("run-", i)).Long().Annotate("branch=refs/heads/a b").Create(t.Context(), env.Client, s.Name); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	creates.Wait()
+	runs := List(s, cluster.PipelineRuns)
+	slices.SortFunc(runs, func(a, b *run.Run) int { return a.Arrived().Compare(b.Arrived()) })
+	s.Submit(PipelineRun("other-branch").Long().Annotate("branch=main"))
+	for _, r := range runs[:8] {
+		s.Await(r.Name, Cancelled)
+		Eventually(t, func() error { return Unless(len(s.PodsOf(r.Name)) == 0, "%s still has a pod", r.Name) })
+	}
+	for _, name := range []string{runs[8].Name, runs[9].Name, "other-branch"} {
+		s.EndPod(name)
+		s.Await(name, Succeeded)
+	}
+}
+
+func TestNewControlCancelsNothingUntilARunArrives(t *testing.T) {
+	s := space(t)
+	s.Submit(PipelineRun("a").Long(), PipelineRun("b").Long())
+	s.AwaitPod("a")
+	s.AwaitPod("b")
+	AwaitNextSecond()
+	s.Control("newest", "strategy: Cancel, limit: 2")
+	s.Control("newest", "strategy: Cancel, limit: 1")
+	s.AwaitControl("newest", "counting both", func(status v1alpha1.ControlStatus) bool { return status.Running == 2 })
+	same(t, "a's spec.status", s.Get("a").Status, run.Go)
+
+	s.Submit(PipelineRun("c"))
+	s.Await("a", Cancelled)
+	s.Await("b", Cancelled)
+	s.Await("c", Succeeded)
+}
+
+func TestLabelThatComesLateTakesEffect(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "selector: {matchLabels: {app: shop}}")
+	s.Submit(PipelineRun("old").Long().Label("app=shop"))
+	s.AwaitPod("old")
+	same(t, "whether the unlabelled run is held", s.Submit(PipelineRun("new").Long()).Held(), false)
+	s.Kubectl("label", "pipelinerun", "new", "app=shop")
+	s.Await("old", Cancelled)
+}
+
+func TestParkedRunStandsAsideUntilItArrivesAnew(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "strategy: Cancel")
+	s.Submit(PipelineRun("parked-early").Parked(), PipelineRun("going").Long(), PipelineRun("parked-late").Parked())
+	s.AwaitPod("going")
+	s.AwaitControl("newest", "counting one", func(status v1alpha1.ControlStatus) bool { return status.Running == 1 && status.Waiting == 0 })
+	same(t, "the going run's spec.status", s.Get("going").Status, run.Go)
+
+	s.Kubectl(SetStatus("parked-early", run.Go, s.User("ci", "edit"))...)
+	s.Await("going", Cancelled)
+	s.Await("parked-early", Succeeded)
+	same(t, "whether the other is still parked", s.Get("parked-late").Parked(), true)
+}
+
+func TestCancellingAHeldRunStartsNothing(t *testing.T) {
+	s := space(t)
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("going").Long(), PipelineRun("held").Finally().Template("data"), PipelineRun("last"))
+	s.AwaitHeld("held")
+	s.Kubectl(SetStatus("held", run.CancelledRunFinally, s.User("ci", "edit"))...)
+	s.EndPod("going")
+	s.Await("last", Succeeded)
+
+	same(t, "spec.status", s.Await("held", Cancelled).Status, run.Cancelled)
+	same(t, "the number of its pods", len(s.PodsOf("held")), 0)
+	same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
+}
+
+func TestTaskThatTektonsCancelOverlookedIsCancelled(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "strategy: Cancel")
+	s.Submit(PipelineRun("old").Long())
+	s.AwaitPod("old")
+	s.Submit(PipelineRun("new"))
+	old := s.Await("old", Cancelled)
+
+	// Tekton's race is too rare to wait for, so this makes the child that it would have missed.
+	late := TaskRun("late").Long()
+	late.OwnerReferences = OwnedBy(old)
+	s.Submit(late)
+	s.Await("taskrun/late", Cancelled)
+	Contains(t, s.AwaitEvent("late", "LeftGoing"), "old")
+}
+
+func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
+	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "alpha"))
+	defer func() {
+		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "beta"))
+	}()
+	s := env.Space(t, Strict)
+	s.Control("newest", "strategy: Cancel")
+	nested := func(b *Builder) *Builder {
+		b.Spec.PipelineSpec = &pipelinev1.PipelineSpec{Tasks: []pipelinev1.PipelineTask{{Name: "child", PipelineSpec: b.Spec.PipelineSpec}}}
+		return b
+	}
+	Eventually(t, func() error {
+		_, err := nested(PipelineRun("root").Long()).Create(t.Context(), env.Client, s.Name)
+		return err
+	})
+	s.AwaitPod("root-child")
+	child, root := s.Get("root-child"), s.Get("root")
+	same(t, "the root's spec.status", root.Status, run.Go)
+	same(t, "whether the child was released", child.Released(), false)
+	same(t, "the child's group", child.Labels[v1alpha1.LabelGroupPrefix+"newest"], root.Labels[v1alpha1.LabelGroupPrefix+"newest"])
+
+	s.Submit(nested(PipelineRun("next")))
+	s.Await("root-child", Cancelled)
+	s.Await("next", Succeeded)
+}
+
+func TestGentlestStrategyApplies(t *testing.T) {
+	s := space(t)
+	s.Control("abrupt", "strategy: Cancel")
+	s.Control("gentle", "strategy: GracefullyStop, limit: 5")
+	s.Submit(PipelineRun("old").Long())
+	s.AwaitPod("old")
+	s.Submit(PipelineRun("new"))
+	s.AwaitEvent("old", "Superseded")
+	same(t, "spec.status", s.Get("old").Status, run.StoppedRunFinally)
+}
+
+func TestRunThatCannotBeReleasedHoldsUpNoOther(t *testing.T) {
+	s := space(t)
+	s.Create(strings.ReplaceAll(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NS}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [tekton.dev], apiVersions: [v1], resources: [pipelineruns], operations: [CREATE, UPDATE]}]
+  validations: [{expression: "object.metadata.name != 'cursed' || has(object.spec.status)", message: it is cursed}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NS}
+spec:
+  policyName: NS
+  validationActions: [Deny]
+  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}
+`, "NS", s.Name))
+	Eventually(t, func() error {
+		_, err := PipelineRun("cursed").Create(t.Context(), env.Client.DryRun(), s.Name)
+		return Unless(err != nil, "the policy is not in force yet")
+	})
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("cursed"), PipelineRun("behind"))
+	s.Await("behind", Succeeded)
+	Contains(t, s.AwaitEvent("cursed", "WriteRefused"), "it is cursed")
+
+	s.Kubectl("delete", "validatingadmissionpolicybinding", s.Name)
+	s.Await("cursed", Succeeded)
+}
+
+func TestForeignRunIsLeftAlone(t *testing.T) {
+	s := space(t, Strict)
+	s.Control("all", "strategy: Queue, mode: Paused")
+	b := PipelineRun("foreign").Template("data")
+	b.Spec.ManagedBy = new("example.com/other")
+	admitted := s.Submit(b)
+	same(t, "spec.status", admitted.Status, run.Go)
+	same(t, "the number of labels and annotations", len(admitted.Labels)+len(admitted.Annotations), len(b.Annotations))
+}

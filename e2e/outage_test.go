@@ -1,0 +1,78 @@
+package e2e_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/e2e/cases"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/origin"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func TestWhileUsherIsDown(t *testing.T) {
+	ordinary, strict, stuck := env.Space(t), env.Space(t, Strict), env.Space(t)
+	user := strict.User("user", "edit")
+	ordinary.Control("newest", "strategy: Cancel")
+	ordinary.Submit(PipelineRun("old").Long())
+	ordinary.AwaitPod("old")
+	strict.Control("one", "strategy: Queue")
+	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"), PipelineRun("d"), PipelineRun("parked").Parked())
+	strict.AwaitPod("going")
+	server := startOrigin(t, "http")
+	Must(t, server.Set(t.Context(), origin.Refuse))
+	up := env.Down(t, "controller", "webhook")
+
+	t.Log("an ordinary namespace loses no build")
+	same(t, "whether the new run is held", ordinary.Submit(PipelineRun("new").Long()).Held(), false)
+	shared := createOne(stuck, cases.SharedClaim)
+	stuck.Submit(PipelineRun("remote").RemoteTask(Remote("http", "url="+server.URL()+"/task.yaml")))
+	stuck.Await("remote", Failed)
+	stuck.AwaitUnschedulable(shared)
+
+	t.Log("a strict namespace starts nothing, and can still cancel and delete")
+	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, strict.Name); err == nil || !strings.Contains(err.Error(), "strict-arrival") {
+		t.Errorf("creating a run gave %v; want it to fail closed", err)
+	}
+	strict.Refused("", SetStatus("a", run.Go, user), "strict-stamps")
+	strict.Refused("", SetStatus("parked", run.Go, user), "strict-arrival")
+	strict.Kubectl(SetStatus("a", run.Cancelled, user)...)
+	strict.Kubectl("delete", "pipelinerun", "b", user)
+	strict.Await("a", Cancelled)
+
+	t.Log("bypass needs no usher pod")
+	released := strict.Usher("release", "c", strict.User("operator", "edit", "usher-bypass"))
+	same(t, "the output", released.Stdout, "pipelinerun/c released\n")
+	same(t, "who released it", strict.Get("c").Annotations[v1alpha1.AnnotationReleasedBy], "operator")
+	examined := strict.Usher("doctor")
+	same(t, "the doctor's exit code", examined.Code, 1)
+	Contains(t, examined.Stdout, "FOUND webhook", "FOUND leader", "usher release --all -A")
+
+	t.Log("usher catches up")
+	up()
+	ordinary.Await("old", Cancelled)
+	stuck.Await(shared, Succeeded)
+	strict.EndPod("going")
+	strict.Await("d", Succeeded)
+}
+
+func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {
+	s := env.Space(t)
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("going").Long(), PipelineRun("held"))
+	s.AwaitHeld("held")
+	leader, err := env.Leader(t.Context())
+	Must(t, err)
+	// Killed, it cannot give up its lease.
+	env.PodProcess(sandbox.UsherNamespace, leader).Kill()
+	env.Exec(t, "kubectl", "-n", sandbox.UsherNamespace, "delete", "pod", leader, "--wait=false")
+	s.EndPod("going")
+	Within(t, 20*time.Second, func() error {
+		successor, err := env.Leader(t.Context())
+		return Unless(err == nil && successor != leader, "%s still leads (%v)", leader, err)
+	})
+	s.Await("held", Succeeded)
+}

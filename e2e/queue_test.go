@@ -1,0 +1,284 @@
+package e2e_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func TestQueueHoldsItsLimitAndOrderUnderLoad(t *testing.T) {
+	s := space(t, Strict)
+	recorder := record(t, s.Name)
+	s.Create(ControlManifest("two", "strategy: Queue, limit: 2, groupBy: [g]"))
+	want := map[string][]string{}
+	for i := range 200 {
+		name, group := fmt.Sprint("run-", i), fmt.Sprint(i%10)
+		b := PipelineRun(name).Label("g=" + group)
+		if i < 20 {
+			b.Long() // So that every group is full, however slowly the rest arrive.
+		}
+		s.Submit(b)
+		want[group] = append(want[group], name)
+	}
+	for i := range 20 {
+		s.EndPod(fmt.Sprint("run-", i))
+	}
+	peaks, order := awaitAllEnded(t, recorder, 200).Peaks(byLabel(run.PipelineRun, "g"))
+	for group := range want {
+		same(t, "the peak of group "+group, peaks[group], 2)
+	}
+	if diff := cmp.Diff(want, order); diff != "" {
+		t.Errorf("the order of starts (-want +got):\n%s", diff)
+	}
+	for _, r := range List(s, cluster.PipelineRuns) {
+		same(t, r.Name+"'s outcome", r.Outcome, run.Succeeded)
+	}
+}
+
+func TestQueueOrders(t *testing.T) {
+	t.Parallel()
+	for order, want := range map[string][]string{"NewestFirst": {"c", "b", "a"}, "Priority": {"b", "c", "a"}} {
+		t.Run(order, func(t *testing.T) {
+			s := space(t)
+			recorder := record(t, s.Name)
+			s.Control("one", "strategy: Queue, mode: Paused")
+			s.Submit(
+				PipelineRun("a").Label("g=1").Annotate(v1alpha1.AnnotationPriority+"=-1"),
+				PipelineRun("b").Label("g=1").Annotate(v1alpha1.AnnotationPriority+"=10"),
+				PipelineRun("c").Label("g=1"))
+			Contains(t, s.AwaitHeld("c"), "paused")
+			s.Control("one", "strategy: Queue, queue: {order: "+order+"}")
+			_, got := awaitAllEnded(t, recorder, 3).Peaks(byLabel(run.PipelineRun, "g"))
+			same(t, "the order", fmt.Sprint(got["1"]), fmt.Sprint(want))
+		})
+	}
+}
+
+func TestQueueTimeoutCancelsAndWaitingCostsNoPipelineTimeout(t *testing.T) {
+	s := space(t)
+	s.Control("one", "strategy: Queue")
+	s.Control("impatient", "selector: {matchLabels: {impatient: 'yes'}}, strategy: Queue, queue: {timeout: 45s}")
+	short := PipelineRun("short")
+	short.Spec.Timeouts = &pipelinev1.TimeoutFields{Pipeline: &metav1.Duration{Duration: 40 * time.Second}}
+	s.Submit(PipelineRun("going").Long(), short, PipelineRun("impatient").Label("impatient=yes"))
+	Contains(t, s.Await("impatient", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "impatient", "timeout of 45s")
+	s.EndPod("going")
+	s.Await("short", Succeeded)
+}
+
+func TestRunBlockedInOneGroupHoldsUpNoOther(t *testing.T) {
+	s := space(t)
+	s.Control("per-app", "strategy: Queue, groupBy: [app]")
+	s.Control("overall", "strategy: Queue, limit: 2")
+	s.Submit(PipelineRun("a1").Long().Label("app=a"), PipelineRun("a2").Label("app=a"), PipelineRun("b1").Long().Label("app=b"), PipelineRun("c1").Label("app=c"))
+	s.AwaitPod("b1")
+	Contains(t, s.AwaitHeld("a2"), "waiting for a slot")
+	Contains(t, s.AwaitHeld("c1"), "overall")
+	s.EndPod("b1")
+	s.Await("c1", Succeeded)
+	same(t, "whether a2 is held", s.Get("a2").Held(), true)
+}
+
+func TestGroupingByAParameterAndItsDefault(t *testing.T) {
+	s := space(t, Strict)
+	s.Create(`
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata: {name: deploy, labels: {tier: gold}}
+spec:
+  params: [{name: environment, default: staging}]
+  tasks: [{name: work, taskSpec: {steps: [{name: work, image: busybox, script: "true"}]}}]
+---
+` + ControlManifest("per-environment", "selector: {matchLabels: {tier: gold}}, strategy: Queue, groupByParams: [environment]"))
+	s.Submit(
+		PipelineRun("default").Long().Pipeline("deploy"),
+		PipelineRun("staging").Pipeline("deploy").Param("environment=staging"),
+		PipelineRun("production").Pipeline("deploy").Param("environment=production"))
+	s.Await("production", Succeeded)
+	Contains(t, s.AwaitHeld("staging"), "environment=staging")
+	s.EndPod("default")
+	s.Await("staging", Succeeded)
+}
+
+// clusterControl creates one that selects the namespaces with the label test=name.
+func clusterControl(t *testing.T, name, spec string) {
+	t.Helper()
+	manifest := strings.Replace(ControlManifest(name, "namespaceSelector: {matchLabels: {test: "+name+"}}, "+spec), "kind: ", "kind: Cluster", 1)
+	_, err := env.Run(t.Context(), manifest, "kubectl", "create", "-f", "-")
+	Must(t, err)
+	t.Cleanup(func() { env.Exec(t, "kubectl", "delete", "ccc", name) })
+	env.AwaitStatus(t, "", name, "observed", func(v1alpha1.ControlStatus) bool { return true })
+}
+
+func TestClusterControlTellsATenantNothingOfAnother(t *testing.T) {
+	a := space(t, "test=shared")
+	b, outside := env.Space(t, "test=shared"), env.Space(t)
+	clusterControl(t, "shared", "strategy: Queue, scope: Cluster, groupBy: [secret]")
+	a.Submit(PipelineRun("secret-run").Long(), PipelineRun("secret-other").Long().Label("secret=secret-value"))
+	a.AwaitPod("secret-run")
+	b.Submit(PipelineRun("mine"))
+	same(t, "whether a run outside the selector is held", outside.Submit(PipelineRun("free")).Held(), false)
+
+	seen := b.AwaitHeld("mine")
+	status := env.AwaitStatus(t, "", "shared", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
+	listing := b.Usher("queue", b.User("tenant", "view"))
+	Contains(t, listing.Stdout, "ClusterConcurrencyControl shared, which you cannot see")
+	a.EndPod("secret-run")
+	b.Await("mine", Succeeded)
+	seen += fmt.Sprint(status, listing, b.AwaitEvent("mine", "Released"))
+	if strings.Contains(seen, "secret-") || strings.Contains(seen, a.Name) {
+		t.Errorf("the tenant can see another's runs in:\n%s", seen)
+	}
+}
+
+func TestClusterControlGivesEachNamespaceItsOwnGroups(t *testing.T) {
+	a := space(t, "test=each")
+	b := env.Space(t, "test=each")
+	clusterControl(t, "each", "strategy: Cancel")
+	a.Submit(PipelineRun("old").Long())
+	a.AwaitPod("old")
+	b.Submit(PipelineRun("elsewhere"))
+	b.Await("elsewhere", Succeeded)
+	same(t, "spec.status", a.Get("old").Status, run.Go)
+	a.Submit(PipelineRun("new"))
+	a.Await("old", Cancelled)
+}
+
+func TestAuditReportsAndPauseFreezes(t *testing.T) {
+	s := space(t)
+	s.Control("newest", "strategy: Cancel, mode: Audit")
+	s.Control("one", "strategy: Queue, mode: Audit")
+	s.Submit(PipelineRun("old").Long())
+	same(t, "the labels of an audited run", len(s.Submit(PipelineRun("new").Long()).Labels), 0)
+	Contains(t, s.AwaitEvent("old", "WouldCancel"), "newest", "new")
+	Contains(t, s.AwaitEvent("new", "WouldHold"), "limit is 1")
+
+	s.Control("newest", "strategy: Cancel, mode: Paused")
+	s.Submit(PipelineRun("frozen"))
+	Contains(t, s.AwaitHeld("frozen"), "paused")
+	same(t, "the old run's spec.status", s.Get("old").Status, run.Go)
+}
+
+func TestHeldRunIsFreedWhateverHappensToItsControl(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*Space){
+		"limit raised":       func(s *Space) { s.Control("one", "strategy: Queue, limit: 2") },
+		"selector narrowed":  func(s *Space) { s.Control("one", "strategy: Queue, selector: {matchLabels: {a: b}}") },
+		"set to Audit":       func(s *Space) { s.Control("one", "strategy: Queue, mode: Audit") },
+		"control deleted":    func(s *Space) { s.Kubectl("delete", "cc", "one") },
+		"namespace excluded": func(s *Space) { s.Kubectl("label", "namespace", s.Name, PlainTekton) },
+		"runs pruned":        func(s *Space) { s.Kubectl("delete", "pipelinerun", "next", "going") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := space(t)
+			s.Control("one", "strategy: Queue")
+			s.Submit(PipelineRun("going").Long(), PipelineRun("next"), PipelineRun("held"))
+			s.AwaitHeld("held")
+			change(s)
+			s.Await("held", Succeeded)
+		})
+	}
+}
+
+func TestHeldRunOutlivesAChangeOfTektonsDefaults(t *testing.T) {
+	s, plain := env.Space(t), env.Space(t, PlainTekton)
+	s.Control("one", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("held"), PipelineRun("cancelled"))
+	plain.Submit(PipelineRun("parked").Parked())
+	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template", "priorityClassName: null\nenableServiceLinks: false"))
+	refused := func() bool {
+		output, _ := plain.Try("", SetStatus("parked", run.Go, "--dry-run=server")...)
+		return strings.Contains(output.Stderr, "only status updates are allowed")
+	}
+	defer func() {
+		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template", ""))
+		Eventually(t, func() error { return Unless(!refused(), "Tekton still has the changed defaults") })
+	}()
+	Eventually(t, func() error { return Unless(refused(), "plain Tekton still lets its run start") })
+
+	s.Kubectl(SetStatus("cancelled", run.Cancelled, s.User("ci", "edit"))...)
+	s.Kubectl("delete", "cc", "one")
+	s.Await("held", Succeeded)
+	s.Await("cancelled", Cancelled)
+}
+
+func TestStatusAnswersTheFirstQuestions(t *testing.T) {
+	s := space(t)
+	Contains(t, s.Create(ControlManifest("one", "strategy: Queue, groupBy: [app]")).Stderr, "not strict", v1alpha1.LabelStrict)
+	s.AwaitControl("one", "observed", func(v1alpha1.ControlStatus) bool { return true })
+	s.Submit(PipelineRun("a").Long().Label("app=shop"), PipelineRun("b").Label("app=shop"), PipelineRun("c").Long())
+	status := s.AwaitControl("one", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
+	same(t, "Ready", meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), true)
+	same(t, "the busiest group", status.Groups[0], v1alpha1.GroupStatus{Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1})
+	same(t, "the missing keys", fmt.Sprint(status.MissingKeys), "[label app]")
+	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "STRATEGY LIMIT RUNNING WAITING READY", "one Queue 2 1 True")
+	same(t, "the warnings in a strict namespace", env.Space(t, Strict).Create(ControlManifest("one", "strategy: Queue")).Stderr, "")
+}
+
+// setTektonVersion has pipelines-info name another version until the test ends. Tekton itself stays what it is.
+func setTektonVersion(t *testing.T, version string) (restore func()) {
+	t.Helper()
+	_, real, err := env.Module("tekton")
+	Must(t, err)
+	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "pipelines-info", "version", version))
+	return func() {
+		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "pipelines-info", "version", real))
+	}
+}
+
+func TestTaskRunControlOnAnOldTektonBreaksNoRun(t *testing.T) {
+	defer setTektonVersion(t, "v1.10.0")()
+	s := env.Space(t)
+	s.Control("tasks", "strategy: Queue, runKind: TaskRun, mode: Paused")
+	s.AwaitControl("tasks", "unsupported", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "TaskRunsUnsupported" })
+	same(t, "whether the TaskRun is held", s.Submit(TaskRun("free")).Held(), false)
+	s.Await("taskrun/free", Succeeded)
+	Contains(t, s.Usher("doctor").Stdout, "FOUND controls", "v1.11")
+}
+
+func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
+	s := space(t, Strict)
+	server := startOrigin(t, "http")
+	s.Control("remote", "selector: {matchLabels: {tekton.dev/pipeline: remote}}, strategy: Queue")
+	ref := Remote("http", "url="+server.URL()+"/$(params.file).yaml")
+	s.Submit(PipelineRun("first").Long().RemotePipeline(ref).Param("file=pipeline"))
+	s.AwaitPod("first")
+	s.Submit(PipelineRun("second").RemotePipeline(ref).Param("file=pipeline"))
+	Eventually(t, func() error {
+		return Unless(slices.ContainsFunc(s.Events("second", "Held"), func(why string) bool { return strings.Contains(why, "slot") }), "second does not wait for a slot")
+	})
+	Contains(t, s.Usher("queue", "second").Stdout, "waiting for a slot")
+	s.EndPod("first")
+	s.Await("second", Succeeded)
+	same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
+
+	// Tekton's own status write wakes its resolver, with or without usher, so one request may mean two fetches.
+	if fetches := server.Requests(); fetches > 4 {
+		t.Errorf("two runs made %d fetches", fetches)
+	}
+
+	s.Submit(PipelineRun("broken").RemotePipeline(Remote("http", "url=ftp://127.0.0.1/x")))
+	same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")
+}
+
+func TestRemotePipelineIsNotFetchedEarlyForOtherControls(t *testing.T) {
+	s := space(t, Strict)
+	server := startOrigin(t, "http")
+	s.Control("all", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("held").RemotePipeline(Remote("http", "url="+server.URL()+"/pipeline.yaml")))
+	s.AwaitHeld("held")
+	same(t, "the number of requests", len(List(s, cluster.Requests)), 0)
+}

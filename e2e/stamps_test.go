@@ -1,0 +1,177 @@
+package e2e_test
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
+	s := space(t)
+	create := []string{"create", "-f", "-"}
+	for spec, want := range map[string][]string{
+		"strategy: Cancle":                                       {"spec.strategy", "Unsupported value", "GracefullyCancel"},
+		"limit: 10":                                              {"spec.strategy", "Required"},
+		"strategy: Queue, limit: 0":                              {"spec.limit", "greater than or equal to 1"},
+		"groupBy: ['not a key']":                                 {"spec.groupBy[0]", "should match"},
+		"groupBy: ['a..b/c']":                                    {"spec.groupBy[0]", "subdomain"},
+		"selector: {matchLabels: {app: 'not a value'}}":          {"spec.selector.matchLabels", "not a value"},
+		"selector: {matchExpressions: [{key: a, operator: Is}]}": {"spec.selector.matchExpressions", "In, NotIn"},
+		"selector: {matchExpressions: [{key: a, operator: In}]}": {"spec.selector.matchExpressions[0].values", "must be specified"},
+		"strategy: Cancel, queue: {maxLength: 1}":                {"spec.queue", "needs strategy Queue"},
+		"strategy: Cancel, runKind: TaskRun":                     {"spec.runKind", "needs strategy Queue"},
+		"strategy: Queue, handoverTimeout: 1m":                   {"spec.handoverTimeout", "cancel strategy"},
+		"strategy: Cancel, handoverTimeout: 1d":                  {"spec.handoverTimeout", "must be a duration"},
+		"strategy: Queue, queue: {timeout: 0s}":                  {"spec.queue.timeout", "positive"},
+		"strategy: Queue, groupByParams: ['a b']":                {"spec.groupByParams[0]"},
+		"strategy: Queue, limt: 2":                               {"unknown field", "limt"},
+	} {
+		s.Refused(ControlManifest("bad", spec), create, want...)
+		output, _ := env.Run(t.Context(), ControlManifest("bad", spec), "usher", "explain", "-f", "-")
+		if output.Code == 0 {
+			t.Errorf("explain accepts %q, which the cluster refuses", spec)
+		}
+	}
+	s.Refused(ControlManifest(strings.Repeat("x", 64), ""), create, "at most 63")
+	for spec, want := range map[string]string{
+		"":                                 "no default strategy",
+		"strategy: Cancel, scope: Cluster": "no tenant can cancel",
+		"strategy: Queue, scope: Cluster, queue: {maxLength: 3}": "no tenant can cancel",
+	} {
+		s.Refused(strings.Replace(ControlManifest("bad", spec), "kind: ", "kind: Cluster", 1), create, want)
+	}
+}
+
+func TestOnlyBypassChangesStampsOrStartsAHeldRun(t *testing.T) {
+	s := space(t)
+	user, operator := s.User("user", "edit"), s.User("operator", "edit", "usher-bypass")
+	s.Control("one", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c"))
+	s.AwaitHeld("c")
+
+	s.Refused("", SetStatus("a", run.Go, user), "usher queue a", "usher release", "bypass")
+	for _, edit := range [][]string{
+		{"label", v1alpha1.LabelHeld + "-"},
+		{"label", v1alpha1.LabelReleased + "=true"},
+		{"label", v1alpha1.LabelGroupPrefix + "one=other"},
+		{"label", v1alpha1.LabelClusterGroupPrefix + "x=y"},
+		{"annotate", v1alpha1.AnnotationArrived + "=2001-01-01T00:00:00Z"},
+		{"annotate", v1alpha1.AnnotationCancelledBy + "=me"},
+		{"annotate", v1alpha1.AnnotationReleasedBy + "=me"},
+		{"annotate", v1alpha1.AnnotationAffinityPlan + "={}"},
+	} {
+		key, _, _ := strings.Cut(strings.TrimSuffix(edit[1], "-"), "=")
+		s.Refused("", []string{edit[0], "pipelinerun", "a", edit[1], "--overwrite", user}, "only usher changes "+key, "create a new run")
+		s.Kubectl(edit[0], "pipelinerun", "a", edit[1], "--overwrite", "--dry-run=server", operator)
+	}
+	s.Kubectl("label", "pipelinerun", "a", "mine=yes", user)
+	s.Kubectl(SetStatus("b", run.Cancelled, user)...)
+	s.Kubectl("delete", "pipelinerun", "c", user)
+	s.Kubectl(SetStatus("a", run.Go, operator)...)
+	s.Await("a", Succeeded)
+}
+
+func TestWithdrawnCancelStartsNoHeldRun(t *testing.T) {
+	s := env.Space(t)
+	user := s.User("user", "edit")
+	s.Control("one", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("held"), PipelineRun("parked").Parked())
+	// Stopping Tekton keeps open the moment between a cancel and its effect.
+	tekton := env.Process("tekton-controller")
+	tekton.Signal(syscall.SIGSTOP)
+	defer tekton.Signal(syscall.SIGCONT)
+
+	s.Kubectl(SetStatus("held", run.Cancelled, user)...)
+	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
+	s.Kubectl(SetStatus("held", run.StoppedRunFinally, user)...)
+	same(t, "spec.status", s.Get("held").Status, run.Cancelled)
+
+	s.Kubectl(SetStatus("parked", run.Cancelled, user)...)
+	s.Kubectl(SetStatus("parked", run.Go, user)...)
+	same(t, "whether the parked run is now held", s.Get("parked").Held(), true)
+}
+
+const savedRun = `
+apiVersion: tekton.dev/v1
+kind: PipelineRun
+metadata:
+  name: %s
+  labels: {%s}
+  annotations: {%s}
+spec:
+  %s
+  pipelineSpec: {tasks: [{name: work, taskSpec: {steps: [{name: work, image: busybox, script: "true"}]}}]}
+`
+
+func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
+	s := space(t)
+	user := s.User("user", "edit")
+	s.Control("one", "strategy: Queue, mode: Paused")
+	var again []func()
+	for i, apply := range [][]string{{"apply"}, {"apply", "--server-side"}} {
+		clean, copied := fmt.Sprint("clean-", i), fmt.Sprint("copied-", i)
+		for name, manifest := range map[string]string{
+			clean: fmt.Sprintf(savedRun, clean, "app: shop", "note: x", ""),
+			copied: fmt.Sprintf(savedRun, copied, `tekton.dev/ok-to-start: "true", concurrency.usher.tekton.dev/gone: abc`,
+				`usher.tekton.dev/arrived: "2020-01-01T00:00:00Z", usher.tekton.dev/cancelled-by: long ago`, "status: PipelineRunPending"),
+		} {
+			_, err := s.Try(manifest, append(apply, "-f", "-", user)...)
+			Must(t, err)
+			first := s.Get(name)
+			same(t, name+"'s old cancel", first.Annotations[v1alpha1.AnnotationCancelledBy], "")
+			same(t, name+"'s old group", first.Labels[v1alpha1.LabelGroupPrefix+"gone"], "")
+			again = append(again, func() {
+				before := s.Get(name)
+				_, err := s.Try(manifest, append(apply, "-f", "-", user)...)
+				Must(t, err)
+				after := s.Get(name)
+				same(t, name+"'s arrival", after.Annotations[v1alpha1.AnnotationArrived], first.Annotations[v1alpha1.AnnotationArrived])
+				same(t, "whether "+name+" is held", after.Held(), before.Held())
+			})
+		}
+	}
+	for _, apply := range again {
+		apply()
+	}
+	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop", "note: x", ""), "replace", "-f", "-", user)
+	Must(t, err)
+	same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
+
+	s.Kubectl("delete", "cc", "one")
+	for _, name := range []string{"clean-0", "copied-0", "clean-1", "copied-1"} {
+		s.Await(name, Succeeded)
+	}
+	for _, apply := range again {
+		apply()
+	}
+}
+
+func TestRerunOfAFinishedRunIsGovernedAfresh(t *testing.T) {
+	s := space(t)
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("original"))
+	original := s.Await("original", Succeeded)
+	s.Control("one", "strategy: Queue, mode: Paused")
+	saved := s.Kubectl("get", "pipelinerun", "original", "-o", "yaml").Stdout
+	s.Create(strings.Replace(saved, "\n  name: original\n", "\n  name: again\n", 1))
+	s.AwaitHeld("again")
+	again := s.Get("again")
+	same(t, "whether it counts as released", again.Released(), false)
+	same(t, "whether it arrived later", again.Arrived().After(original.Arrived()), true)
+}
+
+func TestLogsHoldNoParameters(t *testing.T) {
+	s := space(t)
+	s.Control("by-token", "strategy: Queue, groupByParams: [token]")
+	s.Submit(PipelineRun("logged-run").Param("token=hunter2"))
+	s.Await("logged-run", Succeeded)
+	logs := env.Logs(t, "webhook") + env.Logs(t, "controller")
+	if !strings.Contains(logs, "logged-run") || strings.Contains(logs, "hunter2") {
+		t.Error("the logs should name the run, and not its parameter")
+	}
+}

@@ -1,0 +1,12 @@
+# Three image builds at once, whether they stand alone or belong to a pipeline or its matrix.
+# Needs Tekton v1.11. While a pipeline's task waits, the pipeline's timeout goes on counting.
+apiVersion: tekton.dev/v1alpha1
+kind: ConcurrencyControl
+metadata:
+  name: image-builds
+spec:
+  runKind: TaskRun
+  selector:
+    matchLabels: {tekton.dev/task: build-image}
+  strategy: Queue
+  limit: 3

@@ -1,0 +1,13 @@
+# Terraform: an apply that is running is never interrupted, and only the newest of those behind it waits.
+# For a real lock, also label the namespace usher.tekton.dev/strict=true.
+apiVersion: tekton.dev/v1alpha1
+kind: ConcurrencyControl
+metadata:
+  name: terraform
+spec:
+  selector:
+    matchLabels: {tekton.dev/pipeline: terraform-apply}
+  groupByParams: [workspace]
+  strategy: Queue
+  queue:
+    maxLength: 1
