@@ -1,0 +1,245 @@
+// Package charts_test checks the rendered chart. What it does in a cluster is for the lifecycle scenarios.
+package charts_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/metrics"
+)
+
+func tool(t *testing.T, name string, args ...string) (string, error) {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), "../.sandbox/bin/"+name, args...).CombinedOutput()
+	if os.IsNotExist(err) {
+		t.Fatalf("%s is missing: run \"make test-unit\"", name)
+	}
+	return string(output), err
+}
+
+func template(t *testing.T, values string) (string, error) {
+	t.Helper()
+	return tool(t, "helm", "template", "usher", "./usher", "--namespace=usher", "--kube-version=1.30.0", "--set", values)
+}
+
+func render[T any](t *testing.T, values string, kinds ...string) []T {
+	t.Helper()
+	output, err := template(t, values)
+	if err != nil {
+		t.Fatal(output)
+	}
+	objects, err := manifest.Read("chart", strings.NewReader(output))
+	Must(t, err)
+	var found []T
+	for _, o := range objects {
+		if slices.Contains(kinds, o.Kind) {
+			var object T
+			Must(t, json.Unmarshal(o.JSON, &object))
+			found = append(found, object)
+		}
+	}
+	if len(found) == 0 {
+		t.Fatalf("%s renders no %v", values, kinds)
+	}
+	return found
+}
+
+func hooks(t *testing.T, values string) map[string]admissionregistrationv1.MutatingWebhook {
+	t.Helper()
+	byName := map[string]admissionregistrationv1.MutatingWebhook{}
+	for _, c := range render[admissionregistrationv1.MutatingWebhookConfiguration](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
+		for _, hook := range c.Webhooks {
+			byName[strings.TrimSuffix(hook.Name, ".usher.tekton.dev")] = hook
+		}
+	}
+	return byName
+}
+
+func TestBadValueIsRefusedByName(t *testing.T) {
+	for values, name := range map[string]string{
+		"webhook.replicaz=3":                          "replicaz",
+		"afinity.mode=Audit":                          "afinity",
+		"volumes.mode=enforce":                        "/volumes/mode",
+		"volumes.retention=7d":                        "/volumes/retention",
+		"webhook.rules.taskRuns.timeoutSeconds=60":    "/webhook/rules/taskRuns/timeoutSeconds",
+		"webhook.rules.taskRuns.objectSelector.app=x": "app",
+		"resolution.backoff.initial=0s":               "/resolution/backoff/initial",
+		"certificates.source=Secret":                  "certificates.secret.name",
+		"webhook.hostNetwork=true":                    "webhook.port",
+		"resolution.patterns[0].resolver=x":           "/resolution/patterns/0",
+		"resolution.patterns[0].resolver=x,resolution.patterns[0].class=Transient,resolution.patterns[0].match=(": "missing closing )",
+	} {
+		if output, err := template(t, values); err == nil || !strings.Contains(output, name) {
+			t.Errorf("%s: want it refused with %q; got %.300s", values, name, output)
+		}
+	}
+}
+
+const everything = "metrics.serviceMonitor.enabled=true,metrics.prometheusRule.enabled=true,metrics.dashboard.enabled=true,networkPolicy.enabled=true"
+
+func TestGitOpsSeesNoDriftAndTheRightOrder(t *testing.T) {
+	for _, source := range []string{"SelfManaged", "CertManager", "Secret"} {
+		values := everything + ",certificates.secret.name=own,certificates.source=" + source
+		first, err := template(t, values)
+		if second, _ := template(t, values); err != nil || first != second {
+			t.Errorf("%s renders differently each time, or not at all: %v", source, err)
+		}
+	}
+	for _, o := range render[metav1.PartialObjectMetadata](t, everything, "Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "CustomResourceDefinition") {
+		later, kept := o.Annotations["argocd.argoproj.io/sync-wave"] == "1", strings.Contains(o.Annotations["argocd.argoproj.io/sync-options"], "Prune=false")
+		if later != strings.HasSuffix(o.Kind, "WebhookConfiguration") || kept != (o.Kind == "CustomResourceDefinition") {
+			t.Errorf("%s %s has %v", o.Kind, o.Name, o.Annotations)
+		}
+	}
+	if found := render[metav1.PartialObjectMetadata](t, everything, "ServiceMonitor", "PrometheusRule", "ConfigMap", "NetworkPolicy"); len(found) != 4 {
+		t.Errorf("got %d of the four optional objects", len(found))
+	}
+}
+
+func TestRulesFollowTheirValues(t *testing.T) {
+	const rules = "webhook.rules."
+	all := hooks(t, rules+"pipelineRuns.failurePolicy=Fail,"+rules+"pipelineRuns.timeoutSeconds=9,"+rules+"pipelineRuns.namespaceSelector.matchLabels.ci=yes,"+
+		rules+"taskRuns.enabled=false,"+rules+"resolutionRequests.failurePolicy=Fail")
+	for name, want := range map[string]admissionregistrationv1.FailurePolicyType{
+		"arrival.pipelineruns": "Fail", "update.pipelineruns": "Ignore", "retry.resolutionrequests": "Fail", "duplicate.resolutionrequests": "Ignore",
+	} {
+		if got := *all[name].FailurePolicy; got != want {
+			t.Errorf("%s has policy %s; want %s", name, got, want)
+		}
+	}
+	for name, hook := range all {
+		if strings.HasSuffix(name, ".taskruns") {
+			t.Errorf("%s is there, though its rule is off", name)
+		}
+		if strings.HasSuffix(name, ".pipelineruns") {
+			Contains(t, metav1.FormatLabelSelector(hook.NamespaceSelector), "ci=yes", "notin (kube-system,tekton-pipelines,tekton-pipelines-resolvers,usher)")
+			if *hook.TimeoutSeconds != 9 {
+				t.Errorf("%s has timeout %d", name, *hook.TimeoutSeconds)
+			}
+		}
+	}
+}
+
+// grants lists "verb resource" for the two servers.
+func grants(t *testing.T, values string) (all []string) {
+	t.Helper()
+	for _, role := range render[rbacv1.ClusterRole](t, values, "ClusterRole", "Role") {
+		for _, rule := range role.Rules {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					if role.Name == "usher-webhook" || role.Name == "usher-controller" {
+						all = append(all, strings.Join(append([]string{verb, resource}, rule.ResourceNames...), " "))
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
+func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
+	for values, gone := range map[string]struct{ grant, hook string }{
+		"volumes.mode=Disabled":                            {"list persistentvolumeclaims", "cleanup.pipelineruns"},
+		"volumes.mode=Audit":                               {"delete persistentvolumeclaims", ""},
+		"resolution.mode=Disabled":                         {"patch resolutionrequests", "retry.resolutionrequests"},
+		"concurrency.mode=Disabled":                        {"patch pipelineruns", "strict-arrival.pipelineruns"},
+		"concurrency.mode=Disabled,affinity.mode=Disabled": {"delete pods", "own-writes"},
+	} {
+		_, before := hooks(t, "logLevel=info")[gone.hook]
+		_, after := hooks(t, values)[gone.hook]
+		if !slices.Contains(grants(t, "logLevel=info"), gone.grant) || slices.Contains(grants(t, values), gone.grant) || after || before != (gone.hook != "") {
+			t.Errorf("%s should drop %+v", values, gone)
+		}
+	}
+}
+
+func TestOnlyUshersOwnSecretCanBeRead(t *testing.T) {
+	for _, grant := range grants(t, "logLevel=info") {
+		if strings.Contains(grant, "*") || strings.Contains(grant, "secrets") && !strings.HasSuffix(grant, " usher-tls") && grant != "create secrets" {
+			t.Errorf("the servers may %s", grant)
+		}
+	}
+}
+
+func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
+	values := "webhook.hostNetwork=true,webhook.port=10260,webhook.priorityClassName=high,webhook.tolerations[0].operator=Exists,webhook.resources.limits.cpu=2"
+	for _, d := range render[appsv1.Deployment](t, values, "Deployment") {
+		pod := d.Spec.Template.Spec
+		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 && pod.Containers[0].Resources.Limits.Cpu().Value() == 2
+		if set != (d.Name == "usher-webhook") || pod.SecurityContext.RunAsUser != nil || pod.Containers[0].SecurityContext.RunAsUser != nil {
+			t.Errorf("%s has %+v", d.Name, pod)
+		}
+	}
+}
+
+// describer collects what a registry would export, including vectors that have no series yet.
+type describer struct {
+	prometheus.Registerer
+
+	names []string
+}
+
+var metricName = regexp.MustCompile(`usher_[a-z_]+`)
+
+func (d *describer) MustRegister(collectors ...prometheus.Collector) {
+	for _, collector := range collectors {
+		descriptions := make(chan *prometheus.Desc, 1)
+		collector.Describe(descriptions)
+		name := metricName.FindString((<-descriptions).String())
+		switch collector.(type) {
+		case prometheus.Histogram, *prometheus.HistogramVec:
+			name += "_bucket"
+		}
+		d.names = append(d.names, name)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	Must(t, err)
+	return string(content)
+}
+
+func TestEveryQueryNamesAnExportedMetric(t *testing.T) {
+	exported := &describer{}
+	metrics.NewWebhook(exported)
+	metrics.NewController(exported)
+	dashboard := read(t, "usher/files/dashboard.json")
+	queries := regexp.MustCompile(`expr"?: .*`).FindAllString(dashboard+read(t, "usher/files/alerts.yaml"), -1)
+	if !json.Valid([]byte(dashboard)) || len(queries) == 0 {
+		t.Fatal("the dashboard is not JSON, or no query was found")
+	}
+	for _, query := range queries {
+		names := metricName.FindAllString(query, -1)
+		if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(exported.names, name) }) {
+			t.Errorf("usher does not export what this asks for: %s", query)
+		}
+	}
+	for _, name := range exported.names {
+		Contains(t, read(t, "../docs/operations.md"), strings.TrimSuffix(name, "_bucket"))
+	}
+}
+
+func TestEveryAlertFiresAndHasARemedy(t *testing.T) {
+	if output, err := tool(t, "promtool", "test", "rules", "testdata/alerts.yaml"); err != nil {
+		t.Error(output)
+	}
+	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "usher/files/alerts.yaml"), -1) {
+		Contains(t, read(t, "testdata/alerts.yaml"), `alertname="`+match[1]+`"`)
+		Contains(t, read(t, "../docs/operations.md"), "`"+match[1]+"`")
+	}
+}

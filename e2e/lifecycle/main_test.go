@@ -1,0 +1,109 @@
+// Package lifecycle_test installs, upgrades and removes usher as an admin would. Its tests run in order, on a sandbox of their own.
+package lifecycle_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+)
+
+var env *Cluster
+
+const ns = sandbox.UsherNamespace
+
+func TestMain(m *testing.M) {
+	os.Exit(Main(m, &env, sandbox.Options{WithoutTekton: true}, installBeforeTekton))
+}
+
+// beforeTekton is what usher's pods showed while they waited.
+var beforeTekton struct{ readiness, restarts []string }
+
+func installBeforeTekton(ctx context.Context, c *Cluster) error {
+	installed := make(chan error, 1)
+	go func() { installed <- c.InstallUsher(ctx) }()
+	for len(beforeTekton.readiness) < 4 {
+		select {
+		case err := <-installed:
+			return fmt.Errorf("helm returned before Tekton was there: %w", err)
+		case <-time.After(200 * time.Millisecond):
+		}
+		pods, err := c.Kube.CoreV1().Pods(ns).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		beforeTekton.readiness = nil
+		for i := range pods.Items {
+			if page, _ := Scrape(ctx, &pods.Items[i], "/readyz"); strings.HasPrefix(page, "waiting for") {
+				beforeTekton.readiness = append(beforeTekton.readiness, page)
+			}
+		}
+	}
+	if err := errors.Join(c.InstallTekton(ctx), <-installed); err != nil {
+		return err
+	}
+	output, err := c.Run(ctx, "", "kubectl", "-n", ns, "get", "pods", "-o", "jsonpath={..restartCount}")
+	beforeTekton.restarts = strings.Fields(output.Stdout)
+	return err
+}
+
+func TestInstalledBeforeTektonUsherWaitsAndSaysWhy(t *testing.T) {
+	for _, readiness := range beforeTekton.readiness {
+		Contains(t, readiness, "Tekton Pipelines to be installed")
+	}
+	if fmt.Sprint(beforeTekton.restarts) != "[0 0 0 0]" {
+		t.Errorf("the pods' restarts are %v", beforeTekton.restarts)
+	}
+}
+
+// traffic creates dry runs in a strict namespace, where any failure of admission shows, until stop is called.
+func traffic(t *testing.T) (stop func()) {
+	t.Helper()
+	s := env.Space(t, Strict)
+	ctx, cancel := context.WithCancel(t.Context())
+	var (
+		sender sync.WaitGroup
+		sent   int
+	)
+	sender.Go(func() {
+		for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
+			r, err := PipelineRun("probe").Create(ctx, env.Client.DryRun(), s.Name)
+			if sent++; ctx.Err() == nil && (err != nil || r.Annotations[v1alpha1.AnnotationArrived] == "") {
+				t.Errorf("admission %d failed: %v", sent, err)
+				return
+			}
+		}
+	})
+	stop = sync.OnceFunc(func() {
+		cancel()
+		sender.Wait()
+		t.Logf("%d admissions", sent)
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func get(t *testing.T, what, path string) string {
+	t.Helper()
+	return env.Exec(t, "kubectl", "-n", ns, "get", what, "-o", "jsonpath="+path).Stdout
+}
+
+// holding makes a namespace with a run that is held.
+func holding(t *testing.T) *Space {
+	t.Helper()
+	s := env.Space(t, Strict)
+	s.Control("one", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("held"))
+	s.AwaitHeld("held")
+	return s
+}
