@@ -59,6 +59,15 @@ func TestWhileUsherIsDown(t *testing.T) {
 	strict.Await("d", Succeeded)
 }
 
+// Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
+func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
+	s := space(t, Strict)
+	s.Submit(PipelineRun("any"))
+	Contains(t, env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout,
+		`apiserver_flowcontrol_dispatched_requests_total{flow_schema="usher-webhook",priority_level="usher-webhook"}`,
+		`apiserver_flowcontrol_dispatched_requests_total{flow_schema="usher-leader-election",priority_level="leader-election"}`)
+}
+
 func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {
 	s := env.Space(t)
 	s.Control("one", "strategy: Queue")

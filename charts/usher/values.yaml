@@ -196,6 +196,10 @@ networkPolicy:
   # Egress rules, which must allow the API server. Empty leaves egress open.
   egress: []
 
+priorityAndFairness:
+  # Keeps the webhook's live reads and the leader's lease from queueing behind Tekton's requests in a busy API server. Without it, strict namespaces can stall.
+  enabled: true
+
 # Listen only on the pod's own address. `kubectl port-forward` then no longer works.
 listenOnPodIP: false
 # `debug` also logs each admission request, without its content.
