@@ -26,8 +26,11 @@ import (
 	"github.com/tekton-usher/usher/internal/wake"
 )
 
-// unsettledRetry is when what could not be placed or deleted is tried again.
-const unsettledRetry = time.Second
+const (
+	// unsettledRetry is when what could not be placed or deleted is tried again.
+	unsettledRetry    = time.Second
+	disconnectedRetry = 100 * time.Millisecond
+)
 
 type reconciler struct {
 	controllers.Deps
@@ -93,6 +96,10 @@ func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Reque
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
+	if !r.Current() || !r.governance.Controls.Current() || !r.governance.ClusterControls.Current() {
+		return reconcile.Result{RequeueAfter: disconnectedRetry}, nil
+	}
 	if !r.caughtUp {
 		if err := r.catchUp(ctx); err != nil {
 			return reconcile.Result{}, err

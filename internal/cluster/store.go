@@ -16,10 +16,12 @@ const activeIndex = "active"
 // Store is an informer's cache of views. They are shared, and must not be changed.
 type Store[V any] struct {
 	informer cache.SharedIndexInformer
+	link     *link
 }
 
 // NewStore watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
 func NewStore[V any](c *Client, resource Resource[V], namespace string, active func(*V) bool) *Store[V] {
+	link := new(link)
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			var (
@@ -30,7 +32,7 @@ func NewStore[V any](c *Client, resource Resource[V], namespace string, active f
 			return &list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return resource.watch(ctx, c, namespace, options)
+			return resource.watch(ctx, c, namespace, options, link)
 		},
 	}
 	indexers := cache.Indexers{
@@ -43,7 +45,7 @@ func NewStore[V any](c *Client, resource Resource[V], namespace string, active f
 		},
 	}
 	options := cache.SharedIndexInformerOptions{Indexers: indexers, ObjectDescription: resource.Plural}
-	return &Store[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options)}
+	return &Store[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options), link: link}
 }
 
 func viewOf[V any](object any) *V {
@@ -61,6 +63,10 @@ func (s *Store[V]) Run(ctx context.Context) { s.informer.RunWithContext(ctx) }
 
 // Synced reports whether the store has been filled.
 func (s *Store[V]) Synced() bool { return s.informer.HasSynced() }
+
+// Current reports whether the store follows the cluster just now. After an
+// outage each store reconnects in its own time, up to a minute later.
+func (s *Store[V]) Current() bool { return s.link.settled() }
 
 // Get returns one view, or nil.
 func (s *Store[V]) Get(namespace, name string) *V {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -91,24 +93,45 @@ func (r Resource[V]) page(ctx context.Context, c *Client, namespace string, opti
 	return list.Metadata, nil
 }
 
-func (r Resource[V]) watch(ctx context.Context, c *Client, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+// replay is how long a new watch is given to deliver what was missed, or to be turned down as too old.
+const replay = 500 * time.Millisecond
+
+// link holds the time since which a watch has been open.
+type link struct{ since atomic.Pointer[time.Time] }
+
+func (l *link) up()   { l.since.Store(new(time.Now())) }
+func (l *link) down() { l.since.Store(nil) }
+
+func (l *link) settled() bool {
+	since := l.since.Load()
+	return since != nil && time.Since(*since) >= replay
+}
+
+func (r Resource[V]) watch(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, link *link) (watch.Interface, error) {
 	options.Watch = true
 	body, err := r.collection(c, namespace, options).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	decoder := &eventDecoder[V]{resource: r, ended: ctx.Err, body: body, json: jsontext.NewDecoder(body, run.JSONOptions)}
+	if options.SendInitialEvents == nil {
+		link.up()
+	}
+	decoder := &eventDecoder[V]{resource: r, link: link, ended: ctx.Err, body: body, json: jsontext.NewDecoder(body, run.JSONOptions)}
 	return watch.NewStreamWatcher(decoder, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
 }
 
 type eventDecoder[V any] struct {
 	resource Resource[V]
+	link     *link
 	ended    func() error
 	body     io.Closer
 	json     *jsontext.Decoder
 }
 
-func (d *eventDecoder[V]) Close() { _ = d.body.Close() }
+func (d *eventDecoder[V]) Close() {
+	d.link.down()
+	_ = d.body.Close()
+}
 
 func (d *eventDecoder[V]) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
@@ -133,6 +156,9 @@ func (d *eventDecoder[V]) Decode() (watch.EventType, runtime.Object, error) {
 	case watch.Bookmark:
 		var bookmark metav1.PartialObjectMetadata
 		err := kjson.UnmarshalCaseSensitivePreserveInts(event.Object, &bookmark)
+		if _, filled := bookmark.Annotations[metav1.InitialEventsAnnotationKey]; filled {
+			d.link.up()
+		}
 		return event.Type, &item[V]{ObjectMeta: bookmark.ObjectMeta}, err
 	default:
 		return event.Type, d.resource.item(event.Object), nil

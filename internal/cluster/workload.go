@@ -22,6 +22,11 @@ func NewWorkload(c *Client, namespace string) *Workload {
 	}
 }
 
+// Current reports whether all three stores follow the cluster just now.
+func (w *Workload) Current() bool {
+	return w.PipelineRuns.Current() && w.TaskRuns.Current() && w.Pods.Current()
+}
+
 // Runs is the store for a kind of run.
 func (w *Workload) Runs(kind run.Kind) *Store[run.Run] {
 	if kind == run.TaskRun {
