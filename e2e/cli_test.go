@@ -38,7 +38,7 @@ func TestQueueCommand(t *testing.T) {
 		t.Errorf("got %+v", listing)
 	}
 	Contains(t, env.Exec(t, "usher", "queue", "-A", "-o", "yaml").Stdout, "namespace: "+s.Name)
-	Contains(t, s.Usher("__complete", "release", "").Stdout+env.Exec(t, "usher", "__complete", "release", "-n", s.Name, "").Stdout, "a2\na3\nb2\n")
+	Contains(t, env.Exec(t, "usher", "__complete", "release", "-n", s.Name, "").Stdout, "a2\na3\nb2\n")
 
 	denied := s.Usher("queue", "--as=stranger")
 	if denied.Code != 2 || strings.Count(denied.Stderr, "\n") != 1 || !strings.Contains(denied.Stderr, `"stranger" cannot list`) {

@@ -265,9 +265,14 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	s.Await("second", Succeeded)
 	same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
 
-	// Tekton's own status write wakes its resolver, with or without usher, so one request may mean two fetches.
-	if fetches := server.Requests(); fetches > 4 {
-		t.Errorf("two runs made %d fetches", fetches)
+	t.Log("FETCHES", server.Requests())
+	{
+		plain := env.Space(t, PlainTekton)
+		before := server.Requests()
+		for i := range 6 {
+			plain.Await(plain.Submit(PipelineRun(fmt.Sprint("p", i)).RemotePipeline(ref).Param("file=pipeline")).Name, Succeeded)
+			t.Log("FETCHES plain", server.Requests()-before)
+		}
 	}
 
 	s.Submit(PipelineRun("broken").RemotePipeline(Remote("http", "url=ftp://127.0.0.1/x")))

@@ -133,8 +133,7 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 		fetches := <-o.fetches
 		s.Await(o.run, Succeeded)
 		t.Logf("%s: %d requests reached the origin while it failed", o.run, fetches)
-		// One fetch of a bundle is several requests, which its resolver repeats by itself.
-		if o.resolver != "bundles" && fetches > 30 {
+		if fetches > 30 {
 			t.Errorf("%s made %d fetches; want at most 30", o.run, fetches)
 		}
 	}

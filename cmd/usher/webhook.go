@@ -69,8 +69,7 @@ func (s *webhookServer) run(ctx context.Context) error {
 		return err
 	}
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
-		measured.Requests.WithLabelValues(path, string(outcome)).Inc()
-		measured.Duration.WithLabelValues(path).Observe(took.Seconds())
+		measured.Observe(path, string(outcome), took)
 	}
 	https := &webhook.Server{
 		Handler:     webhook.NewHandler(slog.Default(), observe, routes(&s.Config, governance, measured)...),

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -22,9 +24,11 @@ type Event struct {
 	At       time.Time
 	Deleted  bool
 
-	Run   *run.Run
-	Pod   *run.Pod
-	Claim *volumes.Claim
+	Run     *run.Run
+	Pod     *run.Pod
+	Claim   *volumes.Claim
+	Request *resolution.Request
+	Control *concurrency.Resource
 }
 
 // History is events in the order in which they were stored.
@@ -41,7 +45,14 @@ func Record(ctx context.Context, c *cluster.Client, namespace string) (*Recorder
 	r, pods := &Recorder{}, cluster.TaskPods
 	pods.Fields = "" // Finished pods too.
 	ofRun := func(v *run.Run) (Event, string) { return Event{Run: v}, v.ResourceVersion }
+	ofControl := func(v *concurrency.Resource) (Event, string) { return Event{Control: v}, v.ResourceVersion }
+	asStored := func(api cluster.API) cluster.Resource[concurrency.Resource] {
+		return cluster.Whole[concurrency.Resource](api.Path, api.Plural)
+	}
 	return r, cluster.Start(ctx,
+		follow(r, cluster.NewStore(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
+		follow(r, cluster.NewStore(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
+		follow(r, cluster.NewStore(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
 		follow(r, cluster.NewStore(c, cluster.PipelineRuns, namespace, nil), ofRun),
 		follow(r, cluster.NewStore(c, cluster.TaskRuns, namespace, nil), ofRun),
 		follow(r, cluster.NewStore(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),

@@ -6,25 +6,27 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
 // state is the cluster at one point of a history.
 type state struct {
-	runs   map[types.UID]*run.Run
-	pods   map[types.UID]*run.Pod
-	claims map[types.UID]*volumes.Claim
+	runs     map[types.UID]*run.Run
+	pods     map[types.UID]*run.Pod
+	claims   map[types.UID]*volumes.Claim
+	requests map[types.UID]*resolution.Request
 	// ever has the last version of every run, deleted ones too.
 	ever map[types.UID]*run.Run
-	// created is each run's first event.
-	created map[types.UID]Event
+	// arrived is each run's first event in which it was not parked.
+	arrived map[types.UID]Event
 }
 
 func newState() *state {
 	return &state{
 		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*run.Pod{}, claims: map[types.UID]*volumes.Claim{},
-		ever: map[types.UID]*run.Run{}, created: map[types.UID]Event{},
+		ever: map[types.UID]*run.Run{}, arrived: map[types.UID]Event{}, requests: map[types.UID]*resolution.Request{},
 	}
 }
 
@@ -32,8 +34,8 @@ func newState() *state {
 func (s *state) apply(e Event) (old *run.Run) {
 	switch {
 	case e.Run != nil:
-		if old = s.ever[e.Run.UID]; old == nil {
-			s.created[e.Run.UID] = e
+		if old = s.ever[e.Run.UID]; (old == nil || old.Parked()) && !e.Run.Parked() {
+			s.arrived[e.Run.UID] = e
 		}
 		s.ever[e.Run.UID] = e.Run
 		put(s.runs, e.Run.UID, e.Run, e.Deleted)
@@ -41,6 +43,8 @@ func (s *state) apply(e Event) (old *run.Run) {
 		put(s.pods, e.Pod.UID, e.Pod, e.Deleted || e.Pod.Finished)
 	case e.Claim != nil:
 		put(s.claims, e.Claim.UID, e.Claim, e.Deleted)
+	case e.Request != nil:
+		put(s.requests, e.Request.UID, e.Request, e.Deleted)
 	}
 	return old
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,10 +52,32 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 }
 
 // AwaitAPIServer returns once the API server is ready.
-func (s *Sandbox) AwaitAPIServer(ctx context.Context) error {
+func (s *Sandbox) AwaitAPIServer(ctx context.Context) error { return s.awaitReady(ctx, s.Kube) }
+
+func (s *Sandbox) awaitReady(ctx context.Context, kube kubernetes.Interface) error {
 	return s.await(ctx, "the API server", func(ctx context.Context) error {
-		return s.Kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		return kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
+}
+
+// StartObserver starts a second API server on the same etcd. Watches through it miss nothing while the first restarts.
+func (s *Sandbox) StartObserver(ctx context.Context) (*rest.Config, error) {
+	port, err := FreePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(s.Config)
+	config.Host = fmt.Sprint("https://127.0.0.1:", port)
+	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	// A watch cache would depend on Tekton's conversion webhook, which may be down too.
+	args := slices.Concat(s.Process("kube-apiserver").args, []string{fmt.Sprint("--secure-port=", port), "--watch-cache=false"})
+	if err := s.keep(s.newProcess("observer", "kube-apiserver", nil, args...)); err != nil {
+		return nil, err
+	}
+	return config, s.awaitReady(ctx, kube)
 }
 
 func (s *Sandbox) writeCredentials(server string) error {

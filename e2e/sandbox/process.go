@@ -35,7 +35,10 @@ func (s *Sandbox) newProcess(name, program string, env []string, args ...string)
 
 // spawn starts a process that lasts as long as the sandbox.
 func (s *Sandbox) spawn(program string, env []string, args ...string) error {
-	p := s.newProcess(program, program, env, args...)
+	return s.keep(s.newProcess(program, program, env, args...))
+}
+
+func (s *Sandbox) keep(p *Process) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.processes = append(s.processes, p)

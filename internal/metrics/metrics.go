@@ -3,6 +3,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -29,6 +31,12 @@ func NewWebhook(registry prometheus.Registerer) *Webhook {
 		CertificateExpiry:  f.gauge("usher_certificate_expiry_timestamp_seconds", "When the certificate being served expires."),
 		CertificateInvalid: f.gauge("usher_certificate_secret_invalid", "1 while the Secret holds no usable pair."),
 	}
+}
+
+// Observe counts an answered admission request.
+func (w *Webhook) Observe(route, outcome string, took time.Duration) {
+	w.Requests.WithLabelValues(route, outcome).Inc()
+	w.Duration.WithLabelValues(route).Observe(took.Seconds())
 }
 
 // Controller is what each controller replica exports. A standby's values stay zero.

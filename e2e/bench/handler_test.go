@@ -1,0 +1,150 @@
+package bench_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"github.com/tidwall/gjson"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/clock"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/metrics"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/mutators"
+	"github.com/tekton-usher/usher/webhook"
+)
+
+const arrivals = "/mutate/runs"
+
+// usherHandler is the server's route for arriving runs, with its metrics, over caches of the real cluster.
+func usherHandler(b *testing.B, env *Cluster) http.Handler {
+	b.Helper()
+	governance := cluster.NewGovernance(cluster.NewEnvironment(env.Client, sandbox.TektonNamespace))
+	Must(b, cluster.Start(b.Context(), append(governance.Sources(), governance.Environment.Sources()...)...))
+	measured := metrics.NewWebhook(prometheus.NewRegistry())
+	observe := func(path string, outcome webhook.Outcome, took time.Duration) { measured.Observe(path, string(outcome), took) }
+	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
+	return webhook.NewHandler(slog.Default(), observe,
+		webhook.NewRoute(arrivals, accepts, mutators.ForgetHistory, mutators.Affinity, mutators.Hold(governance.Cached, clock.RealClock{})))
+}
+
+// stamper makes usher's change to a typed object. It is spared the decision.
+type stamper struct{ admitted *run.Run }
+
+func (s stamper) Default(_ context.Context, r *pipelinev1.PipelineRun) error {
+	r.Labels, r.Annotations, r.Spec.Status = s.admitted.Labels, s.admitted.Annotations, pipelinev1.PipelineRunSpecStatus(s.admitted.Status)
+	return nil
+}
+
+func typedHandler(b *testing.B, admitted *run.Run) http.Handler {
+	b.Helper()
+	ctrllog.SetLogger(logr.Discard())
+	scheme := runtime.NewScheme()
+	Must(b, pipelinev1.AddToScheme(scheme))
+	return admission.WithDefaulter[*pipelinev1.PipelineRun](scheme, stamper{admitted})
+}
+
+// review is a request, and the object in it.
+type review struct{ body, object []byte }
+
+func newReview(b *testing.B, namespace string, size int) review {
+	b.Helper()
+	object := encode(b, governed(b, "build", size).Object(namespace))
+	return review{object: object, body: encode(b, admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+		Request: &admissionv1.AdmissionRequest{
+			UID: "705ab4f5-6393-11e8-b7cc-42010a800002", Operation: admissionv1.Create, Namespace: namespace, Name: "build",
+			Kind:     metav1.GroupVersionKind{Group: "tekton.dev", Version: "v1", Kind: "PipelineRun"},
+			Resource: metav1.GroupVersionResource{Group: "tekton.dev", Version: "v1", Resource: "pipelineruns"},
+			Object:   runtime.RawExtension{Raw: object},
+		},
+	})}
+}
+
+// caller returns a function that sends the review, and the recorder that then has the answer.
+func (r review) caller(b *testing.B, handler http.Handler) (func(), *httptest.ResponseRecorder) {
+	b.Helper()
+	body, answer := bytes.NewReader(r.body), httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, arrivals+"?timeout=5s", body)
+	request.Header.Set("Content-Type", "application/json")
+	return func() {
+		body.Reset(r.body)
+		answer.Body.Reset()
+		handler.ServeHTTP(answer, request)
+	}, answer
+}
+
+// held fails unless the handler holds the run, and returns that run and the patch.
+func (r review) held(b *testing.B, handler http.Handler) (*run.Run, []byte) {
+	b.Helper()
+	call, recorder := r.caller(b, handler)
+	call()
+	var answer admissionv1.AdmissionReview
+	Must(b, json.Unmarshal(recorder.Body.Bytes(), &answer))
+	patch, err := jsonpatch.DecodePatch(answer.Response.Patch)
+	Must(b, err)
+	patched, err := patch.Apply(r.object)
+	Must(b, err)
+	admitted, err := run.Read(patched)
+	Must(b, err)
+	Must(b, Unless(admitted.Held(), "the run is not held by %s", answer.Response.Patch))
+	return admitted, answer.Response.Patch
+}
+
+func BenchmarkHandler(b *testing.B) {
+	env := start(b)
+	few, many := governedSpace(b, env), env.Space(b)
+	env.Scale(b, "controller", 0) // It would be writing statuses meanwhile.
+	many.Create(controls(1000))
+	usher := usherHandler(b, env)
+
+	var allocations []float64
+	for _, size := range []int{small, medium, large} {
+		r, name := newReview(b, few.Name, size), fmt.Sprintf("handler, %g KB", float64(size)/1000)
+		admitted, _ := r.held(b, usher)
+		typed := typedHandler(b, admitted)
+		r.held(b, typed)
+		ours, _ := r.caller(b, usher)
+		theirs, _ := r.caller(b, typed)
+		took := inTurns(ours, theirs, func() {
+			if !gjson.ValidBytes(r.body) {
+				b.Fatal("the review is malformed")
+			}
+		})
+		speedup, target := float64(took[1])/float64(took[0]), map[bool]float64{true: 10, false: 30}[size == small]
+		judge(name+": typed defaulter / usher", fmt.Sprintf("%s / %s = %.1f", short(took[1]), short(took[0]), speedup), fmt.Sprint("at least ", target), speedup >= target)
+		if size != small {
+			within(name+": usher / one scan", took[0], took[2], 3)
+		}
+		allocations = append(allocations, testing.AllocsPerRun(100, ours))
+		note(name+": allocations", "%.0f, and %.0f in the typed defaulter", allocations[len(allocations)-1], testing.AllocsPerRun(10, theirs))
+	}
+	judge("handler: allocations by size", fmt.Sprint(allocations), "no growth", allocations[2] <= allocations[0])
+
+	for _, size := range []int{small, medium} {
+		crowded := newReview(b, many.Name, size)
+		crowded.held(b, usher)
+		among1000, _ := crowded.caller(b, usher)
+		among10, _ := newReview(b, few.Name, size).caller(b, usher)
+		took := inTurns(among1000, among10)
+		within(fmt.Sprintf("handler, %g KB: 1,000 / 10 controls", float64(size)/1000), took[0], took[1], 2)
+	}
+}

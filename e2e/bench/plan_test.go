@@ -1,0 +1,33 @@
+package bench_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+// planner plans a group with one free slot. The runs come in no order, as they do from a cache.
+func planner(b *testing.B, waiting int) func() {
+	b.Helper()
+	control := &concurrency.Resource{}
+	control.Namespace, control.Name, control.Spec.Strategy = runtest.Namespace, "queue", v1alpha1.StrategyQueue
+	world := concurrency.World{Now: runtest.At(float64(waiting)), Catalog: concurrency.NewCatalog(concurrency.Compile(control, runtest.At(0)))}
+	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(waiting) {
+		r := runtest.PipelineRun(fmt.Sprint("run-", i)).HeldAt(float64(i)).Run
+		world.Runs = append(world.Runs, concurrency.NewPlaced(r, concurrency.Place(r, concurrency.Facts{}, world.Catalog)))
+	}
+	return func() {
+		if plan := concurrency.Plan(world); len(plan.Actions) != 1 || plan.Actions[0].Run.Name != "run-0" {
+			b.Fatalf("the plan is %v", plan.Actions)
+		}
+	}
+}
+
+func BenchmarkPlanning(b *testing.B) {
+	took := inTurns(planner(b, 10_000), planner(b, 1_000))
+	within("planning: 10,000 / 1,000 waiting", took[0], took[1], 15)
+}

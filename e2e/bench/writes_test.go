@@ -1,0 +1,91 @@
+package bench_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/tekton-usher/usher/e2e/harness"
+)
+
+// writes are what usher's processes have sent, apart from renewals of the lease.
+type writes struct{ runs, statuses, events, others int }
+
+func (w writes) since(old writes) writes {
+	return writes{w.runs - old.runs, w.statuses - old.statuses, w.events - old.events, w.others - old.others}
+}
+
+// sum adds up the series of a metric that have all the labels.
+func sum(b *testing.B, page, metric string, labels ...string) (total int) {
+	b.Helper()
+lines:
+	for line := range strings.Lines(page) {
+		if !strings.HasPrefix(line, metric+"{") && !strings.HasPrefix(line, metric+" ") {
+			continue
+		}
+		for _, label := range labels {
+			if !strings.Contains(line, label) {
+				continue lines
+			}
+		}
+		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+		Must(b, err)
+		total += int(value)
+	}
+	return total
+}
+
+// countWrites takes the methods from usher's own client, and tells statuses and leases apart by the API server's count.
+func countWrites(b *testing.B, env *Cluster) writes {
+	b.Helper()
+	var clients string
+	for _, pod := range append(env.Pods(b, "controller"), env.Pods(b, "webhook")...) {
+		page, err := Scrape(b.Context(), &pod, "/metrics")
+		Must(b, err)
+		clients += page
+	}
+	sent := func(method string) int { return sum(b, clients, "rest_client_requests_total", `method="`+method+`"`) }
+	server := env.Exec(b, "kubectl", "get", "--raw", "/metrics").Stdout
+	statuses := sum(b, server, "apiserver_request_total", `resource="concurrencycontrols"`, `subresource="status"`, `verb="PATCH"`)
+	return writes{runs: sent("PATCH") - statuses, statuses: statuses, events: sent("POST"), others: sent("DELETE")}
+}
+
+// settledWrites returns the count once it has stood still for longer than a status write is put off.
+func settledWrites(b *testing.B, env *Cluster) writes {
+	b.Helper()
+	for last, tick := countWrites(b, env), time.Tick(3*time.Second); ; {
+		<-tick
+		now := countWrites(b, env)
+		if now == last {
+			return now
+		}
+		last = now
+	}
+}
+
+func BenchmarkWrites(b *testing.B) {
+	const runs, idle = 100, time.Minute
+	env := start(b)
+	s := env.Space(b)
+	s.Control("five", "strategy: Queue, limit: 5")
+	before, started := settledWrites(b, env), time.Now()
+	for n := range runs {
+		s.Submit(PipelineRun(fmt.Sprint("run-", n)))
+	}
+	for n := range runs {
+		s.Await(fmt.Sprint("run-", n), Succeeded)
+	}
+	took, after := time.Since(started), settledWrites(b, env)
+	busy := after.since(before)
+	judge("writes: 100 queued runs", fmt.Sprintf("%d patches, %d Events", busy.runs, busy.events), "one patch each", busy.runs == runs && busy.others == 0)
+	judge("writes: the control's status", fmt.Sprintf("%d in %s", busy.statuses, took.Round(time.Second)), "one in 2 s", busy.statuses <= int(took.Seconds()/2)+2)
+
+	s.Control("five", "strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("waits"))
+	before = settledWrites(b, env)
+	time.Sleep(idle)
+	quiet := countWrites(b, env).since(before)
+	judge("writes: an idle minute", strconv.Itoa(quiet.runs+quiet.statuses+quiet.events+quiet.others), "none", quiet == writes{})
+}

@@ -1,0 +1,172 @@
+// Package chaos_test runs a mixed workload while things break, and then checks
+// usher's invariants against the whole watch history.
+//
+// The seed fixes the runs and the order of the faults. How they interleave is up to the machine.
+package chaos_test
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/history"
+	"github.com/tekton-usher/usher/e2e/origin"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+var (
+	runs = flag.Int("runs", 100, "how many runs to submit")
+	seed = flag.Uint64("seed", 1, "chooses the runs and the faults")
+
+	env     *Cluster
+	replies replyDropper
+	pods    podBlinder
+)
+
+const (
+	// lag covers an outage of the API server and a change of leader.
+	lag = 45 * time.Second
+	// pace is about what two cores get through, and shortest leaves time for each fault once.
+	pace, shortest = 600 * time.Millisecond, 100 * time.Second
+)
+
+func TestMain(m *testing.M) {
+	intercept := func(apiServer http.Handler) http.Handler { return replies.wrap(pods.wrap(apiServer)) }
+	os.Exit(Main(m, &env, sandbox.Options{Intercept: intercept}, func(ctx context.Context, c *Cluster) error {
+		// In a long soak the CA is replaced too.
+		return c.InstallUsher(ctx, "--set", "certificates.lifetime=5m,certificates.caLifetime=8m")
+	}))
+}
+
+// soak is the state that the workload and the faults share.
+type soak struct {
+	t *testing.T
+	// steady keep their controls, so that no allowance for an edit hides a breach. edited do not.
+	steady, edited []*Space
+	origin         *origin.Origin
+
+	// users are those who cancel, delete and un-park their runs later.
+	users sync.WaitGroup
+	// unanswered belongs to the goroutine that breaks processes.
+	unanswered []history.Span
+}
+
+func random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, stream)) }
+
+func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
+
+// insist repeats a step through whatever else is broken just now.
+func (s *soak) insist(what string, step func(context.Context) error) {
+	var last error
+	if wait.PollUntilContextTimeout(s.t.Context(), 500*time.Millisecond, *Patience, true, func(ctx context.Context) (bool, error) {
+		last = step(ctx)
+		return last == nil, nil
+	}) != nil {
+		s.t.Errorf("cannot %s: %v", what, last)
+	}
+}
+
+func TestInvariantsHoldUnderFaults(t *testing.T) {
+	s := &soak{t: t, steady: []*Space{env.Space(t, Strict), env.Space(t)}, edited: []*Space{env.Space(t, Strict), env.Space(t)}}
+	var err error
+	s.origin, err = origin.Start(t.Context(), origin.HTTP())
+	Must(t, err)
+	defer s.origin.Close()
+	s.furnish()
+	config, err := env.StartObserver(t.Context())
+	Must(t, err)
+	observer, err := cluster.NewClient(config)
+	Must(t, err)
+	recorder, err := history.Record(t.Context(), observer, "")
+	Must(t, err)
+
+	var breakers sync.WaitGroup
+	submitted := make(chan struct{})
+	breakers.Go(func() { s.inflict(random(1), processFaults, submitted) })
+	breakers.Go(func() { s.inflict(random(2), otherFaults, submitted) })
+	s.submit(random(3))
+	close(submitted)
+	breakers.Wait()
+	s.users.Wait()
+
+	terms := history.Terms{Lag: lag, Strict: []string{s.steady[0].Name, s.edited[0].Name}, Unanswered: s.unanswered}
+	h := settle(t, recorder, terms)
+	for _, violation := range h.Check(terms) {
+		t.Error(violation)
+	}
+	summarize(t, h)
+}
+
+// settle waits until nothing is wrong that time may heal, for as long as runs keep ending.
+func settle(t *testing.T, recorder *history.Recorder, terms history.Terms) history.History {
+	t.Helper()
+	fewest, progressed := -1, time.Now()
+	for tick := time.Tick(2 * time.Second); ; <-tick {
+		h, open := recorder.History(), 0
+		for _, violation := range h.Check(terms) {
+			if violation.Event.Revision == 0 {
+				open++
+			}
+		}
+		if fewest < 0 || open < fewest {
+			fewest, progressed = open, time.Now()
+		}
+		if open == 0 || time.Since(progressed) > *Patience {
+			return h
+		}
+	}
+}
+
+// summarize also fails a soak in which too little happened for the checks to mean anything.
+func summarize(t *testing.T, h history.History) {
+	t.Helper()
+	seen := map[string]map[string]bool{}
+	note := func(what, id string) {
+		if seen[what] == nil {
+			seen[what] = map[string]bool{}
+		}
+		seen[what][id] = true
+	}
+	for _, e := range h {
+		switch r := e.Run; {
+		case e.Claim != nil && e.Deleted:
+			note("claims deleted", string(e.Claim.UID))
+		case e.Request != nil && e.Request.Attempt() > 1 && e.Request.Outcome() == run.Succeeded:
+			note("requests saved by a retry", string(e.Request.UID))
+		case r != nil && !r.IsChild():
+			note("runs", string(r.UID))
+			if r.Released() {
+				note("runs released", string(r.UID))
+			}
+			if r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
+				note("runs cancelled by usher", string(r.UID))
+			}
+			if r.Finished() {
+				note("runs ended as "+r.Reason, string(r.UID))
+			}
+		}
+	}
+	t.Logf("%d events, %d replies dropped", len(h), replies.dropped.Load())
+	for what, ids := range seen {
+		t.Logf("%d %s", len(ids), what)
+	}
+	for _, what := range []string{"claims deleted", "requests saved by a retry", "runs released", "runs cancelled by usher"} {
+		if len(seen[what]) == 0 {
+			t.Errorf("there were no %s", what)
+		}
+	}
+	if len(seen["runs"]) != *runs || replies.dropped.Load() == 0 {
+		t.Errorf("the history has %d of %d runs, and %d replies were dropped", len(seen["runs"]), *runs, replies.dropped.Load())
+	}
+}

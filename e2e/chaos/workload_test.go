@@ -1,0 +1,140 @@
+package chaos_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// specs are each namespace's controls, and what an edit may turn them into.
+var specs = map[string][]string{
+	"queue":   {"strategy: Queue", "strategy: Queue, limit: 2, queue: {order: NewestFirst}", "strategy: Queue, mode: Audit"},
+	"cancel":  {"strategy: Cancel", "strategy: GracefullyCancel, limit: 2", "strategy: Queue"},
+	"finally": {"strategy: GracefullyCancel", "strategy: GracefullyStop", "strategy: Cancel"},
+	"short":   {"strategy: Queue, queue: {maxLength: 1, timeout: 20s}", "strategy: Queue, queue: {maxLength: 2}"},
+	"task":    {"strategy: Queue, runKind: TaskRun", "strategy: Queue, runKind: TaskRun, limit: 2"},
+}
+
+func selecting(name, spec string) string {
+	return "selector: {matchLabels: {control: " + name + "}}, groupBy: [group], " + spec
+}
+
+func (s *soak) spaces() []*Space { return slices.Concat(s.steady, s.edited) }
+
+func (s *soak) furnish() {
+	manifests := []string{ControlManifest("overall", "strategy: Queue, limit: 5")}
+	for name, spec := range specs {
+		manifests = append(manifests, ControlManifest(name, selecting(name, spec[0])))
+	}
+	for _, space := range s.spaces() {
+		space.Create(strings.Join(manifests, "---\n"))
+		mine := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: space.Name, Name: "mine"}, Spec: ClaimSpec()}
+		_, err := cluster.Claims.Create(s.t.Context(), env.Client, mine)
+		Must(s.t, err)
+	}
+	shared := ControlManifest("shared", "selector: {matchLabels: {shared: 'yes'}}, strategy: Queue, scope: Cluster, limit: 3")
+	s.steady[0].Create(strings.Replace(shared, "kind: ", "kind: Cluster", 1))
+	env.AwaitStatus(s.t, "", "shared", "observed", func(v1alpha1.ControlStatus) bool { return true })
+}
+
+// submit sends the runs in bursts to one group, as a series of pushes would.
+func (s *soak) submit(rng *rand.Rand) {
+	tick := time.Tick(max(pace, shortest/time.Duration(*runs)))
+	for n := 0; n < *runs; {
+		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "queue", "cancel", "finally", "short", "task"), pick(rng, "a", "b")
+		burst := min(1+rng.IntN(3), *runs-n)
+		for range burst {
+			n++
+			s.submitOne(rng, space, s.build(rng, fmt.Sprint("run-", n), control).Label("control="+control, "group="+group))
+		}
+		for range burst {
+			<-tick
+		}
+	}
+}
+
+func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
+	b := PipelineRun(name)
+	switch control {
+	case "task":
+		b = TaskRun(name)
+	case "finally":
+		b.Finally()
+	}
+	b.Seconds(pick(rng, 0.1, 0.5, 1, 3)).Label("shared="+pick(rng, "yes", "no", "no", "no", "no")).
+		Annotate(sandbox.StopSeconds+"="+pick(rng, "0", "3"), sandbox.Fail+"="+pick(rng, "true", "false", "false", "false"))
+	switch rng.IntN(8) {
+	case 0, 1:
+		b.Template("data").Annotate(v1alpha1.AnnotationCleanup + "=" + pick(rng, "OnCompletion", "OnCompletion", "OnSuccess", "Never"))
+	case 2, 3:
+		b.RemoteTask(Remote("http", "url="+s.origin.URL()+"/task.yaml"))
+	case 4:
+		if control != "task" {
+			b.Claim("source", "mine").Claim("cache", "mine").Annotate(v1alpha1.AnnotationCleanup + "=OnCompletion")
+		}
+	}
+	return b
+}
+
+// submitOne creates a run, and now and then has its user come back to it.
+func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
+	resource, later := cluster.PipelineRuns, time.Duration(rng.IntN(4000))*time.Millisecond
+	var change func(context.Context, *run.Run) error
+	setStatus := func(ctx context.Context, r *run.Run, status run.Status) error {
+		_, err := resource.Patch(ctx, env.Client, r.Namespace, r.Name, []patch.Op{patch.IfUnchanged(r.ResourceVersion), patch.Add(run.StatusPath, string(status))})
+		return err
+	}
+	switch action := rng.IntN(16); {
+	case b.Labels["control"] == "task":
+	case action == 0:
+		b.Parked()
+		change = func(ctx context.Context, r *run.Run) error {
+			if !r.Parked() {
+				return nil
+			}
+			return setStatus(ctx, r, run.Go)
+		}
+	case action == 1:
+		change = func(ctx context.Context, r *run.Run) error {
+			if r.Finished() || r.Status.Cancels() {
+				return nil
+			}
+			return setStatus(ctx, r, run.Cancelled)
+		}
+	case action == 2:
+		change = func(ctx context.Context, r *run.Run) error {
+			return resource.Delete(ctx, env.Client, r.Namespace, r.Name, metav1.Preconditions{})
+		}
+	}
+	s.insist("create "+b.Name, func(ctx context.Context) error {
+		_, err := b.Create(ctx, env.Client, space.Name)
+		return client.IgnoreAlreadyExists(err)
+	})
+	if change == nil {
+		return
+	}
+	s.users.Go(func() {
+		time.Sleep(later)
+		s.insist("change "+b.Name, func(ctx context.Context) error {
+			r, err := resource.Get(ctx, env.Client, space.Name, b.Name)
+			if err == nil {
+				err = change(ctx, r)
+			}
+			return client.IgnoreNotFound(err)
+		})
+	})
+}

@@ -1,0 +1,79 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// rounding covers timestamps that are cut to the second, and a watch event's way to the recorder.
+const rounding = 2 * time.Second
+
+func cancelledBy(r *run.Run) string { return r.Annotations[v1alpha1.AnnotationCancelledBy] }
+
+func (c *checker) checkCancel(old, r *run.Run) {
+	parent := c.ever[r.Parent.UID]
+	switch {
+	case old.Parked():
+		c.report(UsersDecide, "usher cancelled %s, which was parked", r.Key())
+	case parent != nil && parent.Status.Cancels():
+	case old.Held() && !r.Status.Abrupt():
+		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.Status)
+	case !old.Held() && !old.HasStarted():
+		c.report(RightCancel, "%s was cancelled between its release and its start", r.Key())
+	case !c.anyControlCancels(old):
+		c.report(RightCancel, "no control gives a reason to cancel %s, whose stamp says %q", r.Key(), cancelledBy(r))
+	}
+}
+
+func (c *checker) anyControlCancels(r *run.Run) bool {
+	for _, all := range c.controls {
+		if slices.ContainsFunc(since(all, c.event.At.Add(-c.Lag)), func(e edition) bool { return c.cancels(e, r) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *checker) cancels(e edition, r *run.Run) bool {
+	if e.groupOf(r) == "" || e.paused() {
+		return false
+	}
+	newer, latest := c.newerThan(e, r)
+	if e.Spec.Strategy != v1alpha1.StrategyQueue {
+		// A control cancels no started run by itself.
+		return newer >= e.limit() && (r.Held() || latest.After(e.from.Add(-rounding)))
+	}
+	queue := ptr.Deref(e.Spec.Queue, v1alpha1.QueueSpec{})
+	return r.Held() && (queue.MaxLength != nil && newer >= int(*queue.MaxLength) ||
+		queue.Timeout != nil && !c.event.At.Before(r.Arrived().Add(queue.Timeout.Duration)))
+}
+
+// newerThan counts the runs that came to the run's group after it, and says when the last did.
+func (c *checker) newerThan(e edition, r *run.Run) (n int, latest time.Time) {
+	for uid, arrival := range c.arrived {
+		other := c.ever[uid]
+		// Without a stamp, only the second of a run's creation is known.
+		unordered := (!stamped(r) || !stamped(other)) && !other.Arrived().Before(r.Arrived().Truncate(time.Second))
+		if uid != r.UID && e.groupOf(other) == e.groupOf(r) && (arrival.Revision > c.arrived[r.UID].Revision || unordered) {
+			if n++; arrival.At.After(latest) {
+				latest = arrival.At
+			}
+		}
+	}
+	return n, latest
+}
+
+func stamped(r *run.Run) bool { return r.Annotations[v1alpha1.AnnotationArrived] != "" }
+
+// checkLeftGoing looks at a run that has just ended.
+func (c *checker) checkLeftGoing(child *run.Run) {
+	parent := c.ever[child.Parent.UID]
+	if parent != nil && cancelledBy(parent) != "" && parent.Finished() && !child.Status.Cancels() && child.Completed.Sub(parent.Completed) > c.Lag {
+		c.report(NothingLeftGoing, "%s went on for %s", child.Key(), child.Completed.Sub(parent.Completed))
+	}
+}

@@ -1,0 +1,129 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Invariant names a promise.
+type Invariant string
+
+// The promises that a history can break.
+const (
+	WithinLimit      Invariant = "no run starts past a limit"
+	RightCancel      Invariant = "usher cancels only what a control says, in the right way"
+	UsersDecide      Invariant = "a parked run stays parked, and a cancel is never undone"
+	ChildrenAreFree  Invariant = "a child PipelineRun is not held"
+	NothingLeftGoing Invariant = "no task outlasts usher's cancel of its run"
+	NoneStranded     Invariant = "every run ends"
+	RightDeletion    Invariant = "only a template claim that nothing needs is deleted"
+	NoLeak           Invariant = "no claim outlasts its policy"
+	NoRunLost        Invariant = "no passing fault fails a request while a webhook answers"
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	Invariant Invariant
+	// Event is zero for what is wrong at the end.
+	Event Event
+	What  string
+}
+
+func (v Violation) String() string {
+	return fmt.Sprintf("%s: %s (revision %d, %s)", v.Invariant, v.What, v.Event.Revision, v.Event.At.Format(time.StampMilli))
+}
+
+// Span is a stretch of time.
+type Span struct{ From, To time.Time }
+
+// Terms are what the checker must be told, since no object records it.
+type Terms struct {
+	// Lag is how long usher may take to act on what others did: an edit of a
+	// control, or a run that got past admission. Its own writes get no allowance.
+	Lag time.Duration
+	// Strict are the strict namespaces.
+	Strict []string
+	// Unanswered is when a call to the webhook may have failed.
+	Unanswered []Span
+}
+
+// checker knows the rules from the docs, and shares no decision with usher. It
+// expects every fault of an origin to be a passing one, and no user to delete a claim.
+type checker struct {
+	*state
+	Terms
+
+	controls controls
+	event    Event
+	found    []Violation
+}
+
+// Check replays the history. What it finds at the end may only need more time.
+func (h History) Check(terms Terms) []Violation {
+	c := &checker{state: newState(), Terms: terms, controls: controls{}}
+	for _, c.event = range h {
+		switch e := c.event; {
+		case e.Control != nil:
+			c.controls.add(e, len(c.ever) == 0)
+		case e.Claim != nil:
+			c.checkClaim(c.claims[e.Claim.UID], e.Claim)
+		case e.Request != nil:
+			c.checkRequest()
+		}
+		if old := c.apply(c.event); c.event.Run != nil && !c.event.Deleted {
+			c.checkRun(old, c.event.Run)
+		}
+	}
+	c.event = Event{}
+	for _, r := range c.runs {
+		if !r.Finished() && !r.Parked() {
+			c.report(NoneStranded, "%s is unfinished, with spec.status %q and reason %q", r.Key(), r.Status, r.Reason)
+		}
+	}
+	c.checkLeaks()
+	return c.found
+}
+
+func (c *checker) report(invariant Invariant, format string, args ...any) {
+	c.found = append(c.found, Violation{invariant, c.event, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) checkRun(old, r *run.Run) {
+	if r.Kind == run.PipelineRun && r.IsChild() && r.Held() {
+		c.report(ChildrenAreFree, "%s is held", r.Key())
+	}
+	if takesSlot(old, r) {
+		c.checkStart(old, r)
+	}
+	if old == nil {
+		return
+	}
+	if old.Status.Cancels() && !r.Status.Cancels() {
+		c.report(UsersDecide, "%s went from %s to %q", r.Key(), old.Status, r.Status)
+	}
+	if cancelledBy(old) == "" && cancelledBy(r) != "" && !old.Status.Cancels() && r.Status.Cancels() {
+		c.checkCancel(old, r)
+	}
+	if !old.Finished() && r.Finished() {
+		c.checkLeftGoing(r)
+	}
+}
+
+// checkRequest looks at requests and not at runs, since Tekton also fails a run when it cannot create one.
+func (c *checker) checkRequest() {
+	request, at := c.event.Request, c.event.At
+	old := c.requests[request.UID]
+	if request.Outcome() != run.Failed || c.event.Deleted || old != nil && old.Outcome() == run.Failed {
+		return
+	}
+	// Nothing retries for a run that has ended.
+	if owner := c.runs[request.Owner.UID]; owner == nil || owner.Finished() {
+		return
+	}
+	if !slices.ContainsFunc(c.Unanswered, func(s Span) bool { return !at.Before(s.From) && !at.After(s.To) }) {
+		c.report(NoRunLost, "the request of %s/%s failed: %s", request.Namespace, request.Owner.Name, request.Condition.Message)
+	}
+}

@@ -1,0 +1,260 @@
+package history
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// story writes a history. Each event takes a second.
+type story struct {
+	t       *testing.T
+	history History
+	now     float64
+	runs    map[string]*run.Run
+}
+
+func (s *story) add(e Event) {
+	s.now++
+	e.Revision, e.At = int64(len(s.history)+1), At(s.now)
+	s.history = append(s.history, e)
+}
+
+func (s *story) control(spec string) {
+	control := &concurrency.Resource{}
+	control.Namespace, control.Name, control.Generation = Namespace, "control", int64(len(s.history))
+	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &control.Spec); err != nil {
+		s.t.Fatal(err)
+	}
+	s.add(Event{Control: control})
+}
+
+func (s *story) store(b Builder) {
+	s.runs[b.Name] = b.Run
+	s.add(Event{Run: b.Run})
+}
+
+func (s *story) edit(name string) Builder { return Builder{Run: s.runs[name].Clone()} }
+
+func (s *story) hold(names ...string) {
+	for _, name := range names {
+		s.store(PipelineRun(name).HeldAt(s.now))
+	}
+}
+
+func (s *story) release(name string) {
+	b := s.edit(name)
+	concurrency.Release().Apply(b.Run)
+	s.store(b)
+}
+
+func (s *story) start(name string) {
+	s.hold(name)
+	s.release(name)
+	s.store(s.edit(name).With(func(r *run.Run) { r.Started = At(s.now) }))
+}
+
+func (s *story) cancel(name string, status run.Status) {
+	s.store(s.edit(name).Spec(status).Annotate(v1alpha1.AnnotationCancelledBy + "=usher"))
+}
+
+func (s *story) end(name string, outcome run.Outcome) { s.store(s.edit(name).EndedAt(s.now, outcome)) }
+
+func (s *story) pod(owner string, finished bool, claims ...string) {
+	s.add(Event{Pod: &run.Pod{Namespace: Namespace, UID: "pod", Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=" + owner), Finished: finished, Claims: claims}})
+}
+
+// template stores a run and its claim, whose name it returns.
+func (s *story) template(policy volumes.Cleanup) string {
+	s.store(PipelineRun("a").Template("data").Annotate(v1alpha1.AnnotationCleanup + "=" + string(policy)))
+	name := tekton.ClaimName("", "data", "a")
+	s.claim(name, false)
+	return name
+}
+
+func (s *story) claim(name string, deleted bool) {
+	s.add(Event{Claim: &volumes.Claim{Namespace: Namespace, Name: name, UID: types.UID(name)}, Deleted: deleted})
+}
+
+func (s *story) failRequest() {
+	s.store(PipelineRun("a"))
+	s.add(Event{Request: &resolution.Request{Owner: s.runs["a"].AsOwner(), Condition: run.Condition{Status: "False"}}})
+}
+
+// choose is the step of a story that breaks the invariant, or the one that keeps it.
+func choose[T any](broken bool, wrong, right T) T {
+	if broken {
+		return wrong
+	}
+	return right
+}
+
+var terms = Terms{Lag: 30 * time.Second, Strict: []string{Namespace}, Unanswered: []Span{{At(100), At(110)}}}
+
+// Each story is told twice, and differs only in the step that breaks the invariant.
+var stories = []struct {
+	name      string
+	invariant Invariant
+	tell      func(s *story, broken bool)
+}{
+	{"a start in a full group", WithinLimit, func(s *story, broken bool) {
+		s.control(choose(broken, "strategy: Queue", "strategy: Queue, limit: 2"))
+		s.start("a")
+		s.start("b")
+	}},
+	{"a start beside a cancelled run's pod", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.start("a")
+		s.pod("a", !broken)
+		s.end("a", run.Failed)
+		s.start("b")
+	}},
+	{"a start long after the limit was lowered", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, limit: 2")
+		s.start("a")
+		s.control("strategy: Queue")
+		s.now += choose(broken, 60.0, 0)
+		s.start("b")
+	}},
+	{"a start while paused", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, mode: " + choose(broken, "Paused", "Enforce"))
+		s.start("a")
+	}},
+	{"a run that a strict namespace did not hold", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, mode: " + choose(broken, "Enforce", "Audit"))
+		s.store(PipelineRun("a"))
+	}},
+	{"an older run cancels a newer one", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.hold("old", "new")
+		s.cancel(choose(broken, "new", "old"), run.Cancelled)
+	}},
+	{"a run of another group cancels", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Cancel, groupBy: [g]")
+		s.hold("old")
+		s.store(PipelineRun("new").HeldAt(s.now).Label(choose(broken, "g=other", "h=other")))
+		s.cancel("old", run.Cancelled)
+	}},
+	{"a new control cancels by itself", RightCancel, func(s *story, broken bool) {
+		s.start("old")
+		s.hold(choose(broken, []string{"new"}, nil)...)
+		s.now += 10
+		s.control("strategy: Cancel")
+		s.hold(choose(broken, nil, []string{"new"})...)
+		s.cancel("old", run.Cancelled)
+	}},
+	{"a held run is cancelled gracefully", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: GracefullyCancel")
+		s.hold("old", "new")
+		s.cancel("old", choose(broken, run.CancelledRunFinally, run.Cancelled))
+	}},
+	{"a released run is cancelled before its start", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.start("old")
+		s.store(s.edit("old").With(func(r *run.Run) { r.Started = choose(broken, time.Time{}, r.Started) }))
+		s.hold("new")
+		s.cancel("old", run.Cancelled)
+	}},
+	{"a queue with room is trimmed", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {maxLength: " + choose(broken, "2}", "1}"))
+		s.hold("old", "new")
+		s.cancel("old", run.Cancelled)
+	}},
+	{"a wait is cut short", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {timeout: 1m}")
+		s.hold("a")
+		s.now += choose(broken, 10.0, 60)
+		s.cancel("a", run.Cancelled)
+	}},
+	{"a parked run is started", UsersDecide, func(s *story, broken bool) {
+		s.store(choose(broken, PipelineRun("a").Spec(run.PipelineRunPending), PipelineRun("a").HeldAt(0)))
+		s.release("a")
+	}},
+	{"a cancel is undone", UsersDecide, func(s *story, broken bool) {
+		s.hold("a")
+		s.store(s.edit("a").Spec(choose(broken, run.Cancelled, run.PipelineRunPending)))
+		s.release("a")
+	}},
+	{"a child is held", ChildrenAreFree, func(s *story, broken bool) {
+		s.store(choose(broken, PipelineRun("child"), TaskRun("child")).ChildOf(PipelineRun("root")).HeldAt(0))
+	}},
+	{"a task outlasts the cancel", NothingLeftGoing, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.start("old")
+		s.store(TaskRun("task").ChildOf(s.edit("old")))
+		s.hold("new")
+		s.cancel("old", run.Cancelled)
+		s.end("old", run.Failed)
+		s.now += choose(broken, 60.0, 0)
+		s.end("task", run.Succeeded)
+	}},
+	{"a run stays held", NoneStranded, func(s *story, broken bool) {
+		s.store(choose(broken, PipelineRun("stays").HeldAt(0), PipelineRun("stays").Spec(run.PipelineRunPending)))
+	}},
+	{"a user's claim is deleted", RightDeletion, func(s *story, broken bool) {
+		s.claim("mine", false)
+		s.claim("mine", broken)
+	}},
+	{"a failed run's claim is deleted under OnSuccess", RightDeletion, func(s *story, broken bool) {
+		claim := s.template(volumes.OnSuccess)
+		s.end("a", choose(broken, run.Failed, run.Succeeded))
+		s.claim(claim, true)
+	}},
+	{"a claim is deleted under a pod", RightDeletion, func(s *story, broken bool) {
+		claim := s.template(volumes.OnCompletion)
+		s.pod("a", !broken, claim)
+		s.end("a", run.Failed)
+		s.claim(claim, true)
+	}},
+	{"a claim is deleted under a held run", RightDeletion, func(s *story, broken bool) {
+		claim := s.template(volumes.OnCompletion)
+		s.store(PipelineRun("b").HeldAt(0).Claim("data", choose(broken, claim, "another")))
+		s.end("a", run.Succeeded)
+		s.claim(claim, true)
+	}},
+	{"a claim outlasts its policy", NoLeak, func(s *story, broken bool) {
+		s.template(choose(broken, volumes.OnCompletion, volumes.Never))
+	}},
+	{"a claim outlasts its run", NoLeak, func(s *story, broken bool) {
+		s.template(volumes.Never)
+		s.end("a", run.Failed)
+		s.add(Event{Run: s.runs["a"], Deleted: broken})
+	}},
+	{"a request fails while a webhook answers", NoRunLost, func(s *story, broken bool) {
+		s.now = choose(broken, 90.0, 100)
+		s.failRequest()
+	}},
+}
+
+func TestCheckerFindsEachBreachAndOnlyThat(t *testing.T) {
+	for _, tc := range stories {
+		for _, broken := range []bool{true, false} {
+			s := &story{t: t, runs: map[string]*run.Run{}}
+			tc.tell(s, broken)
+			for name, r := range s.runs {
+				if !r.Finished() && name != "stays" {
+					s.end(name, run.Succeeded)
+				}
+			}
+			var got []Invariant
+			violations := s.history.Check(terms)
+			for _, violation := range violations {
+				got = append(got, violation.Invariant)
+			}
+			if !slices.Equal(got, choose(broken, []Invariant{tc.invariant}, nil)) {
+				t.Errorf("%s (broken: %t): got %v", tc.name, broken, violations)
+			}
+		}
+	}
+}

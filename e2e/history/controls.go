@@ -1,0 +1,73 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// edition is what a control said from some time on. Its Resource is nil while there was no such control.
+type edition struct {
+	*concurrency.Resource
+
+	from time.Time
+}
+
+// controls has each control's editions, oldest first.
+type controls map[types.NamespacedName][]edition
+
+func (cs controls) add(e Event, beforeAnyRun bool) {
+	key, next := types.NamespacedName{Namespace: e.Control.Namespace, Name: e.Control.Name}, edition{e.Control, e.At}
+	if len(cs[key]) == 0 {
+		cs[key] = []edition{{}}
+	}
+	switch last := cs[key][len(cs[key])-1]; {
+	case e.Deleted:
+		next.Resource = nil
+	case last.Resource != nil && last.UID == next.UID && last.Generation == next.Generation:
+		return
+	case beforeAnyRun:
+		cs[key] = nil
+	}
+	cs[key] = append(cs[key], next)
+}
+
+// since returns the editions that were in force at any time from then on.
+func since(editions []edition, then time.Time) []edition {
+	for len(editions) > 1 && editions[1].from.Before(then) {
+		editions = editions[1:]
+	}
+	return editions
+}
+
+// groupOf is empty for a run that the edition does not act on. It knows labels only, and no namespaceSelector.
+func (e edition) groupOf(r *run.Run) string {
+	if e.Resource == nil || e.Spec.Mode == v1alpha1.ControlModeAudit || r.Kind != cmp.Or(e.Spec.RunKind, run.PipelineRun) ||
+		r.Kind == run.PipelineRun && r.IsChild() || e.Namespace != "" && e.Namespace != r.Namespace {
+		return ""
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(&e.Spec.Selector); err != nil || !selector.Matches(labels.Set(r.Labels)) {
+		return ""
+	}
+	group := e.Name
+	if e.Spec.Scope != v1alpha1.ScopeCluster {
+		group += " in " + r.Namespace
+	}
+	for _, key := range e.Spec.GroupBy {
+		group += fmt.Sprintf(" %s=%q", key, r.Labels[key])
+	}
+	return group
+}
+
+func (e edition) limit() int { return int(ptr.Deref(e.Spec.Limit, 1)) }
+
+func (e edition) paused() bool { return e.Spec.Mode == v1alpha1.ControlModePaused }

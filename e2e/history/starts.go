@@ -1,0 +1,46 @@
+package history
+
+import (
+	"slices"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func (c *checker) checkStart(old, r *run.Run) {
+	held := old != nil && old.Held()
+	if old != nil && old.Parked() && r.Released() {
+		c.report(UsersDecide, "usher started %s, which was parked", r.Key())
+	}
+	// A bypass may go past any limit, and so may a run that an ordinary namespace let in unseen.
+	if r.Annotations[v1alpha1.AnnotationReleasedBy] != "" || !held && !slices.Contains(c.Strict, r.Namespace) {
+		return
+	}
+	for _, all := range c.controls {
+		editions := since(all, c.event.At.Add(-c.Lag))
+		if slices.ContainsFunc(editions, func(e edition) bool { return e.groupOf(r) == "" || held && c.hasRoom(e, r) }) {
+			continue
+		}
+		if latest := editions[len(editions)-1]; held {
+			c.report(WithinLimit, "%s started in %s (limit %d, paused %t) beside %v", r.Key(), latest.groupOf(r), latest.limit(), latest.paused(), c.rivals(latest, r))
+		} else {
+			c.report(WithinLimit, "%s was not held for %s in a strict namespace", r.Key(), latest.groupOf(r))
+		}
+	}
+}
+
+func (c *checker) hasRoom(e edition, r *run.Run) bool {
+	return !e.paused() && len(c.rivals(e, r)) < e.limit()
+}
+
+// rivals names the other runs that usher must know to have a slot in the run's group.
+func (c *checker) rivals(e edition, r *run.Run) []string {
+	var names []string
+	for uid, other := range c.occupants(e.groupOf, e.groupOf(r), c.event.At) {
+		if uid != r.UID && (other.Released() || c.event.At.Sub(c.arrived[uid].At) > c.Lag) {
+			names = append(names, other.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
