@@ -25,8 +25,8 @@ func TestSupersededRunGoesToTheEndOnPlainTekton(t *testing.T) {
 	s.Await("second", Succeeded)
 }
 
+// The case gives "first" five seconds to live, so it does not share the machine with the other scenarios.
 func TestSupersededRunIsCancelledEveryTime(t *testing.T) {
-	t.Parallel()
 	for name, labels := range map[string][]string{"ordinary": nil, "strict": {Strict}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -34,7 +34,7 @@ func TestSupersededRunIsCancelledEveryTime(t *testing.T) {
 			for range 20 {
 				s := env.Space(t, labels...)
 				s.Create(cases.SupersededRun)
-				s.Await("second", State{Name: "started", Reached: (*run.Run).HasStarted})
+				s.Await("first", State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.Status.Cancels() }})
 				spaces = append(spaces, s)
 			}
 			for _, s := range spaces {
