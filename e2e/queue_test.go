@@ -14,6 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
@@ -261,19 +262,11 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 		return Unless(slices.ContainsFunc(s.Events("second", "Held"), func(why string) bool { return strings.Contains(why, "slot") }), "second does not wait for a slot")
 	})
 	Contains(t, s.Usher("queue", "second").Stdout, "waiting for a slot")
+	// From here on, a second fetch could not succeed.
+	Must(t, server.Set(t.Context(), origin.Refuse))
 	s.EndPod("first")
 	s.Await("second", Succeeded)
 	same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
-
-	t.Log("FETCHES", server.Requests())
-	{
-		plain := env.Space(t, PlainTekton)
-		before := server.Requests()
-		for i := range 6 {
-			plain.Await(plain.Submit(PipelineRun(fmt.Sprint("p", i)).RemotePipeline(ref).Param("file=pipeline")).Name, Succeeded)
-			t.Log("FETCHES plain", server.Requests()-before)
-		}
-	}
 
 	s.Submit(PipelineRun("broken").RemotePipeline(Remote("http", "url=ftp://127.0.0.1/x")))
 	same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")
