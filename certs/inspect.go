@@ -15,7 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 )
 
-// AnnotationSecret, on the webhook configurations, names the serving Secret as namespace/name.
+// AnnotationSecret names the serving Secret, as namespace/name, on the webhook configurations.
 const AnnotationSecret = "usher.tekton.dev/tls-secret" //nolint:gosec // A key's name.
 
 var certificates = cluster.Whole[certmanagerv1.Certificate]("/apis/cert-manager.io/v1", "certificates")

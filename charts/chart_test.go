@@ -3,6 +3,7 @@ package charts_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"regexp"
@@ -129,6 +130,18 @@ func TestRulesFollowTheirValues(t *testing.T) {
 			if *hook.TimeoutSeconds != 9 {
 				t.Errorf("%s has timeout %d", name, *hook.TimeoutSeconds)
 			}
+		}
+	}
+}
+
+func TestUnderCertManagerNoUpgradeRemovesAWebhooksEntry(t *testing.T) {
+	names := func(values string) []string {
+		return slices.Sorted(maps.Keys(hooks(t, "certificates.source=CertManager,"+values)))
+	}
+	all := names("affinity.mode=Disabled,concurrency.mode=Disabled,volumes.mode=Disabled,resolution.mode=Disabled")
+	for _, values := range []string{"concurrency.mode=Enforce", "concurrency.mode=Audit", "webhook.rules.taskRuns.enabled=false"} {
+		if got := names(values); !slices.Equal(got, all) {
+			t.Errorf("%s has %v; want %v", values, got, all)
 		}
 	}
 }

@@ -232,11 +232,11 @@ func TestStatusAnswersTheFirstQuestions(t *testing.T) {
 // setTektonVersion has pipelines-info name another version until the test ends. Tekton itself stays what it is.
 func setTektonVersion(t *testing.T, version string) (restore func()) {
 	t.Helper()
-	_, real, err := env.Module("tekton")
+	_, installed, err := env.Module("tekton")
 	Must(t, err)
 	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "pipelines-info", "version", version))
 	return func() {
-		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "pipelines-info", "version", real))
+		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "pipelines-info", "version", installed))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -142,6 +143,28 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 		if request.Attempt() > 15 {
 			t.Errorf("%s took %d attempts; want at most 15", request.Owner.Name, request.Attempt())
 		}
+	}
+}
+
+// In Tekton v1.16, each resolver that starts fails the unfinished requests of all the others.
+func TestRetriedRunOutlivesARestartOfTheResolvers(t *testing.T) {
+	s, resolvers := env.Space(t), env.Process("tekton-resolvers")
+	resolvers.Signal(syscall.SIGTERM)
+	<-resolvers.Exited()
+	origins := map[string]server{}
+	for _, resolver := range []string{"http", "git", "bundles", "hub"} {
+		origins[resolver] = startOrigin(t, resolver)
+		Must(t, origins[resolver].Set(t.Context(), origin.Refuse))
+		s.Submit(PipelineRun(resolver).RemoteTask(origins[resolver].ref("task")))
+	}
+	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == len(origins), "not every run has asked") })
+	Must(t, resolvers.Start())
+	for name, from := range origins {
+		s.Await(name, State{Name: "been retried", Reached: func(*run.Run) bool { return len(s.Events(name, "ResolutionRetried")) > 0 }})
+		Must(t, from.Set(t.Context(), origin.Healthy))
+	}
+	for name := range origins {
+		s.Await(name, Succeeded)
 	}
 }
 

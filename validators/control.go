@@ -31,7 +31,7 @@ func Control(env Environment) admission.Step[ControlObject] {
 	return func(ctx context.Context, req *admission.Request[ControlObject]) (admission.Result, error) {
 		control := concurrency.Compile(&req.Object.Resource, req.Object.CreationTimestamp.Time)
 		if control.Problem != nil {
-			return admission.Deny(http.StatusUnprocessableEntity, control.Problem.Error()), nil
+			return admission.Deny(http.StatusUnprocessableEntity, control.Problem.Error()), nil //nolint:nilerr // A denial is an answer.
 		}
 		ns := &cluster.Namespace{}
 		if control.Namespace != "" {

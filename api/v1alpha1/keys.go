@@ -55,7 +55,7 @@ const (
 // The webhook answers with an annotation of the same key that holds its version.
 const LabelProbe = "usher.tekton.dev/probe"
 
-// VerbBypass, on concurrencycontrols, lets its holder change stamps and start held runs.
+// VerbBypass is the verb on concurrencycontrols that lets its holder change stamps and start held runs.
 const VerbBypass = "bypass"
 
 // Tekton's own keys, as far as usher depends on them.

@@ -145,7 +145,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		{s.Resolution, []cluster.Source{requests}, func() error { return resolutioncontroller.Setup(mgr, deps, requests) }},
 	}
 
-	sources := append(deps.Environment.Sources(), deps.PipelineRuns, deps.TaskRuns)
+	sources := append(deps.Sources(), deps.PipelineRuns, deps.TaskRuns)
 	for _, concern := range concerns {
 		if concern.mode != config.Disabled {
 			sources = append(sources, concern.sources...)

@@ -40,7 +40,9 @@ func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	governance := cluster.NewGovernance(cluster.NewEnvironment(env.Client, sandbox.TektonNamespace))
 	Must(b, cluster.Start(b.Context(), append(governance.Sources(), governance.Environment.Sources()...)...))
 	measured := metrics.NewWebhook(prometheus.NewRegistry())
-	observe := func(path string, outcome webhook.Outcome, took time.Duration) { measured.Observe(path, string(outcome), took) }
+	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
+		measured.Observe(path, string(outcome), took)
+	}
 	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
 	return webhook.NewHandler(slog.Default(), observe,
 		webhook.NewRoute(arrivals, accepts, mutators.ForgetHistory, mutators.Affinity, mutators.Hold(governance.Cached, clock.RealClock{})))

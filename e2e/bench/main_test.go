@@ -7,6 +7,7 @@ package bench_test
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 	"text/tabwriter"
@@ -67,6 +68,7 @@ func inTurns(contenders ...func()) []time.Duration {
 	taken := make([]samples, len(contenders))
 	for range rounds {
 		for i, contender := range contenders {
+			runtime.GC() // The last contender's garbage is not this one's to collect.
 			calls, start := 0, time.Now()
 			for ; time.Since(start) < turn; calls++ {
 				contender()

@@ -3,6 +3,8 @@ package bench_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -10,17 +12,25 @@ import (
 	"github.com/tekton-usher/usher/internal/run/runtest"
 )
 
-// planner plans a group with one free slot. The runs come in no order, as they do from a cache.
+// planner plans a group with one free slot. The runs come in another order each time, as they do from a cache.
 func planner(b *testing.B, waiting int) func() {
 	b.Helper()
 	control := &concurrency.Resource{}
 	control.Namespace, control.Name, control.Spec.Strategy = runtest.Namespace, "queue", v1alpha1.StrategyQueue
 	world := concurrency.World{Now: runtest.At(float64(waiting)), Catalog: concurrency.NewCatalog(concurrency.Compile(control, runtest.At(0)))}
-	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(waiting) {
+	for i := range waiting {
 		r := runtest.PipelineRun(fmt.Sprint("run-", i)).HeldAt(float64(i)).Run
 		world.Runs = append(world.Runs, concurrency.NewPlaced(r, concurrency.Place(r, concurrency.Facts{}, world.Catalog)))
 	}
+	// The processor would learn the branches of sorting one short order by heart.
+	orders, rng, calls := make([][]*concurrency.Placed, 64), rand.New(rand.NewPCG(1, 1)), 0
+	for i := range orders {
+		rng.Shuffle(waiting, reflect.Swapper(world.Runs))
+		orders[i] = slices.Clone(world.Runs)
+	}
 	return func() {
+		calls++
+		world.Runs = orders[calls%len(orders)]
 		if plan := concurrency.Plan(world); len(plan.Actions) != 1 || plan.Actions[0].Run.Name != "run-0" {
 			b.Fatalf("the plan is %v", plan.Actions)
 		}

@@ -3,6 +3,7 @@ package lifecycle_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"strings"
 	"testing"
 	"time"
 
@@ -80,6 +81,12 @@ func TestCertManagerRenewalCostsNoAdmission(t *testing.T) {
 	stop()
 	examined, _ := env.Run(t.Context(), "", "usher", "doctor", "-n", ns)
 	Contains(t, examined.Stdout, "ok    certificate  valid until")
+
+	t.Log("an upgrade can drop rules that the injector has written to")
+	env.Install(t, "--set", "certificates.source=CertManager,resolution.mode=Disabled,volumes.mode=Disabled")
+	if rules := get(t, "mutatingwebhookconfiguration/"+config.WebhookConfiguration, "{.webhooks[*].rules}"); strings.Contains(rules, "resolutionrequests") {
+		t.Errorf("the rules are %s", rules)
+	}
 
 	t.Log("the admin's own issuer")
 	_, err := env.Run(t.Context(), "---\n{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: own}, spec: {ca: {secretName: usher-ca}}}", "kubectl", "-n", ns, "create", "-f", "-")

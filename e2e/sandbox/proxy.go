@@ -24,7 +24,7 @@ func (s *Sandbox) startProxy(ctx context.Context, factory informers.SharedInform
 		if serving[service.UID] != nil || len(service.Spec.Selector) == 0 || net.ParseIP(service.Spec.ClusterIP) == nil {
 			return
 		}
-		ctx, stop := context.WithCancel(ctx)
+		ctx, stop := context.WithCancel(ctx) //nolint:gosec // Called when the Service goes.
 		serving[service.UID] = stop
 		for _, port := range service.Spec.Ports {
 			s.standIns.Go(func() { serve(ctx, service, port, pods) })

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,7 +60,7 @@ func (s *Sandbox) InstallTekton(ctx context.Context) error {
 			return err
 		}
 		election := "config-leader-election-" + program.name
-		env := append(program.env, "KUBECONFIG="+kubeconfig, "SYSTEM_NAMESPACE="+program.namespace, "KUBERNETES_MIN_VERSION=v1.28.0", "GOGC=200",
+		env := append(slices.Clone(program.env), "KUBECONFIG="+kubeconfig, "SYSTEM_NAMESPACE="+program.namespace, "KUBERNETES_MIN_VERSION=v1.28.0", "GOGC=200",
 			"CONFIG_LEADERELECTION_NAME="+election, "METRICS_DOMAIN=tekton.dev/pipeline", "METRICS_PROMETHEUS_HOST=127.0.0.1",
 			fmt.Sprint("PROBES_PORT=", ports[3*i]), fmt.Sprint("METRICS_PROMETHEUS_PORT=", ports[3*i+1]), fmt.Sprint("PROFILING_PORT=", ports[3*i+2]),
 			// Whatever a run refers to, nothing leaves loopback.

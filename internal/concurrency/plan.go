@@ -163,22 +163,40 @@ type planner struct {
 func newPlanner(w World) *planner {
 	p := &planner{World: w, groupsByID: map[groupID]*Group{}}
 	members := make([]member, 0, len(w.Runs))
-	for _, placed := range w.Runs {
+	p.members = make([]*member, 0, len(w.Runs))
+	for _, arrival := range inOrderOfArrival(w.Runs) {
+		placed := w.Runs[arrival.index]
 		s := w.stateOf(placed.Run)
 		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
 			members = append(members, member{Placed: placed, state: s, frozen: w.Deferred.Has(placed.Run.UID)})
-			p.members = append(p.members, &members[len(members)-1])
+			p.enrol(&members[len(members)-1])
 		}
-	}
-	slices.SortFunc(p.members, compareArrival)
-	for _, m := range p.members {
-		p.enrol(m)
 	}
 	return p
 }
 
+// arrival is a sort key that fits in the processor's cache, as thousands of runs do not.
+type arrival struct {
+	micros int64
+	index  int
+}
+
+func inOrderOfArrival(runs []*Placed) []arrival {
+	arrivals := make([]arrival, len(runs))
+	for i, r := range runs {
+		arrivals[i] = arrival{r.Arrived.UnixMicro(), i}
+	}
+	slices.SortFunc(arrivals, func(a, b arrival) int {
+		if a.micros != b.micros {
+			return cmp.Compare(a.micros, b.micros)
+		}
+		return compareArrival(runs[a.index], runs[b.index])
+	})
+	return arrivals
+}
+
 // compareArrival is the one total order of runs.
-func compareArrival(a, b *member) int {
+func compareArrival(a, b *Placed) int {
 	if order := a.Arrived.Compare(b.Arrived); order != 0 {
 		return order
 	}
@@ -186,6 +204,7 @@ func compareArrival(a, b *member) int {
 }
 
 func (p *planner) enrol(m *member) {
+	p.members = append(p.members, m)
 	if m.state == waiting && len(m.Undecided) > 0 {
 		m.frozen = true
 		return

@@ -15,7 +15,7 @@ func lineUp(order v1alpha1.QueueOrder, line []*member) {
 	case v1alpha1.OrderNewestFirst:
 		slices.Reverse(line)
 	case v1alpha1.OrderPriority:
-		slices.SortFunc(line, func(a, b *member) int { return cmp.Or(cmp.Compare(b.priority, a.priority), compareArrival(a, b)) })
+		slices.SortStableFunc(line, func(a, b *member) int { return cmp.Compare(b.priority, a.priority) })
 	}
 }
 

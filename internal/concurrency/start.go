@@ -40,7 +40,7 @@ func (p *planner) startRound(open []*Group) {
 		case !slices.ContainsFunc(m.groups, func(other *Group) bool { return p.first(other) != m }):
 			p.takeSlots(m)
 			started = true
-		case oldest == nil || compareArrival(m, oldest) < 0:
+		case oldest == nil || compareArrival(m.Placed, oldest.Placed) < 0:
 			oldest = m
 		}
 	}

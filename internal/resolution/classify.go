@@ -56,13 +56,14 @@ const maxMessage = 16 << 10
 // Classify sorts one failure. What it does not recognise is permanent, as it is without usher.
 func (c Classifier) Classify(resolver, reason, message string) Class {
 	classify, builtIn := resolvers[resolver]
-	if reason == ReasonTimedOut {
+	message = message[:min(len(message), maxMessage)]
+	// Neither says anything about the origin: the request's own resolver has yet to answer.
+	if reason == ReasonTimedOut || isFromAnotherResolver(resolver, message) {
 		if builtIn {
 			return Transient
 		}
 		return Ambiguous // Nothing may be serving this type.
 	}
-	message = message[:min(len(message), maxMessage)]
 	if cause, ok := after(storeFailed, message); ok {
 		return transientIf(!neverStores.MatchString(cause))
 	}

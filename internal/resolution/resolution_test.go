@@ -1,6 +1,7 @@
 package resolution_test
 
 import (
+	"cmp"
 	"os"
 	"regexp"
 	"strconv"
@@ -22,6 +23,12 @@ const (
 	refused  = prefix + `error fetching URL: Get "http://x": dial tcp 127.0.0.1:9: connect: connection refused`
 	notFound = prefix + `requested URL 'http://x' is not found`
 )
+
+// from is how a resolver's failure to fetch begins.
+func from(resolver string) string {
+	names := map[string]string{"http": "Http", "git": "Git", "hub": "Hub", "bundles": "bundleresolver", "cluster": "Cluster"}
+	return `error getting "` + cmp.Or(names[resolver], resolver) + `" "ci/request": `
+}
 
 func TestClassifyWhatTheResolversSaid(t *testing.T) {
 	data, err := os.ReadFile("testdata/messages.yaml")
@@ -49,23 +56,43 @@ func TestClassify(t *testing.T) {
 		{"http", failed, prefix + `error fetching URL: Get "https://x": dial tcp: lookup x on 10.0.0.1:53: server misbehaving`, resolution.Transient},
 		{"http", failed, prefix + `error fetching URL: Get "https://x": net/http: TLS handshake timeout`, resolution.Transient},
 		{"http", failed, prefix + `error fetching URL: Get "https://x:99999": dial tcp: address 99999: invalid port`, resolution.Permanent},
-		{"git", failed, prefix + "error resolving repository: git clone error: fatal: unable to access 'https://x/': Could not resolve host: x: exit status 128", resolution.Transient},
-		{"git", failed, prefix + "couldn't fetch resource content: Bad Gateway", resolution.Transient},
-		{"git", failed, prefix + "couldn't fetch resource content: Forbidden", resolution.Ambiguous},
-		{"git", failed, prefix + "couldn't fetch resource content: Not Found", resolution.Permanent},
-		{"bundles", failed, prefix + "cannot retrieve the oci image: GET https://x/v2/: TOOMANYREQUESTS: slow down", resolution.Transient},
-		{"bundles", failed, prefix + "cannot retrieve the oci image: GET https://x/v2/: DENIED: UNAVAILABLE: ", resolution.Permanent},
-		{"cluster", failed, prefix + "etcdserver: request timed out", resolution.Transient},
+		{"git", failed, from("git") + "error resolving repository: git clone error: fatal: unable to access 'https://x/': Could not resolve host: x: exit status 128", resolution.Transient},
+		{"git", failed, from("git") + "couldn't fetch resource content: Bad Gateway", resolution.Transient},
+		{"git", failed, from("git") + "couldn't fetch resource content: Forbidden", resolution.Ambiguous},
+		{"git", failed, from("git") + "couldn't fetch resource content: Not Found", resolution.Permanent},
+		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: TOOMANYREQUESTS: slow down", resolution.Transient},
+		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: DENIED: UNAVAILABLE: ", resolution.Permanent},
+		{"cluster", failed, from("cluster") + "etcdserver: request timed out", resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: Internal error occurred`, resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: etcdserver: request is too large`, resolution.Permanent},
 		{"git", resolution.ReasonTimedOut, "", resolution.Transient},
 		{"vault", resolution.ReasonTimedOut, "", resolution.Ambiguous},
-		{"vault", failed, prefix + "sealed for now", resolution.Ambiguous},
-		{"other", failed, prefix + "sealed for now", resolution.Permanent},
-		{"vault", failed, prefix + `reading secret: Get "https://x": EOF`, resolution.Transient},
+		{"vault", failed, from("vault") + "sealed for now", resolution.Ambiguous},
+		{"other", failed, from("other") + "sealed for now", resolution.Permanent},
+		{"vault", failed, from("vault") + `reading secret: Get "https://x": EOF`, resolution.Transient},
 	} {
 		if got := classifier.Classify(tc.resolver, tc.reason, tc.message); got != tc.want {
 			t.Errorf("%s: got %s; want %s", tc.message, got, tc.want)
+		}
+	}
+}
+
+func TestFailureIsFinalOnlyFromTheRequestsOwnResolver(t *testing.T) {
+	const invalid = `invalid resource request "ci/request": `
+	for author, messages := range map[string][]string{
+		"git":     {invalid + "missing required git resolver params: pathInRepo", invalid + "must specify one of 'url' or 'repo'"},
+		"http":    {invalid + "missing required http resolver params: url", invalid + "cannot parse url missing required git resolver params", from("http") + "resolved resource validation error"},
+		"hub":     {invalid + "failed to validate params: missing required hub resolver params: name, version", invalid + "cannot handle resolution request, enable-hub-resolver feature flag not true"},
+		"bundles": {invalid + `parameter "bundle" required`},
+		"cluster": {invalid + "missing required cluster resolver params: name, namespace", from("cluster") + `tasks.tekton.dev "build" not found`},
+	} {
+		for _, resolver := range []string{"git", "http", "hub", "bundles", "cluster", "vault"} {
+			want := cmp.Or(map[string]resolution.Class{author: resolution.Permanent, "vault": resolution.Ambiguous}[resolver], resolution.Transient)
+			for _, message := range messages {
+				if got := (resolution.Classifier{}).Classify(resolver, failed, message); got != want {
+					t.Errorf("on a request for %s, %q is %s; want %s", resolver, message, got, want)
+				}
+			}
 		}
 	}
 }
@@ -83,6 +110,7 @@ func FuzzClassify(f *testing.F) {
 		}{
 			{"http", "error fetching URL: Get " + url + ": EOF", resolution.Transient},
 			{"http", "error fetching URL: Get " + url + ": tls: failed to verify certificate: x509: " + text, resolution.Permanent},
+			{"http", "error validating digest: " + text, resolution.Permanent},
 			{"http", "requested URL '" + text + "' is not found", resolution.Ambiguous},
 			{"hub", "fail to fetch Artifact Hub resource: requested resource '" + text + "' not found on hub", resolution.Ambiguous},
 			{"git", git + "503", resolution.Transient},
@@ -91,7 +119,7 @@ func FuzzClassify(f *testing.F) {
 			{"bundles", "cannot retrieve the oci image: GET http://x/v2/: unexpected status code 503 Service Unavailable: " + text, resolution.Transient},
 			{"bundles", "cannot retrieve the oci image: GET http://x/v2/: MANIFEST_UNKNOWN: " + text, resolution.Permanent},
 		} {
-			if got := (resolution.Classifier{}).Classify(tc.resolver, failed, prefix+tc.message); got != tc.want {
+			if got := (resolution.Classifier{}).Classify(tc.resolver, failed, from(tc.resolver)+tc.message); got != tc.want {
 				t.Errorf("%q: got %s; want %s", tc.message, got, tc.want)
 			}
 		}

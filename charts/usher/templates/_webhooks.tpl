@@ -90,3 +90,24 @@ rule (the admin's values), strict (an operator for the strict label), failurePol
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}
+
+{{/*
+Takes the root, the rendered webhooks, and the name of every webhook that any release has had.
+cert-manager's injector co-owns each entry, so a server-side apply that dropped one would leave
+half of it behind, and be refused. There, a webhook that is not in use stays, with no rules.
+*/}}
+{{- define "usher.withIdleWebhooks" }}
+{{- $root := index . 0 }}
+{{- $inUse := index . 1 }}
+{{- $inUse }}
+{{- range index . 2 }}
+{{- if and (eq $root.Values.certificates.source "CertManager") (not (contains (print "- name: " . ".usher.tekton.dev") $inUse)) }}
+- name: {{ . }}.usher.tekton.dev
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  clientConfig:
+    service: {namespace: {{ $root.Release.Namespace }}, name: usher-webhook}
+{{- end }}
+{{- end }}
+{{- end }}

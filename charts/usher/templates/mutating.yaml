@@ -1,12 +1,18 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
+webhooks:
+{{- include "usher.withIdleWebhooks" (list . (include "usher.mutatingWebhooks" .) (list
+  "arrival.pipelineruns" "strict-arrival.pipelineruns" "update.pipelineruns" "affinity.pipelineruns"
+  "arrival.taskruns" "strict-arrival.taskruns" "update.taskruns" "affinity.taskruns"
+  "own-writes" "retry.resolutionrequests" "duplicate.resolutionrequests")) }}
+
+{{- define "usher.mutatingWebhooks" }}
 {{- $base := dict "root" . "mutating" true }}
 {{- $holds := eq .Values.concurrency.mode "Enforce" }}
 {{- $tektons := include "usher.cel.tektons" . }}
 {{- $unparks := include "usher.cel.unparks" . }}
 {{- $byUsher := include "usher.cel.byUsher" . }}
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
-webhooks:
 {{- /* Only dry runs with the probe's label. It fails closed, so that the probe learns the cause. */}}
 {{- include "usher.webhook" (merge (dict "name" "probe" "path" "/mutate/probe" "resources" "pipelineruns" "operations" "CREATE" "failurePolicy" "Fail"
   "when" "request.dryRun") $base) }}
@@ -46,5 +52,6 @@ webhooks:
 {{- if ne .Values.resolution.absorbDuplicates "Never" }}
 {{- include "usher.webhook" (merge (dict "name" "duplicate.resolutionrequests" "path" "/mutate/resolutionrequests" "resources" "resolutionrequests" "operations" "CREATE"
   "failurePolicy" "Ignore" "when" (printf "has(object.metadata.ownerReferences) && !(%s)" $byUsher)) $requests) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,9 +1,14 @@
-{{- $tektons := include "usher.cel.tektons" . }}
-{{- $new := include "usher.cel.status" "object" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
 webhooks:
+{{- include "usher.withIdleWebhooks" (list . (include "usher.validatingWebhooks" .) (list
+  "controls" "stamps.pipelineruns" "strict-stamps.pipelineruns" "cleanup.pipelineruns"
+  "stamps.taskruns" "strict-stamps.taskruns" "cleanup.taskruns")) }}
+
+{{- define "usher.validatingWebhooks" }}
+{{- $tektons := include "usher.cel.tektons" . }}
+{{- $new := include "usher.cel.status" "object" }}
 {{- if ne .Values.concurrency.mode "Disabled" }}
 {{- /* A bad control that gets past this governs nothing, and its status says why. */}}
 {{- include "usher.webhook" (dict "root" . "name" "controls" "path" "/validate/controls" "versions" "v1alpha1" "failurePolicy" "Ignore"
@@ -35,5 +40,6 @@ webhooks:
   "(object.metadata.?annotations.orValue({}).exists(k, k.startsWith('usher.tekton.dev/pvc-'))\n|| object.?spec.?workspaces.orValue([]).exists(w, has(w.volumeClaimTemplate)))"
   | join "\n&& " }}
 {{- include "usher.webhook" (merge (dict "name" (print "cleanup." $resource) "path" "/validate/runs/cleanup" "operations" "CREATE" "when" $asks) $runs) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -68,7 +68,9 @@ func inject(ctx context.Context) error {
 	if err := cmscheme.AddToScheme(scheme.Scheme); err != nil {
 		return err
 	}
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
+	config := ctrl.GetConfigOrDie()
+	config.UserAgent = "cert-manager-cainjector" // It is also the field manager's name.
+	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
 	if err != nil {
 		return err
 	}
