@@ -21,7 +21,7 @@ import (
 
 func applyPatch(t *testing.T, object []byte, ops []patch.Op) []byte {
 	t.Helper()
-	encoded, _ := patch.Encode(ops)
+	encoded := patch.Encode(ops)
 	decoded, err := jsonpatch.DecodePatch(encoded)
 	if err == nil {
 		object, err = decoded.Apply(object)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"mime"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -82,12 +83,12 @@ func answer(w http.ResponseWriter, r *http.Request, route Route) (verdict, error
 	if err != nil {
 		return v, err
 	}
-	encoded, err := encodeReview(v.uid, v.Result)
-	if err != nil {
+	body.Reset() // Nothing that was decoded points into it.
+	if err := writeReview(body, v.uid, v.Result); err != nil {
 		return v, err
 	}
 	w.Header().Set("Content-Type", contentTypeJSON)
-	_, _ = w.Write(encoded) // A caller that has gone cannot be told.
+	_, _ = body.WriteTo(w) // A caller that has gone cannot be told.
 	return v, nil
 }
 
@@ -113,7 +114,8 @@ func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error 
 
 // budget leaves a tenth of the API server's timeout for the answer to reach it.
 func budget(r *http.Request) time.Duration {
-	timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+	// It is the only parameter that the API server sends.
+	timeout, err := time.ParseDuration(strings.TrimPrefix(r.URL.RawQuery, "timeout="))
 	if err != nil || timeout <= 0 {
 		timeout = defaultTimeout
 	}

@@ -3,6 +3,7 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -67,19 +68,15 @@ type response struct {
 	Warnings  []string              `json:"warnings,omitempty"`
 }
 
-func encodeReview(uid string, result admission.Result) ([]byte, error) {
+func writeReview(to io.Writer, uid string, result admission.Result) error {
 	answer := response{UID: uid, Allowed: result.Denial == nil, Warnings: result.Warnings}
 	switch {
 	case result.Denial != nil:
 		answer.Status = &responseStatus{Code: result.Denial.Code, Message: result.Denial.Message}
 	case len(result.Patch) > 0:
-		encoded, err := patch.Encode(result.Patch)
-		if err != nil {
-			return nil, err
-		}
-		answer.Patch, answer.PatchType = encoded, admissionv1.PatchTypeJSONPatch
+		answer.Patch, answer.PatchType = patch.Encode(result.Patch), admissionv1.PatchTypeJSONPatch
 	}
-	return json.Marshal(&struct {
+	return json.MarshalWrite(to, &struct {
 		APIVersion string   `json:"apiVersion"`
 		Kind       string   `json:"kind"`
 		Response   response `json:"response"`

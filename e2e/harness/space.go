@@ -285,9 +285,7 @@ func (s *Space) EndPod(name string) {
 	for i := range pod.Status.ContainerStatuses {
 		ops = append(ops, patch.AddJSON(fmt.Sprintf("/status/containerStatuses/%d/state", i), ended))
 	}
-	body, err := patch.Encode(ops)
-	Must(s.tb, err)
-	_, err = s.Kube.CoreV1().Pods(s.Name).Patch(s.tb.Context(), pod.Name, types.JSONPatchType, body, metav1.PatchOptions{}, "status")
+	_, err := s.Kube.CoreV1().Pods(s.Name).Patch(s.tb.Context(), pod.Name, types.JSONPatchType, patch.Encode(ops), metav1.PatchOptions{}, "status")
 	Must(s.tb, err)
 }
 

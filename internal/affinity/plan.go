@@ -46,10 +46,12 @@ func ReadPlan(stamp string) Plan {
 	return plan
 }
 
+var sortedJSON = json.JoinOptions(run.JSONOptions, json.Deterministic(true))
+
 // String is the plan as it is stamped.
 func (p Plan) String() string {
 	// A map of strings can only fail on invalid UTF-8, which the options allow.
-	encoded, _ := json.Marshal(map[string]string(p), run.JSONOptions, json.Deterministic(true))
+	encoded, _ := json.Marshal(map[string]string(p), sortedJSON)
 	return string(encoded)
 }
 

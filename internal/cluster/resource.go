@@ -93,11 +93,7 @@ func (r Resource[V]) Update(ctx context.Context, c *Client, object metav1.Object
 
 // Patch applies a JSON patch, and returns the result.
 func (r Resource[V]) Patch(ctx context.Context, c *Client, namespace, name string, ops []patch.Op, subresource ...string) (*V, error) {
-	body, err := patch.Encode(ops)
-	if err != nil {
-		return nil, err
-	}
-	return r.view(c.write(ctx, r.at(c.rest.Patch(types.JSONPatchType), namespace).Name(name).SubResource(subresource...).Body(body)))
+	return r.view(c.write(ctx, r.at(c.rest.Patch(types.JSONPatchType), namespace).Name(name).SubResource(subresource...).Body(patch.Encode(ops))))
 }
 
 func (r Resource[V]) view(data []byte, err error) (*V, error) {

@@ -32,9 +32,11 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 	if r.Foreign {
 		return a
 	}
-	fresh := r.Clone()
-	a.Change = clearStamps(r, catalog)
-	a.Change.Apply(fresh)
+	fresh := r
+	if a.Change = clearStamps(r, catalog); !a.Change.IsZero() {
+		fresh = r.Clone()
+		a.Change.Apply(fresh)
+	}
 	a.Placement = Place(fresh, facts, catalog)
 	governed := a.Placement.Governed()
 

@@ -20,12 +20,15 @@ type Placed struct {
 	Run      *run.Run
 	Arrived  time.Time
 	priority int64
+	// shown and ended spare each plan a look into thousands of runs' labels.
+	shown state
+	ended bool
 }
 
 // NewPlaced prepares a run for planning.
 func NewPlaced(r *run.Run, p Placement) *Placed {
 	priority, _ := priorityOf(r) // Admission has warned of a bad one.
-	return &Placed{Run: r, Placement: p, Arrived: r.Arrived(), priority: priority}
+	return &Placed{Run: r, Placement: p, Arrived: r.Arrived(), priority: priority, shown: stateOf(r), ended: hasEnded(r)}
 }
 
 // World is everything that a plan is made from.
@@ -119,14 +122,22 @@ func hasEnded(r *run.Run) bool {
 	return r.Finished() || r.Deleting || r.Status.Abrupt() && r.Reason == couldNotCancel
 }
 
-func (w *World) stateOf(r *run.Run) state {
+// currentState adds what the run itself does not show.
+func (w *World) currentState(p *Placed) state {
 	switch {
-	case hasEnded(r) && w.Lingering.Has(r.UID):
+	case p.ended && w.Lingering.Has(p.Run.UID):
 		return stopping
+	case p.shown == waiting && w.Starting.Has(p.Run.UID):
+		return running
+	default:
+		return p.shown
+	}
+}
+
+func stateOf(r *run.Run) state {
+	switch {
 	case hasEnded(r), r.Parked():
 		return absent
-	case r.Held() && w.Starting.Has(r.UID):
-		return running
 	case r.Held():
 		return waiting
 	case r.Status.Abrupt() && r.Unreleased():
@@ -166,7 +177,7 @@ func newPlanner(w World) *planner {
 	p.members = make([]*member, 0, len(w.Runs))
 	for _, arrival := range inOrderOfArrival(w.Runs) {
 		placed := w.Runs[arrival.index]
-		s := w.stateOf(placed.Run)
+		s := w.currentState(placed)
 		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
 			members = append(members, member{Placed: placed, state: s, frozen: w.Deferred.Has(placed.Run.UID)})
 			p.enrol(&members[len(members)-1])

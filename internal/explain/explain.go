@@ -193,11 +193,7 @@ func stampsOf(before, after *run.Run) Stamps {
 }
 
 func apply(manifest []byte, ops []patch.Op) ([]byte, error) {
-	encoded, err := patch.Encode(ops)
-	if err != nil {
-		return nil, err
-	}
-	decoded, err := jsonpatch.DecodePatch(encoded)
+	decoded, err := jsonpatch.DecodePatch(patch.Encode(ops))
 	if err != nil {
 		return nil, err
 	}

@@ -7,15 +7,14 @@ package patch
 import (
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Op is one operation.
 type Op struct {
-	Op    string         `json:"op"`
-	Path  string         `json:"path"`
-	Value jsontext.Value `json:"value,omitzero"`
+	Op, Path string
+	// Value is nil in an operation that takes none.
+	Value jsontext.Value
 }
 
 // Values for AddJSON and TestJSON.
@@ -51,14 +50,37 @@ func TestJSON(path string, value jsontext.Value) Op { return Op{Op: "test", Path
 var keyEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // Member is the path of key in the object at parent.
-func Member(parent, key string) string { return parent + "/" + keyEscaper.Replace(key) }
-
-// Quote returns s as a JSON string.
-func Quote(s string) jsontext.Value {
-	// The only error is invalid UTF-8, which AppendQuote has then replaced.
-	quoted, _ := jsontext.AppendQuote(make([]byte, 0, len(s)+2), s)
-	return quoted
+func Member(parent, key string) string {
+	// Each of usher's keys has one slash, and is escaped here in one allocation.
+	if prefix, name, ok := strings.Cut(key, "/"); ok && !strings.Contains(key, "~") && !strings.Contains(name, "/") {
+		return parent + "/" + prefix + "~1" + name
+	}
+	return parent + "/" + keyEscaper.Replace(key)
 }
 
-// Encode returns the patch as the API server takes it.
-func Encode(ops []Op) ([]byte, error) { return json.Marshal(ops) }
+// Quote returns s as a JSON string.
+func Quote(s string) jsontext.Value { return appendQuoted(make([]byte, 0, len(s)+2), s) }
+
+func appendQuoted(to []byte, s string) []byte {
+	// The only error is invalid UTF-8, which AppendQuote has then replaced.
+	to, _ = jsontext.AppendQuote(to, s)
+	return to
+}
+
+// Encode returns the patch as the API server takes it. The values are JSON already, and are not checked again.
+func Encode(ops []Op) []byte {
+	const typicalOp = 128
+	encoded := append(make([]byte, 0, typicalOp*len(ops)), '[')
+	for i, op := range ops {
+		if i > 0 {
+			encoded = append(encoded, ',')
+		}
+		encoded = appendQuoted(append(encoded, `{"op":`...), op.Op)
+		encoded = appendQuoted(append(encoded, `,"path":`...), op.Path)
+		if op.Value != nil {
+			encoded = append(append(encoded, `,"value":`...), op.Value...)
+		}
+		encoded = append(encoded, '}')
+	}
+	return append(encoded, ']')
+}

@@ -37,6 +37,9 @@ func (es edits) with(e edit) edits {
 		es[i] = e
 		return es
 	}
+	if es == nil {
+		es = make(edits, 0, 3) // An arriving run's labels fit.
+	}
 	return append(es, e)
 }
 
@@ -59,9 +62,15 @@ func (c *Change) DropAnnotation(key string) {
 // SetStatus sets spec.status.
 func (c *Change) SetStatus(status Status) { c.status, c.setsStatus = status, true }
 
+// IsZero reports whether nothing has been asked for.
+func (c Change) IsZero() bool { return len(c.labels)+len(c.annotations) == 0 && !c.setsStatus }
+
 // Apply changes r, and returns the operations that do the same to its manifest.
 func (c Change) Apply(r *Run) []patch.Op {
-	ops := c.labels.apply(nil, LabelsPath, &r.Labels)
+	if c.IsZero() {
+		return nil
+	}
+	ops := c.labels.apply(make([]patch.Op, 0, len(c.labels)+len(c.annotations)+1), LabelsPath, &r.Labels)
 	ops = c.annotations.apply(ops, AnnotationsPath, &r.Annotations)
 	if c.setsStatus && r.Status != c.status {
 		if r.Status = c.status; r.Status == Go {

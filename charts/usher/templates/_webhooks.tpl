@@ -94,14 +94,16 @@ rule (the admin's values), strict (an operator for the strict label), failurePol
 {{/*
 Takes the root, the rendered webhooks, and the name of every webhook that any release has had.
 cert-manager's injector co-owns each entry, so a server-side apply that dropped one would leave
-half of it behind, and be refused. There, a webhook that is not in use stays, with no rules.
+half of it behind, and be refused. Where it is or was at work, a webhook that is not in use stays, with no rules.
 */}}
 {{- define "usher.withIdleWebhooks" }}
 {{- $root := index . 0 }}
 {{- $inUse := index . 1 }}
+{{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "webhook.usher.tekton.dev" }}
+{{- $injected := or (eq $root.Values.certificates.source "CertManager") (dig "metadata" "managedFields" list $live | toJson | contains "cainjector") }}
 {{- $inUse }}
 {{- range index . 2 }}
-{{- if and (eq $root.Values.certificates.source "CertManager") (not (contains (print "- name: " . ".usher.tekton.dev") $inUse)) }}
+{{- if and $injected (not (contains (print "- name: " . ".usher.tekton.dev") $inUse)) }}
 - name: {{ . }}.usher.tekton.dev
   admissionReviewVersions: [v1]
   sideEffects: None
