@@ -63,6 +63,7 @@ type manifest struct {
 		Annotations       map[string]string `json:"annotations"`
 		Finalizers        []string          `json:"finalizers"`
 		OwnerReferences   []OwnerReference  `json:"ownerReferences"`
+		ManagedFields     bulk              `json:"managedFields"`
 	} `json:"metadata"`
 	Spec struct {
 		Status       Status      `json:"status"`
@@ -148,6 +149,18 @@ type inlineSpec struct {
 		Name    string `json:"name"`
 		Default *Value `json:"default"`
 	} `json:"params"`
+	Tasks   bulk `json:"tasks"`
+	Finally bulk `json:"finally"`
+	Steps   bulk `json:"steps"`
+}
+
+// bulk is a large part of a manifest that usher does not read. The decoder
+// checks a whole value faster than it skips an unknown one token by token.
+type bulk struct{}
+
+func (*bulk) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	_, err := dec.ReadValue()
+	return err
 }
 
 func (s *inlineSpec) defaults() Params {
