@@ -1,8 +1,8 @@
 // Package concurrency starts and cancels runs as the planner says.
 //
 // It has one key for the whole cluster, because a run may be in several groups
-// and a group may span namespaces. A plan costs about a millisecond for each
-// thousand unfinished runs, and changes that come meanwhile share the next one.
+// and a group may span namespaces. A plan takes time in proportion to the
+// unfinished runs, and changes that come meanwhile share the next one.
 package concurrency
 
 import (

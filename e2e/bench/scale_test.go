@@ -21,7 +21,7 @@ import (
 
 const stored, handovers = 5000, 50
 
-// BenchmarkScale stops Tekton's controller, which would spend a quarter of an hour on 5,000 new runs, and ends runs in its place.
+// BenchmarkScale stops Tekton's controller, whose work on 5,000 new runs would be measured too, and ends runs in its place.
 func BenchmarkScale(b *testing.B) {
 	env := start(b)
 	s, plain := governedSpace(b, env), env.Space(b, PlainTekton)

@@ -61,6 +61,7 @@ func TestExplain(t *testing.T) {
 		"a misspelt cleanup":         {input: cleanup("sometimes"), code: 1, says: "must be OnCompletion"},
 		"a bad control":              {input: strings.Replace(cases.SupersededRun, "strategy: GracefullyCancel", "limit: 3", 1), code: 1, says: "spec.strategy: Required"},
 		"a number for a label":       {input: strings.Replace(cases.SupersededRun, `"17"`, "17", 1), code: 2, says: "<stdin>:28: metadata.labels.tekton.dev/pr-number must be a string"},
+		"a misspelt kind":            {input: strings.Replace(cases.Queue, "kind: PipelineRun", "kind: Pipelinerun", 1), args: []string{"--strict"}, code: 1, says: `no kind "Pipelinerun"`},
 		"the mutated objects":        {input: cases.SupersededRun, args: []string{"-o", "yaml"}, says: "  status: PipelineRunPending\n---\n"},
 		"an unknown format":          {args: []string{"-o", "wide"}, code: 2, says: "must be one of text, json, yaml"},
 		"a namespace that's ignored": {input: cases.Queue + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {usher.tekton.dev/ignore: 'true'}}}", says: "leaves this run alone"},

@@ -131,6 +131,9 @@ func (e *explainCommand) print(out io.Writer, messages screen, report *explain.R
 	if e.format == asYAML {
 		s = messages
 	}
+	for _, warning := range report.Warnings {
+		s.linef(yellow, "Warning: %s", warning)
+	}
 	for _, c := range report.Controls {
 		if len(c.Refusals)+len(c.Warnings) > 0 {
 			s.linef(bold, "%s %s (%s)", c.Kind, c.Name, c.Source)

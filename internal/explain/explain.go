@@ -50,7 +50,7 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 	if err != nil {
 		return nil, err
 	}
-	e, report := &explainer{Options: options, input: in}, &Report{}
+	e, report := &explainer{Options: options, input: in}, &Report{Warnings: in.warnings}
 	var admitted []*concurrency.Control
 	for _, c := range in.controls {
 		verdict := e.control(c)

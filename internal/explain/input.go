@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -24,6 +25,7 @@ type input struct {
 	controls    []controlInput
 	definitions map[definitionKey]*definition
 	namespaces  map[string]*cluster.Namespace
+	warnings    []string
 }
 
 type runInput struct {
@@ -73,6 +75,9 @@ type pipelineTask struct {
 	TaskSpec jsontext.Value `json:"taskSpec"`
 }
 
+// otherKinds are the rest of the group tekton.dev. Anything else there is probably misspelt.
+var otherKinds = []string{"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource"}
+
 func readInput(objects []manifest.Object, namespace string, now time.Time) (*input, error) {
 	in := &input{definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}}
 	for _, o := range objects {
@@ -87,6 +92,8 @@ func readInput(objects []manifest.Object, namespace string, now time.Time) (*inp
 			err = in.addDefinition(o, namespace)
 		case o.Kind == v1alpha1.KindConcurrencyControl || o.Kind == v1alpha1.KindClusterConcurrencyControl:
 			err = in.addControl(o, namespace, now)
+		case !slices.Contains(otherKinds, o.Kind):
+			in.warnings = append(in.warnings, o.Errorf("/kind", "Tekton has no kind %.60q, so this object was passed over", o.Kind).Error())
 		}
 		if err != nil {
 			return nil, err

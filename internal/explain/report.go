@@ -11,6 +11,8 @@ import (
 type Report struct {
 	Runs     []Run     `json:"runs"`
 	Controls []Control `json:"controls"`
+	// Warnings are about objects that are neither.
+	Warnings []string `json:"warnings"`
 }
 
 // Verdict is what admission has against an object.
@@ -92,7 +94,7 @@ type Claim struct {
 
 // Total gathers all refusals and warnings.
 func (r *Report) Total() Verdict {
-	var total Verdict
+	total := Verdict{Warnings: r.Warnings}
 	add := func(v Verdict) {
 		total = Verdict{Refusals: slices.Concat(total.Refusals, v.Refusals), Warnings: slices.Concat(total.Warnings, v.Warnings)}
 	}

@@ -57,6 +57,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Cause)
 }
 
+var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // Read returns the objects in a stream of YAML or JSON, with lists flattened.
 func Read(file string, input io.Reader) ([]Object, error) {
 	data, err := io.ReadAll(transform.NewReader(io.LimitReader(input, MaxBytes+1), unicode.BOMOverride(transform.Nop)))
@@ -68,7 +70,8 @@ func Read(file string, input io.Reader) ([]Object, error) {
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, &Error{File: file, Line: lineAt(data, bytes.IndexByte(data, 0)), Cause: "not text: it has a NUL byte; UTF-16 needs a byte-order mark"}
 	}
-	documents, err := split(file, data)
+	// YAML takes a lone CR for a line break too, and would read only the first of the documents behind it.
+	documents, err := split(file, []byte(lineBreaks.Replace(string(data))))
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +125,7 @@ func splitJSON(file string, data []byte) ([]*document, error) {
 }
 
 var (
-	separator = regexp.MustCompile(`(?m)^---[ \t]*(?:#.*)?\r?$`)
+	separator = regexp.MustCompile(`(?m)^---[ \t]*(?:#.*)?$`)
 	// A document that starts on its marker's line would be dropped in silence.
 	crowdedSeparator = regexp.MustCompile(`(?m)^---[ \t]+[^#\s]`)
 	yamlLine         = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?line (\d+): `)

@@ -29,6 +29,7 @@ func TestVariationsReadTheSame(t *testing.T) {
 		"clean":                    clean,
 		"empty documents":          "---\n# a comment\n---\n\n" + first + "--- # why\n---\nnull\n---  \n" + second + "---",
 		"CRLF":                     strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":                       strings.ReplaceAll(clean, "\n", "\r"),
 		"a byte-order mark":        "\uFEFF" + clean,
 		"UTF-16":                   utf16(strings.ReplaceAll(clean, "\n", "\r\n"), unicode.LittleEndian),
 		"big-endian UTF-16 JSON":   utf16(firstJSON+secondJSON, unicode.BigEndian),
