@@ -141,6 +141,11 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop", "note: x", ""), "replace", "-f", "-", user)
 	Must(t, err)
 	same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
+	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true"`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
+	s.Create(started)
+	_, err = s.Try(started, "replace", "-f", "-")
+	Must(t, err)
+	same(t, "whether a started run's copy is held after an admin's replace", s.Get("started").Held(), true)
 
 	s.Kubectl("delete", "cc", "one")
 	for _, name := range []string{"clean-0", "copied-0", "clean-1", "copied-1"} {

@@ -52,6 +52,8 @@ type Wait struct {
 
 	// Blocker is the group that keeps it waiting, if one does.
 	Blocker *Group
+
+	follows bool
 }
 
 // Why says what the run waits for.
@@ -59,6 +61,8 @@ func (w Wait) Why() string {
 	switch {
 	case len(w.Undecided) > 0:
 		return fmt.Sprintf("waiting for its Pipeline to be fetched, since %s depends on the Pipeline's name", w.Undecided[0])
+	case w.Blocker == nil && w.follows:
+		return "waiting for an older run's Pipeline to be fetched, since that run may be ahead in the same group"
 	case w.Blocker == nil:
 		return "has a slot, and is waiting for usher's controller to start it"
 	case w.Blocker.Control.Mode == v1alpha1.ControlModePaused:
@@ -76,7 +80,7 @@ func (p *planner) waits() []Wait {
 		if m.state != waiting {
 			continue
 		}
-		wait := Wait{Placed: m.Placed}
+		wait := Wait{Placed: m.Placed, follows: m.follows}
 		i := slices.IndexFunc(m.groups, func(g *Group) bool { return g.Control.Mode == v1alpha1.ControlModePaused })
 		if i < 0 {
 			i = slices.IndexFunc(m.groups, func(g *Group) bool { return !p.hasRoom(g, m) })

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,21 @@ type Placement struct {
 	Kept []Seat
 	// Undecided are the controls that cannot place the run until its remote Pipeline is fetched.
 	Undecided []*Control
+
+	lanes []lane
+}
+
+// lane is the runs under one control that nothing but their remote Pipelines
+// can tell apart. They start in order, whichever fetch ends first.
+type lane struct {
+	control                   *Control
+	namespace, resolver, hash string
+}
+
+func (c *Control) lane(r *run.Run) lane {
+	own := maps.Clone(r.Labels)
+	delete(own, v1alpha1.LabelPipeline) // Until the run starts, Tekton sets it to the run's name.
+	return lane{c, r.Namespace, r.Ref.Resolver, c.seat(r, own, nil).Hash}
 }
 
 // Seat is a run's membership of one group.
@@ -38,6 +54,10 @@ type Value struct {
 	Key     Key
 	Text    string
 	Missing bool
+}
+
+func (s Seat) lacksAKey() bool {
+	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
 
 // Governed reports whether any control may hold the run.
@@ -61,19 +81,22 @@ func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
 		return p
 	}
 	future := FutureLabels(r, facts)
-	unnamed := HasUnnamedPipeline(r) && !r.HasStarted() && facts.Definition == nil && !facts.Unresolvable
+	remote := HasUnnamedPipeline(r) && !r.HasStarted()
+	unnamed := remote && facts.Definition == nil && !facts.Unresolvable
 	for _, c := range catalog.candidates(r, future, unnamed) {
 		if !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) {
 			continue
 		}
-		if unnamed && c.usesPipelineName() {
-			if c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil {
-				p.Undecided = append(p.Undecided, c)
-			}
+		switch undecided := unnamed && c.usesPipelineName(); {
+		case undecided && c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil:
+			p.Undecided = append(p.Undecided, c)
+		case !undecided && c.unmet(future, "") == nil:
+			p.Seats = append(p.Seats, c.seat(r, future, facts.Definition))
+		default:
 			continue
 		}
-		if c.unmet(future, "") == nil {
-			p.Seats = append(p.Seats, c.seat(r, future, facts.Definition))
+		if remote && c.usesPipelineName() && c.Acts() && c.order == v1alpha1.OrderOldestFirst {
+			p.lanes = append(p.lanes, c.lane(r))
 		}
 	}
 	if !r.Status.Pending() {
@@ -167,7 +190,9 @@ func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Defin
 	case FromLabel:
 		value, present = future[key.Name]
 	case FromAnnotation:
-		value, present = r.Annotations[key.Name]
+		if value, present = r.Annotations[key.Name]; !present && definition != nil {
+			value, present = definition.Annotations[key.Name]
+		}
 	case FromParam:
 		if value, present = r.Params.Get(key.Name); !present {
 			value, present = r.Defaults.Get(key.Name)

@@ -156,8 +156,10 @@ type member struct {
 	state state
 	// groups are those of its seats under controls that act.
 	groups []*Group
-	// frozen is true under a paused control, and while the run cannot be written to.
+	// frozen is true under a paused control, while the run cannot be written to, and while it follows.
 	frozen bool
+	// follows is true while an older run in one of its lanes waits for its Pipeline.
+	follows bool
 }
 
 type planner struct {
@@ -167,12 +169,13 @@ type planner struct {
 	members         []*member
 	groups          []*Group
 	groupsByID      map[groupID]*Group
+	fetching        sets.Set[lane]
 	starts, cancels []Action
 	next            time.Time
 }
 
 func newPlanner(w World) *planner {
-	p := &planner{World: w, groupsByID: map[groupID]*Group{}}
+	p := &planner{World: w, groupsByID: map[groupID]*Group{}, fetching: sets.New[lane]()}
 	members := make([]member, 0, len(w.Runs))
 	p.members = make([]*member, 0, len(w.Runs))
 	for _, arrival := range inOrderOfArrival(w.Runs) {
@@ -218,7 +221,11 @@ func (p *planner) enrol(m *member) {
 	p.members = append(p.members, m)
 	if m.state == waiting && len(m.Undecided) > 0 {
 		m.frozen = true
+		p.fetching.Insert(m.lanes...)
 		return
+	}
+	if m.state == waiting && p.fetching.HasAny(m.lanes...) {
+		m.frozen, m.follows = true, true
 	}
 	for _, seat := range m.Seats {
 		g := p.group(m, seat)

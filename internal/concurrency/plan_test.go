@@ -2,6 +2,7 @@ package concurrency_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -142,6 +143,11 @@ func TestPlan(t *testing.T) {
 			runs:     []Builder{pr("a").StartedAt(1).Label("p=1", "q=1"), pr("b").HeldAt(2).Label("p=2", "q=1"), pr("c").HeldAt(3).Label("p=2", "q=2")},
 			want:     []string{"start c", "Cancelled b"},
 		},
+		"a full queue spares the run that has just made room in it": {
+			controls: []string{"c: strategy: Cancel, groupBy: [pr]", "q: strategy: Queue, queue: {maxLength: 0}"},
+			runs:     []Builder{pr("a").StartedAt(1).Label("pr=1"), pr("b").HeldAt(2).Label("pr=1"), pr("other").HeldAt(3).Label("pr=2")},
+			want:     []string{"Cancelled a", "Cancelled other"},
+		},
 		"a handover waits for its timeout": {
 			controls: []string{"c: strategy: Cancel, handoverTimeout: 1m"},
 			runs:     []Builder{pr("a").StartedAt(1).Spec(run.Cancelled), pr("b").HeldAt(50)},
@@ -221,6 +227,51 @@ func TestPlan(t *testing.T) {
 				t.Errorf("next plan at %s; want %s", plan.Next, tc.next)
 			}
 		})
+	}
+}
+
+func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
+	c := catalog("c: strategy: Cancel, groupBy: [env]")
+	for name, tc := range map[string]struct {
+		labels []string
+		want   string
+	}{
+		"its Pipeline gave it the key": {want: "[Cancelled old]"},
+		"its user moved it":            {labels: []string{"env=staging"}, want: "[]"},
+	} {
+		next := PipelineRun("new").HeldAt(2).Label(tc.labels...)
+		old := PipelineRun("old").StartedAt(1).Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Place(next.Run, current, c).Seats[0].Hash)
+		if got := fmt.Sprint(outline(concurrency.Plan(world(c, old, next)).Actions)); got != tc.want {
+			t.Errorf("%s: got %s; want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestPipelinesAnnotationGroupsARunBeforeItStarts(t *testing.T) {
+	c, facts := catalog("c: strategy: Cancel, groupByAnnotations: [team]"), current
+	facts.Definition = &run.Definition{Annotations: Pairs("team=a")}
+	early, late := concurrency.Place(PipelineRun("a").Run, facts, c), concurrency.Place(PipelineRun("a").Annotate("team=a").Run, current, c)
+	if early.Seats[0].Hash != late.Seats[0].Hash {
+		t.Errorf("the run moves from %s to %s", early.Seats[0].Describe(), late.Seats[0].Describe())
+	}
+}
+
+func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T) {
+	c := catalog("q: strategy: Queue, groupBy: [tekton.dev/pipeline, app]")
+	remote := func(name, resolver, app string, at float64) Builder {
+		return PipelineRun(name).HeldAt(at).Label("app="+app, v1alpha1.LabelPipeline+"="+name).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: resolver} })
+	}
+	w, fetched := world(c, remote("slow", "git", "a", 2)), current
+	for _, b := range []Builder{remote("older", "git", "a", 1), remote("newer", "git", "a", 3), remote("other-app", "git", "b", 4), remote("other-origin", "http", "a", 5)} {
+		fetched.Definition = &run.Definition{Name: b.Name}
+		w.Runs = append(w.Runs, concurrency.NewPlaced(b.Run, concurrency.Place(b.Run, fetched, c)))
+	}
+	plan := concurrency.Plan(w)
+	if diff := cmp.Diff([]string{"start older", "start other-app", "start other-origin"}, outline(plan.Actions)); diff != "" {
+		t.Error(diff)
+	}
+	if why := plan.Waits[1].Why(); !strings.Contains(why, "an older run's Pipeline") {
+		t.Errorf("the newer run is %s", why)
 	}
 }
 

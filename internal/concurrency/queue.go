@@ -45,7 +45,7 @@ func (p *planner) trim() {
 		}
 		line := g.waitingMembers()
 		for _, m := range line[:max(len(line)-c.maxLength, 0)] {
-			if m.frozen {
+			if m.frozen || m.succeeds() {
 				continue
 			}
 			why := fmt.Sprintf("the queue's maxLength is %d", c.maxLength)

@@ -16,14 +16,34 @@ func (p *planner) supersede() {
 		if m.state != waiting && m.state != running {
 			continue
 		}
-		if i := slices.IndexFunc(m.groups, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
-			p.cancelSuperseded(m, m.groups[i])
+		exposed := p.exposure(m)
+		if i := slices.IndexFunc(exposed, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
+			p.cancelSuperseded(m, exposed[i])
 			continue
 		}
 		for _, g := range m.groups {
 			g.spare(m)
 		}
 	}
+}
+
+// exposure lists the groups in which a run can be superseded. They include one
+// that it was started in for lack of a key which its remote Pipeline then gave
+// it: its successors lack that key too, and would otherwise just wait for its slot.
+func (p *planner) exposure(m *member) []*Group {
+	groups := slices.Clip(m.groups)
+	for _, seat := range m.Kept {
+		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == seat.Control })
+		if g := p.group(m, seat); selected && g.lacksAKey() {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// succeeds reports whether the run waits for a run that it has superseded to stop.
+func (m *member) succeeds() bool {
+	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
 }
 
 func (g *Group) spare(m *member) {

@@ -50,13 +50,14 @@ func Tampering(old, updated *run.Run) string {
 
 // KeepStamps undoes what an update does to usher's stamps and hold in passing:
 // a manifest that is applied again with another run's stamps in it, a replace
-// that knows nothing of them, or a write by Tekton from a stale copy. A
+// with those or with none, or a write by Tekton from a stale copy. A
 // deliberate change is left for Tampering to judge.
 func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	var change run.Change
 	labels, annotations := changedStamps(old, updated.Run)
 	applied := updated.Applied()
-	replaced := len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
+	copied := len(labels) > 0 && slices.Contains(annotations, v1alpha1.AnnotationArrived)
+	replaced := copied || len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
 	reapplied := !slices.ContainsFunc(labels, func(key string) bool { return !applied.Labels[key] }) &&
 		!slices.ContainsFunc(annotations, func(key string) bool { return !applied.Annotations[key] })
 	if old.Foreign || !byTekton && !replaced && !reapplied {

@@ -36,15 +36,19 @@ func Read(data []byte) (*Run, error) {
 func ReadDefinition(data []byte) (*Definition, error) {
 	var m struct {
 		Metadata struct {
-			Name   string            `json:"name"`
-			Labels map[string]string `json:"labels"`
+			Name        string            `json:"name"`
+			Labels      map[string]string `json:"labels"`
+			Annotations map[string]string `json:"annotations"`
 		} `json:"metadata"`
 		Spec inlineSpec `json:"spec"`
 	}
 	if err := json.Unmarshal(data, &m, JSONOptions); err != nil {
 		return nil, err
 	}
-	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Defaults: m.Spec.defaults()}, nil
+	for key, value := range m.Metadata.Annotations {
+		m.Metadata.Annotations[key] = Digest(value)
+	}
+	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Annotations: m.Metadata.Annotations, Defaults: m.Spec.defaults()}, nil
 }
 
 // manifest has the fields that usher reads, which are the same in v1 and

@@ -138,9 +138,11 @@ type Template struct {
 
 // Definition is the Pipeline or Task that a run refers to.
 type Definition struct {
-	Name     string
-	Labels   map[string]string
-	Defaults Params
+	Name   string
+	Labels map[string]string
+	// Annotations are compact. Tekton gives the run those that it lacks, as it does labels.
+	Annotations map[string]string
+	Defaults    Params
 }
 
 // Finished reports whether Tekton has written the run's outcome.
