@@ -148,6 +148,11 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 	if logs := env.Logs(t, "controller") + env.Logs(t, "webhook"); len(s.Events("shared-publish", "AffinityRepaired")) > 0 || strings.Contains(logs, "forbidden") {
 		t.Errorf("admission did not fix the run, or a server lacks a permission:\n%s", logs)
 	}
+
+	env.Install(t)
+	s = holding(t)
+	env.Exec(t, "helm", "rollback", "usher", "-n", ns, "--wait")
+	Contains(t, s.Await("held", Succeeded).Annotations[v1alpha1.AnnotationReleasedBy], "helm rollback")
 }
 
 func uninstall(t *testing.T) string {

@@ -2,7 +2,9 @@
 {{- $args := list "hook" "free" "--held" .Values.concurrency.onUninstall }}
 {{- $jobs := dict "pre-delete" (concat $args (list "--stop-holding" "--why" "helm uninstall")) }}
 {{- if eq .Values.concurrency.mode "Disabled" }}
-{{- $_ := set $jobs "post-upgrade" (concat $args (list "--why" "helm upgrade, which disabled concurrency")) }}
+{{- range list "upgrade" "rollback" }}
+{{- $_ := set $jobs (print "post-" .) (concat $args (list "--why" (printf "helm %s, which disabled concurrency" .))) }}
+{{- end }}
 {{- end }}
 {{- $annotations := dict "helm.sh/hook" (keys $jobs | sortAlpha | join ",") "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1

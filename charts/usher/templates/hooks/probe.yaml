@@ -4,7 +4,7 @@ kind: Job
 metadata:
   {{- include "usher.metadata" (list . "usher-probe") | nindent 2 }}
   annotations:
-    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook: post-install,post-upgrade,post-rollback
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
