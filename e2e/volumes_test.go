@@ -186,6 +186,16 @@ func TestClaimDeletedInTheWrongOrderIsFreed(t *testing.T) {
 	same(t, "the other claim", len(claimNames(s)), 1)
 }
 
+func TestDeletedRunsClaimIsFreedFromAnotherRunsFinishedPod(t *testing.T) {
+	s := space(t)
+	s.Submit(PipelineRun("maker").Template("data"))
+	s.Submit(PipelineRun("reader").Claim("data", claimOf(s.Await("maker", Succeeded), "data")))
+	s.Await("reader", Succeeded)
+	s.Kubectl("delete", "pipelinerun", "maker")
+	s.AwaitClaims(0)
+	same(t, "the number of the reader's pods", len(s.PodsOf("reader")), 1)
+}
+
 func TestCleanupComesFromTheRunThenTheNamespace(t *testing.T) {
 	s := space(t)
 	s.Kubectl("annotate", "namespace", s.Name, onSuccess)

@@ -219,15 +219,23 @@ var (
 	triedHTTPS    = regexp.MustCompile(`^Get "https://(?:[^"\\]|\\.)*": http: server gave HTTP response to HTTPS client; `)
 	registryReply = regexp.MustCompile(`^(?:GET|HEAD|POST) \S+: (?:multiple errors returned: )?`)
 	registryBusy  = regexp.MustCompile(`^(?:unexpected status code (?:408|429|5\d\d)\b|(?:TOOMANYREQUESTS|UNAVAILABLE|UNKNOWN): )`)
+	// Where a registry answers with an error code, the message leaves out the HTTP status.
+	registryFinal = regexp.MustCompile(`^(?:unexpected status code |(?:(?:BLOB|MANIFEST|NAME|TAG|DIGEST|SIZE)_[A-Z_]+|UNAUTHORIZED|DENIED|UNSUPPORTED|NOT_FOUND|FORBIDDEN): )`)
 )
 
 func classifyBundle(cause string) Class {
 	cause, _ = after(bundleStage, cause)
 	cause, _ = after(triedHTTPS, cause)
-	if reply, ok := after(registryReply, cause); ok {
-		return transientIf(registryBusy.MatchString(reply))
+	switch reply, answered := after(registryReply, cause); {
+	case !answered:
+		return transientIf(isNetworkFault(cause))
+	case registryBusy.MatchString(reply):
+		return Transient
+	case registryFinal.MatchString(reply):
+		return Permanent
+	default:
+		return Ambiguous
 	}
-	return transientIf(isNetworkFault(cause))
 }
 
 // wrapping is the plain words that a Go program puts before an error that it passes on.

@@ -62,6 +62,7 @@ func TestClassify(t *testing.T) {
 		{"git", failed, from("git") + "couldn't fetch resource content: Not Found", resolution.Permanent},
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: TOOMANYREQUESTS: slow down", resolution.Transient},
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: DENIED: UNAVAILABLE: ", resolution.Permanent},
+		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: INTERNAL_ERROR: DENIED: ", resolution.Ambiguous},
 		{"cluster", failed, from("cluster") + "etcdserver: request timed out", resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: Internal error occurred`, resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: etcdserver: request is too large`, resolution.Permanent},

@@ -109,8 +109,8 @@ func (o origin) made(c *Claim) bool {
 	case o.run.Finished() && c.Created.After(o.run.Completed):
 		return false
 	default:
-		// Removing the owner reference is how a user keeps such a claim.
-		return o.viaAssistant || slices.Contains(c.Owners, o.run.UID)
+		// Removing the owner reference is how a user keeps such a claim, until they delete it themselves.
+		return o.viaAssistant || c.Terminating() || slices.Contains(c.Owners, o.run.UID)
 	}
 }
 

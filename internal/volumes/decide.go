@@ -139,9 +139,9 @@ func (d *decider) assistant(a *run.Assistant) {
 func (d *decider) claim(c *Claim, o origin) {
 	r := o.run
 	switch {
-	case c.Terminating():
+	case c.Terminating() && r.Finished():
 		d.unprotect(c, r)
-	case r.Orphaning:
+	case c.Terminating(), r.Orphaning:
 	case !slices.Contains(c.Owners, r.UID):
 		d.add(Adopt, c, r, "so that it is deleted with its run at the latest")
 	case r.Finished():
@@ -167,16 +167,28 @@ func (d *decider) expire(c *Claim, o origin) {
 
 // unprotect lets go of a deleted claim that only finished pods still pin.
 func (d *decider) unprotect(c *Claim, r *run.Run) {
-	if r.Finished() && slices.Contains(c.Finalizers, Protection) && d.due(c.Deleted.Add(unprotectGrace)) {
+	if slices.Contains(c.Finalizers, Protection) && d.due(c.Deleted.Add(unprotectGrace)) {
 		d.addIfFree(Unprotect, c, r, "it was deleted, and only finished pods kept it Terminating")
 	}
 }
 
-// departedClaim handles a claim whose run was deleted before usher could make it the owner.
 func (d *decider) departedClaim(c *Claim, o origin) {
-	if o.viaAssistant && c.ByController && o.made(c) && !o.run.Orphaning && len(c.Owners) == 0 && !c.Terminating() {
+	switch {
+	case !o.made(c):
+	case c.Terminating():
+		d.unprotect(c, o.run) // Another run's finished pod may pin it.
+	case o.viaAssistant && c.ByController && !o.run.Orphaning && len(c.Owners) == 0:
+		// The run was deleted before usher could make it the owner.
 		d.addIfFree(Delete, c, o.run, "its run has been deleted")
 	}
+}
+
+// Pinned lists the claims that look like template claims and that only finished pods keep Terminating, whether or not their origin can be proven.
+func Pinned(ns Namespace) []*Claim {
+	uses := usesOf(ns)
+	return slices.DeleteFunc(slices.Clone(ns.Claims), func(c *Claim) bool {
+		return !MayBeFromTemplate(c.Name) || !c.Terminating() || ns.Now.Sub(c.Deleted) < orphanAge || !slices.Contains(c.Finalizers, Protection) || uses.needs(c)
+	})
 }
 
 func (d *decider) orphan(c *Claim) {

@@ -114,6 +114,10 @@ func TestDecide(t *testing.T) {
 		"one made again by its StatefulSet":  {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }, want: volumes.Delete},
 		"but not one restored by a user":     {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
 		"a deleted claim is freed":           {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
+		"also one that was disowned":         {arrange: func(s *scene) { s.claim.Deleted, s.claim.Owners = At(90), nil }, want: volumes.Unprotect},
+		"or whose run was deleted just now":  {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Departed = At(90), nil, s.Runs }, want: volumes.Unprotect},
+		"but not while its run is going":     {arrange: func(s *scene) { s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished }},
+		"nor a deleted copy":                 {arrange: func(s *scene) { s.claim.Deleted, s.claim.Created = At(90), At(51) }},
 		"after a grace":                      {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
 		"but not from under a pod":           {arrange: func(s *scene) { s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}} }},
 		"nor from another party's finalizer": {arrange: func(s *scene) { s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"} }},
@@ -138,6 +142,16 @@ func TestDecide(t *testing.T) {
 				t.Errorf("got %q, next at %s; want %q, next at %s", got, decision.Next, tc.want, tc.next)
 			}
 		})
+	}
+}
+
+func TestPinnedNeedsNoProofButSparesAClaimInUse(t *testing.T) {
+	s := newScene()
+	s.Runs, s.claim.Deleted = nil, At(60)
+	unused := volumes.Pinned(s.Namespace)
+	s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}}
+	if used := volumes.Pinned(s.Namespace); len(unused) != 1 || len(used) != 0 {
+		t.Errorf("%d pinned with no pod, and %d with one", len(unused), len(used))
 	}
 }
 
