@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/e2e/cases"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/internal/queue"
 )
@@ -86,9 +87,30 @@ func TestCancelCommand(t *testing.T) {
 	Contains(t, s.Usher("cancel", "--waiting", "deploy", "--dry-run", user).Stdout, "a2 cancelled (dry run)", "b2 cancelled (dry run)")
 	Contains(t, s.Usher("cancel", "--waiting", "deploy", "--group", "app=shpo", user).Stderr, "no run waits", "app=shop")
 	Contains(t, s.Usher("cancel", "--waiting", "deplyo", user).Stderr, "there is no ConcurrencyControl")
+	Contains(t, s.Usher("cancel", "--waiting", "deploy", "--group=", user).Stderr, "--group is empty")
+	s.Control("trial", "strategy: Queue, mode: Audit")
+	Contains(t, s.Usher("cancel", "--waiting", "trial", "--dry-run=server", user).Stderr, "mode Audit")
+	if denied := s.Usher("cancel", "--waiting", "deploy", s.User("viewer", "view")); denied.Code != 2 || strings.Count(denied.Stderr, "\n") != 1 {
+		t.Errorf("a missing permission gives %+v", denied)
+	}
 	same(t, "the output", s.Usher("cancel", "--waiting", "deploy", "--group", "app=shop", user).Stdout, "pipelinerun/a3 cancelled\npipelinerun/a2 cancelled\n")
 	s.Await("a2", Cancelled)
 	same(t, "whether the other group's run is held", s.Get("b2").Held(), true)
 	same(t, "the output", s.Usher("cancel", "--waiting", "cc/deploy", user).Stdout, "pipelinerun/b2 cancelled\n")
 	s.Await("a1", Started)
+}
+
+func TestTenantIsToldWhatCouldNotBeRead(t *testing.T) {
+	s := space(t)
+	s.Control("one", "strategy: Queue")
+	viewer := s.User("viewer", "view")
+	explained, err := env.Run(t.Context(), cases.FlakyOrigin, "usher", "explain", "-f", "-", "--cluster", "-n", s.Name, viewer)
+	Must(t, err)
+	Contains(t, explained.Stdout, "Joins    ConcurrencyControl one", "may not list cluster controls")
+
+	examined := s.Usher("doctor", viewer)
+	same(t, "the doctor's exit code", examined.Code, 2)
+	Contains(t, examined.Stdout, "ok    volumes", "could not check")
+	mistyped, _ := env.Run(t.Context(), "", "usher", "doctor", "-n", "nowhere")
+	Contains(t, mistyped.Stderr, `namespaces "nowhere" not found`)
 }

@@ -50,17 +50,25 @@ func TestExplain(t *testing.T) {
 		code  int
 		says  string
 	}{
-		"the group and why":          {input: cases.SupersededRun, says: "which selects tekton.dev/pipeline=lint: group tekton.dev/pr-number=17"},
-		"a miss and its label":       {input: cases.SupersededRun + "---\n" + cases.FlakyOrigin, says: "it needs tekton.dev/pipeline=lint, and the run has tekton.dev/pipeline=remote-task"},
-		"a task's assistant":         {input: cases.SharedClaim, args: []string{"--strict"}, says: "publish: the assistant of workspace layers; without usher"},
-		"two claims":                 {input: twoClaims, says: "task compile will fail: it binds 2 claims"},
-		"which --strict refuses":     {input: twoClaims, args: []string{"--strict"}, code: 1},
-		"but not in another mode":    {input: twoClaims, args: []string{"--strict", "--coschedule", "pipelineruns"}, says: "the run's only assistant"},
-		"a missing key":              {input: unlabelled, says: "groups by label tekton.dev/pr-number, which this run lacks"},
-		"a claim's fate":             {input: cleanup("OnSuccess"), says: "input (template): deleted when the run succeeds"},
-		"a misspelt cleanup":         {input: cleanup("sometimes"), code: 1, says: "must be OnCompletion"},
-		"a bad control":              {input: strings.Replace(cases.SupersededRun, "strategy: GracefullyCancel", "limit: 3", 1), code: 1, says: "spec.strategy: Required"},
-		"a number for a label":       {input: strings.Replace(cases.SupersededRun, `"17"`, "17", 1), code: 2, says: "<stdin>:28: metadata.labels.tekton.dev/pr-number must be a string"},
+		"the group and why":       {input: cases.SupersededRun, says: "which selects tekton.dev/pipeline=lint: group tekton.dev/pr-number=17"},
+		"a miss and its label":    {input: cases.SupersededRun + "---\n" + cases.FlakyOrigin, says: "it needs tekton.dev/pipeline=lint, and the run has tekton.dev/pipeline=remote-task"},
+		"a task's assistant":      {input: cases.SharedClaim, args: []string{"--strict"}, says: "publish: the assistant of workspace layers; without usher"},
+		"two claims":              {input: twoClaims, says: "task compile will fail: it binds 2 claims"},
+		"which --strict refuses":  {input: twoClaims, args: []string{"--strict"}, code: 1},
+		"but not in another mode": {input: twoClaims, args: []string{"--strict", "--coschedule", "pipelineruns"}, says: "the run's only assistant"},
+		"a missing key":           {input: unlabelled, says: "groups by label tekton.dev/pr-number, which this run lacks"},
+		"a claim's fate":          {input: cleanup("OnSuccess"), says: "input (template): deleted when the run succeeds"},
+		"a misspelt cleanup":      {input: cleanup("sometimes"), code: 1, says: "must be OnCompletion"},
+		"a bad control":           {input: strings.Replace(cases.SupersededRun, "strategy: GracefullyCancel", "limit: 3", 1), code: 1, says: "spec.strategy: Required"},
+		"a number for a label":    {input: strings.Replace(cases.SupersededRun, `"17"`, "17", 1), code: 2, says: "<stdin>:28: metadata.labels.tekton.dev/pr-number must be a string"},
+		"a Pipeline's cleanup": {input: "---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: p, annotations: {usher.tekton.dev/pvc-cleanup: OnSuccess}}}\n---\n" +
+			"{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {pipelineRef: {name: p}, workspaces: [{name: w, volumeClaimTemplate: {}}]}}", says: "deleted when the run succeeds"},
+		"no object at all":           {input: "# nothing", code: 2, says: "<stdin>: there is no object"},
+		"a control with no spec":     {input: "{apiVersion: tekton.dev/v1alpha1, kind: ConcurrencyControl, metadata: {name: a}}", code: 1, says: "spec: Required"},
+		"a control's bad name":       {input: strings.Replace(cases.SupersededRun, "{name: lint}", "{name: My_Lint}", 1), code: 1, says: "metadata.name: Invalid"},
+		"a control's wrong version":  {input: strings.Replace(cases.SupersededRun, "v1alpha1", "v1", 1), code: 1, says: "apiVersion: Unsupported"},
+		"a control's wrong type":     {input: strings.Replace(cases.SupersededRun, "strategy: GracefullyCancel", "limit: '2'", 1), code: 2, says: "<stdin>:11: spec.limit must be a number"},
+		"a control's bad duration":   {input: strings.Replace(cases.SupersededRun, "strategy: GracefullyCancel", "handoverTimeout: 1d", 1), code: 2, says: "<stdin>:11: spec.handoverTimeout is invalid"},
 		"a misspelt kind":            {input: strings.Replace(cases.Queue, "kind: PipelineRun", "kind: Pipelinerun", 1), args: []string{"--strict"}, code: 1, says: `no kind "Pipelinerun"`},
 		"the mutated objects":        {input: cases.SupersededRun, args: []string{"-o", "yaml"}, says: "  status: PipelineRunPending\n---\n"},
 		"an unknown format":          {args: []string{"-o", "wide"}, code: 2, says: "must be one of text, json, yaml"},
@@ -77,13 +85,13 @@ func hostile(s string) string {
 }
 
 func FuzzExplain(f *testing.F) {
-	for _, seed := range []string{cases.SharedClaim, cases.TemplateClaims, cases.Queue, hostile(`"\e[2J\x9b\u202e\r\x7f\U000E0041"`), `{"kind":"List","apiVersion":"v1","items":[null]}`} {
+	for _, seed := range []string{cases.SharedClaim, cases.TemplateClaims, cases.Queue, hostile(`"\e[2J\x9b\u202e\r\x7f\U000E0041"`), hostile(`"\ufffe"`), `{"kind":"List","apiVersion":"v1","items":[null]}`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		for _, format := range []string{"text", "json", "yaml"} {
 			got := explainInput(t, input, "-o", format)
-			if i := strings.IndexFunc(got.stdout+got.stderr, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }); i >= 0 {
+			if i := strings.IndexFunc(got.stdout+got.stderr, func(r rune) bool { return r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) }); i >= 0 {
 				t.Fatalf("%s has a control character at %d: %q", format, i, got.stdout+got.stderr)
 			}
 			if got.code == 2 && (!strings.HasPrefix(got.stderr, "error: <stdin>") || strings.Count(got.stderr, "\n") != 1 || got.stdout != "") {

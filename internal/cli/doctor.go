@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +23,7 @@ func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
 and runs lost to a passing fault. Where usher is installed, check it too.
 
 It changes nothing, and looks at every namespace unless -n names one.
-It exits 0, or 1 if it found anything, or 2 if it could not ask the cluster.`,
+It exits 0, or 1 if it found anything, or 2 if it found nothing but could not make every check.`,
 		Example: `  # Before installing: what would usher fix here?
   usher doctor
 
@@ -45,10 +47,14 @@ It exits 0, or 1 if it found anything, or 2 if it could not ask the cluster.`,
 				return err
 			}
 			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", text.Count(len(report.Findings), "finding"))
-			if len(report.Findings) > 0 {
+			switch {
+			case slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return !f.Unchecked }):
 				return errNo
+			case len(report.Findings) > 0:
+				return errors.New("not every check could be made")
+			default:
+				return nil
 			}
-			return nil
 		},
 	}
 	output.addFlag(cmd)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -77,6 +78,10 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 			return err
 		}
 		objects = append(objects, found...)
+	}
+	// Whatever was piped in has probably failed.
+	if len(objects) == 0 {
+		return fmt.Errorf("%s: there is no object in it", strings.Join(mapped(e.paths, manifest.Name), ", "))
 	}
 	options, err := e.options(cmd)
 	if err != nil {

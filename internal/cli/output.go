@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -38,8 +39,12 @@ func (f format) write(w io.Writer, value any) error {
 		return err
 	}
 	encoded := escapeInvisible(data) + "\n"
-	if f == asYAML {
-		if data, err = yaml.JSONToYAML([]byte(escapeControls(data))); err != nil {
+	switch {
+	case f == asYAML && bytes.ContainsFunc(data, rawInYAML):
+		// JSON is YAML too.
+		encoded = escape(data, func(r rune) bool { return rawInYAML(r) || isControl(r) }) + "\n"
+	case f == asYAML:
+		if data, err = yaml.JSONToYAML([]byte(escape(data, isControl))); err != nil {
 			return err
 		}
 		encoded = string(data)
@@ -53,10 +58,11 @@ func escapeInvisible(data []byte) string {
 	return escape(data, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 }
 
-// escapeControls escapes what a YAML parser refuses raw. Its emitter escapes these again.
-func escapeControls(data []byte) string {
-	return escape(data, func(r rune) bool { return r != '\n' && unicode.IsControl(r) })
-}
+// isControl is what a YAML parser refuses raw. Its emitter escapes these again.
+func isControl(r rune) bool { return r != '\n' && unicode.IsControl(r) }
+
+// rawInYAML is what the YAML library would print as it is, or refuse.
+func rawInYAML(r rune) bool { return unicode.Is(unicode.Bidi_Control, r) || r == 0xfffe || r == 0xffff }
 
 func escape(data []byte, needs func(rune) bool) string {
 	var out strings.Builder

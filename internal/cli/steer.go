@@ -10,23 +10,28 @@ import (
 
 	"github.com/spf13/cobra"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/queue"
 	"github.com/tekton-usher/usher/internal/run"
 )
+
+const noDryRun = "none"
 
 // steerCommand is what release and cancel share.
 type steerCommand struct {
 	connection
 
-	dryRun bool
+	dryRun string
 }
 
 func (s *steerCommand) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&s.dryRun, "dry-run", false, "have the API server check each change, and store none")
+	config.Choice(cmd.Flags(), &s.dryRun, "dry-run", "unless none, have the API server check each change, and store nothing", noDryRun, "server", "client")
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	s.connection.addFlags(cmd)
 	s.addAllNamespaces(cmd)
 }
@@ -34,7 +39,7 @@ func (s *steerCommand) addFlags(cmd *cobra.Command) {
 // give carries out an order on each run, and goes on past those that fail.
 func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.Order, runs []*run.Run) error {
 	out, messages, suffix := newScreen(cmd.OutOrStdout()), newScreen(cmd.ErrOrStderr()), ""
-	if s.dryRun {
+	if s.dryRun != noDryRun {
 		c, suffix = c.DryRun(), " (dry run)"
 	}
 	if len(runs) == 0 {
@@ -50,6 +55,8 @@ func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.O
 			out.linef(plain, "%s %s%s", name, order.Done, suffix)
 		case errors.Is(err, queue.ErrNotHeld):
 			messages.linef(plain, "%s skipped: %v", name, err)
+		case !s.allNamespaces && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot patch resource"):
+			return err // The same goes for the rest.
 		default:
 			messages.linef(red, "%s could not be %s: %s", name, order.Done, oneLine(err))
 			result = errNo
@@ -155,6 +162,9 @@ CONTROL is the name of a ConcurrencyControl, or ccc/NAME for a ClusterConcurrenc
 			if !waiting || len(args) != 1 {
 				return errors.New("pass --waiting and the name of one control: this command cancels only runs that have not started")
 			}
+			if group == "" && cmd.Flags().Changed("group") {
+				return errors.New("--group is empty: name a group, or leave the flag out to clear them all")
+			}
 			return s.cancel(cmd, args[0], group)
 		},
 	}
@@ -200,8 +210,12 @@ func waitingUnder(snapshot *queue.Snapshot, control, group string) ([]*run.Run, 
 		}
 	}
 	named := func(c *concurrency.Control) bool { return c.ResourceKind() == kind && c.Name == name }
-	if !slices.ContainsFunc(snapshot.Catalog.All(), named) {
+	holds := func(c *concurrency.Control) bool { return named(c) && c.Acts() }
+	switch all := snapshot.Catalog.All(); {
+	case !slices.ContainsFunc(all, named):
 		return nil, fmt.Errorf("there is no %s %q here that you can read", kind, name)
+	case !slices.ContainsFunc(all, holds):
+		return nil, fmt.Errorf("%s %s is in mode Audit, so no run waits under it", kind, name)
 	}
 	var (
 		runs   []*run.Run
@@ -209,7 +223,7 @@ func waitingUnder(snapshot *queue.Snapshot, control, group string) ([]*run.Run, 
 	)
 	for _, g := range snapshot.Groups {
 		switch {
-		case !named(g.Control):
+		case !holds(g.Control):
 		case group != "" && group != g.Hash && group != g.Describe():
 			others = append(others, fmt.Sprintf("%q", g.Describe()))
 		default:

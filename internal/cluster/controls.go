@@ -146,7 +146,7 @@ func (g *Governance) Cached(ctx context.Context, r *run.Run) (*concurrency.Catal
 
 // Live is Cached for a strict namespace, where a control created a moment ago must hold.
 func (g *Governance) Live(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
-	controls, err := ReadControls(ctx, g.Client, r.Namespace)
+	controls, err := readControls(ctx, g.Client, r.Namespace)
 	if err != nil {
 		return nil, concurrency.Facts{}, err
 	}
@@ -173,8 +173,8 @@ func (g *Governance) Live(ctx context.Context, r *run.Run) (*concurrency.Catalog
 	return catalog, facts, err
 }
 
-// ReadControls reads a namespace's controls and the cluster controls, live.
-func ReadControls(ctx context.Context, c *Client, namespace string) ([]*concurrency.Control, error) {
+// readControls reads a namespace's controls and the cluster controls, live.
+func readControls(ctx context.Context, c *Client, namespace string) ([]*concurrency.Control, error) {
 	var (
 		own, shared []*Control
 		reads       errgroup.Group

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/volumes"
 )
 
 // Report is the JSON output of "usher doctor".
@@ -33,6 +34,8 @@ type Finding struct {
 	Remedy  string `json:"remedy"`
 	// Bytes is the size of a claim.
 	Bytes int64 `json:"bytes,omitzero"`
+	// Unchecked is true where the check itself could not be made.
+	Unchecked bool `json:"unchecked,omitzero"`
 }
 
 // InspectCertificate returns when the certificate behind a webhook configuration expires, and what is wrong with it.
@@ -48,6 +51,8 @@ type Doctor struct {
 
 	report    Report
 	installed bool
+	// chartPolicy is the installed chart's policy, if that could be read.
+	chartPolicy *volumes.Policy
 }
 
 // Examine runs every check. It fails only when the cluster cannot be asked at all.
@@ -55,6 +60,11 @@ func (d *Doctor) Examine(ctx context.Context) (*Report, error) {
 	hasTekton, err := d.versions(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if d.Namespace != "" {
+		if _, err := cluster.Namespaces.Get(ctx, d.Client, "", d.Namespace); apierrors.IsNotFound(err) {
+			return nil, err
+		}
 	}
 	d.installation(ctx)
 	if hasTekton {
@@ -73,9 +83,11 @@ func (d *Doctor) check(ctx context.Context, name string, run check) {
 	if err != nil {
 		remedy := "run the doctor again once the cluster answers"
 		if apierrors.IsForbidden(err) {
-			remedy = "ask for that permission, or examine one namespace with -n"
+			if remedy = "ask for that permission"; d.Namespace == "" {
+				remedy += ", or examine one namespace with -n"
+			}
 		}
-		findings = []Finding{{Problem: fmt.Sprintf("could not check: %v", err), Remedy: remedy}}
+		findings = []Finding{{Problem: fmt.Sprintf("could not check: %v", err), Remedy: remedy, Unchecked: true}}
 	}
 	for _, finding := range findings {
 		finding.Check = name

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
@@ -75,10 +77,20 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 			return "", nil, err
 		}
 		objects.Now, objects.Tekton = d.Now, settings
+		if d.installed {
+			// A policy that cannot be read may be keeping any claim.
+			objects.Chart = ptr.Deref(d.chartPolicy, volumes.Policy{Cleanup: volumes.Never, Retention: math.MaxInt64})
+		}
 		if ns, err := cluster.Namespaces.Get(ctx, d.Client, "", name); err == nil {
 			objects.Namespace = ns.Settings
 		}
-		for _, step := range volumes.Decide(objects).Steps {
+		steps := volumes.Decide(objects).Steps
+		for _, c := range volumes.Pinned(objects) {
+			if !slices.ContainsFunc(steps, func(step volumes.Step) bool { return step.Claim == c }) {
+				steps = append(steps, volumes.Step{Verb: volumes.Unprotect, Claim: c})
+			}
+		}
+		for _, step := range steps {
 			if step.Verb != volumes.Adopt || step.Run.Finished() {
 				findings = append(findings, d.claimFinding(name, step))
 			}
@@ -99,7 +111,10 @@ func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
 	size := resource.NewQuantity(step.Claim.Bytes, resource.BinarySI)
 	switch step.Verb {
 	case volumes.Unprotect:
-		finding.Problem, finding.Remedy = fmt.Sprintf("%s stuck Terminating behind finished pods", size), d.remedy("volumes", "delete the finished pods of "+step.Run.Name)
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s stuck Terminating behind finished pods", size), "delete the finished pods that name it"
+		if step.Run != nil {
+			finding.Remedy = d.remedy("volumes", finding.Remedy)
+		}
 	case volumes.ReportOrphan:
 		finding.Problem, finding.Remedy = fmt.Sprintf("%s orphaned: %s", size, step.Why), "if its data is not needed: "+remove+"; or set volumes.deleteOrphans"
 	case volumes.ReportPolicy:

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,6 +23,7 @@ import (
 	"github.com/tekton-usher/usher/internal/queue"
 	"github.com/tekton-usher/usher/internal/text"
 	"github.com/tekton-usher/usher/internal/version"
+	"github.com/tekton-usher/usher/internal/volumes"
 )
 
 var (
@@ -133,7 +135,8 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 		if err != nil {
 			return "", nil, err
 		}
-		images = append(images, deployment.Spec.Template.Spec.Containers[0].Image)
+		container := deployment.Spec.Template.Spec.Containers[0]
+		images, i.chartPolicy = append(images, container.Image), policyIn(container.Args)
 		if wanted := ptr.Deref(deployment.Spec.Replicas, 1); deployment.Status.ReadyReplicas < max(wanted, 1) {
 			findings = append(findings, Finding{
 				Object:  "Deployment " + i.namespace + "/" + deployment.Name,
@@ -145,6 +148,17 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 		findings = append(findings, Finding{Problem: fmt.Sprintf("the webhook runs %s and the controller %s", images[0], images[1]), Remedy: "run helm upgrade to its end"})
 	}
 	return "all replicas of " + images[0] + " are ready", findings, nil
+}
+
+// policyIn reads the cleanup policy from a server's arguments. It is nil if they cannot be read.
+func policyIn(args []string) *volumes.Policy {
+	var settings config.Config
+	flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	if settings.AddFlags(flags); flags.Parse(args) != nil {
+		return nil
+	}
+	return &settings.Claims
 }
 
 func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {

@@ -74,7 +74,7 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 
 func (e *explainer) control(c controlInput) Verdict {
 	var verdict Verdict
-	for _, err := range append(slices.Clone(c.unknown), c.Problem) {
+	for _, err := range append(slices.Clone(c.mistakes), c.Problem) {
 		if err != nil {
 			verdict.Refusals = append(verdict.Refusals, err.Error())
 		}
@@ -113,6 +113,9 @@ func (e *explainer) run(in runInput) (Run, error) {
 	} else if r.Ref != nil {
 		out.Notes = append(out.Notes, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
 	}
+	if e.blind {
+		out.Notes = append(out.Notes, "you may not list cluster controls, so they are left out")
+	}
 
 	out.Warnings = affinity.Check(r)
 	ops := affinity.Admit(r).Apply(r)
@@ -124,12 +127,23 @@ func (e *explainer) run(in runInput) (Run, error) {
 	}
 	out.Held, out.Stamps = r.Held(), stampsOf(in.run, r)
 	e.groups(&out, r, facts, admission.Placement)
-	e.tasks(&out, r, tasks)
-	e.claims(&out, r, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
+	started := onceStarted(r, facts.Definition)
+	e.tasks(&out, started, tasks)
+	e.claims(&out, r, started, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
 
 	var err error
 	out.Mutated, err = apply(in.JSON, ops)
 	return out, in.Locate(err)
+}
+
+// onceStarted is the run with the annotations that Tekton will give it from its Pipeline or Task.
+func onceStarted(r *run.Run, definition *run.Definition) *run.Run {
+	started := r.Clone()
+	if definition != nil && len(definition.Annotations) > 0 {
+		started.Annotations = maps.Clone(definition.Annotations)
+		maps.Copy(started.Annotations, r.Annotations)
+	}
+	return started
 }
 
 func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placement concurrency.Placement) {
@@ -154,7 +168,7 @@ func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placem
 	}
 }
 
-func (e *explainer) claims(out *Run, r *run.Run, around volumes.Surroundings) {
+func (e *explainer) claims(out *Run, r, started *run.Run, around volumes.Surroundings) {
 	warnings, mistake := around.Check(r)
 	out.Warnings = append(out.Warnings, warnings...)
 	if mistake != nil {
@@ -163,7 +177,7 @@ func (e *explainer) claims(out *Run, r *run.Run, around volumes.Surroundings) {
 	for _, w := range r.Workspaces {
 		claim := Claim{Workspace: w.Name, Claim: r.ClaimOf(w), Fate: "never touched: it is not from this run's template"}
 		if w.Template != nil {
-			claim.Fate = around.Fate(r)
+			claim.Fate = around.Fate(started)
 		}
 		out.Claims = append(out.Claims, claim)
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -26,6 +28,8 @@ type input struct {
 	definitions map[definitionKey]*definition
 	namespaces  map[string]*cluster.Namespace
 	warnings    []string
+	// blind is true for a tenant who may not list cluster controls.
+	blind bool
 }
 
 type runInput struct {
@@ -39,8 +43,9 @@ type runInput struct {
 type controlInput struct {
 	*concurrency.Control
 
-	source  string
-	unknown []error
+	source string
+	// mistakes are what the API server refuses before usher is asked.
+	mistakes []error
 }
 
 // definitionKey has the kind of run that would refer to the definition.
@@ -168,19 +173,29 @@ func readDefinition(data []byte) (*definition, error) {
 
 func (in *input) addControl(o manifest.Object, namespace string, now time.Time) error {
 	var resource concurrency.Resource
-	if _, err := metadataOf(o); err != nil {
-		return err
+	var head struct {
+		Spec *struct{} `json:"spec"`
 	}
 	// kubectl has the API server refuse a misspelt field.
-	unknown, err := kjson.UnmarshalStrict(o.JSON, &resource, kjson.DisallowUnknownFields)
-	if err != nil {
-		return o.Errorf("/spec", "%v", err)
+	mistakes, err := kjson.UnmarshalStrict(o.JSON, &resource, kjson.DisallowUnknownFields)
+	if err = cmp.Or(err, o.Decode(&head)); err != nil {
+		// Only this decoder can say which line it is.
+		return cmp.Or(o.Decode(new(concurrency.Resource)), o.Errorf("/spec", "%v", err))
 	}
 	if resource.Kind = o.Kind; !resource.IsCluster() {
-		unknown, _ = kjson.UnmarshalStrict(o.JSON, new(v1alpha1.ConcurrencyControl), kjson.DisallowUnknownFields)
+		mistakes, _ = kjson.UnmarshalStrict(o.JSON, new(v1alpha1.ConcurrencyControl), kjson.DisallowUnknownFields)
 		resource.Namespace = cmp.Or(resource.Namespace, namespace)
 	}
-	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), unknown: unknown}
+	if version := v1alpha1.GroupVersion.String(); o.APIVersion != version {
+		mistakes = append(mistakes, field.NotSupported(field.NewPath("apiVersion"), o.APIVersion, []string{version}))
+	}
+	for _, message := range validation.IsDNS1123Subdomain(resource.Name) {
+		mistakes = append(mistakes, field.Invalid(field.NewPath("metadata", "name"), resource.Name, message))
+	}
+	if head.Spec == nil {
+		mistakes = append(mistakes, field.Required(field.NewPath("spec"), ""))
+	}
+	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), mistakes: mistakes}
 	if i := in.indexOf(control.Control); i >= 0 {
 		in.controls[i] = control
 	} else {
@@ -227,17 +242,22 @@ func (in *input) complete(ctx context.Context, c *cluster.Client) error {
 }
 
 func (in *input) completeNamespace(ctx context.Context, c *cluster.Client, name string) error {
-	controls, err := cluster.ReadControls(ctx, c, name)
+	own, err := cluster.Optional(cluster.Controls.List(ctx, c, name))
 	if err != nil {
 		return err
 	}
-	for _, control := range controls {
-		if in.indexOf(control) < 0 {
-			in.controls = append(in.controls, controlInput{Control: control})
+	shared, err := cluster.Optional(cluster.ClusterControls.List(ctx, c, ""))
+	if in.blind = apierrors.IsForbidden(err); err != nil && !in.blind {
+		return err
+	}
+	for _, control := range append(own, shared...) {
+		if in.indexOf(control.Control) < 0 {
+			in.controls = append(in.controls, controlInput{Control: control.Control})
 		}
 	}
-	if in.namespaces[name] == nil {
-		in.namespaces[name], err = cluster.Optional(cluster.Namespaces.Get(ctx, c, "", name))
+	if in.namespaces[name] != nil {
+		return nil
 	}
+	in.namespaces[name], err = cluster.Optional(cluster.Namespaces.Get(ctx, c, "", name))
 	return err
 }

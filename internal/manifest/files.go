@@ -9,10 +9,18 @@ import (
 	"slices"
 )
 
+// Name is what messages call a path.
+func Name(path string) string {
+	if path == "-" {
+		return "<stdin>"
+	}
+	return path
+}
+
 // ReadPath reads a file, the .yaml, .yml and .json files of a directory, or stdin for "-".
 func ReadPath(path string, recursive bool, stdin io.Reader) ([]Object, error) {
 	if path == "-" {
-		return Read("<stdin>", stdin)
+		return Read(Name(path), stdin)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
