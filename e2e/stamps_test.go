@@ -138,10 +138,11 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 	for _, apply := range again {
 		apply()
 	}
-	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop", "note: x", ""), "replace", "-f", "-", user)
+	// Tekton v1.19 refuses a replace that drops its own label.
+	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop, tekton.dev/pipeline: clean-0", "note: x", ""), "replace", "-f", "-", user)
 	Must(t, err)
 	same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
-	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true"`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
+	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true", tekton.dev/pipeline: started`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
 	s.Create(started)
 	_, err = s.Try(started, "replace", "-f", "-")
 	Must(t, err)

@@ -108,6 +108,16 @@ var stories = []struct {
 	invariant Invariant
 	tell      func(s *story, broken bool)
 }{
+	{"a start beside the task of a run that Tekton cannot cancel", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.start("a")
+		s.store(TaskRun("task").ChildOf(s.edit("a")))
+		s.store(s.edit("a").Spec(run.Cancelled).With(func(r *run.Run) { r.Reason = "PipelineRunCouldntCancel" }))
+		if !broken {
+			s.end("task", run.Failed)
+		}
+		s.start("b")
+	}},
 	{"a start in a full group", WithinLimit, func(s *story, broken bool) {
 		s.control(choose(broken, "strategy: Queue", "strategy: Queue, limit: 2"))
 		s.start("a")

@@ -59,12 +59,25 @@ func takesSlot(old, current *run.Run) bool {
 	return current.Status == run.Go && !current.Finished() && (old == nil || old.Status.Pending())
 }
 
+// onlyLooksUnfinished is true of a cancelled run whose children have all ended, and which Tekton fails to call finished.
+func (s *state) onlyLooksUnfinished(r *run.Run) bool {
+	if r.Status != run.Cancelled || r.Reason != "PipelineRunCouldntCancel" {
+		return false
+	}
+	for _, child := range s.runs {
+		if child.Parent.UID == r.UID && !child.Finished() {
+			return false
+		}
+	}
+	return true
+}
+
 // occupants are the runs of a group that are going, or that still have a pod within its grace period.
 func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[types.UID]*run.Run {
 	found := map[types.UID]*run.Run{}
 	for uid, r := range s.runs {
 		neverRan := r.Status.Pending() || r.Status.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
-		if !neverRan && !r.Finished() && !r.Deleting && groupOf(r) == group {
+		if !neverRan && !r.Finished() && !r.Deleting && !s.onlyLooksUnfinished(r) && groupOf(r) == group {
 			found[uid] = r
 		}
 	}

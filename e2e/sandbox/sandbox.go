@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -54,7 +52,10 @@ type Sandbox struct {
 
 // Start returns once the cluster is ready. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
-	s := &Sandbox{network: fmt.Sprintf("127.%d", 2+rand.IntN(250))} //nolint:gosec // Keeps sandboxes apart; no secret.
+	s := &Sandbox{}
+	if s.network, err = freeNetwork(ctx); err != nil {
+		return nil, err
+	}
 	if s.Root, err = Root(); err != nil {
 		return nil, err
 	}
@@ -166,32 +167,4 @@ func (s *Sandbox) Run(ctx context.Context, stdin, program string, args ...string
 // environment keeps the user's settings and credentials away from the sandbox's programs.
 func (s *Sandbox) environment(extra ...string) []string {
 	return append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "TMPDIR=" + s.Dir}, extra...)
-}
-
-var handedOut sync.Map
-
-// FreePort returns a loopback port that nothing listens on. It is below the
-// ephemeral range, so no outgoing connection takes it before its server starts.
-func FreePort(ctx context.Context) (int, error) {
-	for range 1000 {
-		port := 20000 + rand.IntN(12000) //nolint:gosec // No secret.
-		if _, taken := handedOut.LoadOrStore(port, true); taken {
-			continue
-		}
-		if listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
-			return port, listener.Close()
-		}
-	}
-	return 0, errors.New("found no free port")
-}
-
-func freePorts(ctx context.Context, n int) ([]int, error) {
-	ports := make([]int, n)
-	for i := range ports {
-		var err error
-		if ports[i], err = FreePort(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return ports, nil
 }
