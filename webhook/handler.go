@@ -84,11 +84,8 @@ func answer(w http.ResponseWriter, r *http.Request, route Route) (verdict, error
 		return v, err
 	}
 	body.Reset() // Nothing that was decoded points into it.
-	if err := writeReview(body, v.uid, v.Result); err != nil {
-		return v, err
-	}
 	w.Header().Set("Content-Type", contentTypeJSON)
-	_, _ = body.WriteTo(w) // A caller that has gone cannot be told.
+	_, _ = w.Write(appendReview(body.AvailableBuffer(), v.uid, v.Result)) // A caller that has gone cannot be told.
 	return v, nil
 }
 

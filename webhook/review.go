@@ -1,9 +1,10 @@
 package webhook
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,31 +55,22 @@ func describe(err error) error {
 	return fmt.Errorf("malformed JSON: %w", err)
 }
 
-type responseStatus struct {
-	Code    int32  `json:"code"`
-	Message string `json:"message"`
-}
-
-type response struct {
-	UID       string                `json:"uid"`
-	Allowed   bool                  `json:"allowed"`
-	Status    *responseStatus       `json:"status,omitzero"`
-	Patch     []byte                `json:"patch,omitempty"`
-	PatchType admissionv1.PatchType `json:"patchType,omitempty"`
-	Warnings  []string              `json:"warnings,omitempty"`
-}
-
-func writeReview(to io.Writer, uid string, result admission.Result) error {
-	answer := response{UID: uid, Allowed: result.Denial == nil, Warnings: result.Warnings}
+// appendReview appends the answer. It is put together directly,
+// since an encoder would scan the patch's base64 for characters to escape.
+func appendReview(to []byte, uid string, result admission.Result) []byte {
+	to = append(to, `{"apiVersion":"`+reviewAPIVersion+`","kind":"`+reviewKind+`","response":{"uid":`...)
+	to = strconv.AppendBool(append(patch.AppendQuoted(to, uid), `,"allowed":`...), result.Denial == nil)
 	switch {
 	case result.Denial != nil:
-		answer.Status = &responseStatus{Code: result.Denial.Code, Message: result.Denial.Message}
+		to = strconv.AppendInt(append(to, `,"status":{"code":`...), int64(result.Denial.Code), 10)
+		to = append(patch.AppendQuoted(append(to, `,"message":`...), result.Denial.Message), '}')
 	case len(result.Patch) > 0:
-		answer.Patch, answer.PatchType = patch.Encode(result.Patch), admissionv1.PatchTypeJSONPatch
+		to = append(to, `,"patchType":"`+admissionv1.PatchTypeJSONPatch+`","patch":"`...)
+		to = append(base64.StdEncoding.AppendEncode(to, patch.Encode(result.Patch)), '"')
 	}
-	return json.MarshalWrite(to, &struct {
-		APIVersion string   `json:"apiVersion"`
-		Kind       string   `json:"kind"`
-		Response   response `json:"response"`
-	}{reviewAPIVersion, reviewKind, answer}, decodeOptions)
+	if len(result.Warnings) > 0 {
+		warnings, _ := json.Marshal(result.Warnings, decodeOptions) // Strings cannot fail under these options.
+		to = append(append(to, `,"warnings":`...), warnings...)
+	}
+	return append(to, "}}"...)
 }

@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/patch"
 )
 
 // Accepts says which requests a route understands. It admits any other unchanged, with a warning.
@@ -65,8 +66,11 @@ func passUnreadable(body []byte, cause error) (verdict, error) {
 	}, nil
 }
 
+// usualOps has room for the stamps of a held run.
+const usualOps = 6
+
 func runSteps[T any](ctx context.Context, req *admission.Request[T], steps []admission.Step[T]) (admission.Result, error) {
-	var all admission.Result
+	all := admission.Result{Patch: make([]patch.Op, 0, usualOps)}
 	for _, step := range steps {
 		result, err := step(ctx, req)
 		if err != nil {

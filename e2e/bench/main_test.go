@@ -64,7 +64,7 @@ func (s samples) median() time.Duration { return s.quantile(0.5) }
 
 // inTurns returns each contender's median time. A turn is long enough to include its share of garbage collection.
 func inTurns(contenders ...func()) []time.Duration {
-	const rounds, turn = 11, 200 * time.Millisecond
+	const rounds, turn = 21, 200 * time.Millisecond
 	taken := make([]samples, len(contenders))
 	for range rounds {
 		for i, contender := range contenders {

@@ -7,10 +7,13 @@ package affinity
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -46,13 +49,18 @@ func ReadPlan(stamp string) Plan {
 	return plan
 }
 
-var sortedJSON = json.JoinOptions(run.JSONOptions, json.Deterministic(true))
-
-// String is the plan as it is stamped.
+// String is the plan as it is stamped: a JSON object with sorted keys.
 func (p Plan) String() string {
-	// A map of strings can only fail on invalid UTF-8, which the options allow.
-	encoded, _ := json.Marshal(map[string]string(p), sortedJSON)
-	return string(encoded)
+	workspaces := slices.AppendSeq(make([]string, 0, 8), maps.Keys(p))
+	slices.Sort(workspaces)
+	encoded := append(make([]byte, 0, 128), '{')
+	for i, workspace := range workspaces {
+		if i > 0 {
+			encoded = append(encoded, ',')
+		}
+		encoded = patch.AppendQuoted(append(patch.AppendQuoted(encoded, workspace), ':'), p[workspace])
+	}
+	return string(append(encoded, '}'))
 }
 
 // Admit decides the affinity stamps of a run that is being created.

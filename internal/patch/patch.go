@@ -59,9 +59,10 @@ func Member(parent, key string) string {
 }
 
 // Quote returns s as a JSON string.
-func Quote(s string) jsontext.Value { return appendQuoted(make([]byte, 0, len(s)+2), s) }
+func Quote(s string) jsontext.Value { return AppendQuoted(make([]byte, 0, len(s)+2), s) }
 
-func appendQuoted(to []byte, s string) []byte {
+// AppendQuoted appends s as a JSON string.
+func AppendQuoted(to []byte, s string) []byte {
 	// The only error is invalid UTF-8, which AppendQuote has then replaced.
 	to, _ = jsontext.AppendQuote(to, s)
 	return to
@@ -75,8 +76,8 @@ func Encode(ops []Op) []byte {
 		if i > 0 {
 			encoded = append(encoded, ',')
 		}
-		encoded = appendQuoted(append(encoded, `{"op":`...), op.Op)
-		encoded = appendQuoted(append(encoded, `,"path":`...), op.Path)
+		encoded = AppendQuoted(append(encoded, `{"op":`...), op.Op)
+		encoded = AppendQuoted(append(encoded, `,"path":`...), op.Path)
 		if op.Value != nil {
 			encoded = append(append(encoded, `,"value":`...), op.Value...)
 		}
