@@ -64,7 +64,7 @@ generate: ## Write the CRDs, the deep copies and docs/values.md
 fuzz: ## Fuzz each parser for FUZZTIME (30s)
 	@for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
 	  for target in $$(grep -oE '^func Fuzz\w+' $$file | cut -d ' ' -f 2); do \
-	    go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$${FUZZTIME:-30s} ./$$(dirname $$file); \
+	    go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$${FUZZTIME:-30s} -fuzzminimizetime=20x ./$$(dirname $$file); \
 	  done; \
 	done
 
