@@ -36,7 +36,12 @@ type Keeper struct {
 	mutating   *cluster.Store[admissionregistrationv1.MutatingWebhookConfiguration]
 	validating *cluster.Store[admissionregistrationv1.ValidatingWebhookConfiguration]
 	trust      Trust
+	// lastSeen is when the Secret was last there.
+	lastSeen time.Time
 }
+
+// uninstallGrace keeps a controller that is being removed from making its deleted Secret again, which would block the next install.
+const uninstallGrace = 10 * time.Second
 
 // Start keeps the certificates until ctx ends. Looking at three cached objects costs nothing, so it simply polls them.
 func (k *Keeper) Start(ctx context.Context) error {
@@ -57,7 +62,10 @@ func (k *Keeper) keep(ctx context.Context) error {
 	mutating, validating := k.bundles()
 	k.observeTrust(append(validating.bundles, mutating.bundles...))
 	secret := k.secrets.Get(k.Namespace, k.Secret)
-	if k.Authority != nil {
+	if secret != nil {
+		k.lastSeen = k.Clock.Now()
+	}
+	if k.Authority != nil && (secret != nil || k.Clock.Since(k.lastSeen) > uninstallGrace) {
 		var err error
 		if secret, err = k.advance(ctx, secret); err != nil {
 			return err

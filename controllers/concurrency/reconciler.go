@@ -42,6 +42,7 @@ type reconciler struct {
 	// revision counts the changes that may move runs between groups.
 	revision atomic.Int64
 	caughtUp bool
+	vanished vanished
 }
 
 // Setup adds the reconciler. requests is nil where the cluster serves none.
@@ -109,6 +110,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	now := r.Clock.Now()
 	runs := r.ledger.Overlay(r.Unfinished())
 	survey := concurrency.TakeSurvey(runs, r.Pods.All(), r.Find, now)
+	r.vanished.inform(survey, runs, r.Find, now)
 	world := concurrency.World{Now: now, Lingering: survey.Lingering, Starting: sets.New[types.UID](), Deferred: sets.New[types.UID]()}
 	r.placer.place(ctx, &world, r.revision.Load(), append(runs, survey.Finished...), survey.Remains)
 	next := survey.Next

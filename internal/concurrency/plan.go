@@ -178,11 +178,13 @@ func newPlanner(w World) *planner {
 	p := &planner{World: w, groupsByID: map[groupID]*Group{}, fetching: sets.New[lane]()}
 	members := make([]member, 0, len(w.Runs))
 	p.members = make([]*member, 0, len(w.Runs))
-	for _, arrival := range inOrderOfArrival(w.Runs) {
+	// Most runs have one group, and find room for it here with no allocation of their own.
+	firstGroups := make([]*Group, len(w.Runs))
+	for i, arrival := range inOrderOfArrival(w.Runs) {
 		placed := w.Runs[arrival.index]
 		s := w.currentState(placed)
 		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
-			members = append(members, member{Placed: placed, state: s, frozen: w.Deferred.Has(placed.Run.UID)})
+			members = append(members, member{Placed: placed, state: s, groups: firstGroups[i : i : i+1], frozen: w.Deferred.Has(placed.Run.UID)})
 			p.enrol(&members[len(members)-1])
 		}
 	}

@@ -1,0 +1,57 @@
+package concurrency
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/wake"
+)
+
+// lastPodGrace is how long a run that was deleted while going keeps its slot
+// with no pod in sight. Tekton may be creating one for it at that very moment.
+const lastPodGrace = 2 * time.Second
+
+// vanished remembers the runs that were going at one plan and gone at the next.
+type vanished struct {
+	going []*run.Run
+	gone  map[types.UID]departure
+}
+
+type departure struct {
+	run   *run.Run
+	until time.Time
+}
+
+// inform adds them to the survey's lingering runs.
+func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, find concurrency.Finder, now time.Time) {
+	if v.gone == nil {
+		v.gone = map[types.UID]departure{}
+	}
+	for _, r := range v.going {
+		if find(r.Namespace, r.AsOwner()) == nil {
+			last := r.Clone()
+			last.Deleting = true
+			v.gone[r.UID] = departure{last, now.Add(lastPodGrace)}
+		}
+	}
+	v.going = nil
+	for _, r := range unfinished {
+		if !r.Status.Pending() {
+			v.going = append(v.going, r)
+		}
+	}
+	for uid, d := range v.gone {
+		if !d.until.After(now) {
+			delete(v.gone, uid)
+			continue
+		}
+		survey.Next = wake.Earliest(survey.Next, d.until)
+		if !survey.Lingering.Has(uid) {
+			survey.Lingering.Insert(uid)
+			survey.Finished = append(survey.Finished, d.run)
+		}
+	}
+}
