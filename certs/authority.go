@@ -41,7 +41,7 @@ type Trust struct {
 }
 
 // settle is how long API servers are given to pick up a new bundle.
-func (a Authority) settle() time.Duration { return min(30*time.Second, a.CALifetime/12) }
+func (a Authority) settle() time.Duration { return min(30*time.Second, a.Lifetime/3, a.CALifetime/12) }
 
 // Advance returns the Secret's data after its next step, which is usually none.
 //
@@ -58,6 +58,11 @@ func (a Authority) Advance(data map[string][]byte, trust Trust, now time.Time) (
 		if ca == nil {
 			// The Secret is new or damaged. Replicas may still serve what the API server trusts now.
 			bundle = union(bundle, unexpired(trust.Bundle, now))
+		} else if a.leaf(data, ca, now) != nil {
+			// Nothing can be signed until the new CA is trusted, so the old one's last act is a pair that outlasts the wait.
+			if err := a.renew(next, ca, caKey, now); err != nil {
+				return nil, err
+			}
 		}
 		var err error
 		spec := certmanagerv1.CertificateSpec{CommonName: fmt.Sprintf("usher-ca-%d", now.Unix()), IsCA: true}
@@ -75,13 +80,18 @@ func (a Authority) Advance(data map[string][]byte, trust Trust, now time.Time) (
 	if len(bundle) > 1 && !trusted {
 		return next, nil
 	}
+	return next, a.renew(next, ca, caKey, now)
+}
+
+// renew puts a new serving pair into data.
+func (a Authority) renew(data map[string][]byte, ca *x509.Certificate, caKey crypto.Signer, now time.Time) error {
 	spec := certmanagerv1.CertificateSpec{DNSNames: []string{a.DNSName}, Usages: []certmanagerv1.KeyUsage{certmanagerv1.UsageDigitalSignature, certmanagerv1.UsageServerAuth}}
 	leaf, _, key, err := issue(spec, ca, caKey, now, now.Add(min(a.Lifetime, ca.NotAfter.Sub(now))))
 	if err != nil {
-		return nil, fmt.Errorf("issuing a serving certificate: %w", err)
+		return fmt.Errorf("issuing a serving certificate: %w", err)
 	}
-	next[corev1.TLSCertKey], next[corev1.TLSPrivateKeyKey] = encode(leaf), key
-	return next, nil
+	data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey] = encode(leaf), key
+	return nil
 }
 
 // isDue is true for the last third of a certificate's life.

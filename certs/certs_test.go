@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +26,8 @@ var authority = certs.Authority{DNSName: "usher-webhook.usher.svc", Lifetime: 3 
 
 // cluster is the Secret, what the API server trusts, and what a replica serves.
 type cluster struct {
+	authority certs.Authority
+
 	now    time.Time
 	secret map[string][]byte
 	trust  certs.Trust
@@ -42,7 +46,7 @@ func (c *cluster) step(t *testing.T, after time.Duration) {
 	t.Helper()
 	var err error
 	c.now = c.now.Add(after)
-	if c.secret, err = authority.Advance(c.secret, c.trust, c.now); err != nil {
+	if c.secret, err = c.authority.Advance(c.secret, c.trust, c.now); err != nil {
 		t.Fatal(err)
 	}
 	if pair, err := tls.X509KeyPair(c.secret[corev1.TLSCertKey], c.secret[corev1.TLSPrivateKeyKey]); err == nil {
@@ -63,7 +67,7 @@ func (c *cluster) step(t *testing.T, after time.Duration) {
 
 func installed(t *testing.T) *cluster {
 	t.Helper()
-	c := &cluster{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
+	c := &cluster{authority: authority, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	c.step(t, 0)
 	return c
 }
@@ -79,6 +83,25 @@ func TestNoHandshakeFailsThroughRenewalsAndRotations(t *testing.T) {
 	}
 	if len(cas) != 4 || len(pairs) < 12 || len(pairs) > 18 {
 		t.Errorf("25 days took %d CAs and %d pairs", len(cas), len(pairs))
+	}
+}
+
+// A renewal has a third of the certificate's life to get done, whether or not a new CA is waiting to be trusted just then.
+func TestSlowControllerLetsNoCertificateExpire(t *testing.T) {
+	for _, lives := range [][2]time.Duration{{20 * time.Second, 45 * time.Second}, {time.Minute, 10 * time.Minute}, {5 * time.Minute, 8 * time.Minute}} {
+		t.Run(fmt.Sprint(lives), func(t *testing.T) {
+			c := &cluster{authority: certs.Authority{DNSName: authority.DNSName, Lifetime: lives[0], CALifetime: lives[1]}, now: time.Unix(1e9, 0)}
+			rng := rand.New(rand.NewPCG(1, 1))
+			c.step(t, 0)
+			for range 600 {
+				pause := time.Duration(rng.Int64N(int64(lives[0] / 5)))
+				c.now = c.now.Add(pause)
+				if err := c.handshake(); err != nil {
+					t.Fatalf("after a pause of %s: %v", pause, err)
+				}
+				c.step(t, 0)
+			}
+		})
 	}
 }
 
