@@ -325,6 +325,7 @@ func TestSurvey(t *testing.T) {
 		"a pod past it":                         {runs: []Builder{cancelled(), task().EndedAt(90, run.Failed)}, pod: pod(At(95))},
 		"a pod that nothing ever stopped":       {runs: []Builder{cancelled(), task().EndedAt(60, run.Failed)}, pod: pod(time.Time{})},
 		"a pod of a deleted run":                {pod: pod(At(120)), lingers: true, remains: 2},
+		"the same where pods have no run's UID": {pod: &run.Pod{Namespace: Namespace, Owner: task().AsOwner(), Labels: Pairs(v1alpha1.LabelPipelineRun + "=root")}, remains: 2},
 		"a task that usher's cancel missed":     {runs: []Builder{cancelled(), task()}, lingers: true, cancels: 1},
 		"a task that a user's cancel missed":    {runs: []Builder{root().Spec(run.Cancelled).EndedAt(90, run.Failed), task()}, lingers: true},
 		"a finally task":                        {runs: []Builder{root().Spec(run.CancelledRunFinally).Annotate(v1alpha1.AnnotationCancelledBy + "=c"), task()}, lingers: true},

@@ -122,8 +122,13 @@ func (s *Survey) markAncestors(namespace string, owner run.Owner, pod *run.Pod) 
 
 func remainsOf(owner run.Owner, pod *run.Pod) *run.Run {
 	r := &run.Run{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID, Labels: pod.Labels, Resolved: true, Deleting: true}
-	if uid := pod.Labels[v1alpha1.LabelPipelineRunUID]; owner.Kind == run.TaskRun && uid != "" {
-		r.Parent = run.Owner{Kind: run.PipelineRun, Name: pod.Labels[v1alpha1.LabelPipelineRun], UID: types.UID(uid)}
+	name, uid := pod.Labels[v1alpha1.LabelPipelineRun], pod.Labels[v1alpha1.LabelPipelineRunUID]
+	if uid == "" && name != "" {
+		// Before Tekton v0.63 a pod has only the name, which a new run may have taken. So the root gets an identity of its own.
+		uid = pod.Namespace + "/" + name
+	}
+	if owner.Kind == run.TaskRun && uid != "" {
+		r.Parent = run.Owner{Kind: run.PipelineRun, Name: name, UID: types.UID(uid)}
 	}
 	return r
 }

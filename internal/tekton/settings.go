@@ -2,7 +2,13 @@
 // it is configured, what each version can do, and how it names what it creates.
 package tekton
 
-import "k8s.io/apimachinery/pkg/util/version"
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
 
 // The ConfigMaps in Tekton's namespace that Settings come from.
 const (
@@ -36,21 +42,38 @@ type Settings struct {
 
 // ReadSettings interprets the data of InfoConfigMap and FlagsConfigMap. Either may be nil.
 func ReadSettings(info, flags map[string]string) Settings {
-	s := Settings{Version: info["version"], Coschedule: Coschedule(flags["coschedule"])}
-	if s.Coschedule == "" {
+	s := Settings{Version: info["version"]}
+	mode := cmp.Or(Coschedule(strings.ToLower(flags["coschedule"])), CoscheduleWorkspaces)
+	// Before v1.0, coschedule counts only once this older flag has turned the default assistant off.
+	defaultIsOff, _ := strconv.ParseBool(flags["disable-affinity-assistant"])
+	switch {
+	case !s.before(v1_0):
+		s.Coschedule = mode
+	case !defaultIsOff:
 		s.Coschedule = CoscheduleWorkspaces
-	}
-	if s.Coschedule == CoscheduleWorkspaces && flags["disable-affinity-assistant"] == "true" && s.before(v1_0) {
+	case mode.PerRun() && !s.before(v0_50):
+		s.Coschedule = mode
+	default:
 		s.Coschedule = CoscheduleDisabled
 	}
 	return s
 }
 
+// A version is compared only for what the cluster does not show before it is too late to act on it.
 var (
-	v0_47   = version.MustParseGeneric("0.47.0")
-	v1_0    = version.MustParseGeneric("1.0.0")
-	v1_11   = version.MustParseGeneric("1.11.0")
-	v1_12_1 = version.MustParseGeneric("1.12.1")
+	v0_47 = version.MustParseGeneric("0.47.0")
+	v0_50 = version.MustParseGeneric("0.50.0")
+	v1_0  = version.MustParseGeneric("1.0.0")
+	v1_11 = version.MustParseGeneric("1.11.0")
+	v1_13 = version.MustParseGeneric("1.13.0")
+
+	// generateNameBackports are the first patches, on each older branch, that label an inline pipeline by generateName.
+	generateNameBackports = []*version.Version{
+		version.MustParseGeneric("1.3.5"),
+		version.MustParseGeneric("1.6.3"),
+		version.MustParseGeneric("1.9.4"),
+		version.MustParseGeneric("1.12.1"),
+	}
 )
 
 // HoldsTaskRuns reports whether TaskRunPending is known to exist. Guessing
@@ -67,7 +90,17 @@ func (s Settings) AutoCleans() bool { return !s.before(v1_11) }
 func (s Settings) FailsOnDuplicateRequest() bool { return s.before(v0_47) }
 
 // LabelsByGenerateName reports whether an inline pipeline is named for the run's generateName.
-func (s Settings) LabelsByGenerateName() bool { return !s.before(v1_12_1) }
+func (s Settings) LabelsByGenerateName() bool {
+	for _, first := range generateNameBackports {
+		if nextBranch := version.MajorMinor(first.Major(), first.Minor()+1); !s.before(first) && s.before(nextBranch) {
+			return true
+		}
+	}
+	return !s.before(v1_13)
+}
+
+// NamesRequestsByParams reports whether a ResolutionRequest's name depends on its parameters.
+func (s Settings) NamesRequestsByParams() bool { return !s.before(v0_47) }
 
 // before is false for a version that is not known.
 func (s Settings) before(limit *version.Version) bool {

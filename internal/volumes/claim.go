@@ -50,10 +50,7 @@ func ClaimOf(pvc *corev1.PersistentVolumeClaim) *Claim {
 		Bytes:           max(pvc.Status.Capacity.Storage().Value(), pvc.Spec.Resources.Requests.Storage().Value()),
 		Bound:           pvc.Status.Phase == corev1.ClaimBound,
 		Labels:          pvc.Labels,
-		ByController: slices.ContainsFunc(pvc.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == "kube-controller-manager" && entry.Subresource == "" &&
-				entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:accessModes"`))
-		}),
+		ByController: madeByControllerManager(pvc.ManagedFields),
 	}
 	if pvc.DeletionTimestamp != nil {
 		c.Deleted = pvc.DeletionTimestamp.Time
@@ -67,6 +64,23 @@ func ClaimOf(pvc *corev1.PersistentVolumeClaim) *Claim {
 		c.Source = source.Name
 	}
 	return c
+}
+
+// controllerManagers are the field managers of Kubernetes' own controllers: upstream, in k3s and in MicroK8s.
+var controllerManagers = []string{"kube-controller-manager", "k3s", "kubelite"}
+
+// madeByControllerManager knows any other distribution's name once the claim is bound, since the same program writes its status.
+func madeByControllerManager(entries []metav1.ManagedFieldsEntry) bool {
+	writerOf := func(subresource, field string) string {
+		for _, entry := range entries {
+			if entry.Subresource == subresource && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`)) {
+				return entry.Manager
+			}
+		}
+		return ""
+	}
+	creator, binder := writerOf("", "accessModes"), writerOf("status", "phase")
+	return slices.Contains(controllerManagers, creator) || (creator != "" && creator == binder)
 }
 
 // Terminating reports whether the claim has been deleted and is waiting on finalizers.

@@ -7,6 +7,7 @@ import (
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"github.com/tektoncd/pipeline/pkg/reconciler/volumeclaim"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -52,6 +53,28 @@ func (s *scene) leaked() *scene {
 }
 
 func (s *scene) add(b Builder) { s.Runs = append(s.Runs, b.Run) }
+
+func TestControllerManagerIsKnownUnderAnyName(t *testing.T) {
+	for name, tc := range map[string]struct {
+		creator, binder string
+		want            bool
+	}{
+		"upstream, before the claim is bound": {"kube-controller-manager", "", true},
+		"k3s, before the claim is bound":      {"k3s", "", true},
+		"MicroK8s":                            {"kubelite", "kubelite", true},
+		"another distribution, once bound":    {"all-in-one", "all-in-one", true},
+		"a user's claim":                      {"kubectl-create", "kube-controller-manager", false},
+		"a claim with no managed fields":      {"", "", false},
+	} {
+		pvc := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{
+			{Manager: tc.creator, FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:accessModes":{}}}`)},
+			{Manager: tc.binder, Subresource: "status", FieldsV1: metav1.NewFieldsV1(`{"f:status":{"f:accessModes":{},"f:phase":{}}}`)},
+		}}}
+		if got := volumes.ClaimOf(pvc).ByController; got != tc.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
 
 func TestDecide(t *testing.T) {
 	const nothing = volumes.Verb("")
