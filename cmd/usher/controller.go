@@ -26,7 +26,6 @@ import (
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/metrics"
-	"github.com/tekton-usher/usher/internal/resolution"
 )
 
 // certificateDuty is what the controller does about certificates.
@@ -109,10 +108,9 @@ func (s *controllerServer) newManager() (manager.Manager, *cluster.Client, error
 	return mgr, client, err
 }
 
-// addConcerns fills the caches on every replica, so that a standby takes over at once.
+// addConcerns fills the caches on every replica, so that a standby takes over at once. It returns when all concerns are on.
 func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager, client *cluster.Client) error {
-	served, err := s.awaitTekton(ctx, client)
-	if err != nil {
+	if err := s.awaitTekton(ctx, client); err != nil {
 		return err
 	}
 	deps := controllers.Deps{
@@ -123,47 +121,56 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		Metrics:     metrics.NewController(ctrlmetrics.Registry),
 		Clock:       clock.RealClock{},
 	}
-	var (
-		governance = cluster.NewGovernance(deps.Environment)
-		assistants = cluster.NewStore(client, cluster.Assistants, "", nil)
-		claims     = cluster.NewStore(client, cluster.Claims, "", nil)
-		requests   *cluster.Store[resolution.Request]
-	)
-	concurrencySources := append(governance.Sources(), deps.Pods)
-	if served.requests {
-		requests = cluster.NewStore(client, cluster.Requests, "", nil)
-		concurrencySources = append(concurrencySources, requests)
-	}
-	concerns := []struct {
-		mode    config.Mode
-		sources []cluster.Source
-		setup   func() error
-	}{
-		{s.Affinity, []cluster.Source{deps.Pods, assistants}, func() error { return affinity.Setup(mgr, deps, assistants) }},
-		{s.Concurrency, concurrencySources, func() error { return concurrency.Setup(mgr, deps, governance, requests) }},
-		{s.Volumes, []cluster.Source{deps.Pods, assistants, claims}, func() error { return volumes.Setup(mgr, deps, claims, assistants) }},
-		{s.Resolution, []cluster.Source{requests}, func() error { return resolutioncontroller.Setup(mgr, deps, requests) }},
-	}
-
-	sources := append(deps.Sources(), deps.PipelineRuns, deps.TaskRuns)
-	for _, concern := range concerns {
-		if concern.mode != config.Disabled {
-			sources = append(sources, concern.sources...)
-		}
-	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, sources...); err != nil {
+	if err := cluster.Start(ctx, append(deps.Sources(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
 		return err
 	}
-	errs := []error{mgr.Add(deps.Events), mgr.Add(manager.RunnableFunc(func(context.Context) error {
+	markLeader := manager.RunnableFunc(func(context.Context) error {
 		deps.Metrics.Leader.Set(1)
 		return nil
-	}))}
-	for _, concern := range concerns {
-		if concern.mode != config.Disabled {
-			errs = append(errs, concern.setup())
-		}
+	})
+	if err := errors.Join(mgr.Add(deps.Events), mgr.Add(markLeader)); err != nil {
+		return err
+	}
+	waiting, err := s.startServed(ctx, client, s.concerns(mgr, deps))
+	if err != nil {
+		return err
 	}
 	s.readiness.Ready()
-	return errors.Join(errs...)
+	return startWhenServed(ctx, client, waiting)
+}
+
+func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) []concern {
+	var (
+		governance = cluster.NewGovernance(deps.Environment)
+		assistants = cluster.NewStore(deps.Client, cluster.Assistants, "", nil)
+		claims     = cluster.NewStore(deps.Client, cluster.Claims, "", nil)
+		requests   = cluster.NewStore(deps.Client, cluster.Requests, "", nil)
+	)
+	return []concern{
+		{
+			name: "affinity", enabled: s.Affinity != config.Disabled,
+			caches: []cluster.Source{deps.Pods, assistants},
+			setup:  func() error { return affinity.Setup(mgr, deps, assistants) },
+		},
+		{
+			name: "the early fetch of remote Pipelines", enabled: s.Concurrency != config.Disabled, needs: requestAPIs,
+			caches: []cluster.Source{requests},
+		},
+		{
+			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
+			caches: append(governance.Sources(), deps.Pods),
+			setup:  func() error { return concurrency.Setup(mgr, deps, governance, requests) },
+		},
+		{
+			name: "volumes", enabled: s.Volumes != config.Disabled,
+			caches: []cluster.Source{deps.Pods, assistants, claims},
+			setup:  func() error { return volumes.Setup(mgr, deps, claims, assistants) },
+		},
+		{
+			name: "resolution", enabled: s.Resolution != config.Disabled, needs: requestAPIs,
+			caches: []cluster.Source{requests},
+			setup:  func() error { return resolutioncontroller.Setup(mgr, deps, requests) },
+		},
+	}
 }

@@ -18,7 +18,6 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/ops"
 	"github.com/tekton-usher/usher/internal/version"
@@ -87,37 +86,4 @@ func (s *server) await(ctx context.Context, check func(context.Context) (waiting
 		}
 		return what == "", nil
 	})
-}
-
-// apis says which of the optional APIs the cluster serves.
-type apis struct{ controls, requests bool }
-
-// awaitTekton waits, since usher may be installed first, and then turns off each concern whose API is missing.
-func (s *server) awaitTekton(ctx context.Context, c *cluster.Client) (served apis, err error) {
-	err = s.await(ctx, func(ctx context.Context) string {
-		var pipelineRuns, taskRuns, clusterControls bool
-		for api, found := range map[cluster.API]*bool{
-			cluster.PipelineRuns.API: &pipelineRuns, cluster.TaskRuns.API: &taskRuns, cluster.Requests.API: &served.requests,
-			cluster.Controls.API: &served.controls, cluster.ClusterControls.API: &clusterControls,
-		} {
-			var err error
-			if *found, err = c.Serves(ctx, api); err != nil {
-				return "the API server: " + err.Error()
-			}
-		}
-		served.controls = served.controls && clusterControls
-		if !pipelineRuns || !taskRuns {
-			return "Tekton Pipelines to be installed: the cluster does not serve PipelineRuns and TaskRuns as tekton.dev/v1"
-		}
-		return ""
-	})
-	if err == nil && !served.controls && s.Concurrency != config.Disabled {
-		slog.Warn("concurrency stays off: the cluster does not serve usher's CRDs")
-		s.Concurrency = config.Disabled
-	}
-	if err == nil && !served.requests && s.Resolution != config.Disabled {
-		slog.Warn("resolution stays off: the cluster does not serve resolution.tekton.dev/v1beta1")
-		s.Resolution = config.Disabled
-	}
-	return served, err
 }

@@ -38,7 +38,7 @@ func (s *webhookServer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.awaitTekton(ctx, client); err != nil {
+	if err := s.awaitTekton(ctx, client); err != nil {
 		return err
 	}
 	measured := metrics.NewWebhook(ctrlmetrics.Registry)
@@ -47,14 +47,18 @@ func (s *webhookServer) run(ctx context.Context) error {
 	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
 
 	governance := cluster.NewGovernance(cluster.NewEnvironment(client, s.TektonNamespace))
-	sources := append(governance.Environment.Sources(), secrets)
-	if s.Concurrency == config.Enforce {
-		sources = append(sources, governance.Sources()...)
-	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, sources...); err != nil {
+	if err := cluster.Start(ctx, append(governance.Environment.Sources(), secrets)...); err != nil {
 		return err
 	}
+	// Until its caches start they are empty, which is true of a cluster that serves no controls.
+	waiting, err := s.startServed(ctx, client, []concern{
+		{name: "concurrency", enabled: s.Concurrency == config.Enforce, needs: controlAPIs, caches: governance.Sources()},
+	})
+	if err != nil {
+		return err
+	}
+	go func() { _ = startWhenServed(ctx, client, waiting) }() // With no setup, it fails only when ctx ends.
 	if err := s.await(ctx, func(context.Context) string {
 		if _, err := reloader.Certificate(nil); err != nil {
 			return "a valid certificate and key in Secret " + s.TLSSecret

@@ -121,7 +121,7 @@ func (p *placer) placeAnew(ctx context.Context, r *run.Run, known *placing) erro
 		err = p.confirmControls(ctx, r)
 	}
 	if r.Held() && err == nil && len(placement.Undecided) > 0 {
-		err = known.remote.fetch(ctx, p.Client, p.requests, r)
+		err = known.remote.fetch(ctx, p.Environment, p.requests, r)
 		known.remote.inform(r, &facts)
 		placement = concurrency.Place(r, facts, p.catalog)
 	}

@@ -45,7 +45,7 @@ type reconciler struct {
 	vanished vanished
 }
 
-// Setup adds the reconciler. requests is nil where the cluster serves none.
+// Setup adds the reconciler. requests stays empty while the cluster serves none.
 func Setup(mgr manager.Manager, deps controllers.Deps, governance *cluster.Governance, requests *cluster.Store[resolution.Request]) error {
 	r := &reconciler{
 		Deps:       deps,
@@ -86,13 +86,11 @@ func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Reque
 			plan()
 		}
 	})
-	if requests != nil {
-		requests.OnChange(func(old, current *resolution.Request) {
-			if cmp.Or(current, old).Owner.Kind == run.PipelineRun && (current == nil || current.Outcome() != run.Unfinished) {
-				plan()
-			}
-		})
-	}
+	requests.OnChange(func(old, current *resolution.Request) {
+		if cmp.Or(current, old).Owner.Kind == run.PipelineRun && (current == nil || current.Outcome() != run.Unfinished) {
+			plan()
+		}
+	})
 	plan()
 }
 

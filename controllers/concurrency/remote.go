@@ -26,13 +26,9 @@ func (f *remote) inform(r *run.Run, facts *concurrency.Facts) {
 }
 
 // fetch takes the next step: it creates the request, or reads its answer.
-func (f *remote) fetch(ctx context.Context, c *cluster.Client, requests *cluster.Store[resolution.Request], r *run.Run) error {
-	if requests == nil {
-		f.failed = true
-		return nil
-	}
+func (f *remote) fetch(ctx context.Context, env *cluster.Environment, requests *cluster.Store[resolution.Request], r *run.Run) error {
 	if f.request == "" {
-		if err := f.create(ctx, c, r); err != nil || f.failed {
+		if err := f.create(ctx, env, r); err != nil || f.failed {
 			return err
 		}
 	}
@@ -40,28 +36,28 @@ func (f *remote) fetch(ctx context.Context, c *cluster.Client, requests *cluster
 		return nil
 	}
 	var err error
-	if f.definition, f.failed, err = cluster.ReadFetched(ctx, c, r.Namespace, f.request); apierrors.IsNotFound(err) {
+	if f.definition, f.failed, err = cluster.ReadFetched(ctx, env.Client, r.Namespace, f.request); apierrors.IsNotFound(err) {
 		f.request = ""
 	}
 	return err
 }
 
-func (f *remote) create(ctx context.Context, c *cluster.Client, r *run.Run) error {
+func (f *remote) create(ctx context.Context, env *cluster.Environment, r *run.Run) error {
 	// The cached run has only digests of its long parameters.
-	manifest, err := cluster.PipelineRuns.GetJSON(ctx, c, r.Namespace, r.Name)
+	manifest, err := cluster.PipelineRuns.GetJSON(ctx, env.Client, r.Namespace, r.Name)
 	if err != nil {
 		return err
 	}
-	request, err := resolution.ForPipeline(manifest)
+	request, err := resolution.ForPipeline(manifest, env.Tekton())
 	if err != nil {
 		f.failed = true
 		return nil //nolint:nilerr // Tekton will report the same mistake on the run.
 	}
-	_, err = cluster.Requests.Create(ctx, c, request)
+	_, err = cluster.Requests.Create(ctx, env.Client, request)
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		f.request = request.Name
-	case concurrency.Refused(err):
+	case concurrency.Refused(err): // Also where the cluster serves no ResolutionRequests.
 		f.failed = true
 	default:
 		return err

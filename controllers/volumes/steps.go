@@ -76,7 +76,12 @@ func (r *reconciler) perform(ctx context.Context, step volumes.Step) error {
 
 // adopt adds a plain owner: the StatefulSet controller minds a claim that has another controller.
 func (r *reconciler) adopt(ctx context.Context, c *volumes.Claim, owner *run.Run) error {
-	reference, err := json.Marshal(metav1.OwnerReference{APIVersion: "tekton.dev/v1", Kind: string(owner.Kind), Name: owner.Name, UID: owner.UID})
+	// The garbage collector never acts on an owner whose version is not served.
+	apiVersion, err := r.Client.TektonAPIVersion(ctx)
+	if err != nil {
+		return err
+	}
+	reference, err := json.Marshal(metav1.OwnerReference{APIVersion: apiVersion, Kind: string(owner.Kind), Name: owner.Name, UID: owner.UID})
 	if err != nil {
 		return err
 	}

@@ -7,11 +7,8 @@ package cluster
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"sync/atomic"
 
-	"github.com/go-json-experiment/json"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -25,6 +22,8 @@ import (
 type Client struct {
 	rest   rest.Interface
 	dryRun bool
+	// tekton holds the TektonAPIVersion, once that is known.
+	tekton *atomic.Pointer[string]
 }
 
 // NewClient leaves rate limiting to the API server's priority and fairness.
@@ -38,11 +37,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config.GroupVersion = &schema.GroupVersion{}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
-	return &Client{rest: client}, err
+	return &Client{rest: client, tekton: new(atomic.Pointer[string])}, err
 }
 
 // DryRun returns a client whose writes pass through admission and are not stored.
-func (c *Client) DryRun() *Client { return &Client{rest: c.rest, dryRun: true} }
+func (c *Client) DryRun() *Client { return &Client{rest: c.rest, dryRun: true, tekton: c.tekton} }
 
 func (c *Client) write(ctx context.Context, request *rest.Request) ([]byte, error) {
 	if c.dryRun {
@@ -57,33 +56,4 @@ func do(ctx context.Context, request *rest.Request) ([]byte, error) {
 		return nil, err
 	}
 	return result.Raw()
-}
-
-// Serves reports whether the cluster has an API.
-func (c *Client) Serves(ctx context.Context, api API) (bool, error) {
-	body, err := do(ctx, c.rest.Get().AbsPath(api.Path))
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	var list metav1.APIResourceList
-	if err := json.Unmarshal(body, &list); err != nil {
-		return false, fmt.Errorf("reading %s: %w", api.Path, err)
-	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == api.Plural }), nil
-}
-
-// ServerVersion is the version of Kubernetes.
-func (c *Client) ServerVersion(ctx context.Context) (string, error) {
-	body, err := do(ctx, c.rest.Get().AbsPath("/version"))
-	if err != nil {
-		return "", err
-	}
-	var info struct {
-		GitVersion string `json:"gitVersion"`
-	}
-	err = json.Unmarshal(body, &info)
-	return info.GitVersion, err
 }

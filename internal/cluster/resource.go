@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -19,7 +20,7 @@ const pageSize = 250
 
 // API locates a resource.
 type API struct {
-	// Path is that of the group and version, such as /apis/tekton.dev/v1.
+	// Path is that of the group and version, such as /apis/apps/v1.
 	Path   string
 	Plural string
 }
@@ -45,13 +46,22 @@ func (r Resource[V]) WithLabels(selector string) Resource[V] {
 	return r
 }
 
-func (a API) at(request *rest.Request, namespace string) *rest.Request {
-	return request.AbsPath(a.Path).NamespaceIfScoped(namespace, namespace != "").Resource(a.Plural)
+func (a API) request(ctx context.Context, c *Client, method, namespace string) (*rest.Request, error) {
+	path, err := c.pathOf(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	request := c.rest.Verb(method).AbsPath(path).NamespaceIfScoped(namespace, namespace != "").Resource(a.Plural)
+	return request.SetHeader("Content-Type", "application/json"), nil
 }
 
 // GetJSON reads one object whole.
 func (a API) GetJSON(ctx context.Context, c *Client, namespace, name string) ([]byte, error) {
-	return do(ctx, a.at(c.rest.Get(), namespace).Name(name))
+	request, err := a.request(ctx, c, http.MethodGet, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return do(ctx, request.Name(name))
 }
 
 // Delete removes an object, if it still meets the preconditions.
@@ -64,7 +74,11 @@ func (a API) Delete(ctx context.Context, c *Client, namespace, name string, prec
 	if err != nil {
 		return err
 	}
-	_, err = do(ctx, a.at(c.rest.Delete(), namespace).Name(name).SetHeader("Content-Type", "application/json").Body(body))
+	request, err := a.request(ctx, c, http.MethodDelete, namespace)
+	if err != nil {
+		return err
+	}
+	_, err = do(ctx, request.Name(name).Body(body))
 	return err
 }
 
@@ -79,7 +93,11 @@ func (r Resource[V]) Create(ctx context.Context, c *Client, object metav1.Object
 	if err != nil {
 		return nil, err
 	}
-	return r.view(c.write(ctx, r.at(c.rest.Post(), object.GetNamespace()).SetHeader("Content-Type", "application/json").Body(body)))
+	request, err := r.request(ctx, c, http.MethodPost, object.GetNamespace())
+	if err != nil {
+		return nil, err
+	}
+	return r.view(c.write(ctx, request.Body(body)))
 }
 
 // Update replaces an object, if its resource version is still the stored one.
@@ -88,12 +106,21 @@ func (r Resource[V]) Update(ctx context.Context, c *Client, object metav1.Object
 	if err != nil {
 		return nil, err
 	}
-	return r.view(c.write(ctx, r.at(c.rest.Put(), object.GetNamespace()).Name(object.GetName()).SetHeader("Content-Type", "application/json").Body(body)))
+	request, err := r.request(ctx, c, http.MethodPut, object.GetNamespace())
+	if err != nil {
+		return nil, err
+	}
+	return r.view(c.write(ctx, request.Name(object.GetName()).Body(body)))
 }
 
 // Patch applies a JSON patch, and returns the result.
 func (r Resource[V]) Patch(ctx context.Context, c *Client, namespace, name string, ops []patch.Op, subresource ...string) (*V, error) {
-	return r.view(c.write(ctx, r.at(c.rest.Patch(types.JSONPatchType), namespace).Name(name).SubResource(subresource...).Body(patch.Encode(ops))))
+	request, err := r.request(ctx, c, http.MethodPatch, namespace)
+	if err != nil {
+		return nil, err
+	}
+	request.SetHeader("Content-Type", string(types.JSONPatchType)).Name(name).SubResource(subresource...)
+	return r.view(c.write(ctx, request.Body(patch.Encode(ops))))
 }
 
 func (r Resource[V]) view(data []byte, err error) (*V, error) {

@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	corePath      = "/api/v1"
-	tektonPath    = "/apis/tekton.dev/v1"
+	corePath = "/api/v1"
+	// tektonPath lacks a version. The client adds its TektonAPIVersion.
+	tektonPath    = "/apis/tekton.dev"
 	controlsPath  = "/apis/tekton.dev/v1alpha1"
 	admissionPath = "/apis/admissionregistration.k8s.io/v1"
 )

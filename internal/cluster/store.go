@@ -2,11 +2,11 @@ package cluster
 
 import (
 	"context"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -17,6 +17,7 @@ const activeIndex = "active"
 type Store[V any] struct {
 	informer cache.SharedIndexInformer
 	link     *link
+	started  atomic.Bool
 }
 
 // NewStore watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
@@ -58,8 +59,12 @@ func viewOf[V any](object any) *V {
 	return nil
 }
 
-// Run keeps the store current until ctx ends.
-func (s *Store[V]) Run(ctx context.Context) { s.informer.RunWithContext(ctx) }
+// Start keeps the store current in the background, until ctx ends. Concerns share stores, so a second call does nothing.
+func (s *Store[V]) Start(ctx context.Context) {
+	if !s.started.Swap(true) {
+		go s.informer.RunWithContext(ctx)
+	}
+}
 
 // Synced reports whether the store has been filled.
 func (s *Store[V]) Synced() bool { return s.informer.HasSynced() }
@@ -116,15 +121,15 @@ func (s *Store[V]) OnChange(changed func(old, current *V)) {
 
 // Source is a store of any type.
 type Source interface {
-	Run(ctx context.Context)
+	Start(ctx context.Context)
 	Synced() bool
 }
 
-// Start runs each source once, until ctx ends, and returns when they are filled.
+// Start keeps the sources current until ctx ends, and returns when they are filled.
 func Start(ctx context.Context, sources ...Source) error {
 	var synced []cache.InformerSynced
-	for source := range sets.New(sources...) {
-		go source.Run(ctx)
+	for _, source := range sources {
+		source.Start(ctx)
 		synced = append(synced, source.Synced)
 	}
 	cache.WaitForCacheSync(ctx.Done(), synced...)

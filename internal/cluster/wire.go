@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/internal/run"
@@ -53,9 +52,14 @@ func (r Resource[V]) item(data []byte) *item[V] {
 	return &item[V]{ObjectMeta: identify(data), view: r.readOrLog(data)}
 }
 
-func (r Resource[V]) collection(c *Client, namespace string, options metav1.ListOptions) *rest.Request {
+// stream opens a list or a watch.
+func (r Resource[V]) stream(ctx context.Context, c *Client, namespace string, options metav1.ListOptions) (io.ReadCloser, error) {
+	request, err := r.request(ctx, c, http.MethodGet, namespace)
+	if err != nil {
+		return nil, err
+	}
 	options.LabelSelector, options.FieldSelector = r.Labels, r.Fields
-	return r.at(c.rest.Get(), namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return request.SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 }
 
 // visitor takes a list's items one by one, so that no list is ever held whole.
@@ -78,7 +82,7 @@ func (v *visitor) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 }
 
 func (r Resource[V]) page(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, visit func(data []byte)) (metav1.ListMeta, error) {
-	body, err := r.collection(c, namespace, options).Stream(ctx)
+	body, err := r.stream(ctx, c, namespace, options)
 	if err != nil {
 		return metav1.ListMeta{}, err
 	}
@@ -109,7 +113,7 @@ func (l *link) settled() bool {
 
 func (r Resource[V]) watch(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, link *link) (watch.Interface, error) {
 	options.Watch = true
-	body, err := r.collection(c, namespace, options).Stream(ctx)
+	body, err := r.stream(ctx, c, namespace, options)
 	if err != nil {
 		return nil, err
 	}

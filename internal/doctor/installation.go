@@ -47,7 +47,7 @@ func (d *Doctor) versions(ctx context.Context) (hasTekton bool, err error) {
 			return "", []Finding{{Problem: "Kubernetes is " + kubernetes, Remedy: "upgrade to 1.30 or later, which usher's webhook rules need"}}, nil
 		}
 		if !hasTekton {
-			return "", []Finding{{Problem: "the cluster does not serve tekton.dev/v1", Remedy: "install or upgrade Tekton Pipelines"}}, nil
+			return "", []Finding{{Problem: "the cluster does not serve Tekton's PipelineRuns", Remedy: "install Tekton Pipelines"}}, nil
 		}
 		// Every user may read Tekton's version, and few its flags.
 		settings, err := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace)
@@ -57,7 +57,8 @@ func (d *Doctor) versions(ctx context.Context) (hasTekton bool, err error) {
 				Remedy:  "name Tekton's namespace with --tekton-namespace here, and with tekton.namespace in the chart",
 			}}, err
 		}
-		return fmt.Sprintf("Kubernetes %s, Tekton %s, this command %s", kubernetes, settings.Version, version.String()), nil, nil
+		apiVersion, err := d.Client.TektonAPIVersion(ctx)
+		return fmt.Sprintf("Kubernetes %s, Tekton %s (%s), this command %s", kubernetes, settings.Version, apiVersion, version.String()), nil, err
 	})
 	return hasTekton, nil
 }

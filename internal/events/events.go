@@ -41,9 +41,9 @@ type Event struct {
 // AboutRun refers to a run.
 func AboutRun(r *run.Run) corev1.ObjectReference { return AboutOwner(r.Namespace, r.AsOwner()) }
 
-// AboutOwner refers to a run that is known only as an owner.
+// AboutOwner refers to a run that is known only as an owner. Write adds the API version that the cluster serves.
 func AboutOwner(namespace string, owner run.Owner) corev1.ObjectReference {
-	return corev1.ObjectReference{APIVersion: "tekton.dev/v1", Kind: string(owner.Kind), Namespace: namespace, Name: owner.Name, UID: owner.UID}
+	return corev1.ObjectReference{Kind: string(owner.Kind), Namespace: namespace, Name: owner.Name, UID: owner.UID}
 }
 
 func (e Event) name() string {
@@ -51,7 +51,12 @@ func (e Event) name() string {
 }
 
 // Write stores the Event now, unless it is already there.
-func Write(ctx context.Context, c *cluster.Client, e Event) error {
+func Write(ctx context.Context, c *cluster.Client, e Event) (err error) {
+	if e.About.APIVersion == "" {
+		if e.About.APIVersion, err = c.TektonAPIVersion(ctx); err != nil {
+			return err
+		}
+	}
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: e.About.Namespace, Name: e.name()},

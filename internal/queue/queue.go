@@ -143,7 +143,7 @@ func (s *reading) fetched(ctx context.Context, r *run.Run) (*run.Definition, boo
 	if err != nil {
 		return nil, false, err
 	}
-	request, err := resolution.ForPipeline(manifest)
+	request, err := resolution.ForPipeline(manifest, s.settings)
 	if err != nil {
 		return nil, false, err
 	}

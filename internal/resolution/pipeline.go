@@ -13,22 +13,25 @@ import (
 	"github.com/tektoncd/pipeline/pkg/resolution/resource"
 	"github.com/tektoncd/pipeline/pkg/substitution"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
 // ForPipeline builds the very request that Tekton will make for a PipelineRun's
 // remote Pipeline. Tekton reuses one that exists under that name, so the Pipeline is fetched once.
-func ForPipeline(manifest []byte) (*resolutionv1beta1.ResolutionRequest, error) {
+func ForPipeline(manifest []byte, settings tekton.Settings) (*resolutionv1beta1.ResolutionRequest, error) {
 	r, err := run.Read(manifest)
 	if err != nil {
 		return nil, err
 	}
 	var raw struct {
-		Spec struct {
+		APIVersion string `json:"apiVersion"`
+		Spec       struct {
 			Ref jsontext.Value `json:"pipelineRef"`
 		} `json:"spec"`
 	}
@@ -48,7 +51,11 @@ func ForPipeline(manifest []byte) (*resolutionv1beta1.ResolutionRequest, error) 
 	if pipelinev1.RefNameLikeUrl(ref.Name) == nil {
 		spec.URL = substitution.ApplyReplacements(ref.Name, vars.Strings)
 	}
-	name, err := resource.GenerateDeterministicNameFromSpec(string(ref.Resolver), r.Key().String(), &spec)
+	hashed := &spec
+	if !settings.NamesRequestsByParams() {
+		hashed = &resolutionv1beta1.ResolutionRequestSpec{}
+	}
+	name, err := resource.GenerateDeterministicNameFromSpec(string(ref.Resolver), r.Key().String(), hashed)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +66,7 @@ func ForPipeline(manifest []byte) (*resolutionv1beta1.ResolutionRequest, error) 
 			Namespace:       r.Namespace,
 			Name:            name,
 			Labels:          map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, pipelinev1.SchemeGroupVersion.WithKind(string(run.PipelineRun)))},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(run.PipelineRun)))},
 		},
 		Spec: spec,
 	}, nil

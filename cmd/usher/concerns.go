@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+)
+
+const (
+	// missingAPIPoll is how soon a concern comes on once its API is served.
+	missingAPIPoll = 2 * time.Second
+	// tektonAPIPoll is how soon usher follows an upgrade of Tekton to another API version.
+	tektonAPIPoll = time.Minute
+)
+
+// The APIs that usher can start without. Installers create CRDs one at a time, and in any order.
+var (
+	controlAPIs = []cluster.API{cluster.Controls.API, cluster.ClusterControls.API}
+	requestAPIs = []cluster.API{cluster.Requests.API}
+)
+
+// concern is a part of a server that comes on when the cluster serves the APIs that it needs.
+type concern struct {
+	name    string
+	enabled bool
+	needs   []cluster.API
+	caches  []cluster.Source
+	// setup, if any, is called once the caches are filled.
+	setup func() error
+}
+
+// awaitTekton waits, since usher may be installed first. From then on it keeps the client's API version current.
+func (s *server) awaitTekton(ctx context.Context, c *cluster.Client) error {
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		_, _ = c.DiscoverTekton(ctx) // On a failure the last choice stands.
+	}, tektonAPIPoll)
+	return s.await(ctx, func(ctx context.Context) string {
+		switch served, err := c.Serves(ctx, cluster.PipelineRuns.API, cluster.TaskRuns.API); {
+		case err != nil:
+			return "the API server: " + err.Error()
+		case !served:
+			return "Tekton Pipelines to be installed: the cluster does not serve PipelineRuns and TaskRuns"
+		default:
+			return ""
+		}
+	})
+}
+
+// startServed turns on the enabled concerns whose APIs are served, and returns those that have to wait.
+func (s *server) startServed(ctx context.Context, c *cluster.Client, concerns []concern) (waiting []concern, err error) {
+	for _, concern := range concerns {
+		if !concern.enabled {
+			continue
+		}
+		// An API server that does not answer has not said no. A replica that became ready now would hold no run.
+		var served bool
+		if err := s.await(ctx, func(ctx context.Context) string {
+			var err error
+			if served, err = c.Serves(ctx, concern.needs...); err != nil {
+				return "the API server: " + err.Error()
+			}
+			return ""
+		}); err != nil {
+			return nil, err
+		}
+		if !served {
+			slog.Warn("a concern stays off until the cluster serves its API", "concern", concern.name, "api", concern.needs[0].Plural)
+			waiting = append(waiting, concern)
+		} else if err := concern.start(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return waiting, nil
+}
+
+// startWhenServed turns each concern on as its APIs appear, and returns when all are on.
+func startWhenServed(ctx context.Context, c *cluster.Client, waiting []concern) error {
+	return wait.PollUntilContextCancel(ctx, missingAPIPoll, true, func(ctx context.Context) (bool, error) {
+		var still []concern
+		for _, concern := range waiting {
+			// On a failure it is asked again at the next poll.
+			if served, _ := c.Serves(ctx, concern.needs...); !served {
+				still = append(still, concern)
+				continue
+			}
+			if err := concern.start(ctx); err != nil {
+				return false, err
+			}
+			slog.Info("a concern is on, now that the cluster serves its API", "concern", concern.name)
+		}
+		waiting = still
+		return len(waiting) == 0, nil
+	})
+}
+
+func (c concern) start(ctx context.Context) error {
+	if err := cluster.Start(ctx, c.caches...); err != nil || c.setup == nil {
+		return err
+	}
+	return c.setup()
+}
