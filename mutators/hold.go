@@ -23,6 +23,11 @@ func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 		if r.Foreign || req.Operation == admissionv1.Update && !concurrency.Unparks(req.OldObject, r) {
 			return admission.Result{}, nil
 		}
+		if req.Operation == admissionv1.Update {
+			if change := concurrency.DropCopiedHold(req.OldObject, r); !change.IsZero() {
+				return admission.Result{Patch: change.Apply(r)}, nil
+			}
+		}
 		catalog, facts, err := lookup(ctx, r)
 		if err != nil {
 			return admission.Result{}, fmt.Errorf("looking up the run's concurrency controls: %w", err)

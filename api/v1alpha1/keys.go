@@ -17,6 +17,8 @@ const (
 	AnnotationCancelledBy = "usher.tekton.dev/cancelled-by"
 	// AnnotationReleasedBy names who started a held run past its limits.
 	AnnotationReleasedBy = "usher.tekton.dev/released-by"
+	// AnnotationHeldAtCreation, "true" on a run with Kueue's queue label, says that its Pending is usher's and not Kueue's.
+	AnnotationHeldAtCreation = "usher.tekton.dev/held-at-creation"
 	// AnnotationAffinityPlan is a JSON object from each claim-backed workspace
 	// to the workspace whose affinity assistant serves it.
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"

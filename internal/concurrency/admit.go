@@ -61,6 +61,9 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 	if fresh.Status == run.Go {
 		a.Change.SetLabel(v1alpha1.LabelHeld, run.True)
 		a.Change.SetStatus(run.PendingStatus(r.Kind))
+		if isCreatedForKueue(r) {
+			a.Change.SetAnnotation(v1alpha1.AnnotationHeldAtCreation, run.True)
+		}
 	}
 	if _, err := priorityOf(r); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
@@ -80,7 +83,7 @@ func clearStamps(r *run.Run, catalog *Catalog) run.Change {
 			change.DropAnnotation(key)
 		}
 	}
-	if r.Held() {
+	if hasOwnHold(r) {
 		change.SetStatus(run.Go)
 	}
 	return change

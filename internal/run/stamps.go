@@ -72,7 +72,8 @@ func IsStampLabel(key string) bool {
 // IsStampAnnotation reports whether only usher may change the annotation.
 func IsStampAnnotation(key string) bool {
 	switch key {
-	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy, v1alpha1.AnnotationAffinityPlan:
+	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy,
+		v1alpha1.AnnotationHeldAtCreation, v1alpha1.AnnotationAffinityPlan:
 		return true
 	}
 	return false
