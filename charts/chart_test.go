@@ -14,8 +14,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/internal/manifest"
@@ -194,6 +197,56 @@ func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
 		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 && pod.Containers[0].Resources.Limits.Cpu().Value() == 2
 		if set != (d.Name == "usher-webhook") || pod.SecurityContext.RunAsUser != nil || pod.Containers[0].SecurityContext.RunAsUser != nil {
 			t.Errorf("%s has %+v", d.Name, pod)
+		}
+	}
+}
+
+func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
+	const enforcer = "admissions.enforcer/disabled"
+	for values, want := range map[string]map[string]string{
+		"logLevel=info": {enforcer: "true"},
+		// "helm upgrade --reuse-values" leaves out the values that the earlier release did not have.
+		"hooks=null,webhook.configurationAnnotations=null": {enforcer: "true"},
+		`webhook.configurationAnnotations.team=ci,webhook.configurationAnnotations.admissions\.enforcer/disabled=no`: {enforcer: "no", "team": "ci"},
+	} {
+		for _, c := range render[metav1.PartialObjectMetadata](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
+			if c.Annotations[enforcer] != want[enforcer] || c.Annotations["team"] != want["team"] {
+				t.Errorf("%s: the %s has %v", values, c.Kind, c.Annotations)
+			}
+		}
+	}
+}
+
+func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.T) {
+	const values = "concurrency.mode=Disabled,networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443," +
+		"controller.podLabels.team=ci,controller.podLabels.mesh=on,hooks.podLabels.mesh=off," +
+		"controller.podAnnotations.owner=ci,controller.podAnnotations.inject=on,hooks.podAnnotations.inject=off"
+	pods := []metav1.ObjectMeta{render[metav1.PartialObjectMetadata](t, values, "Pod")[0].ObjectMeta}
+	for _, job := range render[batchv1.Job](t, values, "Job") {
+		pods = append(pods, job.Spec.Template.ObjectMeta)
+	}
+	policy, err := metav1.LabelSelectorAsSelector(&render[networkingv1.NetworkPolicy](t, values, "NetworkPolicy")[0].Spec.PodSelector)
+	Must(t, err)
+	for _, pod := range pods {
+		got := []string{pod.Labels["team"], pod.Labels["mesh"], pod.Annotations["owner"], pod.Annotations["inject"]}
+		if !slices.Equal(got, []string{"ci", "off", "ci", "off"}) || !policy.Matches(labels.Set(pod.Labels)) {
+			t.Errorf("a hook's pod has the labels %v and the annotations %v", pod.Labels, pod.Annotations)
+		}
+	}
+}
+
+// Argo CD v3.3.0 creates only the objects whose annotation is exactly "pre-delete".
+func TestUninstallHookHasAllItNeedsUnderArgoCD(t *testing.T) {
+	for _, mode := range []string{"Enforce", "Audit", "Disabled"} {
+		var created []string
+		for _, o := range render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Job") {
+			if o.Annotations["helm.sh/hook"] == "pre-delete" {
+				created = append(created, o.Kind+" "+o.Name)
+			}
+		}
+		slices.Sort(created)
+		if want := []string{"ClusterRole usher-hooks", "ClusterRoleBinding usher-hooks", "Job usher-free-pre-delete", "ServiceAccount usher-hooks"}; !slices.Equal(created, want) {
+			t.Errorf("in mode %s it creates %v; want %v", mode, created, want)
 		}
 	}
 }

@@ -56,7 +56,7 @@ resolution:
 webhook:
   # Two keep admission up through a drain or an upgrade.
   replicas: 2
-  # Private GKE clusters let the API server reach only this port and 443.
+  # Private GKE clusters let the API server reach only this port and 443. On EKS Fargate the kubelet has it, so choose another there.
   port: 10250
   # Port of the Service.
   servicePort: 443
@@ -68,6 +68,8 @@ webhook:
   excludeNamespaces: [kube-system]
   # Also stay out of usher's and Tekton's namespaces, so that usher cannot block its own repair.
   excludeOwnNamespaces: true
+  # Extra annotations on both webhook configurations. They replace the chart's own, such as `admissions.enforcer/disabled: "true"`, which keeps AKS from editing the rules.
+  configurationAnnotations: {}
   rules:
     pipelineRuns:
       # Whether the API server sends PipelineRuns to usher at all.
@@ -149,6 +151,12 @@ controller:
   # Extra annotations on the pods.
   podAnnotations: {}
 
+hooks:
+  # Extra labels on the pods of Helm's hooks and of `helm test`, over those of `controller.podLabels`.
+  podLabels: {}
+  # Extra annotations on those pods, over those of `controller.podAnnotations`.
+  podAnnotations: {}
+
 certificates:
   # `SelfManaged` needs no other component. `CertManager` uses cert-manager. `Secret` uses one that you keep current.
   source: SelfManaged
@@ -193,7 +201,7 @@ networkPolicy:
   webhookFrom: []
   # Who may reach the metrics. Empty is anyone.
   metricsFrom: []
-  # Egress rules, which must allow the API server. Empty leaves egress open.
+  # Egress rules, which must allow the API server. They cover the hooks' pods too. Empty adds none, which leaves egress open unless the namespace denies it.
   egress: []
 
 priorityAndFairness:

@@ -24,6 +24,29 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* The labels and annotations of a hook's pod. Usher's own bring it under the NetworkPolicy. After --reuse-values, .Values.hooks may be missing. */}}
+{{- define "usher.hookPodLabels" -}}
+{{- $own := merge (include "usher.selector" "hook" | fromYaml) (include "usher.labels" . | fromYaml) }}
+{{- merge $own ((.Values.hooks).podLabels | default dict) (.Values.controller.podLabels | default dict) | toYaml }}
+{{- end }}
+
+{{- define "usher.hookPodAnnotations" -}}
+{{- merge dict ((.Values.hooks).podAnnotations | default dict) (.Values.controller.podAnnotations | default dict) | toYaml }}
+{{- end }}
+
+{{/* A hook Job's pod template. Takes what usher.hookPodSpec does. */}}
+{{- define "usher.hookPodTemplate" -}}
+metadata:
+  labels: {{- include "usher.hookPodLabels" .root | nindent 4 }}
+  annotations: {{- include "usher.hookPodAnnotations" .root | nindent 4 }}
+spec: {{- include "usher.hookPodSpec" . | nindent 2 }}
+{{- end }}
+
+{{/* "true" where Helm prints a hook's log. An older one would delete the only record of it with the hook. */}}
+{{- define "usher.helmPrintsHookLogs" -}}
+{{- if semverCompare ">=3.18.0-0" .Capabilities.HelmVersion.Version }}true{{ end }}
+{{- end }}
+
 {{/* A pod that runs one of usher's hook commands. Takes root, account and args. */}}
 {{- define "usher.hookPodSpec" -}}
 restartPolicy: Never

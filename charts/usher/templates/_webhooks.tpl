@@ -8,7 +8,8 @@
 {{- define "usher.cel.tektons" }}object.?spec.?managedBy.orValue('') in ['', 'tekton.dev/pipeline']{{ end }}
 
 {{- define "usher.cel.byUsher" -}}
-request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:usher-controller', 'system:serviceaccount:{{ .Release.Namespace }}:usher-hooks']
+{{- $account := printf "system:serviceaccount:%s:usher" .Release.Namespace -}}
+request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks', '{{ $account }}-upgrade-hooks']
 {{- end }}
 
 {{/* The same as concurrency.Unparks. */}}
@@ -29,7 +30,7 @@ request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:us
 {{- define "usher.cel.changesStamps" -}}
 {{- $stamps := dict
   "labels" "(k in ['tekton.dev/ok-to-start', 'tekton.dev/concurrency'] || k.startsWith('concurrency.usher.tekton.dev/') || k.startsWith('cluster-concurrency.usher.tekton.dev/'))"
-  "annotations" "k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/affinity-assistant']" }}
+  "annotations" "k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/held-at-creation', 'usher.tekton.dev/affinity-assistant']" }}
 {{- $tests := list }}
 {{- range $field, $isStamp := $stamps }}
 {{- range list "object" "oldObject" }}
@@ -42,12 +43,35 @@ request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:us
 {{- define "usher.webhookMetadata" -}}
 name: webhook.usher.tekton.dev
 labels: {{- include "usher.labels" . | nindent 2 }}
-annotations:
-  argocd.argoproj.io/sync-wave: "1"
-  usher.tekton.dev/tls-secret: {{ .Release.Namespace }}/{{ include "usher.tlsSecret" . }}
-  {{- if eq .Values.certificates.source "CertManager" }}
-  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/usher-webhook
-  {{- end }}
+{{- $annotations := dict
+  "argocd.argoproj.io/sync-wave" "1"
+  "admissions.enforcer/disabled" "true"
+  "usher.tekton.dev/tls-secret" (printf "%s/%s" .Release.Namespace (include "usher.tlsSecret" .)) }}
+{{- if eq .Values.certificates.source "CertManager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/usher-webhook" .Release.Namespace) }}
+{{- end }}
+annotations: {{- mergeOverwrite $annotations (.Values.webhook.configurationAnnotations | default dict) | toYaml | nindent 2 }}
+{{- end }}
+
+{{/*
+A webhook's namespace selector, as JSON. Takes what usher.webhook does.
+Where AKS's enforcer has added to the selector, it owns all of it, and a server-side apply of anything else is a conflict. So its additions stay.
+*/}}
+{{- define "usher.webhookNamespaceSelector" -}}
+{{- $selector := include "usher.namespaceSelector" . | fromJson }}
+{{- $kind := ternary "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" (hasKey . "mutating") }}
+{{- $live := lookup "admissionregistration.k8s.io/v1" $kind "" "webhook.usher.tekton.dev" }}
+{{- $enforced := dig "metadata" "managedFields" list $live | toJson | contains "admissionsenforcer" }}
+{{- range $live.webhooks }}
+{{- if and $enforced (eq .name (print $.name ".usher.tekton.dev")) }}
+{{- range dig "namespaceSelector" "matchExpressions" list . }}
+{{- if and (has .key (list "control-plane" "kubernetes.azure.com/managedby")) (not (has . $selector.matchExpressions)) }}
+{{- $_ := set $selector "matchExpressions" (append $selector.matchExpressions .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $selector }}
 {{- end }}
 
 {{/*
@@ -78,7 +102,7 @@ rule (the admin's values), strict (an operator for the strict label), failurePol
     operations: [{{ .operations }}]
     scope: "*"
   {{- if .rule }}
-  namespaceSelector: {{ include "usher.namespaceSelector" . }}
+  namespaceSelector: {{ include "usher.webhookNamespaceSelector" . }}
   {{- end }}
   {{- with $rule.objectSelector }}
   objectSelector: {{ toJson . }}

@@ -10,5 +10,4 @@ metadata:
 spec:
   backoffLimit: 0
   ttlSecondsAfterFinished: 3600
-  template:
-    spec: {{- include "usher.hookPodSpec" (dict "root" . "account" "usher-probe" "args" (list "hook" "probe" "-n" .Release.Namespace)) | nindent 6 }}
+  template: {{- include "usher.hookPodTemplate" (dict "root" . "account" "usher-probe" "args" (list "hook" "probe" "-n" .Release.Namespace)) | nindent 4 }}
