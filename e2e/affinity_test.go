@@ -26,8 +26,9 @@ func sharedClaim(version string, named, byRef bool) string {
 }
 
 func TestSharedClaimHangsOnPlainTektonUntilUsherRepairsIt(t *testing.T) {
+	env.Needs(t, AssistantPerClaim)
 	s := space(t, PlainTekton)
-	name := createOne(s, cases.SharedClaim)
+	name := s.CreateOne(cases.SharedClaim)
 	s.AwaitUnschedulable(name)
 	Contains(t, s.Usher("doctor").Stdout, "FOUND affinity", name+"-publish")
 
@@ -42,13 +43,16 @@ func TestSharedClaimSucceeds(t *testing.T) {
 		for _, named := range []bool{true, false} {
 			for _, byRef := range []bool{true, false} {
 				t.Run(fmt.Sprintf("%s,named=%t,ref=%t", version, named, byRef), func(t *testing.T) {
+					if version == "v1" {
+						env.Needs(t, APIv1)
+					}
 					s := space(t)
-					name := createOne(s, sharedClaim(version, named, byRef))
+					name := s.CreateOne(sharedClaim(version, named, byRef))
 					s.Await(name, Succeeded)
 					assistants := assistantsOfTasks(s)
-					same(t, "compile's assistant", assistants["compile"], tekton.AssistantName("layers", name))
-					same(t, "publish's assistant", assistants["publish"], tekton.AssistantName("layers", name))
-					same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
+					Same(t, "compile's assistant", assistants["compile"], tekton.AssistantName("layers", name))
+					Same(t, "publish's assistant", assistants["publish"], tekton.AssistantName("layers", name))
+					Same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
 				})
 			}
 		}
@@ -56,27 +60,28 @@ func TestSharedClaimSucceeds(t *testing.T) {
 }
 
 func TestClaimNamedThroughAParameterIsShared(t *testing.T) {
+	env.Needs(t, ParamsInClaimNames)
 	s := space(t)
 	manifests := strings.Replace(cases.SharedClaim, "layers, persistentVolumeClaim: {claimName: scratch}", "layers, persistentVolumeClaim: {claimName: $(params.claim)}", 1)
-	name := createOne(s, manifests+"  params: [{name: claim, value: scratch}]\n")
+	name := s.CreateOne(manifests+"  params: [{name: claim, value: scratch}]\n")
 	s.Await(name, Succeeded)
-	same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
+	Same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
 }
 
 func TestOptingOutFreesTasksFromTheAssistant(t *testing.T) {
 	s := space(t)
-	name := createOne(s, strings.Replace(cases.SharedClaim, "generateName: function-", "name: free, annotations: {usher.tekton.dev/affinity: none}", 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", "name: free, annotations: {usher.tekton.dev/affinity: none}", 1))
 	s.Await(name, Succeeded)
 	pods := s.PodsOf(name)
-	same(t, "the number of pods", len(pods), 2)
+	Same(t, "the number of pods", len(pods), 2)
 	for _, pod := range pods {
-		same(t, pod.Name+"'s affinity", pod.Spec.Affinity, nil)
+		Same(t, pod.Name+"'s affinity", pod.Spec.Affinity, nil)
 	}
 }
 
 func TestDeletedAssistantStrandsNoTaskAndCostsNoScheduledPod(t *testing.T) {
 	s := space(t)
-	name := createOne(s, strings.Replace(cases.SharedClaim, "generateName: function-", `name: lost, annotations: {sandbox.usher.tekton.dev/seconds: "3000"}`, 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", `name: lost, annotations: {sandbox.usher.tekton.dev/seconds: "3000"}`, 1))
 	scheduled := s.AwaitPod(name)
 	s.Kubectl("delete", "statefulset", tekton.AssistantName("layers", name), "--cascade=foreground")
 
@@ -84,21 +89,21 @@ func TestDeletedAssistantStrandsNoTaskAndCostsNoScheduledPod(t *testing.T) {
 	Contains(t, s.AwaitEvent(name+"-publish", "AffinityRepaired"), "without an assistant")
 	s.EndPod(name)
 	s.Await(name, Succeeded)
-	same(t, "the scheduled pod's UID", s.Kubectl("get", "pod", scheduled.Name, "-o", "jsonpath={.metadata.uid}").Stdout, string(scheduled.UID))
+	Same(t, "the scheduled pod's UID", s.Kubectl("get", "pod", scheduled.Name, "-o", "jsonpath={.metadata.uid}").Stdout, string(scheduled.UID))
 }
 
 // checkAffinityIsTektons is called in each of the other coschedule modes.
 func checkAffinityIsTektons(t *testing.T, mode tekton.Coschedule) {
 	t.Helper()
 	s := env.Space(t)
-	name := createOne(s, strings.Replace(cases.SharedClaim, "generateName: function-", "name: function, annotations: {usher.tekton.dev/affinity: none}", 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", "name: function, annotations: {usher.tekton.dev/affinity: none}", 1))
 	s.Await(name, Succeeded)
 	want := ""
 	if mode.PerRun() {
 		want = tekton.RunAssistantName(name)
 	}
-	same(t, "the number of tasks", len(List(s, cluster.TaskRuns)), 2)
+	Same(t, "the number of tasks", len(List(s, cluster.TaskRuns)), 2)
 	for task, assistant := range assistantsOfTasks(s) {
-		same(t, task+"'s assistant", assistant, want)
+		Same(t, task+"'s assistant", assistant, want)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/cases"
@@ -25,30 +24,11 @@ func TestSupersededRunGoesToTheEndOnPlainTekton(t *testing.T) {
 	s.Await("second", Succeeded)
 }
 
-// The case gives "first" five seconds to live, so it does not share the machine with the other scenarios.
-func TestSupersededRunIsCancelledEveryTime(t *testing.T) {
-	for name, labels := range map[string][]string{"ordinary": nil, "strict": {Strict}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			var spaces []*Space
-			for range 20 {
-				s := env.Space(t, labels...)
-				s.Create(cases.SupersededRun)
-				s.Await("first", State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.Status.Cancels() }})
-				spaces = append(spaces, s)
-			}
-			for _, s := range spaces {
-				s.Await("second", Succeeded)
-				first := s.Await("first", Cancelled)
-				Contains(t, first.Annotations[v1alpha1.AnnotationCancelledBy], "ConcurrencyControl lint", "superseded", "second")
-				for _, pod := range s.PodsOf("first") {
-					if pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending {
-						t.Errorf("%s/%s is still %s", s.Name, pod.Name, pod.Status.Phase)
-					}
-				}
-			}
-		})
-	}
+func TestSupersededRunIsCancelled(t *testing.T) {
+	s := space(t)
+	s.Create(strings.Replace(cases.SupersededRun, `seconds: "5"`, `seconds: "3000"`, 1))
+	Contains(t, s.Await("first", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "ConcurrencyControl lint", "superseded", "second")
+	s.Await("second", Succeeded)
 }
 
 func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
@@ -69,7 +49,7 @@ func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
 			s.AwaitPod("old")
 			s.Submit(PipelineRun("new"))
 			Contains(t, s.AwaitEvent("old", "Superseded"), "ConcurrencyControl newest", "PipelineRun new")
-			same(t, "spec.status", s.Get("old").Status, want.status)
+			Same(t, "spec.status", s.Get("old").Status, want.status)
 			if want.status == run.StoppedRunFinally {
 				Contains(t, s.AwaitHeld("new"), "older run to stop")
 				s.EndPod("old")
@@ -77,7 +57,7 @@ func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
 			s.Await("new", Succeeded)
 			Contains(t, s.AwaitEvent("new", "Released"), "ConcurrencyControl newest")
 			_, reported := assistantsOfTasks(s)["report"]
-			same(t, "whether the finally task ran", reported, want.reports)
+			Same(t, "whether the finally task ran", reported, want.reports)
 		})
 	}
 }
@@ -91,14 +71,14 @@ func TestSlotIsOccupiedUntilThePodsHaveStopped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := space(t, Strict)
 			s.Control("one", "strategy: Queue")
-			recorder := record(t, s.Name)
+			recorder := s.Record()
 			s.Submit(PipelineRun("old").Long().Label("g=1").Annotate(sandbox.StopSeconds + "=5"))
 			s.AwaitPod("old")
 			s.Submit(PipelineRun("new").Label("g=1"))
 			end(s)
 			s.Await("new", Succeeded)
-			peaks, _ := awaitAllEnded(t, recorder, 2).Peaks(byLabel(run.PipelineRun, "g"))
-			same(t, "the peak", peaks["1"], 1)
+			peaks, _ := recorder.AwaitAllEnded(2).Peaks(ByLabel(run.PipelineRun, "g"))
+			Same(t, "the peak", peaks["1"], 1)
 		})
 	}
 }
@@ -110,7 +90,7 @@ func TestHandoverTimeoutStopsWaitingForTheOlderRun(t *testing.T) {
 	s.AwaitPod("old")
 	s.Submit(PipelineRun("new"))
 	s.Await("new", Succeeded)
-	same(t, "whether the older run has finished", s.Get("old").Finished(), false)
+	Same(t, "whether the older run has finished", s.Get("old").Finished(), false)
 	Contains(t, s.AwaitEvent("new", "Released"), "handoverTimeout")
 }
 
@@ -148,7 +128,7 @@ func TestNewControlCancelsNothingUntilARunArrives(t *testing.T) {
 	s.Control("newest", "strategy: Cancel, limit: 2")
 	s.Control("newest", "strategy: Cancel, limit: 1")
 	s.AwaitControl("newest", "counting both", func(status v1alpha1.ControlStatus) bool { return status.Running == 2 })
-	same(t, "a's spec.status", s.Get("a").Status, run.Go)
+	Same(t, "a's spec.status", s.Get("a").Status, run.Go)
 
 	s.Submit(PipelineRun("c"))
 	s.Await("a", Cancelled)
@@ -161,7 +141,7 @@ func TestLabelThatComesLateTakesEffect(t *testing.T) {
 	s.Control("newest", "selector: {matchLabels: {app: shop}}")
 	s.Submit(PipelineRun("old").Long().Label("app=shop"))
 	s.AwaitPod("old")
-	same(t, "whether the unlabelled run is held", s.Submit(PipelineRun("new").Long()).Held(), false)
+	Same(t, "whether the unlabelled run is held", s.Submit(PipelineRun("new").Long()).Held(), false)
 	s.Kubectl("label", "pipelinerun", "new", "app=shop")
 	s.Await("old", Cancelled)
 }
@@ -172,12 +152,12 @@ func TestParkedRunStandsAsideUntilItArrivesAnew(t *testing.T) {
 	s.Submit(PipelineRun("parked-early").Parked(), PipelineRun("going").Long(), PipelineRun("parked-late").Parked())
 	s.AwaitPod("going")
 	s.AwaitControl("newest", "counting one", func(status v1alpha1.ControlStatus) bool { return status.Running == 1 && status.Waiting == 0 })
-	same(t, "the going run's spec.status", s.Get("going").Status, run.Go)
+	Same(t, "the going run's spec.status", s.Get("going").Status, run.Go)
 
 	s.Kubectl(SetStatus("parked-early", run.Go, s.User("ci", "edit"))...)
 	s.Await("going", Cancelled)
 	s.Await("parked-early", Succeeded)
-	same(t, "whether the other is still parked", s.Get("parked-late").Parked(), true)
+	Same(t, "whether the other is still parked", s.Get("parked-late").Parked(), true)
 }
 
 func TestCancellingAHeldRunStartsNothing(t *testing.T) {
@@ -189,9 +169,9 @@ func TestCancellingAHeldRunStartsNothing(t *testing.T) {
 	s.EndPod("going")
 	s.Await("last", Succeeded)
 
-	same(t, "spec.status", s.Await("held", Cancelled).Status, run.Cancelled)
-	same(t, "the number of its pods", len(s.PodsOf("held")), 0)
-	same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
+	Same(t, "spec.status", s.Await("held", Cancelled).Status, run.Cancelled)
+	Same(t, "the number of its pods", len(s.PodsOf("held")), 0)
+	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
 }
 
 func TestTaskThatTektonsCancelOverlookedIsCancelled(t *testing.T) {
@@ -204,13 +184,14 @@ func TestTaskThatTektonsCancelOverlookedIsCancelled(t *testing.T) {
 
 	// Tekton's race is too rare to wait for, so this makes the child that it would have missed.
 	late := TaskRun("late").Long()
-	late.OwnerReferences = OwnedBy(old)
+	late.OwnerReferences = env.OwnedBy(old)
 	s.Submit(late)
 	s.Await("taskrun/late", Cancelled)
 	Contains(t, s.AwaitEvent("late", "LeftGoing"), "old")
 }
 
 func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
+	env.Needs(t, ChildPipelines)
 	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "alpha"))
 	defer func() {
 		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "beta"))
@@ -227,9 +208,9 @@ func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
 	})
 	s.AwaitPod("root-child")
 	child, root := s.Get("root-child"), s.Get("root")
-	same(t, "the root's spec.status", root.Status, run.Go)
-	same(t, "whether the child was released", child.Released(), false)
-	same(t, "the child's group", child.Labels[v1alpha1.LabelGroupPrefix+"newest"], root.Labels[v1alpha1.LabelGroupPrefix+"newest"])
+	Same(t, "the root's spec.status", root.Status, run.Go)
+	Same(t, "whether the child was released", child.Released(), false)
+	Same(t, "the child's group", child.Labels[v1alpha1.LabelGroupPrefix+"newest"], root.Labels[v1alpha1.LabelGroupPrefix+"newest"])
 
 	s.Submit(nested(PipelineRun("next")))
 	s.Await("root-child", Cancelled)
@@ -244,32 +225,12 @@ func TestGentlestStrategyApplies(t *testing.T) {
 	s.AwaitPod("old")
 	s.Submit(PipelineRun("new"))
 	s.AwaitEvent("old", "Superseded")
-	same(t, "spec.status", s.Get("old").Status, run.StoppedRunFinally)
+	Same(t, "spec.status", s.Get("old").Status, run.StoppedRunFinally)
 }
 
 func TestRunThatCannotBeReleasedHoldsUpNoOther(t *testing.T) {
 	s := space(t)
-	s.Create(strings.ReplaceAll(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: NS}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [tekton.dev], apiVersions: [v1], resources: [pipelineruns], operations: [CREATE, UPDATE]}]
-  validations: [{expression: "object.metadata.name != 'cursed' || has(object.spec.status)", message: it is cursed}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: NS}
-spec:
-  policyName: NS
-  validationActions: [Deny]
-  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}
-`, "NS", s.Name))
-	Eventually(t, func() error {
-		_, err := PipelineRun("cursed").Create(t.Context(), env.Client.DryRun(), s.Name)
-		return Unless(err != nil, "the policy is not in force yet")
-	})
+	s.Curse("cursed")
 	s.Control("one", "strategy: Queue")
 	s.Submit(PipelineRun("cursed"), PipelineRun("behind"))
 	s.Await("behind", Succeeded)
@@ -280,11 +241,12 @@ spec:
 }
 
 func TestForeignRunIsLeftAlone(t *testing.T) {
+	env.Needs(t, ManagedBy)
 	s := space(t, Strict)
 	s.Control("all", "strategy: Queue, mode: Paused")
 	b := PipelineRun("foreign").Template("data")
 	b.Spec.ManagedBy = new("example.com/other")
 	admitted := s.Submit(b)
-	same(t, "spec.status", admitted.Status, run.Go)
-	same(t, "the number of labels and annotations", len(admitted.Labels)+len(admitted.Annotations), len(b.Annotations))
+	Same(t, "spec.status", admitted.Status, run.Go)
+	Same(t, "the number of labels and annotations", len(admitted.Labels)+len(admitted.Annotations), len(b.Annotations))
 }

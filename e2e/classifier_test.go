@@ -51,7 +51,7 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 
 	for _, resolver := range []string{"http", "hub", "git", "bundles"} {
 		for _, fault := range []origin.Fault{origin.Refuse, origin.Drop, 401, 403, 404, 429, 500, 503} {
-			class, from := resolution.Transient, startOrigin(t, resolver)
+			class, from := resolution.Transient, env.StartOrigin(t, resolver)
 			from.Reply = permanentBait
 			switch {
 			case fault > origin.Hang && (resolver == "http" || resolver == "hub"):
@@ -60,20 +60,20 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 				class, from.Reply = resolution.Permanent, transientBait
 			}
 			Must(t, from.Set(t.Context(), fault))
-			provoke(fault.String(), class, from.ref("task"))
+			provoke(fault.String(), class, from.Ref("task"))
 		}
 	}
-	web, hub, git, registry := startOrigin(t, "http"), startOrigin(t, "hub"), startOrigin(t, "git"), startOrigin(t, "bundles")
-	provoke("untrusted certificate", resolution.Permanent, web.ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
-	provoke("untrusted certificate", resolution.Permanent, git.ref("task", "url="+untrusted.URL+"/repo"))
-	provoke("wrong digest", resolution.Permanent, web.ref("task", "digest=sha256:"+strings.Repeat("0", 64)))
-	provoke("bait in the URL", resolution.Ambiguous, web.ref("task", "url="+web.URL()+"/error fetching URL: EOF"))
-	provoke("not a URL", resolution.Permanent, web.ref("task", "url=connection refused"))
-	provoke("unknown version", resolution.Permanent, hub.ref("task", "version=>=9"))
-	provoke("missing file", resolution.Permanent, git.ref("task", "pathInRepo=fatal: early EOF"))
-	provoke("missing branch", resolution.Permanent, git.ref("task", "revision=nothing"))
-	provoke("unknown tag", resolution.Permanent, registry.ref("task", "bundle="+registry.Address+"/bundle:UNAVAILABLE"))
-	provoke("unknown name", resolution.Permanent, registry.ref("task", "name=EOF"))
+	web, hub, git, registry := env.StartOrigin(t, "http"), env.StartOrigin(t, "hub"), env.StartOrigin(t, "git"), env.StartOrigin(t, "bundles")
+	provoke("untrusted certificate", resolution.Permanent, web.Ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
+	provoke("untrusted certificate", resolution.Permanent, git.Ref("task", "url="+untrusted.URL+"/repo"))
+	provoke("wrong digest", resolution.Permanent, web.Ref("task", "digest=sha256:"+strings.Repeat("0", 64)))
+	provoke("bait in the URL", resolution.Ambiguous, web.Ref("task", "url="+web.URL()+"/error fetching URL: EOF"))
+	provoke("not a URL", resolution.Permanent, web.Ref("task", "url=connection refused"))
+	provoke("unknown version", resolution.Permanent, hub.Ref("task", "version=>=9"))
+	provoke("missing file", resolution.Permanent, git.Ref("task", "pathInRepo=fatal: early EOF"))
+	provoke("missing branch", resolution.Permanent, git.Ref("task", "revision=nothing"))
+	provoke("unknown tag", resolution.Permanent, registry.Ref("task", "bundle="+registry.Address+"/bundle:UNAVAILABLE"))
+	provoke("unknown name", resolution.Permanent, registry.Ref("task", "name=EOF"))
 	provoke("missing task", resolution.Permanent, Remote("cluster", "kind=task", "name=nothing", "namespace="+s.Name))
 
 	for i := range samples {

@@ -31,7 +31,7 @@ func TestQueueCommand(t *testing.T) {
 	viewer := s.User("viewer", "view")
 	text := s.Usher("queue", viewer).Stdout
 	Contains(t, strings.Join(strings.Fields(text), " "), "deploy: app=shop (Queue, 1 of 1 running, 2 waiting)", "pipelinerun/a3 Waiting 2", `app=\x1b[2Jblog`)
-	same(t, "whether an escape reaches the terminal", strings.Contains(text, "\x1b"), false)
+	Same(t, "whether an escape reaches the terminal", strings.Contains(text, "\x1b"), false)
 
 	var listing queue.Listing
 	Must(t, json.Unmarshal([]byte(s.Usher("queue", "a3", "-o", "json").Stdout), &listing))
@@ -71,14 +71,14 @@ func TestReleaseCommand(t *testing.T) {
 	refused := s.Usher("release", "a3", s.User("user", "edit"))
 	Contains(t, refused.Stderr, "user may not release", "bypass")
 	operator := s.User("operator", "edit", "usher-bypass")
-	same(t, "the dry run's output", s.Usher("release", "a3", "--dry-run", operator).Stdout, "pipelinerun/a3 released (dry run)\n")
-	same(t, "whether a3 is held", s.Get("a3").Held(), true)
+	Same(t, "the dry run's output", s.Usher("release", "a3", "--dry-run", operator).Stdout, "pipelinerun/a3 released (dry run)\n")
+	Same(t, "whether a3 is held", s.Get("a3").Held(), true)
 
-	same(t, "the exit code", s.Usher("release", "pr/a3", operator).Code, 0)
-	same(t, "who released it", s.Await("a3", Started).Annotations[v1alpha1.AnnotationReleasedBy], "operator")
+	Same(t, "the exit code", s.Usher("release", "pr/a3", operator).Code, 0)
+	Same(t, "who released it", s.Await("a3", Started).Annotations[v1alpha1.AnnotationReleasedBy], "operator")
 	again := s.Usher("release", "a3", "a2")
-	same(t, "the exit code for a run that is not held", again.Code, 1)
-	same(t, "whether a2 is held", s.Get("a2").Held(), true)
+	Same(t, "the exit code for a run that is not held", again.Code, 1)
+	Same(t, "whether a2 is held", s.Get("a2").Held(), true)
 }
 
 func TestCancelCommand(t *testing.T) {
@@ -93,10 +93,10 @@ func TestCancelCommand(t *testing.T) {
 	if denied := s.Usher("cancel", "--waiting", "deploy", s.User("viewer", "view")); denied.Code != 2 || strings.Count(denied.Stderr, "\n") != 1 {
 		t.Errorf("a missing permission gives %+v", denied)
 	}
-	same(t, "the output", s.Usher("cancel", "--waiting", "deploy", "--group", "app=shop", user).Stdout, "pipelinerun/a3 cancelled\npipelinerun/a2 cancelled\n")
+	Same(t, "the output", s.Usher("cancel", "--waiting", "deploy", "--group", "app=shop", user).Stdout, "pipelinerun/a3 cancelled\npipelinerun/a2 cancelled\n")
 	s.Await("a2", Cancelled)
-	same(t, "whether the other group's run is held", s.Get("b2").Held(), true)
-	same(t, "the output", s.Usher("cancel", "--waiting", "cc/deploy", user).Stdout, "pipelinerun/b2 cancelled\n")
+	Same(t, "whether the other group's run is held", s.Get("b2").Held(), true)
+	Same(t, "the output", s.Usher("cancel", "--waiting", "cc/deploy", user).Stdout, "pipelinerun/b2 cancelled\n")
 	s.Await("a1", Started)
 }
 
@@ -109,7 +109,7 @@ func TestTenantIsToldWhatCouldNotBeRead(t *testing.T) {
 	Contains(t, explained.Stdout, "Joins    ConcurrencyControl one", "may not list cluster controls")
 
 	examined := s.Usher("doctor", viewer)
-	same(t, "the doctor's exit code", examined.Code, 2)
+	Same(t, "the doctor's exit code", examined.Code, 2)
 	Contains(t, examined.Stdout, "ok    volumes", "could not check")
 	mistyped, _ := env.Run(t.Context(), "", "usher", "doctor", "-n", "nowhere")
 	Contains(t, mistyped.Stderr, `namespaces "nowhere" not found`)

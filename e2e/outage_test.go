@@ -22,16 +22,18 @@ func TestWhileUsherIsDown(t *testing.T) {
 	strict.Control("one", "strategy: Queue")
 	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"), PipelineRun("d"), PipelineRun("parked").Parked())
 	strict.AwaitPod("going")
-	server := startOrigin(t, "http")
+	server := env.AnyOrigin(t)
 	Must(t, server.Set(t.Context(), origin.Refuse))
 	up := env.Down(t, "controller", "webhook")
 
 	t.Log("an ordinary namespace loses no build")
-	same(t, "whether the new run is held", ordinary.Submit(PipelineRun("new").Long()).Held(), false)
-	shared := createOne(stuck, cases.SharedClaim)
-	stuck.Submit(PipelineRun("remote").RemoteTask(Remote("http", "url="+server.URL()+"/task.yaml")))
+	Same(t, "whether the new run is held", ordinary.Submit(PipelineRun("new").Long()).Held(), false)
+	shared := stuck.CreateOne(cases.SharedClaim)
+	stuck.Submit(PipelineRun("remote").RemoteTask(server.Ref("task")))
 	stuck.Await("remote", Failed)
-	stuck.AwaitUnschedulable(shared)
+	if !env.Lacks(t, AssistantPerClaim) {
+		stuck.AwaitUnschedulable(shared)
+	}
 
 	t.Log("a strict namespace starts nothing, and can still cancel and delete")
 	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, strict.Name); err == nil || !strings.Contains(err.Error(), "strict-arrival") {
@@ -45,10 +47,10 @@ func TestWhileUsherIsDown(t *testing.T) {
 
 	t.Log("bypass needs no usher pod")
 	released := strict.Usher("release", "c", strict.User("operator", "edit", "usher-bypass"))
-	same(t, "the output", released.Stdout, "pipelinerun/c released\n")
-	same(t, "who released it", strict.Get("c").Annotations[v1alpha1.AnnotationReleasedBy], "operator")
+	Same(t, "the output", released.Stdout, "pipelinerun/c released\n")
+	Same(t, "who released it", strict.Get("c").Annotations[v1alpha1.AnnotationReleasedBy], "operator")
 	examined := strict.Usher("doctor")
-	same(t, "the doctor's exit code", examined.Code, 1)
+	Same(t, "the doctor's exit code", examined.Code, 1)
 	Contains(t, examined.Stdout, "FOUND webhook", "FOUND leader", "usher release --all -A")
 
 	t.Log("usher catches up")

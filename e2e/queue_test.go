@@ -1,13 +1,13 @@
 package e2e_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,41 +20,12 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-func TestQueueHoldsItsLimitAndOrderUnderLoad(t *testing.T) {
-	s := space(t, Strict)
-	recorder := record(t, s.Name)
-	s.Create(ControlManifest("two", "strategy: Queue, limit: 2, groupBy: [g]"))
-	want := map[string][]string{}
-	for i := range 200 {
-		name, group := fmt.Sprint("run-", i), fmt.Sprint(i%10)
-		b := PipelineRun(name).Label("g=" + group)
-		if i < 20 {
-			b.Long() // So that every group is full, however slowly the rest arrive.
-		}
-		s.Submit(b)
-		want[group] = append(want[group], name)
-	}
-	for i := range 20 {
-		s.EndPod(fmt.Sprint("run-", i))
-	}
-	peaks, order := awaitAllEnded(t, recorder, 200).Peaks(byLabel(run.PipelineRun, "g"))
-	for group := range want {
-		same(t, "the peak of group "+group, peaks[group], 2)
-	}
-	if diff := cmp.Diff(want, order); diff != "" {
-		t.Errorf("the order of starts (-want +got):\n%s", diff)
-	}
-	for _, r := range List(s, cluster.PipelineRuns) {
-		same(t, r.Name+"'s outcome", r.Outcome, run.Succeeded)
-	}
-}
-
 func TestQueueOrders(t *testing.T) {
 	t.Parallel()
 	for order, want := range map[string][]string{"NewestFirst": {"c", "b", "a"}, "Priority": {"b", "c", "a"}} {
 		t.Run(order, func(t *testing.T) {
 			s := space(t)
-			recorder := record(t, s.Name)
+			recorder := s.Record()
 			s.Control("one", "strategy: Queue, mode: Paused")
 			s.Submit(
 				PipelineRun("a").Label("g=1").Annotate(v1alpha1.AnnotationPriority+"=-1"),
@@ -62,8 +33,8 @@ func TestQueueOrders(t *testing.T) {
 				PipelineRun("c").Label("g=1"))
 			Contains(t, s.AwaitHeld("c"), "paused")
 			s.Control("one", "strategy: Queue, queue: {order: "+order+"}")
-			_, got := awaitAllEnded(t, recorder, 3).Peaks(byLabel(run.PipelineRun, "g"))
-			same(t, "the order", fmt.Sprint(got["1"]), fmt.Sprint(want))
+			_, got := recorder.AwaitAllEnded(3).Peaks(ByLabel(run.PipelineRun, "g"))
+			Same(t, "the order", fmt.Sprint(got["1"]), fmt.Sprint(want))
 		})
 	}
 }
@@ -90,7 +61,7 @@ func TestRunBlockedInOneGroupHoldsUpNoOther(t *testing.T) {
 	Contains(t, s.AwaitHeld("c1"), "overall")
 	s.EndPod("b1")
 	s.Await("c1", Succeeded)
-	same(t, "whether a2 is held", s.Get("a2").Held(), true)
+	Same(t, "whether a2 is held", s.Get("a2").Held(), true)
 }
 
 func TestGroupingByAParameterAndItsDefault(t *testing.T) {
@@ -131,7 +102,7 @@ func TestClusterControlTellsATenantNothingOfAnother(t *testing.T) {
 	a.Submit(PipelineRun("secret-run").Long(), PipelineRun("secret-other").Long().Label("secret=secret-value"))
 	a.AwaitPod("secret-run")
 	b.Submit(PipelineRun("mine"))
-	same(t, "whether a run outside the selector is held", outside.Submit(PipelineRun("free")).Held(), false)
+	Same(t, "whether a run outside the selector is held", outside.Submit(PipelineRun("free")).Held(), false)
 
 	seen := b.AwaitHeld("mine")
 	status := env.AwaitStatus(t, "", "shared", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
@@ -153,7 +124,7 @@ func TestClusterControlGivesEachNamespaceItsOwnGroups(t *testing.T) {
 	a.AwaitPod("old")
 	b.Submit(PipelineRun("elsewhere"))
 	b.Await("elsewhere", Succeeded)
-	same(t, "spec.status", a.Get("old").Status, run.Go)
+	Same(t, "spec.status", a.Get("old").Status, run.Go)
 	a.Submit(PipelineRun("new"))
 	a.Await("old", Cancelled)
 }
@@ -163,14 +134,14 @@ func TestAuditReportsAndPauseFreezes(t *testing.T) {
 	s.Control("newest", "strategy: Cancel, mode: Audit")
 	s.Control("one", "strategy: Queue, mode: Audit")
 	s.Submit(PipelineRun("old").Long())
-	same(t, "the labels of an audited run", len(s.Submit(PipelineRun("new").Long()).Labels), 0)
+	Same(t, "the labels of an audited run", len(s.Submit(PipelineRun("new").Long()).Labels), 0)
 	Contains(t, s.AwaitEvent("old", "WouldCancel"), "newest", "new")
 	Contains(t, s.AwaitEvent("new", "WouldHold"), "limit is 1")
 
 	s.Control("newest", "strategy: Cancel, mode: Paused")
 	s.Submit(PipelineRun("frozen"))
 	Contains(t, s.AwaitHeld("frozen"), "paused")
-	same(t, "the old run's spec.status", s.Get("old").Status, run.Go)
+	Same(t, "the old run's spec.status", s.Get("old").Status, run.Go)
 }
 
 func TestHeldRunIsFreedWhateverHappensToItsControl(t *testing.T) {
@@ -195,6 +166,7 @@ func TestHeldRunIsFreedWhateverHappensToItsControl(t *testing.T) {
 }
 
 func TestHeldRunOutlivesAChangeOfTektonsDefaults(t *testing.T) {
+	env.Needs(t, ImmutableSpec)
 	s, plain := env.Space(t), env.Space(t, PlainTekton)
 	s.Control("one", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("held"), PipelineRun("cancelled"))
@@ -222,11 +194,11 @@ func TestStatusAnswersTheFirstQuestions(t *testing.T) {
 	s.AwaitControl("one", "observed", func(v1alpha1.ControlStatus) bool { return true })
 	s.Submit(PipelineRun("a").Long().Label("app=shop"), PipelineRun("b").Label("app=shop"), PipelineRun("c").Long())
 	status := s.AwaitControl("one", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
-	same(t, "Ready", meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), true)
-	same(t, "the busiest group", status.Groups[0], v1alpha1.GroupStatus{Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1})
-	same(t, "the missing keys", fmt.Sprint(status.MissingKeys), "[label app]")
+	Same(t, "Ready", meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), true)
+	Same(t, "the busiest group", status.Groups[0], v1alpha1.GroupStatus{Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1})
+	Same(t, "the missing keys", fmt.Sprint(status.MissingKeys), "[label app]")
 	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "STRATEGY LIMIT RUNNING WAITING READY", "one Queue 2 1 True")
-	same(t, "the warnings in a strict namespace", env.Space(t, Strict).Create(ControlManifest("one", "strategy: Queue")).Stderr, "")
+	Same(t, "the warnings in a strict namespace", env.Space(t, Strict).Create(ControlManifest("one", "strategy: Queue")).Stderr, "")
 }
 
 // setTektonVersion has pipelines-info name another version until the test ends. Tekton itself stays what it is.
@@ -245,16 +217,31 @@ func TestTaskRunControlOnAnOldTektonBreaksNoRun(t *testing.T) {
 	s := env.Space(t)
 	s.Control("tasks", "strategy: Queue, runKind: TaskRun, mode: Paused")
 	s.AwaitControl("tasks", "unsupported", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "TaskRunsUnsupported" })
-	same(t, "whether the TaskRun is held", s.Submit(TaskRun("free")).Held(), false)
+	Same(t, "whether the TaskRun is held", s.Submit(TaskRun("free")).Held(), false)
 	s.Await("taskrun/free", Succeeded)
 	Contains(t, s.Usher("doctor").Stdout, "FOUND controls", "v1.11")
 }
 
+// This Tekton labels as the backports do, so it can stand for one.
+func TestInlineRunIsHeldByItsGenerateNameOnAnLTSRelease(t *testing.T) {
+	env.Needs(t, GenerateNameLabel)
+	defer setTektonVersion(t, "v1.9.4")()
+	s := env.Space(t, Strict)
+	s.Control("deploy", "selector: {matchLabels: {tekton.dev/pipeline: deploy}}, strategy: Queue, mode: Paused")
+	Eventually(t, func() error {
+		output, err := s.Try(ControlManifest("probe", "strategy: Queue, runKind: TaskRun"), "create", "-f", "-", "--dry-run=server")
+		return errors.Join(err, Unless(strings.Contains(output.Stderr, "v1.11"), "the webhook has not seen the version"))
+	})
+	b := PipelineRun("")
+	b.GenerateName = "deploy-"
+	s.AwaitHeld(s.Submit(b).Name)
+}
+
 func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	s := space(t, Strict)
-	server := startOrigin(t, "http")
+	server := env.AnyOrigin(t)
 	s.Control("remote", "selector: {matchLabels: {tekton.dev/pipeline: remote}}, strategy: Queue")
-	ref := Remote("http", "url="+server.URL()+"/$(params.file).yaml")
+	ref := server.Ref("$(params.file)")
 	s.Submit(PipelineRun("first").Long().RemotePipeline(ref).Param("file=pipeline"))
 	s.AwaitPod("first")
 	s.Submit(PipelineRun("second").RemotePipeline(ref).Param("file=pipeline"))
@@ -266,17 +253,17 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	Must(t, server.Set(t.Context(), origin.Refuse))
 	s.EndPod("first")
 	s.Await("second", Succeeded)
-	same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
+	Same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
 
-	s.Submit(PipelineRun("broken").RemotePipeline(Remote("http", "url=ftp://127.0.0.1/x")))
-	same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")
+	s.Submit(PipelineRun("broken").RemotePipeline(server.Ref("pipeline", "url=ftp://127.0.0.1/x")))
+	Same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")
 }
 
 func TestRemotePipelineIsNotFetchedEarlyForOtherControls(t *testing.T) {
 	s := space(t, Strict)
-	server := startOrigin(t, "http")
+	server := env.AnyOrigin(t)
 	s.Control("all", "strategy: Queue, mode: Paused")
-	s.Submit(PipelineRun("held").RemotePipeline(Remote("http", "url="+server.URL()+"/pipeline.yaml")))
+	s.Submit(PipelineRun("held").RemotePipeline(server.Ref("pipeline")))
 	s.AwaitHeld("held")
-	same(t, "the number of requests", len(List(s, cluster.Requests)), 0)
+	Same(t, "the number of requests", len(List(s, cluster.Requests)), 0)
 }

@@ -54,7 +54,7 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 	s.AwaitPod("first")
 	s.Kubectl("delete", "pipelinerun", "first", "--wait=false")
 	Contains(t, s.Usher("queue").Stdout, "Stopping")
-	same(t, "whether the second is held", s.Get("second").Held(), true)
+	Same(t, "whether the second is held", s.Get("second").Held(), true)
 	s.EndPod("first")
 	s.AwaitPod("second")
 }
@@ -90,9 +90,10 @@ func TestRecipeTeamLimit(t *testing.T) {
 }
 
 func TestRecipeHeavyTask(t *testing.T) {
+	env.Needs(t, PendingTaskRuns)
 	s := space(t, Strict)
 	recipe(s, "heavy-task")
-	recorder := record(t, s.Name)
+	recorder := s.Record()
 	s.Create(`
 apiVersion: tekton.dev/v1
 kind: Task
@@ -125,6 +126,6 @@ spec: {taskRef: {name: build-image}}
 		s.EndPod("taskrun/" + going)
 	}
 	s.Await("matrix", Succeeded)
-	peaks, _ := awaitAllEnded(t, recorder, 1).Peaks(func(r *run.Run) string { return string(r.Kind) })
-	same(t, "the peak", peaks[string(run.TaskRun)], 3)
+	peaks, _ := recorder.AwaitAllEnded(1).Peaks(func(r *run.Run) string { return string(r.Kind) })
+	Same(t, "the peak", peaks[string(run.TaskRun)], 3)
 }

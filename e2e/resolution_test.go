@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -17,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/e2e/cases"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/internal/cluster"
@@ -25,89 +22,54 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// server is an origin for one type of resolver.
-type server struct {
-	*origin.Origin
-
-	resolver string
-}
-
-func startOrigin(t *testing.T, resolver string) server {
-	t.Helper()
-	handler := map[string]http.Handler{"http": origin.HTTP(), "hub": origin.Hub(), "bundles": origin.Registry()}[resolver]
-	if resolver == "git" {
-		var err error
-		handler, err = origin.Git(t.Context(), t.TempDir())
-		Must(t, err)
-	}
-	o, err := origin.Start(t.Context(), handler)
-	Must(t, err)
-	t.Cleanup(o.Close)
-	if resolver == "bundles" {
-		Must(t, o.PushBundle(t.Context()))
-	}
-	return server{o, resolver}
-}
-
-// ref refers to the origin's task, pipeline or stepaction. Overrides replace parameters.
-func (s server) ref(kind string, overrides ...string) pipelinev1.ResolverRef {
-	params := map[string][]string{
-		"http":    {"url=" + s.URL() + "/" + kind + ".yaml"},
-		"git":     {"url=" + s.URL() + "/repo", "revision=main", "pathInRepo=" + kind + ".yaml"},
-		"bundles": {"bundle=" + s.Address + "/bundle:v1", "name=remote", "kind=" + kind},
-		"hub":     {"url=" + s.URL(), "name=remote", "kind=" + kind, "version=0.1.0", "catalog=any"},
-	}[s.resolver]
-	for _, override := range overrides {
-		name, _, _ := strings.Cut(override, "=")
-		params = append(slices.DeleteFunc(params, func(p string) bool { return strings.HasPrefix(p, name+"=") }), override)
-	}
-	return Remote(s.resolver, params...)
-}
-
 // referrers are the places in which a run can refer to something remote. Each returns the run's name for Await.
-var referrers = []func(s *Space, name string, from server) string{
-	func(s *Space, name string, from server) string {
-		return s.Submit(PipelineRun(name + "-pipeline").RemotePipeline(from.ref("pipeline"))).Name
+var referrers = []func(s *Space, name string, from Origin) string{
+	func(s *Space, name string, from Origin) string {
+		return s.Submit(PipelineRun(name + "-pipeline").RemotePipeline(from.Ref("pipeline"))).Name
 	},
-	func(s *Space, name string, from server) string {
-		return s.Submit(PipelineRun(name + "-task").RemoteTask(from.ref("task"))).Name
+	func(s *Space, name string, from Origin) string {
+		return s.Submit(PipelineRun(name + "-task").RemoteTask(from.Ref("task"))).Name
 	},
-	func(s *Space, name string, from server) string {
-		return s.Submit(PipelineRun(name + "-step").RemoteStep(from.ref("stepaction"))).Name
+	func(s *Space, name string, from Origin) string {
+		return "taskrun/" + s.Submit(TaskRun(name+"-alone").RemoteTask(from.Ref("task"))).Name
 	},
-	func(s *Space, name string, from server) string {
-		return "taskrun/" + s.Submit(TaskRun(name+"-alone").RemoteTask(from.ref("task"))).Name
+	func(s *Space, name string, from Origin) string {
+		return s.Submit(PipelineRun(name + "-step").RemoteStep(from.Ref("stepaction"))).Name
 	},
 }
 
 func TestFlakyOriginFailsARunOnlyOnPlainTekton(t *testing.T) {
 	s := space(t)
-	plain, from := env.Space(t, PlainTekton), startOrigin(t, "http")
+	plain, from := env.Space(t, PlainTekton), env.AnyOrigin(t)
 	Must(t, from.Set(t.Context(), origin.Refuse))
-	manifest := strings.Replace(cases.FlakyOrigin, cases.FlakyOriginURL, from.URL(), 1)
-	lost, saved := createOne(plain, manifest), createOne(s, manifest)
-	same(t, "the reason", plain.Await(lost, Failed).Reason, "CouldntGetTask")
+	b := PipelineRun("remote-task").RemoteTask(from.Ref("task"))
+	lost, saved := plain.Submit(b).Name, s.Submit(b).Name
+	Same(t, "the reason", plain.Await(lost, Failed).Reason, "CouldntGetTask")
 	Contains(t, plain.Usher("doctor").Stdout, "FOUND resolution", lost, "connection refused")
 
 	Contains(t, s.AwaitEvent(saved, "ResolutionRetried"), "attempt 2", "connection refused")
 	Must(t, from.Set(t.Context(), origin.Healthy))
 	s.Await(saved, Succeeded)
-	same(t, "the number of Events", len(s.Events(saved, "ResolutionRetried")), List(s, cluster.Requests)[0].Attempt()-1)
+	Same(t, "the number of Events", len(s.Events(saved, "ResolutionRetried")), List(s, cluster.Requests)[0].Attempt()-1)
 }
 
 func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 	s := space(t)
 	type outage struct {
-		server
+		Origin
 
 		run     string
 		fetches chan int
 	}
 	var outages []outage
+	referrers := referrers
+	if env.Lacks(t, StepActions) {
+		referrers = referrers[:len(referrers)-1]
+	}
 	begin := func(resolver string, fault origin.Fault, lasts time.Duration, referrer int) {
-		o := outage{server: startOrigin(t, resolver), fetches: make(chan int, 1)}
+		o := outage{Origin: env.StartOrigin(t, resolver), fetches: make(chan int, 1)}
 		Must(t, o.Set(t.Context(), fault))
-		o.run = referrers[referrer%len(referrers)](s, fmt.Sprint(resolver, "-", fault), o.server)
+		o.run = referrers[referrer%len(referrers)](s, fmt.Sprint(resolver, "-", fault), o.Origin)
 		timer := time.AfterFunc(lasts, func() {
 			o.fetches <- o.Requests()
 			if err := o.Set(context.Background(), origin.Healthy); err != nil {
@@ -118,7 +80,7 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 		outages = append(outages, o)
 	}
 	// Every resolver meets every fault, and every fault every place of reference.
-	for i, resolver := range []string{"http", "git", "bundles", "hub"} {
+	for i, resolver := range env.Resolvers(t) {
 		for j, fault := range []origin.Fault{origin.Refuse, origin.Drop, origin.Hang} {
 			begin(resolver, fault, 80*time.Second, i+j)
 		}
@@ -151,11 +113,11 @@ func TestRetriedRunOutlivesARestartOfTheResolvers(t *testing.T) {
 	s, resolvers := env.Space(t), env.Process("tekton-resolvers")
 	resolvers.Signal(syscall.SIGTERM)
 	<-resolvers.Exited()
-	origins := map[string]server{}
-	for _, resolver := range []string{"http", "git", "bundles", "hub"} {
-		origins[resolver] = startOrigin(t, resolver)
+	origins := map[string]Origin{}
+	for _, resolver := range env.Resolvers(t) {
+		origins[resolver] = env.StartOrigin(t, resolver)
 		Must(t, origins[resolver].Set(t.Context(), origin.Refuse))
-		s.Submit(PipelineRun(resolver).RemoteTask(origins[resolver].ref("task")))
+		s.Submit(PipelineRun(resolver).RemoteTask(origins[resolver].Ref("task")))
 	}
 	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == len(origins), "not every run has asked") })
 	Must(t, resolvers.Start())
@@ -172,36 +134,36 @@ var particulars = regexp.MustCompile(`test-\d+|-[0-9a-f]{32}|/tmp/\S+`)
 
 func TestPermanentFaultFailsAtOnceInTheSameWords(t *testing.T) {
 	s := space(t)
-	plain, git, registry, locked := env.Space(t, PlainTekton), startOrigin(t, "git"), startOrigin(t, "bundles"), startOrigin(t, "git")
+	plain, git, registry, locked := env.Space(t, PlainTekton), env.StartOrigin(t, "git"), env.StartOrigin(t, "bundles"), env.StartOrigin(t, "git")
 	Must(t, locked.Set(t.Context(), http.StatusUnauthorized))
 	refs := map[string]pipelinev1.ResolverRef{
-		"missing-file":        git.ref("task", "pathInRepo=nothing.yaml"),
-		"missing-branch":      git.ref("task", "revision=nothing"),
-		"refused-credentials": locked.ref("task"),
-		"unknown-tag":         registry.ref("task", "bundle="+registry.Address+"/bundle:nothing"),
+		"missing-file":        git.Ref("task", "pathInRepo=nothing.yaml"),
+		"missing-branch":      git.Ref("task", "revision=nothing"),
+		"refused-credentials": locked.Ref("task"),
+		"unknown-tag":         registry.Ref("task", "bundle="+registry.Address+"/bundle:nothing"),
 	}
 	for name, ref := range refs {
 		s.Submit(PipelineRun(name).RemoteTask(ref))
 		plain.Submit(PipelineRun(name).RemoteTask(ref))
 	}
 	for name := range refs {
-		same(t, "the message", particulars.ReplaceAllString(s.Await(name, Failed).Message, ""), particulars.ReplaceAllString(plain.Await(name, Failed).Message, ""))
+		Same(t, "the message", particulars.ReplaceAllString(s.Await(name, Failed).Message, ""), particulars.ReplaceAllString(plain.Await(name, Failed).Message, ""))
 	}
 	for _, request := range List(s, cluster.Requests) {
 		_, retried := request.Record()
-		same(t, "whether "+request.Owner.Name+" was held back", retried, false)
+		Same(t, "whether "+request.Owner.Name+" was held back", retried, false)
 	}
 }
 
 func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 	s := space(t)
-	from := startOrigin(t, "http")
-	s.Submit(PipelineRun("mistyped").RemoteTask(from.ref("tsak")))
+	from := env.StartOrigin(t, "http")
+	s.Submit(PipelineRun("mistyped").RemoteTask(from.Ref("tsak")))
 	s.Await("mistyped", Failed)
 	request := List(s, cluster.Requests)[0]
 	Contains(t, s.Kubectl("get", "pipelinerun", "mistyped", "-o", "jsonpath={.status.conditions[0].message}").Stdout,
 		"tsak.yaml' is not found", fmt.Sprintf("usher gave up after %d attempts", request.Attempt()))
-	same(t, "whether it was retried", request.Attempt() > 2, true)
+	Same(t, "whether it was retried", request.Attempt() > 2, true)
 }
 
 func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *resolutionv1beta1.ResolutionRequest {
@@ -221,11 +183,12 @@ func awaitOutcome(t *testing.T, s *Space, name string) (request *resolution.Requ
 	return request
 }
 
-// Tekton v0.46 cannot run here, so this names that version and makes its two creates.
+// This names an old version and makes its two creates. The compat suite has the real one.
 func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
-	s, from := env.Space(t), startOrigin(t, "http")
+	env.Needs(t, IgnoresDuplicates)
+	s, from := env.Space(t), env.AnyOrigin(t)
 	owner := s.Submit(PipelineRun("owner").Parked())
-	owned, unowned := newRequest(s, "owned", from.ref("task"), OwnedBy(owner)), newRequest(s, "unowned", from.ref("task"), nil)
+	owned, unowned := newRequest(s, "owned", from.Ref("task"), env.OwnedBy(owner)), newRequest(s, "unowned", from.Ref("task"), nil)
 	create := func(c *cluster.Client, request *resolutionv1beta1.ResolutionRequest) error {
 		_, err := cluster.Requests.Create(t.Context(), c, request)
 		return err
@@ -233,13 +196,13 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	for _, request := range []*resolutionv1beta1.ResolutionRequest{owned, unowned} {
 		Must(t, create(env.Client, request))
 		awaitOutcome(t, s, request.Name)
-		same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)
+		Same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)
 	}
 	fetches := from.Requests()
 
 	defer setTektonVersion(t, "v0.46.0")()
 	Eventually(t, func() error { return create(env.Client, owned) })
-	same(t, "whether a request without a run exists already", apierrors.IsAlreadyExists(create(env.Client, unowned)), true)
+	Same(t, "whether a request without a run exists already", apierrors.IsAlreadyExists(create(env.Client, unowned)), true)
 	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == 2, "the duplicate is still there") })
-	same(t, "the number of fetches", from.Requests(), fetches)
+	Same(t, "the number of fetches", from.Requests(), fetches)
 }

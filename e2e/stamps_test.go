@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
@@ -63,6 +64,7 @@ func TestOnlyBypassChangesStampsOrStartsAHeldRun(t *testing.T) {
 		{"annotate", v1alpha1.AnnotationArrived + "=2001-01-01T00:00:00Z"},
 		{"annotate", v1alpha1.AnnotationCancelledBy + "=me"},
 		{"annotate", v1alpha1.AnnotationReleasedBy + "=me"},
+		{"annotate", v1alpha1.AnnotationHeldAtCreation + "=true"},
 		{"annotate", v1alpha1.AnnotationAffinityPlan + "={}"},
 	} {
 		key, _, _ := strings.Cut(strings.TrimSuffix(edit[1], "-"), "=")
@@ -89,11 +91,11 @@ func TestWithdrawnCancelStartsNoHeldRun(t *testing.T) {
 	s.Kubectl(SetStatus("held", run.Cancelled, user)...)
 	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
 	s.Kubectl(SetStatus("held", run.StoppedRunFinally, user)...)
-	same(t, "spec.status", s.Get("held").Status, run.Cancelled)
+	Same(t, "spec.status", s.Get("held").Status, run.Cancelled)
 
 	s.Kubectl(SetStatus("parked", run.Cancelled, user)...)
 	s.Kubectl(SetStatus("parked", run.Go, user)...)
-	same(t, "whether the parked run is now held", s.Get("parked").Held(), true)
+	Same(t, "whether the parked run is now held", s.Get("parked").Held(), true)
 }
 
 const savedRun = `
@@ -123,15 +125,15 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 			_, err := s.Try(manifest, append(apply, "-f", "-", user)...)
 			Must(t, err)
 			first := s.Get(name)
-			same(t, name+"'s old cancel", first.Annotations[v1alpha1.AnnotationCancelledBy], "")
-			same(t, name+"'s old group", first.Labels[v1alpha1.LabelGroupPrefix+"gone"], "")
+			Same(t, name+"'s old cancel", first.Annotations[v1alpha1.AnnotationCancelledBy], "")
+			Same(t, name+"'s old group", first.Labels[v1alpha1.LabelGroupPrefix+"gone"], "")
 			again = append(again, func() {
 				before := s.Get(name)
 				_, err := s.Try(manifest, append(apply, "-f", "-", user)...)
 				Must(t, err)
 				after := s.Get(name)
-				same(t, name+"'s arrival", after.Annotations[v1alpha1.AnnotationArrived], first.Annotations[v1alpha1.AnnotationArrived])
-				same(t, "whether "+name+" is held", after.Held(), before.Held())
+				Same(t, name+"'s arrival", after.Annotations[v1alpha1.AnnotationArrived], first.Annotations[v1alpha1.AnnotationArrived])
+				Same(t, "whether "+name+" is held", after.Held(), before.Held())
 			})
 		}
 	}
@@ -141,12 +143,12 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 	// Tekton v1.19 refuses a replace that drops its own label.
 	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop, tekton.dev/pipeline: clean-0", "note: x", ""), "replace", "-f", "-", user)
 	Must(t, err)
-	same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
+	Same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
 	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true", tekton.dev/pipeline: started`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
 	s.Create(started)
 	_, err = s.Try(started, "replace", "-f", "-")
 	Must(t, err)
-	same(t, "whether a started run's copy is held after an admin's replace", s.Get("started").Held(), true)
+	Same(t, "whether a started run's copy is held after an admin's replace", s.Get("started").Held(), true)
 
 	s.Kubectl("delete", "cc", "one")
 	for _, name := range []string{"clean-0", "copied-0", "clean-1", "copied-1"} {
@@ -167,8 +169,35 @@ func TestRerunOfAFinishedRunIsGovernedAfresh(t *testing.T) {
 	s.Create(strings.Replace(saved, "\n  name: original\n", "\n  name: again\n", 1))
 	s.AwaitHeld("again")
 	again := s.Get("again")
-	same(t, "whether it counts as released", again.Released(), false)
-	same(t, "whether it arrived later", again.Arrived().After(original.Arrived()), true)
+	Same(t, "whether it counts as released", again.Released(), false)
+	Same(t, "whether it arrived later", again.Arrived().After(original.Arrived()), true)
+}
+
+// The test makes tekton-kueue's writes: its webhook sets Pending and a label, and its controller clears the status until that holds.
+func TestKueuesPendingIsLeftToKueue(t *testing.T) {
+	s := space(t, Strict)
+	user, kueue := s.User("user", "edit"), s.User("kueue", "edit")
+	const labels = `tekton.dev/ok-to-start: "true", kueue.x-k8s.io/queue-name: q`
+	arrived := fmt.Sprintf("%s: %q", v1alpha1.AnnotationArrived, run.ArrivalStamp(time.Now().Add(-5*time.Second)))
+	for name, annotations := range map[string]string{"bare": "note: x", "stamped": arrived} {
+		// A copy of a run that was cancelled while held, created and then applied again.
+		for range 2 {
+			_, err := s.Try(fmt.Sprintf(savedRun, name, labels, annotations, "status: PipelineRunPending"), "apply", "-f", "-", user)
+			Must(t, err)
+			Same(t, "whether "+name+" is Pending, and not by usher", s.Get(name).Parked(), true)
+		}
+	}
+
+	t.Log("usher's limits apply once Kueue admits the run")
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("running").Long())
+	s.AwaitPod("running")
+	s.Kubectl(SetStatus("stamped", run.Go, kueue)...)
+	s.AwaitHeld("stamped")
+	s.Refused("", SetStatus("stamped", run.Go, kueue), "usher holds this run")
+	s.EndPod("running")
+	s.Await("stamped", Succeeded)
+	Same(t, "whether the other is still Kueue's", s.Get("bare").Parked(), true)
 }
 
 func TestLogsHoldNoParameters(t *testing.T) {

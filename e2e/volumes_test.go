@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -118,13 +119,13 @@ func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 }
 
 func TestPerRunClaims(t *testing.T) {
-	setCoschedule(t, tekton.CoschedulePipelineRuns)
+	setCoschedule(t, "PipelineRuns") // Tekton reads it in any case.
 	long := strings.Replace(cases.TemplateClaims, `"10"`, `"3000"`, 1)
 	plain, s, changed := env.Space(t, PlainTekton), env.Space(t), env.Space(t)
 
 	t.Log("deleting a running run leaks its claims on plain Tekton, and not with usher")
 	for _, space := range []*Space{plain, s} {
-		name := createOne(space, long)
+		name := space.CreateOne(long)
 		space.AwaitPod(name)
 		space.Kubectl("delete", "pipelinerun", name, "--cascade=foreground")
 	}
@@ -161,14 +162,14 @@ func TestPerRunClaims(t *testing.T) {
 		Contains(t, plain.AwaitEvent(claim.Name, "ClaimOrphaned"), name)
 	}
 	for i, claim := range plain.AwaitClaims(2) {
-		same(t, "an orphan's version", claim.ResourceVersion, leaked[i].ResourceVersion)
+		Same(t, "an orphan's version", claim.ResourceVersion, leaked[i].ResourceVersion)
 	}
 	Contains(t, plain.Usher("doctor").Stdout, "16Mi orphaned")
 }
 
 func TestClaimDeletedInTheWrongOrderIsFreed(t *testing.T) {
 	s := space(t, PlainTekton)
-	name := createOne(s, strings.Replace(cases.TemplateClaims, `"10"`, `"0.1"`, 1))
+	name := s.CreateOne(strings.Replace(cases.TemplateClaims, `"10"`, `"0.1"`, 1))
 	claim := claimOf(s.Await(name, Succeeded), "output")
 	s.Kubectl("patch", "pvc", claim, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/backup"]}}`)
 	Eventually(t, func() error {
@@ -181,9 +182,9 @@ func TestClaimDeletedInTheWrongOrderIsFreed(t *testing.T) {
 
 	s.Kubectl("label", "namespace", s.Name, v1alpha1.LabelIgnore+"-")
 	s.AwaitEvent(name, "ClaimFreed")
-	same(t, "the finalizers", s.Kubectl("get", "pvc", claim, "-o", "jsonpath={.metadata.finalizers}").Stdout, `["example.com/backup"]`)
-	same(t, "the number of finished pods", len(s.PodsOf(name)), 2)
-	same(t, "the other claim", len(claimNames(s)), 1)
+	Same(t, "the finalizers", s.Kubectl("get", "pvc", claim, "-o", "jsonpath={.metadata.finalizers}").Stdout, `["example.com/backup"]`)
+	Same(t, "the number of finished pods", len(s.PodsOf(name)), 2)
+	Same(t, "the other claim", len(claimNames(s)), 1)
 }
 
 func TestDeletedRunsClaimIsFreedFromAnotherRunsFinishedPod(t *testing.T) {
@@ -193,7 +194,7 @@ func TestDeletedRunsClaimIsFreedFromAnotherRunsFinishedPod(t *testing.T) {
 	s.Await("reader", Succeeded)
 	s.Kubectl("delete", "pipelinerun", "maker")
 	s.AwaitClaims(0)
-	same(t, "the number of the reader's pods", len(s.PodsOf("reader")), 1)
+	Same(t, "the number of the reader's pods", len(s.PodsOf("reader")), 1)
 }
 
 func TestCleanupComesFromTheRunThenTheNamespace(t *testing.T) {
@@ -219,7 +220,7 @@ func TestCleanupComesFromTheRunThenTheNamespace(t *testing.T) {
 	}
 	s.AwaitClaims(len(want))
 	slices.Sort(want)
-	same(t, "the claims that are left", fmt.Sprint(claimNames(s)), fmt.Sprint(want))
+	Same(t, "the claims that are left", fmt.Sprint(claimNames(s)), fmt.Sprint(want))
 	Contains(t, s.AwaitEvent("succeeds", "ClaimDeleted"), "OnSuccess")
 }
 
@@ -236,7 +237,7 @@ func TestMisspeltCleanupDeletesNothing(t *testing.T) {
 	r := s.Submit(PipelineRun("kept").Template("data"))
 	Contains(t, s.AwaitEvent("kept", "InvalidCleanupPolicy"), "namespace", "OnCompletoin")
 	awaitSweep(t, s, "sweep")
-	same(t, "the claims", fmt.Sprint(claimNames(s)), fmt.Sprint([]string{claimOf(r, "data")}))
+	Same(t, "the claims", fmt.Sprint(claimNames(s)), fmt.Sprint([]string{claimOf(r, "data")}))
 }
 
 func TestClaimThatIsNotProvenIsNeverTouched(t *testing.T) {
@@ -262,7 +263,7 @@ func TestClaimThatIsNotProvenIsNeverTouched(t *testing.T) {
 	t.Log("a copy restored under the very name")
 	lookalike(original.Name, nil)
 	awaitSweep(t, s, "sweep")
-	same(t, "the claims", len(claimNames(s)), 4)
+	Same(t, "the claims", len(claimNames(s)), 4)
 }
 
 func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
@@ -274,7 +275,10 @@ func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
 			return SetStatus("user", run.Cancelled)
 		},
 		"a parked run's pod template": func(s *Space, claim string) []string {
-			s.Create(fmt.Sprintf(savedRun, "user", "", "", "status: PipelineRunPending\n  taskRunTemplate: {podTemplate: {volumes: [{name: v, persistentVolumeClaim: {claimName: "+claim+"}}]}}"))
+			b := PipelineRun("user").Parked()
+			source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
+			b.Spec.TaskRunTemplate.PodTemplate = &pod.Template{Volumes: []corev1.Volume{{Name: "v", VolumeSource: source}}}
+			s.Submit(b)
 			return SetStatus("user", run.Cancelled)
 		},
 		"an unscheduled pod": func(s *Space, claim string) []string {
@@ -290,7 +294,7 @@ func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
 			s.EndPod("owner")
 			s.Await("owner", Succeeded)
 			awaitSweep(t, s, "sweep")
-			same(t, "the claims", fmt.Sprint(claimNames(s)), fmt.Sprint([]string{claim}))
+			Same(t, "the claims", fmt.Sprint(claimNames(s)), fmt.Sprint([]string{claim}))
 			s.Kubectl(end...)
 			awaitGone(t, s, claim)
 		})

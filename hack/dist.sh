@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 version=$1 ldflags=$2 image=${3:-usher:$1}
 out=${DIST:-dist}
-helm=.sandbox/bin/helm
+helm=${USHER_TOOLS:-.sandbox}/bin/helm
 
 repository=${image%:*} tag=${image##*:}
 [[ $image == *:* && $tag != */* ]] || { echo "error: IMAGE needs a tag, as in registry.example.com/usher:$version" >&2; exit 1; }

@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
 # Links the named programs into .sandbox/bin. What is not on PATH is installed or
 # built first, once, into a cache outside the checkout.
+#
+# TEKTON_VERSION, KUBERNETES_VERSION and HELM_VERSION pick other versions than the
+# pinned ones, and USHER_TOOLS another directory than .sandbox.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${USHER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/usher}
-bin=$root/.sandbox/bin
+tools=${USHER_TOOLS:-$root/.sandbox}
+bin=$tools/bin
 programs=$root/e2e/programs
 mkdir -p "$cache" "$bin"
 
@@ -17,7 +21,7 @@ say() { echo "==> $*" >&2; }
 die() { printf 'error: %s\n' "$1" >&2; shift; printf '  %s\n' "$@" >&2; exit 1; }
 
 # on_path prints where a program is, not counting this script's own links.
-on_path() { type -aP "$1" | grep -vF "$bin/" | head -n 1 | grep .; }
+on_path() { type -aP "$1" | grep -vF -e "$bin/" -e "$root/.sandbox/" | head -n 1 | grep .; }
 
 # once DIR WHAT ESTIMATE COMMAND... fills DIR, unless an earlier call did so to the end.
 once() {
@@ -33,19 +37,19 @@ once() {
 
 conda_package() {
   case $1 in
-    etcd) echo etcd=3.4.16 ;;
-    kube-*) echo kubernetes-server=1.34.3 ;;
     kubectl) echo kubernetes-client=1.34.3 ;;
-    helm) echo kubernetes-helm=4.2.0 ;;
+    kube*) echo "kubernetes-server=${KUBERNETES_VERSION:-1.34.3}" ;;
+    helm) echo "kubernetes-helm=${HELM_VERSION:-4.2.0}" ;;
     golangci-lint) echo golangci-lint=2.12.2 ;;
   esac
 }
 
-# usable rejects a program on PATH that is too old for this repository.
+# usable rejects a program on PATH that is too old for this repository, or whose version was asked for.
 usable() {
   case $1 in
     golangci-lint) [[ $("$2" version --short 2>/dev/null) =~ ^v?2\.(1[2-9]|[2-9][0-9]) ]] ;;
-    helm) [[ $("$2" version --short 2>/dev/null) == v4.* ]] ;;
+    helm) [[ -z ${HELM_VERSION:-} && $("$2" version --short 2>/dev/null) == v4.* ]] ;;
+    kube-* | kubelet) [[ -z ${KUBERNETES_VERSION:-} ]] ;;
   esac
 }
 
@@ -61,8 +65,8 @@ from_conda() {
     conda=$(on_path micromamba || on_path mamba || on_path conda) || die \
       "$name is missing, and there is no micromamba, mamba or conda to install it with." \
       "Either install micromamba: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" \
-      "or put these on PATH: etcd 3.4 or later; kube-apiserver, kube-controller-manager, kube-scheduler" \
-      "and kubectl 1.30 or later; helm 4; and, for make lint, golangci-lint 2.12 or later."
+      "or put these on PATH: kube-apiserver, kube-controller-manager, kube-scheduler and kubectl" \
+      "1.34; helm 4; and, for make lint, golangci-lint 2.12 or later."
     once "$dir" "Installing $package from conda-forge" "15 seconds" \
       "$conda" create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge "$package" >/dev/null
   fi
@@ -71,24 +75,31 @@ from_conda() {
 
 fingerprint() { cat "$@" | cksum | cut -d ' ' -f 1; }
 
+# module_dir MODULE@VERSION prints where a module's source is. It may ask for a newer Go than this one.
+module_dir() {
+  local dir
+  dir=$(go env GOMODCACHE)/$1
+  [[ -d $dir ]] || (cd / && GOTOOLCHAIN=auto go mod download "$1")
+  echo "$dir"
+}
+
 # link_module NAME MODULE@VERSION links a module's source, for its manifests.
 link_module() {
   local dir
-  dir=$(go env GOMODCACHE)/$2
-  [[ -d $dir ]] || (cd / && go mod download "$2")
-  ln -sfn "$dir" "$root/.sandbox/$1"
+  dir=$(module_dir "$2")
+  ln -sfn "$dir" "$tools/$1"
 }
 
 pinned() { awk -v module="$1" '$1 == module { print $2 } $1 == "require" && $2 == module { print $3 }' "$programs/go.mod"; }
 
-tekton_commands=(github.com/tektoncd/pipeline/cmd/{controller,webhook,resolvers})
+build_pinned() { (cd "$programs" && go_build -o "$@"); }
 
-build_pinned() { (cd "$programs" && go_build -o "$1/" "${@:2}"); }
-
-# build_other_tekton uses that version's own dependencies.
+# build_other_tekton DIR VERSION builds a release with its own go.mod, whose replace lines it needs, and with the Go that it asks for.
 build_other_tekton() {
-  mkdir -p "$1/module"
-  (cd "$1/module" && go mod init tekton 2>/dev/null && go get "github.com/tektoncd/pipeline@$2" && go_build -mod=mod -o "$1/" "${tekton_commands[@]}")
+  local source
+  source=$(module_dir "github.com/tektoncd/pipeline@$2")
+  install -D -m 644 -t "$1/module" "$source"/go.{mod,sum}
+  (cd "$source" && GOTOOLCHAIN=auto go_build -mod=mod -modfile="$1/module/go.mod" -ldflags='-s -w' -o "$1/" ./cmd/{controller,webhook,resolvers})
 }
 
 tekton() {
@@ -97,35 +108,54 @@ tekton() {
   version=${TEKTON_VERSION:-$pin}
   if [[ $version == "$pin" ]]; then
     dir=$cache/tekton-$version-$(fingerprint "$programs/go.mod")
-    once "$dir" "Building Tekton $version" "5 minutes on 2 cores" build_pinned "$dir" "${tekton_commands[@]}"
+    once "$dir" "Building Tekton $version" "5 minutes on 2 cores" build_pinned "$dir/" github.com/tektoncd/pipeline/cmd/{controller,webhook,resolvers}
   else
     dir=$cache/tekton-$version
-    once "$dir" "Building Tekton $version" "8 minutes on 2 cores" build_other_tekton "$dir" "$version"
+    once "$dir" "Building Tekton $version" "4 minutes on 2 cores" build_other_tekton "$dir" "$version"
   fi
   for name in controller webhook resolvers; do ln -sfn "$dir/$name" "$bin/tekton-$name"; done
   link_module tekton "github.com/tektoncd/pipeline@$version"
 }
 
+# from_programs NAME PACKAGE [SOURCE...] builds a program at the version that e2e/programs pins.
 from_programs() {
   local name=$1 package=$2 dir
   dir=$cache/$name-$(fingerprint "$programs/go.mod" "${@:3}")
-  once "$dir" "Building $name" "a minute on 2 cores" build_pinned "$dir" "$package"
+  once "$dir" "Building $name" "a minute on 2 cores" build_pinned "$dir/$name" "$package"
   ln -sfn "$dir/$name" "$bin/$name"
 }
 
-# unpack_debian needs no root. conda-forge has no promtool.
+# unpack_debian DIR PACKAGE... installs nothing, and needs no root. A package may be given as "one|other".
 unpack_debian() {
-  local apt=(apt-get -qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/cache" -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
+  local apt=(apt-get -qq -o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1/cache" -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)") package
   mkdir -p "$1/lists/partial" "$1/cache"
-  (cd "$1" && "${apt[@]}" update && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; } && dpkg-deb -x ./*.deb . && rm -rf lists cache ./*.deb)
+  (
+    cd "$1"
+    "${apt[@]}" update
+    for package in "${@:2}"; do "${apt[@]}" download "${package%|*}" 2>/dev/null || "${apt[@]}" download "${package#*|}"; done
+    for package in ./*.deb; do dpkg-deb -x "$package" .; done
+    rm -rf lists cache ./*.deb
+  )
 }
 
+# node provides what a real node runs, and the rest of Tekton's images.
+node() {
+  local dir=$cache/node name
+  once "$dir" "Unpacking containerd, runc, the CNI plugins and iptables from the distribution's packages" "30 seconds" unpack_debian "$dir" \
+    containerd runc containernetworking-plugins busybox-static \
+    iptables libip4tc2 libip6tc2 libxtables12 libnftnl11 libmnl0 libnetfilter-conntrack3 libnfnetlink0
+  ln -sfn "$dir" "$tools/node"
+  for name in kubelet kube-proxy; do from_conda "$name"; done
+  for name in entrypoint nop workingdirinit; do from_programs "tekton-$name" "github.com/tektoncd/pipeline/cmd/$name"; done
+}
+
+# conda-forge has no promtool.
 promtool() {
   local found
   if ! found=$(on_path promtool); then
     found=$cache/promtool/usr/bin/promtool
     [[ -e $found ]] || on_path apt-get >/dev/null || die "promtool is missing." "Put it on PATH. It comes with Prometheus: https://prometheus.io/download/"
-    once "$cache/promtool" "Unpacking promtool from the distribution's package" "15 seconds" unpack_debian "$cache/promtool"
+    once "$cache/promtool" "Unpacking promtool from the distribution's package" "15 seconds" unpack_debian "$cache/promtool" "promtool|prometheus"
   fi
   ln -sfn "$found" "$bin/promtool"
 }
@@ -134,6 +164,9 @@ for name in "$@"; do
   case $name in
     tekton) tekton ;;
     promtool) promtool ;;
+    node) node ;;
+    # The packaged ones are too old for the API server to stream its lists.
+    etcd) from_programs etcd go.etcd.io/etcd/server/v3 ;;
     controller-gen) from_programs controller-gen sigs.k8s.io/controller-tools/cmd/controller-gen ;;
     cert-manager)
       from_programs cert-manager ./cert-manager "$programs"/cert-manager/*.go

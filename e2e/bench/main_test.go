@@ -86,16 +86,7 @@ func inTurns(contenders ...func()) []time.Duration {
 // start gives a benchmark a sandbox of its own, so that none measures another's leftovers.
 func start(b *testing.B) *Cluster {
 	b.Helper()
-	env, err := Start(b.Context(), sandbox.Options{})
-	Must(b, err)
-	b.Cleanup(func() {
-		if b.Failed() {
-			env.Stop()
-			b.Log("the logs are in", env.Dir)
-		} else {
-			Must(b, env.Remove())
-		}
-	})
+	env := Own(b, sandbox.Options{})
 	env.Install(b)
 	return env
 }

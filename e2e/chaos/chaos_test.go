@@ -32,6 +32,7 @@ var (
 	env     *Cluster
 	replies replyDropper
 	pods    podBlinder
+	lists   listCounter
 )
 
 const (
@@ -42,7 +43,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	intercept := func(apiServer http.Handler) http.Handler { return replies.wrap(pods.wrap(apiServer)) }
+	intercept := func(apiServer http.Handler) http.Handler { return lists.wrap(replies.wrap(pods.wrap(apiServer))) }
 	os.Exit(Main(m, &env, sandbox.Options{Intercept: intercept}, func(ctx context.Context, c *Cluster) error {
 		// In a long soak the CA is replaced too.
 		return c.InstallUsher(ctx, "--set", "certificates.lifetime=5m,certificates.caLifetime=8m")
@@ -79,10 +80,7 @@ func (s *soak) insist(what string, step func(context.Context) error) {
 
 func TestInvariantsHoldUnderFaults(t *testing.T) {
 	s := &soak{t: t, steady: []*Space{env.Space(t, Strict), env.Space(t)}, edited: []*Space{env.Space(t, Strict), env.Space(t)}}
-	var err error
-	s.origin, err = origin.Start(t.Context(), origin.HTTP())
-	Must(t, err)
-	defer s.origin.Close()
+	s.origin = env.StartOrigin(t, "http").Origin
 	s.furnish()
 	config, err := env.StartObserver(t.Context())
 	Must(t, err)

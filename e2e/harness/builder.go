@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,6 +136,26 @@ func (b *Builder) Template(workspace string) *Builder {
 	return b.bind(pipelinev1.WorkspaceBinding{Name: workspace, VolumeClaimTemplate: &corev1.PersistentVolumeClaim{Spec: ClaimSpec()}})
 }
 
+// MountAll gives the task every workspace, and not only the first.
+func (b *Builder) MountAll() *Builder {
+	first := &b.Spec.PipelineSpec.Tasks[0]
+	for _, w := range b.Spec.Workspaces[1:] {
+		first.Workspaces = append(first.Workspaces, pipelinev1.WorkspacePipelineTaskBinding{Name: w.Name})
+		first.TaskSpec.Workspaces = append(first.TaskSpec.Workspaces, pipelinev1.WorkspaceDeclaration{Name: w.Name})
+	}
+	return b
+}
+
+// Class sets the storage class of every template so far.
+func (b *Builder) Class(name string) *Builder {
+	for _, w := range b.Spec.Workspaces {
+		if w.VolumeClaimTemplate != nil {
+			w.VolumeClaimTemplate.Spec.StorageClassName = &name
+		}
+	}
+	return b
+}
+
 // Claim adds a workspace with an existing claim.
 func (b *Builder) Claim(workspace, claim string) *Builder {
 	return b.bind(pipelinev1.WorkspaceBinding{Name: workspace, PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}})
@@ -168,13 +189,34 @@ func (b *Builder) Object(namespace string) metav1.Object {
 
 // Create submits the run, and returns it as it was admitted.
 func (b *Builder) Create(ctx context.Context, c *cluster.Client, namespace string) (*run.Run, error) {
-	if b.standalone {
-		return cluster.TaskRuns.Create(ctx, c, b.Object(namespace))
+	object := b.Object(namespace)
+	apiVersion, err := c.TektonAPIVersion(ctx)
+	if err == nil && apiVersion == cluster.TektonV1beta1 {
+		object, err = asV1beta1(ctx, object)
 	}
-	return cluster.PipelineRuns.Create(ctx, c, b.Object(namespace))
+	if err != nil {
+		return nil, err
+	}
+	if b.standalone {
+		return cluster.TaskRuns.Create(ctx, c, object)
+	}
+	return cluster.PipelineRuns.Create(ctx, c, object)
+}
+
+func asV1beta1(ctx context.Context, object metav1.Object) (metav1.Object, error) {
+	switch object := object.(type) {
+	case *pipelinev1.PipelineRun:
+		old := &pipelinev1beta1.PipelineRun{TypeMeta: metav1.TypeMeta{APIVersion: cluster.TektonV1beta1, Kind: object.Kind}}
+		return old, old.ConvertFrom(ctx, object)
+	case *pipelinev1.TaskRun:
+		old := &pipelinev1beta1.TaskRun{TypeMeta: metav1.TypeMeta{APIVersion: cluster.TektonV1beta1, Kind: object.Kind}}
+		return old, old.ConvertFrom(ctx, object)
+	default:
+		return nil, fmt.Errorf("%T is not a run", object)
+	}
 }
 
 // OwnedBy is the owner references of a run's child.
-func OwnedBy(parent *run.Run) []metav1.OwnerReference {
-	return []metav1.OwnerReference{{APIVersion: "tekton.dev/v1", Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)}}
+func (c *Cluster) OwnedBy(parent *run.Run) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: c.APIVersion(), Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)}}
 }

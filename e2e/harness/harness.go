@@ -3,19 +3,15 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -58,14 +54,40 @@ func Main(m *testing.M, into **Cluster, options sandbox.Options, prepare func(co
 		fmt.Fprintf(os.Stderr, "%v\nThe logs are in %s\n", err, c.Dir)
 		return 1
 	}
-	if code, died := m.Run(), c.Died(); code != 0 || died != nil {
-		fmt.Fprintf(os.Stderr, "The logs are in %s. Died: %v\n", c.Dir, died)
+	code := m.Run()
+	if err := c.Harm(); code != 0 || err != nil {
+		fmt.Fprintf(os.Stderr, "The logs are in %s. Harm to the cluster: %v\n", c.Dir, err)
 		return 1
 	}
 	if err := c.Remove(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	return 0
+}
+
+// Own gives one test a sandbox of its own, and keeps its logs if the test fails.
+func Own(tb testing.TB, options sandbox.Options) *Cluster {
+	tb.Helper()
+	c, err := Start(tb.Context(), options)
+	Must(tb, err)
+	tb.Cleanup(func() {
+		if err := c.Harm(); err != nil {
+			tb.Error(err)
+		}
+		if tb.Failed() {
+			c.Stop()
+			tb.Log("the logs are in", c.Dir)
+		} else {
+			Must(tb, c.Remove())
+		}
+	})
+	return c
+}
+
+// Harm reports a part of the cluster that has died, and any process of usher's that has passed the chart's memory limit.
+func (c *Cluster) Harm() error {
+	kills := c.TakeOOMKills()
+	return errors.Join(c.Died(), Unless(len(kills) == 0, "out of memory: %s", strings.Join(kills, "; ")))
 }
 
 // Must fails the test on an error.
@@ -105,6 +127,14 @@ func Unless(ok bool, format string, args ...any) error {
 	return fmt.Errorf(format, args...)
 }
 
+// Same fails the test unless got is want.
+func Same[T comparable](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if got != want {
+		tb.Errorf("%s is %v; want %v", what, got, want)
+	}
+}
+
 // Contains fails the test unless text has each of the parts.
 func Contains(tb testing.TB, text string, parts ...string) {
 	tb.Helper()
@@ -121,115 +151,6 @@ func (c *Cluster) Exec(tb testing.TB, program string, args ...string) sandbox.Ou
 	output, err := c.Run(context.Background(), "", program, args...)
 	Must(tb, err)
 	return output
-}
-
-// Install installs or upgrades usher, and waits until no pod of the old release is left.
-func (c *Cluster) Install(tb testing.TB, helmArgs ...string) {
-	tb.Helper()
-	Must(tb, c.InstallUsher(context.Background(), helmArgs...))
-	c.awaitSettled(tb, "webhook")
-	c.awaitSettled(tb, "controller")
-}
-
-// Pods lists the pods of "webhook" or "controller".
-func (c *Cluster) Pods(tb testing.TB, component string) []corev1.Pod {
-	tb.Helper()
-	pods, err := c.Kube.CoreV1().Pods(sandbox.UsherNamespace).List(context.Background(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
-	Must(tb, err)
-	return pods.Items
-}
-
-func (c *Cluster) awaitSettled(tb testing.TB, component string) {
-	tb.Helper()
-	Eventually(tb, func() error {
-		deployment, err := c.Kube.AppsV1().Deployments(sandbox.UsherNamespace).Get(context.Background(), "usher-"+component, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		pods, ready := c.Pods(tb, component), 0
-		for i := range pods {
-			if sandbox.IsReady(&pods[i]) {
-				ready++
-			}
-		}
-		want := int(*deployment.Spec.Replicas)
-		return Unless(len(pods) == want && ready == want, "%s has %d pods, %d ready; want %d", component, len(pods), ready, want)
-	})
-}
-
-// Scale sets the replicas of "webhook" or "controller", and waits for them.
-func (c *Cluster) Scale(tb testing.TB, component string, replicas int) {
-	tb.Helper()
-	c.Exec(tb, "kubectl", "-n", sandbox.UsherNamespace, "scale", "deployment/usher-"+component, "--replicas", strconv.Itoa(replicas))
-	c.awaitSettled(tb, component)
-	if component == "webhook" && replicas > 0 {
-		c.Exec(tb, "usher", "hook", "probe", "-n", sandbox.UsherNamespace)
-	}
-}
-
-// Down stops components until the returned function is called, or the test ends.
-func (c *Cluster) Down(tb testing.TB, components ...string) (up func()) {
-	tb.Helper()
-	for _, component := range components {
-		c.Scale(tb, component, 0)
-	}
-	up = func() {
-		for _, component := range components {
-			c.Scale(tb, component, 2)
-		}
-		components = nil
-	}
-	tb.Cleanup(up)
-	return up
-}
-
-// Leader returns the name of the pod that holds the lease.
-func (c *Cluster) Leader(ctx context.Context) (string, error) {
-	lease, err := c.Kube.CoordinationV1().Leases(sandbox.UsherNamespace).Get(ctx, "usher-controller", metav1.GetOptions{})
-	if err != nil || lease.Spec.HolderIdentity == nil {
-		return "", err
-	}
-	pod, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
-	return pod, nil
-}
-
-// Scrape returns a page of a pod's metrics port.
-func Scrape(ctx context.Context, pod *corev1.Pod, path string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+pod.Status.PodIP+":9402"+path, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
-}
-
-// Metric sums the series that start with prefix, over a component's replicas.
-func (c *Cluster) Metric(tb testing.TB, component, prefix string) float64 {
-	tb.Helper()
-	var sum float64
-	for _, pod := range c.Pods(tb, component) {
-		page, err := Scrape(tb.Context(), &pod, "/metrics")
-		Must(tb, err)
-		for line := range strings.Lines(page) {
-			if fields := strings.Fields(line); strings.HasPrefix(line, prefix) {
-				value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
-				Must(tb, err)
-				sum += value
-			}
-		}
-	}
-	return sum
-}
-
-// Logs returns what a component's current pods have written.
-func (c *Cluster) Logs(tb testing.TB, component string) string {
-	tb.Helper()
-	return c.Exec(tb, "kubectl", "-n", sandbox.UsherNamespace, "logs", "--tail=-1", "-l", "app.kubernetes.io/component="+component).Stdout
 }
 
 // AwaitNextSecond returns once the clock shows another second, which is all that Kubernetes' timestamps can tell apart.

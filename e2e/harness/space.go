@@ -69,7 +69,7 @@ func pairs(into map[string]string, assignments []string) map[string]string {
 
 // Try runs kubectl in the namespace, with stdin.
 func (s *Space) Try(stdin string, args ...string) (sandbox.Output, error) {
-	return s.Run(context.Background(), stdin, "kubectl", append([]string{"-n", s.Name}, args...)...)
+	return s.Run(context.Background(), s.Manifests(stdin), "kubectl", append([]string{"-n", s.Name}, args...)...)
 }
 
 // Kubectl runs kubectl in the namespace, which must succeed.
@@ -84,6 +84,14 @@ func (s *Space) Create(manifests string, args ...string) sandbox.Output {
 	output, err := s.Try(manifests, append([]string{"create", "-f", "-"}, args...)...)
 	Must(s.tb, err)
 	return output
+}
+
+// CreateOne creates manifests, and returns the name of the last.
+func (s *Space) CreateOne(manifests string) string {
+	s.tb.Helper()
+	names := strings.Fields(s.Create(manifests, "-o", "name").Stdout)
+	_, name, _ := strings.Cut(names[len(names)-1], "/")
+	return name
 }
 
 // Refused runs kubectl, which must fail with each of the parts in its message.
@@ -315,4 +323,30 @@ func (s *Space) User(name string, roles ...string) string {
 		return err
 	})
 	return "--as=" + name
+}
+
+// Curse adds an admission policy, named for the namespace, which refuses to let the named PipelineRun start.
+func (s *Space) Curse(name string) {
+	s.tb.Helper()
+	s.Create(strings.NewReplacer("NS", s.Name, "RUN", name).Replace(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: NS}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [tekton.dev], apiVersions: ["*"], resources: [pipelineruns], operations: [CREATE, UPDATE]}]
+  validations: [{expression: "object.metadata.name != 'cursed-probe' && (object.metadata.name != 'RUN' || has(object.spec.status))", message: it is cursed}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: NS}
+spec:
+  policyName: NS
+  validationActions: [Deny]
+  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}
+`))
+	Eventually(s.tb, func() error {
+		_, err := PipelineRun("cursed-probe").Create(s.tb.Context(), s.Client.DryRun(), s.Name)
+		return Unless(err != nil && strings.Contains(err.Error(), "it is cursed"), "the policy is not in force yet (%v)", err)
+	})
 }

@@ -82,7 +82,11 @@ func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[type
 		}
 	}
 	for _, pod := range s.pods {
-		for _, uid := range []types.UID{pod.Owner.UID, types.UID(pod.Labels[v1alpha1.LabelPipelineRunUID])} {
+		root := types.UID(pod.Labels[v1alpha1.LabelPipelineRunUID])
+		if task := s.ever[pod.Owner.UID]; root == "" && task != nil {
+			root = task.Parent.UID // An old Tekton sets no such label.
+		}
+		for _, uid := range []types.UID{pod.Owner.UID, root} {
 			if r := s.ever[uid]; r != nil && groupOf(r) == group && (pod.GraceEnds.IsZero() || pod.GraceEnds.After(now)) {
 				found[uid] = r
 			}

@@ -25,11 +25,14 @@ func TestHelmTestPassesOnlyWhileAdmissionWorks(t *testing.T) {
 	if err == nil {
 		t.Error("helm test passes with no webhook")
 	}
+	if !env.HelmIsAtLeast(t, "v3.18") {
+		output = env.Exec(t, "kubectl", "-n", ns, "logs", "usher-test")
+	}
 	Contains(t, output.Stdout+output.Stderr, "admission does not work")
 }
 
 func TestDrainCostsNoAdmission(t *testing.T) {
-	defer traffic(t)()
+	defer env.Traffic(t)()
 	pods := env.Pods(t, "webhook")
 	if pods[0].Spec.NodeName == pods[1].Spec.NodeName {
 		t.Error("both webhook replicas are on one node")
@@ -43,12 +46,12 @@ func TestDrainCostsNoAdmission(t *testing.T) {
 }
 
 func TestUpgradeUpdatesTheCRDsAndLosesNothing(t *testing.T) {
-	s, ca := holding(t), get(t, "secret/usher-tls", `{.data.ca\.key}`)
+	s, ca := env.Holding(t), get(t, "secret/usher-tls", `{.data.ca\.key}`)
 	const crd, columns = "crd/concurrencycontrols.tekton.dev", "{.spec.versions[0].additionalPrinterColumns}"
 	// As an older release would have left it.
 	env.Exec(t, "kubectl", "patch", crd, "--field-manager=helm", "--type=json", "-p", `[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`)
-	stop := traffic(t)
-	env.Install(t, "--force-conflicts", "--set", "logLevel=debug")
+	stop := env.Traffic(t)
+	env.Install(t, forcingConflicts(t, "--set", "logLevel=debug")...)
 	stop()
 
 	Contains(t, get(t, crd, columns), "Waiting")
@@ -66,7 +69,7 @@ func TestValuesReachTheServers(t *testing.T) {
 	orphans.Kubectl("delete", "pipelinerun", "deleted")
 	Must(t, env.SetCoschedule(t.Context(), string(tekton.CoscheduleWorkspaces)))
 
-	excluded := holding(t)
+	excluded := env.Holding(t)
 	env.Install(t, "--set", "volumes.cleanup=OnCompletion,volumes.deleteOrphans=true,resolution.budget=3s,resolution.backoff.initial=500ms",
 		"--set-json", `resolution.patterns=[{"resolver":"http","match":"^requested URL '.*/gone\\.yaml' is not found$","class":"Permanent"}]`,
 		"--set-json", `webhook.excludeNamespaces=["`+excluded.Name+`"]`,
@@ -75,7 +78,7 @@ func TestValuesReachTheServers(t *testing.T) {
 	excluded.Await("held", Succeeded)
 	excluded.AwaitControl("one", "excluded", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "NamespaceExcluded" })
 
-	s := holding(t)
+	s := env.Holding(t)
 	if s.Submit(PipelineRun("skipped").Label("skip=yes")).Held() || s.Submit(PipelineRun("unseen")).Held() {
 		t.Error("a run that the rules leave out is held")
 	}
@@ -83,9 +86,7 @@ func TestValuesReachTheServers(t *testing.T) {
 	s.Await(s.Submit(PipelineRun("cleaned").Template("data")).Name, Succeeded)
 	s.AwaitClaims(0)
 
-	server, err := origin.Start(t.Context(), origin.HTTP())
-	Must(t, err)
-	defer server.Close()
+	server := env.StartOrigin(t, "http")
 	s.Await(s.Submit(PipelineRun("gone").RemoteTask(Remote("http", "url="+server.URL()+"/gone.yaml"))).Name, Failed)
 	if _, retried := List(s, cluster.Requests)[0].Record(); retried {
 		t.Error("the admin's pattern was not used")
@@ -94,7 +95,9 @@ func TestValuesReachTheServers(t *testing.T) {
 	Contains(t, s.Await(s.Submit(PipelineRun("down").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message, "connection refused (usher gave up after")
 
 	t.Log("with the controller dead, Tekton's own timeout is let through")
-	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-maximum-resolution-timeout", "5s"))
+	if !env.Lacks(t, ResolutionTimeout) {
+		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-maximum-resolution-timeout", "5s"))
+	}
 	up := env.Down(t, "controller")
 	Contains(t, s.Await(s.Submit(PipelineRun("alone").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message, "connection refused (usher gave up after 1 attempt)")
 	up()
@@ -113,7 +116,7 @@ func modes(mode string) []string {
 }
 
 func TestAuditReportsAndChangesNothing(t *testing.T) {
-	before := holding(t)
+	before := env.Holding(t)
 	env.Install(t, modes("Audit")...)
 	before.Await("held", Succeeded)
 
@@ -140,7 +143,7 @@ func TestAuditReportsAndChangesNothing(t *testing.T) {
 
 func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 	env.Install(t)
-	s := holding(t)
+	s := env.Holding(t)
 	env.Install(t, append(modes("Disabled"), "--set", "affinity.mode=Enforce")...)
 	Contains(t, s.Await("held", Succeeded).Annotations[v1alpha1.AnnotationReleasedBy], "disabled concurrency")
 	s.Create(strings.NewReplacer("generateName: function-", "name: shared").Replace(cases.SharedClaim))
@@ -150,33 +153,21 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 	}
 
 	env.Install(t)
-	s = holding(t)
+	s = env.Holding(t)
 	env.Exec(t, "helm", "rollback", "usher", "-n", ns, "--wait")
 	Contains(t, s.Await("held", Succeeded).Annotations[v1alpha1.AnnotationReleasedBy], "helm rollback")
 }
 
-func uninstall(t *testing.T) string {
-	t.Helper()
-	output := env.Exec(t, "helm", "uninstall", "usher", "-n", ns, "--wait")
-	Eventually(t, func() error {
-		left := env.Exec(t, "kubectl", "get", "-A", "-o", "name", "-l", "app.kubernetes.io/name=usher",
-			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,serviceaccounts,deployments,pods,jobs,services").Stdout
-		// What a failed "helm test" leaves is there to be read.
-		return Unless(strings.TrimPrefix(left, "pod/usher-test\n") == "", "still there:\n%s", left)
-	})
-	return output.Stdout + output.Stderr
-}
-
 func TestUninstallCancelsHeldRunsIfToldTo(t *testing.T) {
 	env.Install(t, "--set", "concurrency.onUninstall=Cancel")
-	s := holding(t)
-	Contains(t, uninstall(t), "cancelled 1 held run")
+	s := env.Holding(t)
+	Contains(t, env.Uninstall(t), "cancelled 1 held run")
 	Contains(t, s.Await("held", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "helm uninstall")
 }
 
 func TestUninstallWithDeadPodsFreesWhatItCanAndListsTheRest(t *testing.T) {
 	env.Install(t)
-	stuck, emergency := holding(t), holding(t)
+	stuck, emergency := env.Holding(t), env.Holding(t)
 	// Only usher's webhook can get a run from before this change past Tekton.
 	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template", "enableServiceLinks: false"))
 	Eventually(t, func() error {
@@ -192,7 +183,11 @@ func TestUninstallWithDeadPodsFreesWhatItCanAndListsTheRest(t *testing.T) {
 	env.Scale(t, "webhook", 0)
 
 	Contains(t, emergency.Usher("release", "--all").Stdout, "pipelinerun/held released")
-	Contains(t, uninstall(t), "released 1 held run", "could not free "+stuck.Name+" pipelinerun/held")
+	want := []string{"released 1 held run", "could not free " + stuck.Name + " pipelinerun/held"}
+	if env.Lacks(t, ImmutableSpec) {
+		want = []string{"released 2 held runs"}
+	}
+	Contains(t, env.Uninstall(t), want...)
 	s.Await("held", Succeeded)
 	s.Kubectl("get", "cc", "one")
 	s.Await(s.Submit(PipelineRun("afterwards")).Name, Succeeded)
@@ -203,30 +198,4 @@ func TestUninstallWithDeadPodsFreesWhatItCanAndListsTheRest(t *testing.T) {
 		return err
 	})
 	stuck.Await("held", Succeeded)
-}
-
-// The archived project's CRD had no schema, so anything may be stored under it.
-func TestMovingFromTheExperimentalProject(t *testing.T) {
-	env.Exec(t, "kubectl", "delete", "-f", "charts/usher/files/crds", "--ignore-not-found")
-	s := env.Space(t)
-	s.Create(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: concurrencycontrols.tekton.dev}
-spec:
-  group: tekton.dev
-  scope: Namespaced
-  names: {kind: ConcurrencyControl, plural: concurrencycontrols}
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
-`)
-	Eventually(t, func() error {
-		_, err := s.Try(ControlManifest("old", "groupBy: [pr]")+"---\n"+ControlManifest("malformed", "groupBy: pr"), "apply", "-f", "-")
-		return err
-	})
-	env.Install(t, "--take-ownership", "--force-conflicts")
-	s.AwaitControl("malformed", "invalid", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "Invalid" })
-	s.AwaitPod(s.Submit(PipelineRun("first").Long()).Name)
-	s.Submit(PipelineRun("second"))
-	s.Await("first", Cancelled)
-	s.Kubectl("delete", "cc", "malformed")
 }

@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 )
@@ -66,44 +64,16 @@ func TestInstalledBeforeTektonUsherWaitsAndSaysWhy(t *testing.T) {
 	}
 }
 
-// traffic creates dry runs in a strict namespace, where any failure of admission shows, until stop is called.
-func traffic(t *testing.T) (stop func()) {
-	t.Helper()
-	s := env.Space(t, Strict)
-	ctx, cancel := context.WithCancel(t.Context())
-	var (
-		sender sync.WaitGroup
-		sent   int
-	)
-	sender.Go(func() {
-		for tick := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-tick {
-			r, err := PipelineRun("probe").Create(ctx, env.Client.DryRun(), s.Name)
-			if sent++; ctx.Err() == nil && (err != nil || r.Annotations[v1alpha1.AnnotationArrived] == "") {
-				t.Errorf("admission %d failed: %v", sent, err)
-				return
-			}
-		}
-	})
-	stop = sync.OnceFunc(func() {
-		cancel()
-		sender.Wait()
-		t.Logf("%d admissions", sent)
-	})
-	t.Cleanup(stop)
-	return stop
-}
-
 func get(t *testing.T, what, path string) string {
 	t.Helper()
 	return env.Exec(t, "kubectl", "-n", ns, "get", what, "-o", "jsonpath="+path).Stdout
 }
 
-// holding makes a namespace with a run that is held.
-func holding(t *testing.T) *Space {
+// forcingConflicts adds the flag that Helm 4 needs to take over another manager's fields. Helm 3 always does.
+func forcingConflicts(t *testing.T, helmArgs ...string) []string {
 	t.Helper()
-	s := env.Space(t, Strict)
-	s.Control("one", "strategy: Queue, mode: Paused")
-	s.Submit(PipelineRun("held"))
-	s.AwaitHeld("held")
-	return s
+	if env.HelmIsAtLeast(t, "v4.0") {
+		return append(helmArgs, "--force-conflicts")
+	}
+	return helmArgs
 }

@@ -68,19 +68,19 @@ func TestImageIsPushedAndItsEntrypointRuns(t *testing.T) {
 func TestPlainManifestOfARelease(t *testing.T) {
 	dir := t.TempDir()
 	values := filepath.Join(dir, "values.yaml")
-	Must(t, os.WriteFile(values, []byte("{listenOnPodIP: true, webhook: {servicePort: 8443, drainSeconds: 0}}"), 0o600))
+	Must(t, os.WriteFile(values, []byte("{listenOnPodIP: true, webhook: {servicePort: 9443, drainSeconds: 0}}"), 0o600))
 	command(t, []string{"DIST=" + dir, "VALUES=" + values, "PLATFORMS=linux/" + runtime.GOARCH}, "hack/dist.sh", "v1.2.3", ldflags, "example.com/usher:v1.2.3")
 	Contains(t, command(t, nil, filepath.Join(dir, "usher-linux-"+runtime.GOARCH), "version"), "usher v1.2.3 ")
 	Contains(t, env.Exec(t, "helm", "show", "chart", filepath.Join(dir, "usher-1.2.3.tgz")).Stdout, "appVersion: v1.2.3")
 
 	if strings.Contains(env.Exec(t, "helm", "list", "-n", ns, "-q").Stdout, "usher") {
-		uninstall(t)
+		env.Uninstall(t)
 	}
 	manifest := filepath.Join(dir, "install.yaml")
 	env.Exec(t, "kubectl", "apply", "--server-side", "--force-conflicts", "-f", manifest)
 	env.Exec(t, "usher", "hook", "probe", "-n", ns)
 	// What usher writes into its Secret and rules must not look like drift.
 	env.Exec(t, "kubectl", "diff", "--server-side", "-f", manifest)
-	holding(t).Kubectl("delete", "pipelinerun", "held")
+	env.Holding(t).Kubectl("delete", "pipelinerun", "held")
 	env.Exec(t, "kubectl", "delete", "-f", manifest, "-l", "app.kubernetes.io/name=usher")
 }

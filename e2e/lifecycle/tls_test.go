@@ -50,7 +50,7 @@ func awaitRenewal(t *testing.T, renew func()) {
 
 func TestSelfManagedRotationCostsNoAdmission(t *testing.T) {
 	env.Install(t, "--set", "certificates.lifetime=20s,certificates.caLifetime=45s")
-	defer traffic(t)()
+	defer env.Traffic(t)()
 	t.Log("a deleted Secret is made again, with short lives this time")
 	awaitRenewal(t, func() { env.Exec(t, "kubectl", "-n", ns, "delete", "secret", "usher-tls") })
 	issuers, serials := sets.New[string](), sets.New[string]()
@@ -73,7 +73,7 @@ func TestCertManagerRenewalCostsNoAdmission(t *testing.T) {
 				`[{"op":"add","path":"/status/conditions/-","value":{"type":"Issuing","status":"True","reason":"ManuallyTriggered","message":"test"}}]`)
 		}
 	}
-	stop := traffic(t)
+	stop := env.Traffic(t)
 	awaitRenewal(t, renew("usher-webhook"))
 	renew("usher-ca")()
 	env.Exec(t, "kubectl", "-n", ns, "wait", "certificate/usher-ca", "--for=jsonpath={.status.revision}=2")
@@ -108,7 +108,7 @@ func TestAdminsSecretIsReloadedAndACorruptOneIsNot(t *testing.T) {
 		_, err := cluster.Secrets.Update(t.Context(), env.Client, secret)
 		Must(t, err)
 	}
-	defer traffic(t)()
+	defer env.Traffic(t)()
 
 	secret.Data[corev1.TLSPrivateKeyKey] = []byte("garbage")
 	store()

@@ -22,17 +22,22 @@ import (
 
 const step = "{name: work, image: busybox, command: ['true']}"
 
-// Files are what every origin has, by kind. Each object is named "remote".
-var Files = map[string]string{
-	"task":       "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: remote}\nspec: {steps: [" + step + "]}\n",
-	"pipeline":   "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: remote}\nspec: {tasks: [{name: work, taskSpec: {steps: [" + step + "]}}]}\n",
-	"stepaction": "apiVersion: tekton.dev/v1beta1\nkind: StepAction\nmetadata: {name: remote}\nspec: {image: busybox, command: ['true']}\n",
+// Files are what an origin has, by kind. Each object is named "remote".
+type Files map[string]string
+
+// FilesIn returns a Task, a Pipeline and a StepAction for a Tekton that reads apiVersion.
+func FilesIn(apiVersion string) Files {
+	return Files{
+		"task":       "apiVersion: " + apiVersion + "\nkind: Task\nmetadata: {name: remote}\nspec: {steps: [" + step + "]}\n",
+		"pipeline":   "apiVersion: " + apiVersion + "\nkind: Pipeline\nmetadata: {name: remote}\nspec: {tasks: [{name: work, taskSpec: {steps: [" + step + "]}}]}\n",
+		"stepaction": "apiVersion: tekton.dev/v1beta1\nkind: StepAction\nmetadata: {name: remote}\nspec: {image: busybox, command: ['true']}\n",
+	}
 }
 
 // HTTP serves /KIND.yaml.
-func HTTP() http.Handler {
+func (f Files) HTTP() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		content, ok := Files[strings.TrimSuffix(path.Base(r.URL.Path), ".yaml")]
+		content, ok := f[strings.TrimSuffix(path.Base(r.URL.Path), ".yaml")]
 		if !ok {
 			http.NotFound(w, r)
 			return
@@ -42,14 +47,14 @@ func HTTP() http.Handler {
 }
 
 // Hub answers as Artifact Hub does, for version 0.1.0 of "remote".
-func Hub() http.Handler {
+func (f Files) Hub() http.Handler {
 	type answer struct {
 		Data struct {
 			Manifest string `json:"manifestRaw"`
 		} `json:"data"`
 	}
 	mux := http.NewServeMux()
-	for kind, content := range Files {
+	for kind, content := range f {
 		mux.HandleFunc("/api/v1/packages/tekton-"+kind+"/{catalog}/remote/0.1.0", func(w http.ResponseWriter, _ *http.Request) {
 			var a answer
 			a.Data.Manifest = content
@@ -63,12 +68,12 @@ func Hub() http.Handler {
 }
 
 // Git makes a repository in dir, and serves it as /repo with git's own backend. Branch main has KIND.yaml.
-func Git(ctx context.Context, dir string) (http.Handler, error) {
+func (f Files) Git(ctx context.Context, dir string) (http.Handler, error) {
 	repo := filepath.Join(dir, "repo")
 	if err := os.MkdirAll(repo, 0o750); err != nil {
 		return nil, err
 	}
-	for kind, content := range Files {
+	for kind, content := range f {
 		if err := os.WriteFile(filepath.Join(repo, kind+".yaml"), []byte(content), 0o600); err != nil {
 			return nil, err
 		}
@@ -90,10 +95,10 @@ func Git(ctx context.Context, dir string) (http.Handler, error) {
 // Registry is an empty OCI registry.
 func Registry() http.Handler { return registry.New(registry.Logger(log.New(io.Discard, "", 0))) }
 
-// PushBundle pushes the Files, as a Tekton bundle, to /bundle:v1 of a Registry.
-func (o *Origin) PushBundle(ctx context.Context) error {
+// PushBundle pushes files, as a Tekton bundle, to /bundle:v1 of a Registry.
+func (o *Origin) PushBundle(ctx context.Context, f Files) error {
 	bundle := empty.Image
-	for kind, content := range Files {
+	for kind, content := range f {
 		layer, err := crane.Layer(map[string][]byte{"remote": []byte(content)})
 		if err != nil {
 			return err

@@ -52,13 +52,18 @@ type Origin struct {
 	server *http.Server
 }
 
-// Start serves handler until Close.
+// Start serves handler on loopback until Close.
 func Start(ctx context.Context, handler http.Handler) (*Origin, error) {
+	return StartOn(ctx, "127.0.0.1", handler)
+}
+
+// StartOn is Start for a sandbox with a network of its own.
+func StartOn(ctx context.Context, host string, handler http.Handler) (*Origin, error) {
 	port, err := sandbox.FreePort(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := &Origin{Address: fmt.Sprint("127.0.0.1:", port), handler: handler}
+	o := &Origin{Address: fmt.Sprint(host, ":", port), handler: handler}
 	return o, o.Set(ctx, Healthy)
 }
 

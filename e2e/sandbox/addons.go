@@ -11,21 +11,27 @@ const UsherNamespace = "usher"
 // The namespace enforces the level that the chart promises, so the API server checks every pod.
 const usherNamespace = `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"usher","labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`
 
-// HelmArgs are those that install or upgrade the chart in a sandbox.
-func HelmArgs(extra ...string) []string {
-	return append([]string{
-		"upgrade", "--install", "usher", "charts/usher", "--namespace", UsherNamespace, "--reset-values",
-		// Without root nothing can listen on 443, and pods here share one network stack.
-		"--set", "webhook.servicePort=8443", "--set", "listenOnPodIP=true", "--set", "webhook.drainSeconds=1",
-	}, extra...)
-}
+// Chart is the checkout's.
+const Chart = "charts/usher"
+
+// standInValues fit the chart to the stand-ins: without root nothing can listen on 443, and pods here share one network stack.
+const standInValues = "webhook.servicePort=9443,listenOnPodIP=true,webhook.drainSeconds=1"
 
 // InstallUsher installs or upgrades the chart, and waits as an admin would.
 func (s *Sandbox) InstallUsher(ctx context.Context, helmArgs ...string) error {
+	return s.InstallChart(ctx, Chart, helmArgs...)
+}
+
+// InstallChart is InstallUsher for any release's chart.
+func (s *Sandbox) InstallChart(ctx context.Context, chart string, helmArgs ...string) error {
 	if _, err := s.Run(ctx, usherNamespace, "kubectl", "apply", "-f", "-"); err != nil {
 		return err
 	}
-	_, err := s.Run(ctx, "", "helm", HelmArgs(append([]string{"--wait", "--timeout", "3m"}, helmArgs...)...)...)
+	args := []string{"upgrade", "--install", "usher", chart, "--namespace", UsherNamespace, "--reset-values", "--wait", "--timeout", "3m"}
+	if s.options.RealNodes == nil {
+		args = append(args, "--set", standInValues)
+	}
+	_, err := s.Run(ctx, "", "helm", append(args, helmArgs...)...)
 	return err
 }
 

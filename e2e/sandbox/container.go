@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -72,11 +73,12 @@ func (w *worker) supervise(ctx context.Context, process *Process, since metav1.T
 		case <-process.Exited():
 			return
 		case <-w.deleted:
+			w.passedMemoryLimit(process)
 			w.terminate(ctx, process)
 			return
 		case <-tick:
 		}
-		if !liveness.check(ctx, w.pod) {
+		if w.passedMemoryLimit(process) || !liveness.check(ctx, w.pod) {
 			return
 		}
 		if now := readiness.check(ctx, w.pod); now != ready {
@@ -131,6 +133,19 @@ func answers(ctx context.Context, url string) bool {
 	return response.StatusCode == http.StatusOK
 }
 
+// AddImage makes the pods of an image, such as usher:old, run another build than the checkout's.
+func (s *Sandbox) AddImage(image, program string) {
+	s.kubelet.mu.Lock()
+	defer s.kubelet.mu.Unlock()
+	s.kubelet.images[image] = program
+}
+
+func (k *kubelet) programOf(image string) string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return cmp.Or(k.images[image], k.sandbox.Program("usher"))
+}
+
 var reference = regexp.MustCompile(`\$\$|\$\(\w+\)`)
 
 func (w *worker) process(ctx context.Context) (*Process, error) {
@@ -168,7 +183,7 @@ func (w *worker) process(ctx context.Context) (*Process, error) {
 			return match
 		})
 	}
-	return w.sandbox.newProcess(fmt.Sprintf("%s-%.8s", w.pod.Name, w.pod.UID), "usher", env, args...), nil
+	return w.sandbox.newProcess(fmt.Sprintf("%s-%.8s", w.pod.Name, w.pod.UID), w.programOf(container.Image), env, args...), nil
 }
 
 func (w *worker) valueOf(variable corev1.EnvVar) (string, error) {

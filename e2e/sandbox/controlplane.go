@@ -29,20 +29,25 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	etcd, peer := fmt.Sprintf("http://127.0.0.1:%d", ports[0]), fmt.Sprintf("http://127.0.0.1:%d", ports[1])
-	if err := s.writeCredentials(fmt.Sprintf("https://127.0.0.1:%d", ports[2])); err != nil {
+	// An endpoint may not be on loopback, and only a real pod needs the API server's.
+	address, services, endpoints := "127.0.0.1", s.network, "none"
+	if nodes := s.options.RealNodes; nodes != nil {
+		address, services, endpoints = nodes.Address, nodes.Services, "lease"
+	}
+	if err := s.writeCredentials(fmt.Sprintf("https://%s:%d", address, ports[2]), net.ParseIP(address), net.ParseIP(services+".0.1")); err != nil {
 		return err
 	}
 	if err := errors.Join(
-		s.spawn("etcd", nil, "--data-dir="+s.file("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
+		s.spawn("etcd", nil, "--data-dir="+s.file("etcd"), "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8000000000",
 			"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 			"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer),
 		s.spawn("kube-apiserver", []string{"GOGC=200"}, "--etcd-servers="+etcd,
-			"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", ports[2]), "--endpoint-reconciler-type=none",
+			"--bind-address="+address, "--advertise-address="+address, fmt.Sprint("--secure-port=", ports[2]), "--endpoint-reconciler-type="+endpoints,
 			"--tls-cert-file="+s.file("tls.crt"), "--tls-private-key-file="+s.file("tls.key"),
 			"--token-auth-file="+s.file("tokens.csv"), "--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file="+s.file("accounts.key"), "--service-account-signing-key-file="+s.file("accounts.key"),
-			"--service-cluster-ip-range="+s.network+".0.0/24", "--kubelet-preferred-address-types=InternalIP",
+			"--service-cluster-ip-range="+services+".0.0/24", "--kubelet-preferred-address-types=InternalIP",
 			// OpenShift has it on, and it needs permissions of its own.
 			"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"),
 	); err != nil {
@@ -55,7 +60,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 func (s *Sandbox) AwaitAPIServer(ctx context.Context) error { return s.awaitReady(ctx, s.Kube) }
 
 func (s *Sandbox) awaitReady(ctx context.Context, kube kubernetes.Interface) error {
-	return s.await(ctx, "the API server", func(ctx context.Context) error {
+	return s.Await(ctx, "the API server", func(ctx context.Context) error {
 		return kube.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 }
@@ -74,14 +79,14 @@ func (s *Sandbox) StartObserver(ctx context.Context) (*rest.Config, error) {
 	}
 	// A watch cache would depend on Tekton's conversion webhook, which may be down too.
 	args := slices.Concat(s.Process("kube-apiserver").args, []string{fmt.Sprint("--secure-port=", port), "--watch-cache=false"})
-	if err := s.keep(s.newProcess("observer", "kube-apiserver", nil, args...)); err != nil {
+	if err := s.keep(s.newProcess("observer", s.Program("kube-apiserver"), nil, args...)); err != nil {
 		return nil, err
 	}
 	return config, s.awaitReady(ctx, kube)
 }
 
-func (s *Sandbox) writeCredentials(server string) error {
-	serving, servingKey, certErr := cert.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1)}, nil)
+func (s *Sandbox) writeCredentials(server string, addresses ...net.IP) error {
+	serving, servingKey, certErr := cert.GenerateSelfSignedCertKey("localhost", addresses, nil)
 	accountKey, keyErr := keyutil.MakeEllipticPrivateKeyPEM()
 	admin, controllers := rand.Text(), rand.Text()
 	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,system:control-plane,control-plane,system:masters\n", admin, controllers)
@@ -119,12 +124,21 @@ func (s *Sandbox) kubeconfigFor(ctx context.Context, server, namespace, account 
 
 func (s *Sandbox) startControllers(ctx context.Context) error {
 	shared := []string{"--kubeconfig=" + s.file("control-plane.kubeconfig"), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"}
-	if err := errors.Join(
-		// Left out are those for nodes, which have no real kubelet, and for endpoints, which may not be on loopback.
-		s.spawn("kube-controller-manager", nil, append(shared, "--controllers=deployment,replicaset,statefulset,job,disruption,garbagecollector,"+
-			"namespace,serviceaccount,clusterrole-aggregation,persistentvolume-binder,pvc-protection,pv-protection")...),
-		s.spawn("kube-scheduler", nil, shared...),
-	); err != nil {
+	// Left out are those for nodes, which have no real kubelet, and for endpoints, which may not be on loopback.
+	controllers := "deployment,replicaset,statefulset,job,disruption,garbagecollector,resourcequota," +
+		"namespace,serviceaccount,clusterrole-aggregation,persistentvolume-binder,pvc-protection,pv-protection"
+	if s.options.RealNodes != nil {
+		controllers = "*"
+	}
+	manager := s.Program("kube-controller-manager")
+	if name := s.options.ControllerManager; name != "" {
+		if err := os.Symlink(manager, s.file(name)); err != nil {
+			return err
+		}
+		manager = s.file(name)
+	}
+	managerArgs := append(slices.Clone(shared), "--controllers="+controllers, "--root-ca-file="+s.file("tls.crt"), "--flex-volume-plugin-dir="+s.file("flex"))
+	if err := errors.Join(s.Spawn("kube-controller-manager", manager, nil, managerArgs...), s.spawn("kube-scheduler", nil, shared...)); err != nil {
 		return err
 	}
 	return s.AwaitNamespace(ctx, metav1.NamespaceDefault)
@@ -132,7 +146,7 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 
 // AwaitNamespace returns once a new namespace can have pods.
 func (s *Sandbox) AwaitNamespace(ctx context.Context, name string) error {
-	return s.await(ctx, "the default service account of "+name, func(ctx context.Context) error {
+	return s.Await(ctx, "the default service account of "+name, func(ctx context.Context) error {
 		_, err := s.Kube.CoreV1().ServiceAccounts(name).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})

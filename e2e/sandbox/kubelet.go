@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
@@ -26,6 +25,9 @@ type kubelet struct {
 	mu        sync.Mutex
 	workers   map[types.UID]*worker
 	processes map[types.NamespacedName]*Process
+	// images holds the programs of those that AddImage has named.
+	images    map[string]string
+	oomKills  []string
 	nodes     int
 	addresses int
 }
@@ -42,7 +44,7 @@ type worker struct {
 }
 
 func (k *kubelet) start(ctx context.Context, factory informers.SharedInformerFactory) (err error) {
-	k.workers, k.processes = map[types.UID]*worker{}, map[types.NamespacedName]*Process{}
+	k.workers, k.processes, k.images = map[types.UID]*worker{}, map[types.NamespacedName]*Process{}, map[string]string{}
 	logs := http.NewServeMux()
 	logs.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		if p := k.sandbox.PodProcess(r.PathValue("namespace"), r.PathValue("pod")); p != nil {
@@ -148,28 +150,4 @@ func (w *worker) reportEnd(ctx context.Context, since metav1.Time, code, restart
 	}
 	ended := &corev1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: since, FinishedAt: metav1.Now()}
 	w.report(ctx, phase, corev1.ContainerStatus{RestartCount: restarts, State: corev1.ContainerState{Terminated: ended}})
-}
-
-// AddNodes adds ready nodes until there are n.
-func (s *Sandbox) AddNodes(ctx context.Context, n int) error {
-	room := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000"), corev1.ResourceMemory: resource.MustParse("4Ti"), corev1.ResourcePods: resource.MustParse("2000")}
-	for k := s.kubelet; k.nodes < n; k.nodes++ {
-		name := fmt.Sprint("node-", k.nodes+1)
-		if _, err := s.Kube.CoreV1().Nodes().Create(ctx, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},
-			Status: corev1.NodeStatus{
-				Capacity: room, Allocatable: room,
-				Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-				Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
-				DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(k.port)}}, //nolint:gosec // A port.
-			},
-		}, metav1.CreateOptions{}); err != nil {
-			return err
-		}
-		// Admission taints a new node, and the controller that would undo that is not running.
-		if _, err := s.Kube.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, []byte(`{"spec":{"taints":null}}`), metav1.PatchOptions{}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

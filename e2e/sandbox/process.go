@@ -29,13 +29,18 @@ type Process struct {
 	exited chan struct{}
 }
 
-func (s *Sandbox) newProcess(name, program string, env []string, args ...string) *Process {
-	return &Process{Name: name, Log: filepath.Join(s.Dir, name+".log"), path: s.Program(program), args: args, env: s.environment(env...)}
+func (s *Sandbox) newProcess(name, path string, env []string, args ...string) *Process {
+	return &Process{Name: name, Log: filepath.Join(s.Dir, name+".log"), path: path, args: args, env: s.environment(env...)}
 }
 
-// spawn starts a process that lasts as long as the sandbox.
+// Spawn starts a process that lasts as long as the sandbox.
+func (s *Sandbox) Spawn(name, path string, env []string, args ...string) error {
+	return s.keep(s.newProcess(name, path, env, args...))
+}
+
+// spawn is Spawn for one of the sandbox's own programs.
 func (s *Sandbox) spawn(program string, env []string, args ...string) error {
-	return s.keep(s.newProcess(program, program, env, args...))
+	return s.Spawn(program, s.Program(program), env, args...)
 }
 
 func (s *Sandbox) keep(p *Process) error {
@@ -129,8 +134,8 @@ func (p *Process) Kill() {
 	}
 }
 
-// await polls until ready returns no error. It gives up at once if a part of the cluster has died.
-func (s *Sandbox) await(ctx context.Context, what string, ready func(context.Context) error) error {
+// Await polls until ready returns no error. It gives up at once if a part of the cluster has died.
+func (s *Sandbox) Await(ctx context.Context, what string, ready func(context.Context) error) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
 		last = ready(ctx)

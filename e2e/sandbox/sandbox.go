@@ -6,6 +6,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,8 +27,22 @@ import (
 type Options struct {
 	// WithoutTekton leaves Tekton to a later InstallTekton.
 	WithoutTekton bool
-	// Intercept, if set, stands between usher's pods and the API server.
-	Intercept func(apiServer http.Handler) http.Handler
+	// FastTekton lifts Tekton's limits on requests and workers, for scenarios that share it and whose subject is neither time nor load.
+	FastTekton bool
+	// Intercept, if set, stands between usher's pods and the API server, and InterceptTekton between Tekton's controller and it.
+	Intercept, InterceptTekton func(apiServer http.Handler) http.Handler
+	// ControllerManager, if set, is the name that kube-controller-manager runs under, and so that of its field manager.
+	ControllerManager string
+	// RealNodes, if set, leaves out Tekton, the kubelets and the service proxy. The caller brings them.
+	RealNodes *RealNodes
+}
+
+// RealNodes is what the sandbox must know to be the control plane of real nodes.
+type RealNodes struct {
+	// Address is where they reach the API server. Services is the first two bytes of the Services' addresses.
+	Address, Services string
+	// MakeVolume creates a directory on a node, and returns its path there.
+	MakeVolume func(node, name string) (string, error)
 }
 
 // Sandbox is a running cluster.
@@ -40,9 +55,14 @@ type Sandbox struct {
 	Kube       kubernetes.Interface
 	Dynamic    dynamic.Interface
 
+	options Options
+	// tools holds the programs, and links to Tekton's and cert-manager's sources.
+	tools string
 	// network is the first two bytes of the loopback range that Services and pods get their addresses from.
-	network  string
-	kubelet  *kubelet
+	network string
+	kubelet *kubelet
+	// running ends with Stop.
+	running  context.Context
 	stop     context.CancelFunc
 	standIns sync.WaitGroup
 
@@ -52,21 +72,21 @@ type Sandbox struct {
 
 // Start returns once the cluster is ready. ctx bounds only the start.
 func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
-	s := &Sandbox{}
+	s := &Sandbox{options: options}
 	if s.network, err = freeNetwork(ctx); err != nil {
 		return nil, err
 	}
 	if s.Root, err = Root(); err != nil {
 		return nil, err
 	}
+	s.tools = cmp.Or(os.Getenv("USHER_TOOLS"), filepath.Join(s.Root, ".sandbox"))
 	if err := s.checkPrograms(); err != nil {
 		return nil, err
 	}
 	if s.Dir, err = os.MkdirTemp("", "usher-sandbox-"); err != nil {
 		return nil, err
 	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s.stop = stop
+	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	defer func() {
 		if err != nil {
 			s.Stop()
@@ -74,6 +94,9 @@ func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
 		}
 	}()
 
+	if options.RealNodes != nil {
+		return s, s.startForRealNodes(ctx)
+	}
 	built := make(chan error, 1)
 	go func() { built <- s.buildUsher(ctx) }()
 	if err := s.startAPIServer(ctx); err != nil {
@@ -88,7 +111,17 @@ func Start(ctx context.Context, options Options) (_ *Sandbox, err error) {
 	if err := s.startControllers(ctx); err != nil {
 		return nil, err
 	}
-	return s, errors.Join(s.startStandIns(running, options), <-built)
+	return s, errors.Join(s.startStandIns(s.running), <-built)
+}
+
+func (s *Sandbox) startForRealNodes(ctx context.Context) error {
+	if err := s.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if err := s.startControllers(ctx); err != nil {
+		return err
+	}
+	return s.runStandIns(s.running, s.startProvisioner)
 }
 
 // Stop ends every process. It keeps Dir.
@@ -120,7 +153,7 @@ func Root() (string, error) {
 }
 
 // Program is the path of a program that "make tools" provides.
-func (s *Sandbox) Program(name string) string { return filepath.Join(s.Root, ".sandbox", "bin", name) }
+func (s *Sandbox) Program(name string) string { return filepath.Join(s.tools, "bin", name) }
 
 func (s *Sandbox) checkPrograms() error {
 	var missing []string
@@ -153,13 +186,22 @@ type Output struct {
 
 // Run runs kubectl, helm or usher as the admin. The error holds what a failed command said.
 func (s *Sandbox) Run(ctx context.Context, stdin, program string, args ...string) (Output, error) {
+	return s.run(ctx, stdin, s.Program(program), args...)
+}
+
+// Shell runs a script as the admin, with those programs on PATH. It stops at the first command that fails.
+func (s *Sandbox) Shell(ctx context.Context, script string) (Output, error) {
+	return s.run(ctx, "", "bash", "-euo", "pipefail", "-c", script)
+}
+
+func (s *Sandbox) run(ctx context.Context, stdin, program string, args ...string) (Output, error) {
 	var stdout, stderr strings.Builder
-	cmd := exec.CommandContext(ctx, s.Program(program), args...) //nolint:gosec // The sandbox's own programs.
+	cmd := exec.CommandContext(ctx, program, args...) //nolint:gosec // The sandbox's own programs.
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.Root, strings.NewReader(stdin), &stdout, &stderr
-	cmd.Env = s.environment("KUBECONFIG=" + s.Kubeconfig)
+	cmd.Env = s.environment("KUBECONFIG="+s.Kubeconfig, "PATH="+s.Program("")+":"+os.Getenv("PATH"))
 	err := cmd.Run()
 	if err != nil {
-		err = fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, stderr.String())
+		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), strings.Join(args, " "), err, stderr.String())
 	}
 	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}, err
 }

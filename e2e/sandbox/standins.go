@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -20,39 +19,50 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-func (s *Sandbox) startStandIns(ctx context.Context, options Options) error {
+func (s *Sandbox) startStandIns(ctx context.Context) error {
+	apiServer, err := s.intercepted(ctx, s.options.Intercept)
+	if err != nil {
+		return err
+	}
+	s.kubelet = &kubelet{sandbox: s, apiServer: apiServer}
+	if err := s.runStandIns(ctx, s.kubelet.start, s.startProxy, s.startProvisioner); err != nil {
+		return err
+	}
+	return s.AddNodes(ctx, 3)
+}
+
+func (s *Sandbox) runStandIns(ctx context.Context, standIns ...func(context.Context, informers.SharedInformerFactory) error) error {
 	factory := informers.NewSharedInformerFactory(s.Kube, 0)
-	s.kubelet = &kubelet{sandbox: s, apiServer: s.Config.Host}
-	if options.Intercept != nil {
-		if err := s.intercept(ctx, options.Intercept); err != nil {
+	for _, start := range standIns {
+		if err := start(ctx, factory); err != nil {
 			return err
 		}
-	}
-	if err := errors.Join(s.kubelet.start(ctx, factory), s.startProxy(ctx, factory), s.startProvisioner(ctx, factory)); err != nil {
-		return err
 	}
 	factory.Start(ctx.Done())
 	s.standIns.Go(func() {
 		<-ctx.Done()
 		factory.Shutdown()
 	})
-	return s.AddNodes(ctx, 3)
+	return nil
 }
 
-func (s *Sandbox) intercept(ctx context.Context, wrap func(http.Handler) http.Handler) error {
+// intercepted returns an address at which the API server is reached through wrap, if that is set.
+func (s *Sandbox) intercepted(ctx context.Context, wrap func(http.Handler) http.Handler) (string, error) {
+	if wrap == nil {
+		return s.Config.Host, nil
+	}
 	target, err := url.Parse(s.Config.Host)
 	if err != nil {
-		return err
+		return "", err
 	}
 	transport, err := rest.TransportFor(rest.AnonymousClientConfig(s.Config))
 	if err != nil {
-		return err
+		return "", err
 	}
 	port, err := s.serveTLS(ctx, wrap(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}))
-	s.kubelet.apiServer = fmt.Sprintf("https://127.0.0.1:%d", port)
-	return err
+	return fmt.Sprintf("https://127.0.0.1:%d", port), err
 }
 
 // serveTLS serves on loopback, with the API server's certificate, until ctx ends.

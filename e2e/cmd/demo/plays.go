@@ -110,7 +110,7 @@ func deletedClaim(ctx context.Context, s *stage) outcome {
 }
 
 func flakyOrigin(ctx context.Context, s *stage) outcome {
-	server, err := origin.Start(ctx, origin.HTTP())
+	server, err := origin.Start(ctx, origin.FilesIn(cluster.TektonV1).HTTP())
 	if s.err = errors.Join(s.err, err); s.err != nil {
 		return outcome{}
 	}
