@@ -4,6 +4,7 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
@@ -58,6 +59,7 @@ func (f *remote) create(ctx context.Context, env *cluster.Environment, r *run.Ru
 	case err == nil || apierrors.IsAlreadyExists(err):
 		f.request = request.Name
 	case concurrency.Refused(err): // Also where the cluster serves no ResolutionRequests.
+		log.FromContext(ctx).Error(err, "cannot fetch a run's Pipeline early, so the run is placed on the labels that it has", "run", r.Key())
 		f.failed = true
 	default:
 		return err

@@ -1,6 +1,7 @@
 package resolution
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -75,7 +76,8 @@ func (c Classifier) Classify(resolver, reason, message string) Class {
 	}
 	switch {
 	case !fetching:
-		return Permanent
+		// Before Tekton v0.60, that is all that a resolver says of a fetch that outlasts its timeout.
+		return transientIf(message == context.DeadlineExceeded.Error())
 	case builtIn:
 		return classify(cause)
 	default:
@@ -154,7 +156,7 @@ func classifyHTTP(cause string) Class {
 var (
 	severalHubs = regexp.MustCompile(`^failed to (?:fetch resource|resolve version constraint) from any configured hub URL: `)
 	hubFetch    = regexp.MustCompile(`^fail to fetch (?:Artifact|Tekton) Hub resource: `)
-	hubTransfer = regexp.MustCompile(`^(?:requesting resource from Hub|error reading response body): `)
+	hubTransfer = regexp.MustCompile(`^(?:(?:error )?requesting resource from Hub|error reading response body): `)
 )
 
 func classifyHub(cause string) Class {
@@ -179,6 +181,9 @@ func classifyHub(cause string) Class {
 var (
 	gitCommand = regexp.MustCompile(`^(?:error resolving repository: )?git (?:clone|fetch) error: `)
 	gitAPI     = regexp.MustCompile(`^couldn't fetch (?:resource content|repository|the commit sha for the ref \S+ in the repo): `)
+	// Before Tekton v1.0 the resolver uses go-git, and not the git program.
+	goGit     = regexp.MustCompile(`^(?:clone|unexpected fetch) error: (?:unexpected client error: )?`)
+	goGitBusy = regexp.MustCompile(`^unexpected requesting ` + quoted + ` status code: (?:408|429|5\d\d)$`)
 	// Git puts "remote: " before each line from the server, so its own first complaint starts a line.
 	gitComplaint = regexp.MustCompile(`(?m)^(?:fatal|error|ssh|fetch-pack|kex_exchange_identification): .*`)
 	gitAccess    = regexp.MustCompile(`^fatal: unable to access '.*': `)
@@ -200,6 +205,9 @@ func classifyGit(cause string) Class {
 			return Ambiguous // GitHub's answer to a spent rate limit, too.
 		}
 		return transientIf(isNetworkFault(inner))
+	}
+	if inner, ok := after(goGit, cause); ok {
+		return transientIf(isNetworkFault(inner) || goGitBusy.MatchString(inner))
 	}
 	output, ok := after(gitCommand, cause)
 	if !ok {

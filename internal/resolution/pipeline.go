@@ -22,9 +22,17 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
+// NewRequest is a ResolutionRequest to create. Tekton's own struct writes an empty status, with fields that old releases refuse.
+type NewRequest struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec resolutionv1beta1.ResolutionRequestSpec `json:"spec"`
+}
+
 // ForPipeline builds the very request that Tekton will make for a PipelineRun's
 // remote Pipeline. Tekton reuses one that exists under that name, so the Pipeline is fetched once.
-func ForPipeline(manifest []byte, settings tekton.Settings) (*resolutionv1beta1.ResolutionRequest, error) {
+func ForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest, error) {
 	r, err := run.Read(manifest)
 	if err != nil {
 		return nil, err
@@ -60,7 +68,7 @@ func ForPipeline(manifest []byte, settings tekton.Settings) (*resolutionv1beta1.
 		return nil, err
 	}
 	owner := &metav1.ObjectMeta{Name: r.Name, UID: r.UID}
-	return &resolutionv1beta1.ResolutionRequest{
+	return &NewRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: resolutionv1beta1.SchemeGroupVersion.String(), Kind: "ResolutionRequest"},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       r.Namespace,
