@@ -11,17 +11,19 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?=
 USHER ?= on
 SEED ?= 1
+STACKS ?=
 
 BIN := .sandbox/bin
-LDFLAGS := -s -w -X github.com/tekton-usher/usher/internal/version.release=$(VERSION)
-UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/chaos|/bench)?$$')
+VERSION_FLAG := -s -w -X github.com/tekton-usher/usher/internal/version.release=
+LDFLAGS := $(VERSION_FLAG)$(VERSION)
+UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compat|/nodes|/bench)?$$')
 # The scenarios mostly wait, so more of them run at once than there are cores.
 E2E := go test -count=1 -timeout=30m -parallel=16
 
-.PHONY: help build tools sandbox demo test test-unit test-e2e lint generate fuzz chaos bench image dist
+.PHONY: help build tools sandbox demo test test-unit test-e2e test-compat test-nodes lint generate fuzz chaos bench image dist
 
 help: ## List the targets
-	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-10s %s\n", $$1, $$2 }'
+	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 build: ## Build bin/usher
 	go build -ldflags '$(LDFLAGS)' -o bin/usher ./cmd/usher
@@ -47,7 +49,19 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 
 test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
 	@hack/tools.sh cert-manager
-	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos
+	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos ./e2e/load
+
+test-compat: ## Run the scenarios on other versions of Tekton, Kubernetes and Helm; STACKS picks some
+	@hack/compat.sh $(STACKS)
+
+test-nodes: ## Run the image on real kubelets; needs root
+	@e2e/nodes/isolate.sh --check
+	@$(MAKE) --no-print-directory tools
+	@hack/tools.sh node
+	for tag in v0.1.0 v0.2.0; do \
+	  go run ./hack/image -architectures "$$(go env GOARCH)" -ldflags "$(VERSION_FLAG)$$tag" -version $$tag -out .sandbox/images/$$tag; \
+	done
+	$(E2E) -v -exec '$(CURDIR)/e2e/nodes/isolate.sh' ./e2e/nodes
 
 lint: ## Run golangci-lint, go vet and helm lint, and check that generated files are current
 	@hack/tools.sh golangci-lint helm

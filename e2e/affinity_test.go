@@ -86,7 +86,11 @@ func TestDeletedAssistantStrandsNoTaskAndCostsNoScheduledPod(t *testing.T) {
 	s.Kubectl("delete", "statefulset", tekton.AssistantName("layers", name), "--cascade=foreground")
 
 	s.EndPod(name)
-	Contains(t, s.AwaitEvent(name+"-publish", "AffinityRepaired"), "without an assistant")
+	repair := "without an assistant"
+	if env.Lacks(t, AssistantPerClaim) {
+		repair = tekton.AssistantName("sources", name) // The claim has a second one.
+	}
+	Contains(t, s.AwaitEvent(name+"-publish", "AffinityRepaired"), repair)
 	s.EndPod(name)
 	s.Await(name, Succeeded)
 	Same(t, "the scheduled pod's UID", s.Kubectl("get", "pod", scheduled.Name, "-o", "jsonpath={.metadata.uid}").Stdout, string(scheduled.UID))

@@ -49,7 +49,7 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 	untrusted.StartTLS()
 	defer untrusted.Close()
 
-	for _, resolver := range []string{"http", "hub", "git", "bundles"} {
+	for _, resolver := range env.Resolvers(t) {
 		for _, fault := range []origin.Fault{origin.Refuse, origin.Drop, 401, 403, 404, 429, 500, 503} {
 			class, from := resolution.Transient, env.StartOrigin(t, resolver)
 			from.Reply = permanentBait
@@ -63,13 +63,20 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 			provoke(fault.String(), class, from.Ref("task"))
 		}
 	}
-	web, hub, git, registry := env.StartOrigin(t, "http"), env.StartOrigin(t, "hub"), env.StartOrigin(t, "git"), env.StartOrigin(t, "bundles")
-	provoke("untrusted certificate", resolution.Permanent, web.Ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
+	if !env.Lacks(t, HTTPResolver) {
+		web := env.StartOrigin(t, "http")
+		provoke("untrusted certificate", resolution.Permanent, web.Ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
+		provoke("bait in the URL", resolution.Ambiguous, web.Ref("task", "url="+web.URL()+"/error fetching URL: EOF"))
+		provoke("not a URL", resolution.Permanent, web.Ref("task", "url=connection refused"))
+		if !env.Lacks(t, HTTPDigest) {
+			provoke("wrong digest", resolution.Permanent, web.Ref("task", "digest=sha256:"+strings.Repeat("0", 64)))
+		}
+	}
+	if !env.Lacks(t, HubURL) {
+		provoke("unknown version", resolution.Permanent, env.StartOrigin(t, "hub").Ref("task", "version=>=9"))
+	}
+	git, registry := env.StartOrigin(t, "git"), env.StartOrigin(t, "bundles")
 	provoke("untrusted certificate", resolution.Permanent, git.Ref("task", "url="+untrusted.URL+"/repo"))
-	provoke("wrong digest", resolution.Permanent, web.Ref("task", "digest=sha256:"+strings.Repeat("0", 64)))
-	provoke("bait in the URL", resolution.Ambiguous, web.Ref("task", "url="+web.URL()+"/error fetching URL: EOF"))
-	provoke("not a URL", resolution.Permanent, web.Ref("task", "url=connection refused"))
-	provoke("unknown version", resolution.Permanent, hub.Ref("task", "version=>=9"))
 	provoke("missing file", resolution.Permanent, git.Ref("task", "pathInRepo=fatal: early EOF"))
 	provoke("missing branch", resolution.Permanent, git.Ref("task", "revision=nothing"))
 	provoke("unknown tag", resolution.Permanent, registry.Ref("task", "bundle="+registry.Address+"/bundle:UNAVAILABLE"))

@@ -102,7 +102,7 @@ func TestTektonsExamplesGainOnlyTheStampsThatExplainPredicts(t *testing.T) {
 		t.Fatalf("explain printed %d of %d runs: %v", len(predictions), len(examples), err)
 	}
 
-	accepted := 0
+	accepted, holdsTasks := 0, !env.Lacks(t, PendingTaskRuns)
 	for i, example := range examples {
 		want, err := dryRun(t, plain, example)
 		if err != nil {
@@ -116,7 +116,8 @@ func TestTektonsExamplesGainOnlyTheStampsThatExplainPredicts(t *testing.T) {
 		}
 		predicted, stamps := new(unstructured.Unstructured), takeStamps(got, example)
 		Must(t, predicted.UnmarshalJSON(predictions[i].JSON))
-		if diff := cmp.Diff(want.Object, got.Object); diff != "" || stamps[v1alpha1.AnnotationArrived] == "" {
+		governed := holdsTasks || example.GetKind() == string(run.PipelineRun)
+		if diff := cmp.Diff(want.Object, got.Object); diff != "" || governed != (stamps[v1alpha1.AnnotationArrived] != "") {
 			t.Errorf("%s, stamped %v, differs (-plain +usher):\n%s", positions[i], stamps, diff)
 		}
 		if diff := cmp.Diff(stamps, takeStamps(predicted, example), cmpopts.EquateEmpty()); diff != "" {

@@ -166,8 +166,8 @@ func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 	Same(t, "whether it was retried", request.Attempt() > 2, true)
 }
 
-func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *resolutionv1beta1.ResolutionRequest {
-	return &resolutionv1beta1.ResolutionRequest{
+func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *resolution.NewRequest {
+	return &resolution.NewRequest{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: name, Labels: map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)}, OwnerReferences: owners},
 		Spec:       resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params},
@@ -189,11 +189,11 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	s, from := env.Space(t), env.AnyOrigin(t)
 	owner := s.Submit(PipelineRun("owner").Parked())
 	owned, unowned := newRequest(s, "owned", from.Ref("task"), env.OwnedBy(owner)), newRequest(s, "unowned", from.Ref("task"), nil)
-	create := func(c *cluster.Client, request *resolutionv1beta1.ResolutionRequest) error {
+	create := func(c *cluster.Client, request *resolution.NewRequest) error {
 		_, err := cluster.Requests.Create(t.Context(), c, request)
 		return err
 	}
-	for _, request := range []*resolutionv1beta1.ResolutionRequest{owned, unowned} {
+	for _, request := range []*resolution.NewRequest{owned, unowned} {
 		Must(t, create(env.Client, request))
 		awaitOutcome(t, s, request.Name)
 		Same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)

@@ -1,13 +1,13 @@
 package e2e_test
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/tektoncd/pipeline/pkg/apis/pipeline/pod"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
@@ -44,7 +44,7 @@ func awaitNoNodeFits(t *testing.T, s *Space, name, why string) {
 	t.Helper()
 	Eventually(t, func() error {
 		said := s.Kubectl("get", "pods", "-l", v1alpha1.LabelPipelineRun+"="+name, "-o", "jsonpath={..message}").Stdout
-		return Unless(strings.Contains(said, why), "the scheduler says %q of %s; want %q", said, name, why)
+		return Unless(regexp.MustCompile(why).MatchString(said), "the scheduler says %q of %s; want %q", said, name, why)
 	})
 }
 
@@ -70,7 +70,7 @@ func TestOnlyAMovableVolumeFollowsItsPods(t *testing.T) {
 		s.Submit(on("node-2", PipelineRun("read-"+class).Claim("data", claim)))
 	}
 	s.Await("read-"+sandbox.MovableStorage, Succeeded)
-	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage, "node affinity conflict")
+	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage, "(volume node affinity conflict|PersistentVolume's node affinity)")
 }
 
 func TestProcessThatPassesItsMemoryLimitIsFound(t *testing.T) {

@@ -71,10 +71,9 @@ func (b *Builder) Parked() *Builder {
 
 // Finally adds a finally task named "report", which is quick even in a long run.
 func (b *Builder) Finally() *Builder {
-	b.Spec.PipelineSpec.Finally = []pipelinev1.PipelineTask{task("report")}
-	b.Spec.TaskRunSpecs = []pipelinev1.PipelineTaskRunSpec{{
-		PipelineTaskName: "report", Metadata: &pipelinev1.PipelineTaskMetadata{Annotations: map[string]string{sandbox.Seconds: "0.1"}},
-	}}
+	report := task("report")
+	report.TaskSpec.Metadata.Annotations = map[string]string{sandbox.TaskSeconds: "0.1"}
+	b.Spec.PipelineSpec.Finally = []pipelinev1.PipelineTask{report}
 	return b
 }
 

@@ -22,11 +22,12 @@ var (
 	HTTPResolver       = Feature{"the http resolver", "v0.60"}
 	ParamsInClaimNames = Feature{"parameters in a claimName", "v0.60"}
 	StepActions        = Feature{"StepActions that are on by default", "v1.9"}
-	ImmutableSpec      = Feature{"a spec that cannot be changed", "v1.9"}
-	ResolutionTimeout = Feature{"a setting for the timeout of resolution", "v1.9"}
+	ImmutableSpec      = Feature{"a spec that cannot be changed", "v1.0"}
+	ResolutionTimeout = Feature{"a setting for the timeout of resolution", "v1.0"}
 	ManagedBy          = Feature{"spec.managedBy", "v1.9"}
 	ChildPipelines     = Feature{"pipelines in pipelines", "v1.9"}
-	HubURL             = Feature{"a url parameter of the hub resolver", "v1.16"}
+	HTTPDigest = Feature{"a digest parameter of the http resolver", "v1.9"}
+	HubURL             = Feature{"a url parameter of the hub resolver", "v1.12"}
 	PendingTaskRuns    = Feature{"TaskRunPending", "v1.11"}
 	GenerateNameLabel  = Feature{"labelling by generateName", "v1.13"}
 )

@@ -13,6 +13,8 @@ import (
 const (
 	// Seconds is how long the pod runs. The default is 1.
 	Seconds = "sandbox.usher.tekton.dev/seconds"
+	// TaskSeconds, on one task of a pipeline, takes the place of the Seconds that it inherits.
+	TaskSeconds = "sandbox.usher.tekton.dev/task-seconds"
 	// StopSeconds is how long the pod takes to go once it is deleted. The default is 0.
 	StopSeconds = "sandbox.usher.tekton.dev/stop-seconds"
 	// Fail, if "true", makes the pod fail.
@@ -27,7 +29,7 @@ func (w *worker) pretend(ctx context.Context) {
 	w.report(ctx, corev1.PodRunning, running(since, true, 0))
 	var done <-chan time.Time
 	if w.pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
-		done = time.After(w.duration(Seconds, time.Second))
+		done = time.After(w.duration(TaskSeconds, w.duration(Seconds, time.Second)))
 	}
 	select {
 	case <-ctx.Done():
