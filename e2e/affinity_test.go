@@ -63,7 +63,7 @@ func TestClaimNamedThroughAParameterIsShared(t *testing.T) {
 	env.Needs(t, ParamsInClaimNames)
 	s := space(t)
 	manifests := strings.Replace(cases.SharedClaim, "layers, persistentVolumeClaim: {claimName: scratch}", "layers, persistentVolumeClaim: {claimName: $(params.claim)}", 1)
-	name := s.CreateOne(manifests+"  params: [{name: claim, value: scratch}]\n")
+	name := s.CreateOne(manifests + "  params: [{name: claim, value: scratch}]\n")
 	s.Await(name, Succeeded)
 	Same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
 }

@@ -96,8 +96,12 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 		fetches := <-o.fetches
 		s.Await(o.run, Succeeded)
 		t.Logf("%s: %d requests reached the origin while it failed", o.run, fetches)
-		if fetches > 30 {
-			t.Errorf("%s made %d fetches; want at most 30", o.run, fetches)
+		most := 30
+		if o.Resolver == "bundles" && env.Lacks(t, SingleRegistryRequests) {
+			most *= 3
+		}
+		if fetches > most {
+			t.Errorf("%s made %d fetches; want at most %d", o.run, fetches, most)
 		}
 	}
 	// A closed port counts nothing. An attempt is two fetches, as recording its failure wakes the resolver once more.

@@ -143,12 +143,14 @@ func TestPerRunClaims(t *testing.T) {
 	plain.Await(name, Succeeded)
 
 	t.Log("a template's name that is too long for a volume is still recognised")
-	b := PipelineRun("long-name").Long().Template("data")
-	b.Spec.Workspaces[0].VolumeClaimTemplate.Name = strings.Repeat("x", 60)
-	s.Submit(b)
-	s.AwaitPod("long-name")
-	s.Kubectl("delete", "pipelinerun", "long-name")
-	s.AwaitClaims(0)
+	if !env.Lacks(t, LongTemplateNames) {
+		b := PipelineRun("long-name").Long().Template("data")
+		b.Spec.Workspaces[0].VolumeClaimTemplate.Name = strings.Repeat("x", 60)
+		s.Submit(b)
+		s.AwaitPod("long-name")
+		s.Kubectl("delete", "pipelinerun", "long-name")
+		s.AwaitClaims(0)
+	}
 
 	t.Log("a mode changed while a run is going leaves neither claims nor assistant")
 	changed.Submit(PipelineRun("going").Long().Template("data"))

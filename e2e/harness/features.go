@@ -15,21 +15,23 @@ type Feature struct {
 
 // The features that scenarios depend on.
 var (
-	APIv1              = Feature{"the API version tekton.dev/v1", "v0.44"}
-	IgnoresDuplicates  = Feature{`a controller that gets over "already exists"`, "v0.47"}
-	Coschedule         = Feature{"the coschedule flag", "v0.50"}
-	AssistantPerClaim  = Feature{"one affinity assistant for each claim", "v0.51"}
-	HTTPResolver       = Feature{"the http resolver", "v0.60"}
-	ParamsInClaimNames = Feature{"parameters in a claimName", "v0.60"}
-	StepActions        = Feature{"StepActions that are on by default", "v1.9"}
-	ImmutableSpec      = Feature{"a spec that cannot be changed", "v1.0"}
-	ResolutionTimeout = Feature{"a setting for the timeout of resolution", "v1.0"}
-	ManagedBy          = Feature{"spec.managedBy", "v1.9"}
-	ChildPipelines     = Feature{"pipelines in pipelines", "v1.9"}
-	HTTPDigest = Feature{"a digest parameter of the http resolver", "v1.9"}
-	HubURL             = Feature{"a url parameter of the hub resolver", "v1.12"}
-	PendingTaskRuns    = Feature{"TaskRunPending", "v1.11"}
-	GenerateNameLabel  = Feature{"labelling by generateName", "v1.13"}
+	APIv1                  = Feature{"the API version tekton.dev/v1", "v0.44"}
+	IgnoresDuplicates      = Feature{`a controller that gets over "already exists"`, "v0.47"}
+	Coschedule             = Feature{"the coschedule flag", "v0.50"}
+	AssistantPerClaim      = Feature{"one affinity assistant for each claim", "v0.51"}
+	HTTPResolver           = Feature{"the http resolver", "v0.60"}
+	ParamsInClaimNames     = Feature{"parameters in a claimName", "v0.60"}
+	StepActions            = Feature{"StepActions that are on by default", "v1.9"}
+	ImmutableSpec          = Feature{"a spec that cannot be changed", "v1.0"}
+	ResolutionTimeout      = Feature{"a setting for the timeout of resolution", "v1.0"}
+	ManagedBy              = Feature{"spec.managedBy", "v1.9"}
+	ChildPipelines         = Feature{"pipelines in pipelines", "v1.9"}
+	HTTPDigest             = Feature{"a digest parameter of the http resolver", "v1.9"}
+	HubURL                 = Feature{"a url parameter of the hub resolver", "v1.12"}
+	LongTemplateNames      = Feature{"volumeClaimTemplates with long names", "v1.16"}
+	SingleRegistryRequests = Feature{"a bundle resolver that asks only once for each fetch", "v1.9"}
+	PendingTaskRuns        = Feature{"TaskRunPending", "v1.11"}
+	GenerateNameLabel      = Feature{"labelling by generateName", "v1.13"}
 )
 
 // Has reports whether the sandbox's Tekton has a feature.

@@ -188,7 +188,7 @@ func (c *Cluster) Holding(tb testing.TB) *Space {
 // HelmIsAtLeast compares the sandbox's Helm with a release such as v3.18.
 func (c *Cluster) HelmIsAtLeast(tb testing.TB, release string) bool {
 	tb.Helper()
-	installed := version.MustParseGeneric(c.Exec(tb, "helm", "version", "--short").Stdout)
+	installed := version.MustParseGeneric(strings.TrimSpace(c.Exec(tb, "helm", "version", "--short").Stdout))
 	return installed.AtLeast(version.MustParseGeneric(release))
 }
 

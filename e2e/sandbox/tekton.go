@@ -146,4 +146,3 @@ func (s *Sandbox) AwaitTekton(ctx context.Context) error {
 		return nil
 	})
 }
-
