@@ -33,6 +33,7 @@ var objects = []string{
 	`{"kind":"PipelineRun","metadata":{"name":"a","labels":{"tekton.dev/ok-to-start":"true","concurrency.usher.tekton.dev/~/":"x"},"annotations":null},` +
 		`"spec":{"status":"PipelineRunPending","pipelineRef":{"name":"\u00e9\ud800"},"params":[{"name":"p","value":{"b":"c"}}],` +
 		`"workspaces":[{"name":"w\"","persistentVolumeClaim":{"claimName":"$(params.p.b)"}},{"name":"t","volumeClaimTemplate":{}}]},"status":{"startTime":"2026-01-01T00:00:00Z"}}`,
+	`{"kind":"PipelineRun","metadata":{"name":"a","labels":{"kueue.x-k8s.io/queue-name":"q"}},"spec":{"pipelineRef":{"name":"p"}}}`,
 	`{"kind":"TaskRun","metadata":{"Name":"x","annotations":{"usher.tekton.dev/affinity":"none","pipeline.tekton.dev/affinity-assistant":"a"},` +
 		`"ownerReferences":[{"apiVersion":"tekton.dev/v1","kind":"PipelineRun","name":"p","controller":true}]},"spec":{}}`,
 }
@@ -70,7 +71,7 @@ func FuzzReview(f *testing.F) {
 
 var documented = regexp.MustCompile(`^/spec/status$|^/metadata/(labels|annotations)$|` +
 	`^/metadata/labels/(tekton\.dev~1(ok-to-start|concurrency|pipeline)$|(cluster-)?concurrency\.usher\.tekton\.dev~1)|` +
-	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|cancelled-by|released-by|affinity-assistant)|pipeline\.tekton\.dev~1affinity-assistant)$`)
+	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|held-at-creation|cancelled-by|released-by|affinity-assistant)|pipeline\.tekton\.dev~1affinity-assistant)$`)
 
 func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	t.Helper()
