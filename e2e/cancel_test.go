@@ -31,6 +31,18 @@ func TestSupersededRunIsCancelled(t *testing.T) {
 	s.Await("second", Succeeded)
 }
 
+// Old Tektons put the run's own name back into tekton.dev/pipeline once it has started.
+func TestRemotePipelineIsSupersededByItsName(t *testing.T) {
+	s := space(t, Strict)
+	ref := env.AnyOrigin(t).Ref("pipeline")
+	s.Control("remote", "selector: {matchLabels: {tekton.dev/pipeline: remote}}, strategy: Cancel")
+	s.Submit(PipelineRun("first").Long().RemotePipeline(ref))
+	s.AwaitPod("first")
+	s.Submit(PipelineRun("second").RemotePipeline(ref))
+	s.Await("first", Cancelled)
+	s.Await("second", Succeeded)
+}
+
 func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
 	t.Parallel()
 	for spec, want := range map[string]struct {

@@ -23,7 +23,7 @@ type Facts struct {
 // LocalDefinition is the name of the Pipeline or Task in the run's namespace
 // whose labels and defaults the run has yet to receive, if there is one.
 func LocalDefinition(r *run.Run) string {
-	if r.Resolved || r.Ref == nil || r.Ref.Resolver != "" {
+	if r.Resolved || r.Ref == nil || r.Ref.Resolver != "" || r.Ref.Bundle != "" {
 		return ""
 	}
 	return r.Ref.Name
@@ -32,6 +32,11 @@ func LocalDefinition(r *run.Run) string {
 // HasUnnamedPipeline reports whether only fetching the run's Pipeline can tell its name.
 func HasUnnamedPipeline(r *run.Run) bool {
 	return r.Kind == run.PipelineRun && !r.Resolved && r.Ref != nil && r.Ref.Resolver != "" && referencedName(r) == ""
+}
+
+// hasLostPipelineName reports whether Tekton has put the run's own name in place of its remote Pipeline's, as v0.51 and older do after the start.
+func hasLostPipelineName(r *run.Run) bool {
+	return r.Kind == run.PipelineRun && r.Resolved && r.Ref != nil && r.Ref.Resolver != "" && r.Labels[v1alpha1.LabelPipeline] == r.Name
 }
 
 // FutureLabels are the labels that the run will have once Tekton has started it.

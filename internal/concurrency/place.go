@@ -102,7 +102,27 @@ func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
 	if !r.Status.Pending() {
 		p.Kept = keptSeats(r, p.Seats, catalog)
 	}
+	if hasLostPipelineName(r) {
+		p.restoreSeats(r, facts)
+	}
 	return p
+}
+
+// restoreSeats puts a run back in the groups that it was stamped with while its Pipeline's name was known.
+// A control that was edited since may no longer mean that Pipeline, so there the run only keeps its slot.
+func (p *Placement) restoreSeats(r *run.Run, facts Facts) {
+	var kept []Seat
+	for _, seat := range p.Kept {
+		c := seat.Control
+		selects := c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) && c.unmet(r.Labels, v1alpha1.LabelPipeline) == nil
+		if !selects || !c.usesPipelineName() || r.Arrived().Before(c.Since) {
+			kept = append(kept, seat)
+			continue
+		}
+		p.Seats = append(slices.DeleteFunc(p.Seats, func(s Seat) bool { return s.Control == c }), seat)
+	}
+	p.Kept = kept
+	slices.SortFunc(p.Seats, func(a, b Seat) int { return compareControls(a.Control, b.Control) })
 }
 
 // PlaceRemains places what is left of a deleted run, which is known only by its pods' labels.

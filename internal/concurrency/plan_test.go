@@ -247,6 +247,41 @@ func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
 	}
 }
 
+func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
+	const selects, groups = "selector: {matchLabels: {tekton.dev/pipeline: build, app: a}}", "groupBy: [tekton.dev/pipeline]"
+	remote := func(r *run.Run) { r.Ref, r.Resolved = &run.Ref{Resolver: "git"}, true }
+	for name, tc := range map[string]struct {
+		spec, label string
+		arrived     float64
+		want        string
+	}{
+		"the control selects on the name":             {selects, "app=a", 1, "[CancelledRunFinally old]"},
+		"the control groups by the name":              {groups, "app=a", 1, "[CancelledRunFinally old]"},
+		"the control is paused":                       {selects + ", strategy: Cancel, mode: Paused", "app=a", 1, "[]"},
+		"the control may have named another pipeline": {selects, "app=a", -1, "[]"},
+		"its user took it out of the control":         {selects, "app=b", 1, "[]"},
+		"its user gave it another pipeline's name":    {selects, v1alpha1.LabelPipeline + "=other", 1, "[]"},
+	} {
+		c := catalog("c: " + tc.spec)
+		next := PipelineRun("new").HeldAt(2).Label("app=a", v1alpha1.LabelPipeline+"=build").With(remote)
+		stamp := v1alpha1.LabelGroupPrefix + "c=" + concurrency.Place(next.Run, current, c).Seats[0].Hash
+		old := PipelineRun("old").StartedAt(tc.arrived).Label("app=a", v1alpha1.LabelPipeline+"=old", stamp, tc.label).With(remote)
+		if got := fmt.Sprint(outline(concurrency.Plan(world(c, old, next)).Actions)); got != tc.want {
+			t.Errorf("%s: got %s; want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
+	r, err := run.Read([]byte(`{"kind":"PipelineRun","spec":{"pipelineRef":{"name":"build","bundle":"registry.example.com/ci"}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if local, name := concurrency.LocalDefinition(r), concurrency.FutureLabels(r, current)[v1alpha1.LabelPipeline]; local != "" || name != "build" {
+		t.Errorf("the local Pipeline is %q, and the label will be %q", local, name)
+	}
+}
+
 func TestPipelinesAnnotationGroupsARunBeforeItStarts(t *testing.T) {
 	c, facts := catalog("c: strategy: Cancel, groupByAnnotations: [team]"), current
 	facts.Definition = &run.Definition{Annotations: Pairs("team=a")}

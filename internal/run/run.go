@@ -119,6 +119,8 @@ type Ref struct {
 	Name     string `json:"name"`
 	Resolver string `json:"resolver"`
 	Params   Params `json:"params"`
+	// Bundle is v1beta1's way to name an image, from before resolvers.
+	Bundle string `json:"bundle"`
 }
 
 // Workspace is a workspace binding that is backed by a claim. It has a Claim or a Template.
