@@ -27,6 +27,7 @@ func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 			if change := concurrency.DropCopiedHold(req.OldObject, r); !change.IsZero() {
 				return admission.Result{Patch: change.Apply(r)}, nil
 			}
+			now = concurrency.NextArrival(req.OldObject, now)
 		}
 		catalog, facts, err := lookup(ctx, r)
 		if err != nil {

@@ -11,17 +11,15 @@ import (
 // The hold label alone does not say whose Pending it is: a run that was cancelled while
 // held keeps the label, and so does every copy of that run.
 
-const (
-	// labelKueueQueue is on every run that tekton-kueue's webhook has made Pending.
-	labelKueueQueue = "kueue.x-k8s.io/queue-name"
-	// replicaSkew is how far the clocks of two webhook replicas are taken to differ.
-	replicaSkew = time.Second
-)
+// labelKueueQueue is on every run that tekton-kueue's webhook has made Pending.
+const labelKueueQueue = "kueue.x-k8s.io/queue-name"
 
 // hasOwnHold reports whether an arriving run's Pending is usher's: set by an
 // earlier pass of this admission, or on the held run of which this is a copy.
 func hasOwnHold(r *run.Run) bool {
-	if _, stamped := r.Annotations[v1alpha1.AnnotationArrived]; !r.Held() || !stamped {
+	_, stamped := r.Annotations[v1alpha1.AnnotationArrived]
+	_, wasCancelled := r.Annotations[v1alpha1.AnnotationCancelledBy]
+	if !r.Held() || !stamped || wasCancelled {
 		return false
 	}
 	// The label may be left over where Kueue no longer runs. Then usher's first pass found no Pending, and said so.
@@ -37,11 +35,18 @@ func isCreatedForKueue(r *run.Run) bool {
 // came with the update, as when a copy is applied again. Usher's own hold comes with a new arrival.
 func DropCopiedHold(old, updated *run.Run) run.Change {
 	var change run.Change
-	stamp := updated.Annotations[v1alpha1.AnnotationArrived]
-	arrived, err := time.Parse(time.RFC3339Nano, stamp)
-	arrivedAnew := err == nil && stamp != old.Annotations[v1alpha1.AnnotationArrived] && arrived.After(old.Arrived().Add(-replicaSkew))
+	arrived, err := time.Parse(time.RFC3339Nano, updated.Annotations[v1alpha1.AnnotationArrived])
+	arrivedAnew := err == nil && arrived.After(old.Arrived())
 	if old.Parked() && updated.Held() && !arrivedAnew {
 		change.DropLabel(v1alpha1.LabelHeld)
 	}
 	return change
+}
+
+// NextArrival is when a run that is un-parked now arrives. DropCopiedHold relies on its being later than the last, whatever this replica's clock says.
+func NextArrival(old *run.Run, now time.Time) time.Time {
+	if earliest := old.Arrived().Add(time.Microsecond); now.Before(earliest) {
+		return earliest
+	}
+	return now
 }

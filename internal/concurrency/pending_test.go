@@ -21,6 +21,7 @@ func TestOnlyUshersOwnPendingBecomesAHoldAtCreation(t *testing.T) {
 	}{
 		"a copy of a held run is held anew":                 {PipelineRun("a").HeldAt(-9), false},
 		"a copy that Kueue has made Pending is left to it":  {PipelineRun("a").HeldAt(-9).Label(kueue), true},
+		"a copy of a run that usher cancelled was no hold":  {PipelineRun("a").HeldAt(-9).Annotate(v1alpha1.AnnotationCancelledBy + "=c"), true},
 		"a hold label without an arrival was never a hold":  {PipelineRun("a").Label(holdLabel).Spec(run.PipelineRunPending), true},
 		"Kueue's label without its Pending evades no limit": {PipelineRun("a").Label(kueue), false},
 	} {
@@ -43,13 +44,21 @@ func TestHoldLabelThatComesWithAnUpdateIsDropped(t *testing.T) {
 		updated Builder
 		dropped bool
 	}{
-		"the copy is applied again":                   {parked().Annotate(arrived(-9)).Label(holdLabel), true},
-		"someone adds the label":                      {parked().Label(holdLabel), true},
-		"usher's first pass held it as Kueue let go":  {parked().Annotate(arrived(5)).Label(holdLabel), false},
-		"the same on a replica whose clock is behind": {parked().Annotate(arrived(-0.2)).Label(holdLabel), false},
+		"the copy is applied again":                  {parked().Annotate(arrived(-9)).Label(holdLabel), true},
+		"someone adds the label":                     {parked().Label(holdLabel), true},
+		"usher's first pass held it as Kueue let go": {parked().Annotate(arrived(5)).Label(holdLabel), false},
 	} {
 		if got := !concurrency.DropCopiedHold(parked().Run, tc.updated.Run).IsZero(); got != tc.dropped {
 			t.Errorf("%s: dropped is %t", name, got)
 		}
+	}
+}
+
+func TestOwnHoldSurvivesASecondPassOnAReplicaWhoseClockIsBehind(t *testing.T) {
+	old, updated := PipelineRun("a").ArrivedAt(60).Spec(run.PipelineRunPending).Run, PipelineRun("a").ArrivedAt(60).Run
+	concurrency.Admit(updated, current, catalog("q: strategy: Queue"), concurrency.NextArrival(old, At(5))).Change.Apply(updated)
+	concurrency.DropCopiedHold(old, updated).Apply(updated)
+	if !updated.Held() {
+		t.Errorf("spec.status is %q and the labels are %v", updated.Status, updated.Labels)
 	}
 }
