@@ -206,7 +206,7 @@ func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
 	for values, want := range map[string]map[string]string{
 		"logLevel=info": {enforcer: "true"},
 		// "helm upgrade --reuse-values" leaves out the values that the earlier release did not have.
-		"hooks=null,webhook.configurationAnnotations=null": {enforcer: "true"},
+		"hooks=null,webhook.configurationAnnotations=null":                                                           {enforcer: "true"},
 		`webhook.configurationAnnotations.team=ci,webhook.configurationAnnotations.admissions\.enforcer/disabled=no`: {enforcer: "no", "team": "ci"},
 	} {
 		for _, c := range render[metav1.PartialObjectMetadata](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
@@ -219,8 +219,7 @@ func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
 
 func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.T) {
 	const values = "concurrency.mode=Disabled,networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443," +
-		"controller.podLabels.team=ci,controller.podLabels.mesh=on,hooks.podLabels.mesh=off," +
-		"controller.podAnnotations.owner=ci,controller.podAnnotations.inject=on,hooks.podAnnotations.inject=off"
+		"hooks.podLabels.team=ci,hooks.podAnnotations.owner=ci,controller.podLabels.sidecar=on,controller.podAnnotations.sidecar=on"
 	pods := []metav1.ObjectMeta{render[metav1.PartialObjectMetadata](t, values, "Pod")[0].ObjectMeta}
 	for _, job := range render[batchv1.Job](t, values, "Job") {
 		pods = append(pods, job.Spec.Template.ObjectMeta)
@@ -228,8 +227,8 @@ func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.
 	policy, err := metav1.LabelSelectorAsSelector(&render[networkingv1.NetworkPolicy](t, values, "NetworkPolicy")[0].Spec.PodSelector)
 	Must(t, err)
 	for _, pod := range pods {
-		got := []string{pod.Labels["team"], pod.Labels["mesh"], pod.Annotations["owner"], pod.Annotations["inject"]}
-		if !slices.Equal(got, []string{"ci", "off", "ci", "off"}) || !policy.Matches(labels.Set(pod.Labels)) {
+		got := []string{pod.Labels["team"], pod.Annotations["owner"], pod.Labels["sidecar"], pod.Annotations["sidecar"]}
+		if !slices.Equal(got, []string{"ci", "ci", "", ""}) || !policy.Matches(labels.Set(pod.Labels)) {
 			t.Errorf("a hook's pod has the labels %v and the annotations %v", pod.Labels, pod.Annotations)
 		}
 	}

@@ -152,9 +152,9 @@ controller:
   podAnnotations: {}
 
 hooks:
-  # Extra labels on the pods of Helm's hooks and of `helm test`, over those of `controller.podLabels`.
+  # Extra labels on the pods of Helm's hooks and of `helm test`.
   podLabels: {}
-  # Extra annotations on those pods, over those of `controller.podAnnotations`.
+  # Extra annotations on those pods.
   podAnnotations: {}
 
 certificates:

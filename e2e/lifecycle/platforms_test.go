@@ -39,6 +39,11 @@ func TestUpgradeOnAKS(t *testing.T) {
 	env.Install(t)
 	Same(t, "the configurations that it edits by default", enforce(t), 0)
 
+	t.Log("a rollback to before the enforcer's edits has to be forced")
+	env.Exec(t, "helm", forcingConflicts(t, "rollback", "usher", "-n", ns, "--wait")...)
+	Same(t, "the configurations that the enforcer edits after it", enforce(t), 2)
+	env.Install(t)
+
 	t.Log("a change to a selector that the enforcer owns has to be forced, once")
 	env.Install(t, forcingConflicts(t, "--set", "webhook.excludeNamespaces={kube-system,other}")...)
 	env.Install(t)

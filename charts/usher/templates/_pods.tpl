@@ -27,11 +27,11 @@ securityContext:
 {{/* The labels and annotations of a hook's pod. Usher's own bring it under the NetworkPolicy. After --reuse-values, .Values.hooks may be missing. */}}
 {{- define "usher.hookPodLabels" -}}
 {{- $own := merge (include "usher.selector" "hook" | fromYaml) (include "usher.labels" . | fromYaml) }}
-{{- merge $own ((.Values.hooks).podLabels | default dict) (.Values.controller.podLabels | default dict) | toYaml }}
+{{- merge $own ((.Values.hooks).podLabels | default dict) | toYaml }}
 {{- end }}
 
 {{- define "usher.hookPodAnnotations" -}}
-{{- merge dict ((.Values.hooks).podAnnotations | default dict) (.Values.controller.podAnnotations | default dict) | toYaml }}
+{{- (.Values.hooks).podAnnotations | default dict | toYaml }}
 {{- end }}
 
 {{/* A hook Job's pod template. Takes what usher.hookPodSpec does. */}}
