@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # isolate.sh [--node DIR] COMMAND... runs a command as a machine of its own: it is process 1 in new
-# namespaces and cgroups, its network has only loopback, and the kernel's settings and the root file system
+# namespaces and cgroups, its network has only loopback, and the kernel's settings and the mount at /
 # are read-only, except under $ISOLATED. When it ends, or this script is interrupted, the kernel ends its
 # processes and drops their mounts and links, and this script removes the cgroups.
 #
-# With --node it stays in the caller's network namespace, and keeps its files in DIR.
+# With --node, which works only inside such a command, it stays in the caller's network namespace and keeps its files in DIR.
 # isolate.sh --check only says what is needed, and fails if something is missing.
 set -euo pipefail
 
@@ -55,15 +55,20 @@ join_new_cgroups() {
 # Without -n these would write to the machine's /run.
 mount() { command mount -n "$@"; }
 
+refuse() { echo "error: $1 would change this machine when it is not isolated" >&2; exit 2; }
+
 inside() {
   local controllers hierarchy dir
-  # In the new /sys each hierarchy starts at this machine's own cgroup.
+  (($$ == 1)) || refuse --inside
+  # In the new /sys each hierarchy starts at this machine's own cgroup. One that was not joined is left out.
+  local joined=(/sys/fs/cgroup/*)
   umount -n --recursive --lazy /sys
   mount -t sysfs -o ro sysfs /sys
   mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
   while IFS=: read -r _ controllers _; do
     hierarchy=${controllers#name=}
-    mkdir "/sys/fs/cgroup/${hierarchy:=unified}"
+    [[ " ${joined[*]} " == *" /sys/fs/cgroup/${hierarchy:=unified} "* ]] || continue
+    mkdir "/sys/fs/cgroup/$hierarchy"
     case $controllers in
       '') mount -t cgroup2 cgroup2 /sys/fs/cgroup/unified ;;
       name=*) mount -t cgroup -o "none,$controllers" cgroup "/sys/fs/cgroup/$hierarchy" ;;
@@ -102,7 +107,12 @@ network=(--net) temporary=true child=
 case ${1:-} in
   --check) check; exit ;;
   --inside) inside "${@:2}" ;;
-  --node) network=() temporary=false ISOLATED=$2; shift 2; mkdir -p "$ISOLATED" ;;
+  --node)
+    [[ -n ${ISOLATED:-} ]] || refuse --node
+    network=() temporary=false ISOLATED=$2
+    shift 2
+    mkdir -p "$ISOLATED"
+    ;;
   *) ISOLATED=$(mktemp -d -t usher-isolated-XXXXXX) ;;
 esac
 export ISOLATED

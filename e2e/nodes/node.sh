@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Process 1 of a node, under isolate.sh: containerd, the kubelet and kube-proxy. Their settings are in $ISOLATED.
 set -euo pipefail
+(($$ == 1)) || { echo "error: this would change the machine unless isolate.sh runs it" >&2; exit 2; }
 name=$1 address=$2 dir=$ISOLATED
 hostname "$name"
 

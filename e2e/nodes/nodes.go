@@ -94,7 +94,7 @@ func environment(s *sandbox.Sandbox) ([]string, error) {
 	if len(libraries) == 0 {
 		return nil, errors.New(`the nodes' programs are missing: run "make test-nodes"`)
 	}
-	// Nothing may load a kernel module.
+	// The nodes' programs get no modprobe. The kernel may still load its own modules for bridges and netfilter.
 	scripts := map[string]string{"modprobe": "exit 1"}
 	for _, name := range []string{"iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
 		scripts[name] = fmt.Sprintf(`LD_LIBRARY_PATH=%[1]s XTABLES_LIBDIR=%[1]s/xtables exec %s/usr/sbin/xtables-nft-multi %s "$@"`, libraries[0], packages, name)
@@ -105,7 +105,7 @@ func environment(s *sandbox.Sandbox) ([]string, error) {
 		}
 	}
 	path := fmt.Sprintf("PATH=%s:%[2]s/usr/bin:%[2]s/usr/sbin:%s:%s", wrappers, packages, s.Program(""), os.Getenv("PATH"))
-	return []string{path, "KUBECONFIG=" + s.Kubeconfig, "XDG_RUNTIME_DIR=/run"}, nil
+	return []string{path, "KUBECONFIG=" + s.Kubeconfig, "XDG_RUNTIME_DIR=/run", "ISOLATED=" + os.Getenv("ISOLATED")}, nil
 }
 
 //go:embed settings
