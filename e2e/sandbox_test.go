@@ -70,7 +70,8 @@ func TestOnlyAMovableVolumeFollowsItsPods(t *testing.T) {
 		s.Submit(on("node-2", PipelineRun("read-"+class).Claim("data", claim)))
 	}
 	s.Await("read-"+sandbox.MovableStorage, Succeeded)
-	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage, "(volume node affinity conflict|PersistentVolume's node affinity)")
+	// The scheduler's words differ between releases. Some try only the volume's node, and blame the pod's selector.
+	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage, "volume node affinity conflict|PersistentVolume's node affinity|available: 1 node.s. didn't match Pod's node")
 }
 
 func TestProcessThatPassesItsMemoryLimitIsFound(t *testing.T) {

@@ -32,7 +32,10 @@ run_stack() {
   echo "==> $name: Tekton ${TEKTON_VERSION:-as pinned}, Kubernetes ${KUBERNETES_VERSION:-as pinned}, Helm ${HELM_VERSION:-as pinned}"
   hack/tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm tekton cert-manager || return
   : >"$USHER_TOOLS/test.log"
-  if [[ $report != - ]]; then go_test -run "^$report" ./e2e/compat || status=1; fi
+  if [[ $report != - ]]; then
+    go_test -run "^$report\$" ./e2e/compat || status=1
+    grep -q "^--- [A-Z]*: $report " "$USHER_TOOLS/test.log" || { echo "  error: $report did not run"; status=1; }
+  fi
   if ((${#suites[@]} > 0)); then go_test -p=2 "${suites[@]}" || status=1; fi
   return "$status"
 }

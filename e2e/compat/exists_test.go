@@ -115,8 +115,7 @@ func checkAPIVersion(t *testing.T, env *Cluster, from Origin) {
 	Same(t, "the number of requests, which usher and Tekton share", len(slices.DeleteFunc(List(s, cluster.Requests), (*resolution.Request).IsDuplicate)), 2)
 	owners := s.Kubectl("get", "resolutionrequests", "-o", "jsonpath={..ownerReferences[*].apiVersion}").Stdout
 	subjects := s.Kubectl("get", "events", "--field-selector=source=usher", "-o", "jsonpath={..involvedObject.apiVersion}").Stdout
-	for _, apiVersion := range strings.Fields(owners + " " + subjects) {
-		Same(t, "an API version", apiVersion, cluster.TektonV1beta1)
-	}
+	Same(t, "the owners' API versions", strings.Join(slices.Compact(strings.Fields(owners)), " "), cluster.TektonV1beta1)
+	Same(t, "the API versions in Events", strings.Join(slices.Compact(strings.Fields(subjects)), " "), cluster.TektonV1beta1)
 	Contains(t, s.Usher("doctor").Stdout, "Tekton v0.41.0 (tekton.dev/v1beta1)", "ok    webhook")
 }

@@ -202,6 +202,7 @@ func (b *Builder) Create(ctx context.Context, c *cluster.Client, namespace strin
 	return cluster.PipelineRuns.Create(ctx, c, object)
 }
 
+//nolint:staticcheck // The oldest Tektons serve only the deprecated version.
 func asV1beta1(ctx context.Context, object metav1.Object) (metav1.Object, error) {
 	switch object := object.(type) {
 	case *pipelinev1.PipelineRun:

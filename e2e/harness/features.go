@@ -31,7 +31,7 @@ var (
 	LongTemplateNames      = Feature{"volumeClaimTemplates with long names", "v1.16"}
 	SingleRegistryRequests = Feature{"a bundle resolver that asks only once for each fetch", "v1.9"}
 	PendingTaskRuns        = Feature{"TaskRunPending", "v1.11"}
-	GenerateNameLabel      = Feature{"labelling by generateName", "v1.13"}
+	GenerateNameLabel      = Feature{"labelling by generateName, unless it has the backport", "v1.13"}
 )
 
 // Has reports whether the sandbox's Tekton has a feature.

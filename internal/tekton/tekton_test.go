@@ -33,11 +33,11 @@ func TestCoscheduleIsReadAsTektonReadsIt(t *testing.T) {
 		version, coschedule, disableAssistant string
 		want                                  tekton.Coschedule
 	}{
-		"in any case":                                {"v1.16.0", "PipelineRuns", "", tekton.CoschedulePipelineRuns},
-		"the older flag in any spelling of true":     {"v0.60.0", "workspaces", "True", tekton.CoscheduleDisabled},
-		"before v1.0 a mode needs the older flag":    {"v0.60.0", "pipelineruns", "false", tekton.CoscheduleWorkspaces},
-		"with the older flag, the mode counts":       {"v0.50.0", "Isolate-PipelineRun", "true", tekton.CoscheduleIsolate},
-		"before v0.50 there is no per-run mode":      {"v0.49.0", "pipelineruns", "true", tekton.CoscheduleDisabled},
+		"in any case":                                 {"v1.16.0", "PipelineRuns", "", tekton.CoschedulePipelineRuns},
+		"the older flag in any spelling of true":      {"v0.60.0", "workspaces", "True", tekton.CoscheduleDisabled},
+		"before v1.0 a mode needs the older flag":     {"v0.60.0", "pipelineruns", "false", tekton.CoscheduleWorkspaces},
+		"with the older flag, the mode counts":        {"v0.50.0", "Isolate-PipelineRun", "true", tekton.CoscheduleIsolate},
+		"before v0.50 there is no per-run mode":       {"v0.49.0", "pipelineruns", "true", tekton.CoscheduleDisabled},
 		"from v1.0 the older flag counts for nothing": {"v1.0.0", "", "true", tekton.CoscheduleWorkspaces},
 	} {
 		flags := map[string]string{"coschedule": tc.coschedule, "disable-affinity-assistant": tc.disableAssistant}

@@ -50,7 +50,7 @@ func ClaimOf(pvc *corev1.PersistentVolumeClaim) *Claim {
 		Bytes:           max(pvc.Status.Capacity.Storage().Value(), pvc.Spec.Resources.Requests.Storage().Value()),
 		Bound:           pvc.Status.Phase == corev1.ClaimBound,
 		Labels:          pvc.Labels,
-		ByController: madeByControllerManager(pvc.ManagedFields),
+		ByController:    madeByControllerManager(pvc.ManagedFields),
 	}
 	if pvc.DeletionTimestamp != nil {
 		c.Deleted = pvc.DeletionTimestamp.Time
