@@ -17,9 +17,7 @@ const labelKueueQueue = "kueue.x-k8s.io/queue-name"
 // hasOwnHold reports whether an arriving run's Pending is usher's: set by an
 // earlier pass of this admission, or on the held run of which this is a copy.
 func hasOwnHold(r *run.Run) bool {
-	_, stamped := r.Annotations[v1alpha1.AnnotationArrived]
-	_, wasCancelled := r.Annotations[v1alpha1.AnnotationCancelledBy]
-	if !r.Held() || !stamped || wasCancelled {
+	if _, stamped := r.Annotations[v1alpha1.AnnotationArrived]; !r.Held() || !stamped {
 		return false
 	}
 	// The label may be left over where Kueue no longer runs. Then usher's first pass found no Pending, and said so.

@@ -21,7 +21,6 @@ func TestOnlyUshersOwnPendingBecomesAHoldAtCreation(t *testing.T) {
 	}{
 		"a copy of a held run is held anew":                 {PipelineRun("a").HeldAt(-9), false},
 		"a copy that Kueue has made Pending is left to it":  {PipelineRun("a").HeldAt(-9).Label(kueue), true},
-		"a copy of a run that usher cancelled was no hold":  {PipelineRun("a").HeldAt(-9).Annotate(v1alpha1.AnnotationCancelledBy + "=c"), true},
 		"a hold label without an arrival was never a hold":  {PipelineRun("a").Label(holdLabel).Spec(run.PipelineRunPending), true},
 		"Kueue's label without its Pending evades no limit": {PipelineRun("a").Label(kueue), false},
 	} {
