@@ -7,8 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -25,6 +27,8 @@ type memory struct {
 	deps controllers.Deps
 	// taken holds the steps that need not be taken again for now, and reclaimed the claims to count when they go.
 	taken, reclaimed *cache.Expiring
+	// sightings holds a volumes.Sighting for each claim that was created lately.
+	sightings *cache.Expiring
 
 	mu       sync.Mutex
 	departed []departure
@@ -49,7 +53,7 @@ func keyOf(step volumes.Step) stepKey {
 }
 
 func newMemory(deps controllers.Deps) *memory {
-	return &memory{deps: deps, taken: cache.NewExpiring(), reclaimed: cache.NewExpiring(), orphans: map[string]int{}}
+	return &memory{deps: deps, taken: cache.NewExpiring(), reclaimed: cache.NewExpiring(), sightings: cache.NewExpiring(), orphans: map[string]int{}}
 }
 
 func (m *memory) depart(r *run.Run) {
@@ -71,6 +75,41 @@ func (m *memory) departedFrom(namespace string) []*run.Run {
 		}
 	}
 	return runs
+}
+
+// watchClaims records the claims that are created from now on. Of those that are there already, the first version is not known.
+func (m *memory) watchClaims(claims *cluster.Store[volumes.Claim]) {
+	earlier := sets.New[types.UID]()
+	for _, c := range claims.All() {
+		earlier.Insert(c.UID)
+	}
+	claims.OnChange(func(old, c *volumes.Claim) {
+		switch {
+		case c == nil || !volumes.MayBeFromTemplate(c.Name):
+		case old == nil && !earlier.Has(c.UID):
+			m.sightings.Set(c.UID, volumes.Sight(c), departedFor)
+		default:
+			if seen, ok := m.sightingOf(c); ok {
+				m.sightings.Set(c.UID, seen.Next(c), departedFor)
+			}
+		}
+	})
+}
+
+func (m *memory) sightingOf(c *volumes.Claim) (volumes.Sighting, bool) {
+	stored, _ := m.sightings.Get(c.UID)
+	seen, ok := stored.(volumes.Sighting)
+	return seen, ok
+}
+
+func (m *memory) sightingsOf(claims []*volumes.Claim) map[types.UID]volumes.Sighting {
+	sightings := map[types.UID]volumes.Sighting{}
+	for _, c := range claims {
+		if seen, ok := m.sightingOf(c); ok {
+			sightings[c.UID] = seen
+		}
+	}
+	return sightings
 }
 
 func (m *memory) adopted(c *volumes.Claim) {

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -26,6 +28,8 @@ const (
 	liveGap, idleLiveGap = time.Second, 10 * time.Second
 	// freshFor is how long a live read may be acted on.
 	freshFor = time.Second
+	// maxLooks is how often a step gives way to new runs before it is left for the next live read.
+	maxLooks = 5
 )
 
 type reconciler struct {
@@ -42,6 +46,7 @@ type reconciler struct {
 func Setup(mgr manager.Manager, deps controllers.Deps, claims *cluster.Store[volumes.Claim], assistants *cluster.Store[run.Assistant]) error {
 	r := &reconciler{Deps: deps, claims: claims, assistants: assistants, memory: newMemory(deps), nextLive: cache.NewExpiring()}
 	// A standby remembers too, in case it takes over in the next minutes.
+	r.memory.watchClaims(claims)
 	deps.PipelineRuns.OnChange(func(old, current *run.Run) {
 		if old != nil && old.HasTemplate() && (current == nil || current.UID != old.UID) {
 			r.memory.depart(old)
@@ -117,6 +122,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 func (r *reconciler) decide(ns *cluster.Namespace, objects volumes.Namespace) volumes.Decision {
 	objects.Surroundings = volumes.Surroundings{Namespace: ns.Settings, Chart: r.Config.Claims, Tekton: r.Tekton()}
 	objects.Now, objects.Departed, objects.DeleteOrphans = r.Clock.Now(), r.memory.departedFrom(ns.Name), r.Config.DeleteOrphans
+	objects.Sightings = r.memory.sightingsOf(objects.Claims)
 	decision := volumes.Decide(objects)
 	decision.Steps = slices.DeleteFunc(decision.Steps, func(step volumes.Step) bool {
 		switch {
@@ -155,9 +161,42 @@ func (r *reconciler) destroy(ctx context.Context, name string) (time.Time, error
 			break
 		}
 		gap = liveGap
-		errs = append(errs, r.take(ctx, step))
+		stands, err := r.stillStands(ctx, ns, &objects, step)
+		if stands {
+			err = r.take(ctx, step)
+		}
+		errs = append(errs, err)
 	}
 	next := r.Clock.Now().Add(gap)
 	r.nextLive.Set(name, next, gap)
 	return next, errors.Join(errs...)
+}
+
+// stillStands looks again just before a step. A live read of a large namespace takes seconds, and a run
+// or a pod that was stored meanwhile is only in the caches. What it finds there it adds to objects.
+func (r *reconciler) stillStands(ctx context.Context, ns *cluster.Namespace, objects *volumes.Namespace, step volumes.Step) (bool, error) {
+	known := sets.New[types.UID]()
+	for _, read := range objects.Runs {
+		known.Insert(read.UID)
+	}
+	// Reading the newcomers takes a moment too, in which more may come.
+	for range maxLooks {
+		newcomers := slices.DeleteFunc(r.Unfinished(), func(c *run.Run) bool { return c.Namespace != ns.Name || known.Has(c.UID) })
+		if len(newcomers) == 0 {
+			latest := *objects
+			latest.Pods = slices.Concat(objects.Pods, r.Pods.In(ns.Name))
+			same := func(s volumes.Step) bool { return keyOf(s) == keyOf(step) }
+			return r.Current() && slices.ContainsFunc(r.decide(ns, latest).Steps, same), nil
+		}
+		for _, newcomer := range newcomers {
+			manifest, err := cluster.Optional(cluster.Runs(newcomer.Kind).GetJSON(ctx, r.Client, ns.Name, newcomer.Name))
+			if err != nil {
+				return false, err
+			}
+			known.Insert(newcomer.UID)
+			objects.Runs = append(objects.Runs, newcomer)
+			objects.Mentioned = append(objects.Mentioned, volumes.Mentions(manifest, objects.Claims)...)
+		}
+	}
+	return false, nil
 }

@@ -76,6 +76,11 @@ func (r *reconciler) perform(ctx context.Context, step volumes.Step) error {
 
 // adopt adds a plain owner: the StatefulSet controller minds a claim that has another controller.
 func (r *reconciler) adopt(ctx context.Context, c *volumes.Claim, owner *run.Run) error {
+	// The cache may show a claim that has just been orphaned before it shows that the run is being deleted.
+	live, err := cluster.Runs(owner.Kind).Get(ctx, r.Client, owner.Namespace, owner.Name)
+	if err != nil || live.UID != owner.UID || live.Deleting {
+		return err
+	}
 	// The garbage collector never acts on an owner whose version is not served.
 	apiVersion, err := r.Client.TektonAPIVersion(ctx)
 	if err != nil {

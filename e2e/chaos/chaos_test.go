@@ -33,6 +33,7 @@ var (
 	replies replyDropper
 	pods    podBlinder
 	lists   listCounter
+	reads   readStaller
 )
 
 const (
@@ -43,7 +44,9 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	intercept := func(apiServer http.Handler) http.Handler { return lists.wrap(replies.wrap(pods.wrap(apiServer))) }
+	intercept := func(apiServer http.Handler) http.Handler {
+		return reads.wrap(lists.wrap(replies.wrap(pods.wrap(apiServer))))
+	}
 	os.Exit(Main(m, &env, sandbox.Options{Intercept: intercept}, func(ctx context.Context, c *Cluster) error {
 		// In a long soak the CA is replaced too.
 		return c.InstallUsher(ctx, "--set", "certificates.lifetime=5m,certificates.caLifetime=8m")

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/wake"
@@ -31,6 +33,8 @@ type Namespace struct {
 	Assistants []*run.Assistant
 	// Departed are runs that were deleted a moment ago. Their UIDs still prove their claims.
 	Departed []*run.Run
+	// Sightings are of the claims that were created lately, while the controller was watching.
+	Sightings map[types.UID]Sighting
 	// Mentioned are the claims that Mentions found in unfinished runs, where those were read whole.
 	Mentioned     []string
 	DeleteOrphans bool
@@ -94,7 +98,7 @@ func Decide(ns Namespace) Decision {
 	present, departed := origins(ns.Runs), origins(ns.Departed)
 	for _, c := range ns.Claims {
 		if o, named := present[c.Name]; named {
-			if o.made(c) {
+			if o.made(c, ns.Sightings[c.UID]) {
 				d.claim(c, o)
 			}
 		} else if o, named := departed[c.Name]; named {
@@ -142,6 +146,8 @@ func (d *decider) claim(c *Claim, o origin) {
 	case c.Terminating() && r.Finished():
 		d.unprotect(c, r)
 	case c.Terminating(), r.Orphaning:
+	case r.Deleting && !slices.Contains(c.Owners, r.UID):
+		// Behind another finalizer, a run outlasts the orphaning of its claims.
 	case !slices.Contains(c.Owners, r.UID):
 		d.add(Adopt, c, r, "so that it is deleted with its run at the latest")
 	case r.Finished():
@@ -173,12 +179,13 @@ func (d *decider) unprotect(c *Claim, r *run.Run) {
 }
 
 func (d *decider) departedClaim(c *Claim, o origin) {
+	seen := d.Sightings[c.UID]
 	switch {
-	case !o.made(c):
+	case !o.made(c, seen):
 	case c.Terminating():
 		d.unprotect(c, o.run) // Another run's finished pod may pin it.
-	case o.viaAssistant && c.ByController && !o.run.Orphaning && len(c.Owners) == 0:
-		// The run was deleted before usher could make it the owner.
+	case o.viaAssistant && seen.ofController(c) && !seen.everOwned && len(c.Owners) == 0 && !o.run.Deleting:
+		// The run was deleted before usher could make it the owner. One that went by way of a finalizer may have orphaned it.
 		d.addIfFree(Delete, c, o.run, "its run has been deleted")
 	}
 }
@@ -195,7 +202,12 @@ func (d *decider) orphan(c *Claim) {
 	if !d.due(c.Created.Add(orphanAge)) || d.uses.needs(c) {
 		return
 	}
-	why := fmt.Sprintf("it looks like a template claim of PipelineRun %s, which is gone", c.Labels[v1alpha1.LabelPipelineRun])
+	name := c.Labels[v1alpha1.LabelPipelineRun]
+	if slices.ContainsFunc(d.Runs, func(r *run.Run) bool { return r.Kind == run.PipelineRun && r.Name == name }) {
+		d.add(ReportOrphan, c, nil, fmt.Sprintf("it looks like a template claim of an earlier PipelineRun %s, or was restored together with this one", name))
+		return
+	}
+	why := fmt.Sprintf("it looks like a template claim of PipelineRun %s, which is gone", name)
 	if policy, _ := d.PolicyFor(nil); d.DeleteOrphans && policy.Cleanup != Never {
 		d.add(Delete, c, nil, why+", and volumes.deleteOrphans is set")
 		return

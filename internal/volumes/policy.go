@@ -2,8 +2,8 @@
 // run's volumeClaimTemplates.
 //
 // Deleting data cannot be undone, so everything here defaults to doing nothing:
-// a claim is touched only when its name proves which run it came from, and no
-// unfinished work names it.
+// a claim is touched only when it is proven to be a run's own (proof.go), and no
+// unfinished work names it (uses.go).
 package volumes
 
 import (

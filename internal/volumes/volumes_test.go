@@ -52,6 +52,13 @@ func (s *scene) leaked() *scene {
 	return s
 }
 
+// sighted has the controller see the claim as its creator stored it.
+func (s *scene) sighted(creator string) *scene {
+	s.claim.Creator = "kube-controller-manager"
+	s.Sightings = map[types.UID]volumes.Sighting{s.claim.UID: volumes.Sight(&volumes.Claim{Creator: creator, Untouched: true})}
+	return s
+}
+
 func (s *scene) add(b Builder) { s.Runs = append(s.Runs, b.Run) }
 
 func TestControllerManagerIsKnownUnderAnyName(t *testing.T) {
@@ -132,26 +139,37 @@ func TestDecide(t *testing.T) {
 		"the assistant goes first": {arrange: func(s *scene) {
 			s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
 		}, want: volumes.RemoveAssistant},
-		"a per-run claim gets its owner":     {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished }, want: volumes.Adopt},
-		"unless the run is orphaning it":     {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Orphaning = nil, true }},
-		"one made again by its StatefulSet":  {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }, want: volumes.Delete},
-		"but not one restored by a user":     {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
-		"a deleted claim is freed":           {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
-		"also one that was disowned":         {arrange: func(s *scene) { s.claim.Deleted, s.claim.Owners = At(90), nil }, want: volumes.Unprotect},
-		"or whose run was deleted just now":  {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Departed = At(90), nil, s.Runs }, want: volumes.Unprotect},
-		"but not while its run is going":     {arrange: func(s *scene) { s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished }},
-		"nor a deleted copy":                 {arrange: func(s *scene) { s.claim.Deleted, s.claim.Created = At(90), At(51) }},
-		"after a grace":                      {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
-		"but not from under a pod":           {arrange: func(s *scene) { s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}} }},
-		"nor from another party's finalizer": {arrange: func(s *scene) { s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"} }},
+		"a per-run claim gets its owner":                                    {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished }, want: volumes.Adopt},
+		"unless the run is orphaning it":                                    {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Orphaning = nil, true }},
+		"one made again by its StatefulSet":                                 {arrange: func(s *scene) { s.perRun().sighted("kube-controller-manager").claim.Created = At(51) }, want: volumes.Delete},
+		"but not one restored with its managedFields":                       {arrange: func(s *scene) { s.perRun().sighted("velero").claim.Created = At(51) }},
+		"nor one whose creation nobody saw":                                 {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }},
+		"nor one restored in the second of the end":                         {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.Owners = At(50), nil }},
+		"a claim that was orphaned behind a finalizer is not adopted again": {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Deleting = nil, true }},
+		"but not one restored by a user":                                    {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
+		"a deleted claim is freed":                                          {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
+		"also one that was disowned":                                        {arrange: func(s *scene) { s.claim.Deleted, s.claim.Owners = At(90), nil }, want: volumes.Unprotect},
+		"or whose run was deleted just now":                                 {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Departed = At(90), nil, s.Runs }, want: volumes.Unprotect},
+		"but not while its run is going":                                    {arrange: func(s *scene) { s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished }},
+		"nor a deleted copy":                                                {arrange: func(s *scene) { s.claim.Deleted, s.claim.Created = At(90), At(51) }},
+		"after a grace":                                                     {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
+		"but not from under a pod":                                          {arrange: func(s *scene) { s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"nor from another party's finalizer":                                {arrange: func(s *scene) { s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"} }},
 
-		"an orphan is reported":                {arrange: func(s *scene) { s.leaked() }, want: volumes.ReportOrphan},
-		"and deleted if the admin says so":     {arrange: func(s *scene) { s.leaked().DeleteOrphans = true }, want: volumes.Delete},
-		"unless the namespace says Never":      {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never") }, want: volumes.ReportOrphan},
-		"or a user made it":                    {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
-		"or it is in use":                      {arrange: func(s *scene) { s.leaked().DeleteOrphans = true; s.add(TaskRun("t").Claim("w", s.claim.Name)) }},
-		"a run deleted just now still proves":  {arrange: func(s *scene) { s.leaked().Departed = Runs(s.run) }, want: volumes.Delete},
-		"unless it left its claims on purpose": {arrange: func(s *scene) { s.leaked().Departed, s.run.Orphaning = Runs(s.run), true }, want: nothing},
+		"an orphan is reported":                  {arrange: func(s *scene) { s.leaked() }, want: volumes.ReportOrphan},
+		"and deleted if the admin says so":       {arrange: func(s *scene) { s.leaked().DeleteOrphans = true }, want: volumes.Delete},
+		"unless the namespace says Never":        {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never") }, want: volumes.ReportOrphan},
+		"or a user made it":                      {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
+		"or it is in use":                        {arrange: func(s *scene) { s.leaked().DeleteOrphans = true; s.add(TaskRun("t").Claim("w", s.claim.Name)) }},
+		"a run deleted just now still proves":    {arrange: func(s *scene) { s.leaked().sighted("kube-controller-manager").Departed = Runs(s.run) }, want: volumes.Delete},
+		"but not a copy that was restored since": {arrange: func(s *scene) { s.leaked().sighted("velero").Departed, s.run.Outcome = Runs(s.run), run.Unfinished }},
+		"a claim that was restored with its run is only reported": {arrange: func(s *scene) {
+			s.leaked().DeleteOrphans, s.run.UID = true, "restored"
+			s.add(s.run)
+		}, want: volumes.ReportOrphan},
+		"unless it left its claims on purpose": {arrange: func(s *scene) {
+			s.leaked().sighted("kube-controller-manager").Departed, s.run.Deleting = Runs(s.run), true
+		}, want: nothing},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene()

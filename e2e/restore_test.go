@@ -1,0 +1,83 @@
+package e2e_test
+
+import (
+	"encoding/json"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// backUp starts a run in a per-run mode, and returns its claim once that is bound and usher has given it an owner.
+func backUp(t *testing.T, s *Space, name string) (claim *corev1.PersistentVolumeClaim) {
+	t.Helper()
+	r := s.Submit(PipelineRun(name).Long().Template("data"))
+	s.AwaitPod(name)
+	Eventually(t, func() (err error) {
+		claim, err = env.Kube.CoreV1().PersistentVolumeClaims(s.Name).Get(t.Context(), tekton.RunAssistantClaimName("", "data", name, r.UID), metav1.GetOptions{})
+		return Unless(err == nil && len(claim.OwnerReferences) > 0, "the claim has no owner (%v)", err)
+	})
+	return claim
+}
+
+// restore makes Velero's writes: it creates the claim with no owners, and then patches the saved managedFields back.
+func restore(t *testing.T, s *Space, saved *corev1.PersistentVolumeClaim) {
+	t.Helper()
+	const manager = "velero-server"
+	claims := env.Kube.CoreV1().PersistentVolumeClaims(s.Name)
+	copied := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels}, Spec: ClaimSpec()}
+	_, err := claims.Create(t.Context(), copied, metav1.CreateOptions{FieldManager: manager})
+	Must(t, err)
+	fields, err := json.Marshal(saved.ManagedFields)
+	Must(t, err)
+	ops := patch.Encode([]patch.Op{patch.AddJSON("/metadata/managedFields", fields)})
+	_, err = claims.Patch(t.Context(), saved.Name, types.JSONPatchType, ops, metav1.PatchOptions{FieldManager: manager})
+	Must(t, err)
+}
+
+// checkLeftAlone looks at a claim once usher has been through its namespace.
+func checkLeftAlone(t *testing.T, s *Space, name, when string) {
+	t.Helper()
+	awaitSweep(t, s, "sweep-"+when)
+	if claim, err := cluster.Claims.Get(t.Context(), env.Client, s.Name, name); err != nil || claim.Terminating() || len(claim.Owners) > 0 {
+		t.Fatalf("%s, the claim is %+v (%v); want it kept, with no owner", when, claim, err)
+	}
+}
+
+func TestRestoredClaimIsKept(t *testing.T) {
+	setCoschedule(t, tekton.CoschedulePipelineRuns)
+	s := env.Space(t)
+	saved := backUp(t, s, "owner")
+	s.EndPod("owner")
+	s.Await("owner", Succeeded)
+	awaitGone(t, s, saved.Name)
+
+	restore(t, s, saved)
+	checkLeftAlone(t, s, saved.Name, "restored")
+	s.Kubectl("delete", "pipelinerun", "owner")
+	checkLeftAlone(t, s, saved.Name, "run-deleted")
+}
+
+func TestClaimThatIsOrphanedBehindAFinalizerIsKept(t *testing.T) {
+	setCoschedule(t, tekton.CoschedulePipelineRuns)
+	s := env.Space(t)
+	claim := backUp(t, s, "owner").Name
+	env.Down(t, "controller")() // A fresh one does not remember that it has adopted the claim.
+	const finalizers = `["chains.tekton.dev/pipelinerun"]`
+	s.Kubectl("patch", "pipelinerun", "owner", "--type=merge", "-p", `{"metadata":{"finalizers":`+finalizers+`}}`)
+	s.Kubectl("delete", "pipelinerun", "owner", "--cascade=orphan", "--wait=false")
+	Eventually(t, func() error {
+		left := s.Kubectl("get", "pipelinerun", "owner", "-o", "jsonpath={.metadata.finalizers}").Stdout
+		return Unless(left == finalizers, "the finalizers are %s", left)
+	})
+	s.EndPod("owner")
+	checkLeftAlone(t, s, claim, "orphaned")
+	s.Kubectl("patch", "pipelinerun", "owner", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	checkLeftAlone(t, s, claim, "run-gone")
+}
