@@ -40,6 +40,8 @@ type Lock struct {
 
 	clock clock.PassiveClock
 	until atomic.Pointer[time.Time]
+	// holder is who had the lease when it was last read or written. Only the elector's goroutine uses it.
+	holder string
 }
 
 // NewLock returns the lock on a Lease.
@@ -58,6 +60,15 @@ func NewLock(config *rest.Config, namespace, name, identity string) (*Lock, erro
 	}}, nil
 }
 
+// Get reads the lease.
+func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err == nil {
+		l.holder = record.HolderIdentity
+	}
+	return record, raw, err
+}
+
 // Create takes a lease that did not exist.
 func (l *Lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.write(ctx, record, l.Interface.Create)
@@ -71,6 +82,10 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 func (l *Lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, store func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	if record.HolderIdentity != l.Identity() {
 		l.until.Store(nil)
+		// Before client-go gives up a lease it reads it again, but does not look at who has it now.
+		if l.holder != l.Identity() {
+			return nil
+		}
 		return store(ctx, record)
 	}
 	// Rivals count from when they see the write, which is never before it was sent.
@@ -78,6 +93,7 @@ func (l *Lock) write(ctx context.Context, record resourcelock.LeaderElectionReco
 	err := store(ctx, record)
 	if err == nil {
 		l.until.Store(&until)
+		l.holder = record.HolderIdentity
 	}
 	return err
 }

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/clock"
 	clocktesting "k8s.io/utils/clock/testing"
 )
 
@@ -63,4 +65,50 @@ func TestEveryWriteEndsInsideTheLease(t *testing.T) {
 	record("me")
 	record("")
 	expect("after giving up the lease", http.MethodPost, "", ErrNotLeading)
+}
+
+// takenLease goes to a successor behind its holder's back, as when the holder is frozen just after a renewal.
+type takenLease struct {
+	resourcelock.Interface
+
+	record resourcelock.LeaderElectionRecord
+	writes int
+	// renewed is called after the first renewal.
+	renewed func()
+}
+
+func (*takenLease) Identity() string   { return "me" }
+func (*takenLease) Describe() string   { return "lease" }
+func (*takenLease) RecordEvent(string) {}
+
+func (l *takenLease) Get(context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	return new(l.record), []byte(l.record.HolderIdentity), nil
+}
+
+func (l *takenLease) Update(_ context.Context, record resourcelock.LeaderElectionRecord) error {
+	l.record = record
+	if l.writes++; l.writes == 2 {
+		l.renewed()
+	}
+	return nil
+}
+
+func TestLeaderGivesUpOnlyItsOwnLease(t *testing.T) {
+	for holder, want := range map[string]string{"me": "", "successor": "successor"} {
+		ctx, stop := context.WithCancel(t.Context())
+		lease := &takenLease{}
+		lease.renewed = func() {
+			lease.record.HolderIdentity = holder
+			stop()
+		}
+		leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
+			Lock:          &Lock{Interface: lease, clock: clock.RealClock{}},
+			LeaseDuration: LeaseDuration, RenewDeadline: RenewDeadline, RetryPeriod: RetryPeriod,
+			ReleaseOnCancel: true,
+			Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},
+		})
+		if got := lease.record.HolderIdentity; got != want {
+			t.Errorf("the lease of %q went to %q; want %q", holder, got, want)
+		}
+	}
 }
