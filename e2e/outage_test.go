@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,6 +63,40 @@ func TestWhileUsherIsDown(t *testing.T) {
 }
 
 // Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
+// unanswered counts the calls for which the API server has waited in vain, on the hooks that see a held run start or end.
+func unanswered(t *testing.T) (lines []string) {
+	t.Helper()
+	for line := range strings.Lines(env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout) {
+		if strings.HasPrefix(line, "apiserver_admission_webhook_fail_open_count") && (strings.Contains(line, `"own-writes.`) || strings.Contains(line, `"update.`)) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func TestHeldRunsDoNotWaitForAWebhookThatHangs(t *testing.T) {
+	s := env.Space(t)
+	s.Control("one", "strategy: Queue")
+	s.Submit(PipelineRun("going").Long(), PipelineRun("next").Long(), PipelineRun("released"), PipelineRun("cancelled"))
+	s.AwaitPod("going")
+	before := unanswered(t)
+	// The kernel still accepts a frozen server's connections.
+	defer env.AwaitRollout(t)
+	for _, pod := range env.Pods(t, "webhook") {
+		webhook := env.PodProcess(sandbox.UsherNamespace, pod.Name)
+		webhook.Signal(syscall.SIGSTOP)
+		defer webhook.Signal(syscall.SIGCONT)
+	}
+
+	s.EndPod("going")
+	Same(t, "the output", s.Usher("release", "released").Stdout, "pipelinerun/released released\n")
+	s.Kubectl(SetStatus("cancelled", run.Cancelled)...)
+	s.Kubectl("delete", "pipelinerun", "released")
+	s.AwaitEvent("next", "Released")
+	Same(t, "the calls that were not answered", strings.Join(unanswered(t), ""), strings.Join(before, ""))
+	s.Kubectl("delete", "pipelinerun", "next")
+}
+
 func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
 	s := space(t, Strict)
 	s.Submit(PipelineRun("any"))

@@ -40,6 +40,22 @@ request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks
 ({{ join "\n|| " $tests }})
 {{- end }}
 
+{{/* The opposite of run.Revision.SameSpec. Tekton's webhook has applied its defaults by the time this is evaluated. */}}
+{{- define "usher.cel.changesSpec" -}}
+(object.spec.exists(k, !k.startsWith('status') && object.spec[?k] != oldObject.spec[?k])
+|| oldObject.spec.exists(k, !k.startsWith('status') && !(k in object.spec)))
+{{- end }}
+
+{{/* The writes of "usher cancel" and "usher release", when there is nothing to correct. People reach for those when the webhook hangs. */}}
+{{- define "usher.cel.byHand" -}}
+{{- $new := include "usher.cel.status" "object" -}}
+(({{ $new }} in ['Cancelled', 'TaskRunCancelled'] && !{{ include "usher.cel.changesStamps" . }}
+|| {{ $new }} == '' && object.metadata.?annotations[?'usher.tekton.dev/released-by'].orValue('') == request.userInfo.username
+&& object.metadata.?annotations[?'usher.tekton.dev/arrived'] == oldObject.metadata.?annotations[?'usher.tekton.dev/arrived']
+&& {{ include "usher.cel.movesHeld" . }})
+&& !{{ include "usher.cel.changesSpec" . }})
+{{- end }}
+
 {{- define "usher.webhookMetadata" -}}
 name: webhook.usher.tekton.dev
 labels: {{- include "usher.labels" . | nindent 2 }}
@@ -76,7 +92,7 @@ Where AKS's enforcer has added to the selector, it owns all of it, and a server-
 
 {{/*
 One webhook. Takes root, name, path, resources, operations and when (CEL), and optionally:
-rule (the admin's values), strict (an operator for the strict label), failurePolicy, mutating, group and versions.
+rule (the admin's values), strict (an operator for the strict label), failurePolicy, timeoutSeconds, mutating, group and versions.
 */}}
 {{- define "usher.webhook" }}
 {{- $rule := .rule | default dict }}
@@ -87,7 +103,7 @@ rule (the admin's values), strict (an operator for the strict label), failurePol
   reinvocationPolicy: IfNeeded
   {{- end }}
   failurePolicy: {{ .failurePolicy | default $rule.failurePolicy }}
-  timeoutSeconds: {{ $rule.timeoutSeconds | default 5 }}
+  timeoutSeconds: {{ .timeoutSeconds | default $rule.timeoutSeconds | default 5 }}
   clientConfig:
     service: {namespace: {{ .root.Release.Namespace }}, name: usher-webhook, port: {{ .root.Values.webhook.servicePort }}, path: {{ .path }}}
     {{- with .root.Values.certificates }}

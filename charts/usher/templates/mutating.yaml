@@ -31,17 +31,21 @@ webhooks:
   "strict" "In" "failurePolicy" "Fail") $runs) }}
 {{- /* Cancels come this way, so it always fails open. */}}
 {{- include "usher.webhook" (merge (dict "name" (print "update." $resource) "path" "/mutate/runs/update" "operations" "UPDATE" "failurePolicy" "Ignore"
-  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s)" $tektons $byUsher $unparks (include "usher.cel.movesHeld" .) (include "usher.cel.changesStamps" .))) $runs) }}
+  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
+    (include "usher.cel.movesHeld" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .))) $runs) }}
 {{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
 {{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
   "when" (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons)) $runs) }}
 {{- end }}
 {{- end }}
 
-{{- /* Usher's own writes, so that changed defaults cannot block them. A namespace that was just excluded still has runs to release. */}}
+{{- /*
+Those of usher's own writes that changed defaults would block. A namespace that was just excluded still has runs to release.
+Two calls that hang must end inside the controller's deadline for a write, leader.WriteTimeout.
+*/}}
 {{- if or (ne .Values.concurrency.mode "Disabled") (eq .Values.affinity.mode "Enforce") }}
 {{- include "usher.webhook" (merge (dict "name" "own-writes" "path" "/mutate/runs/own" "resources" "pipelineruns, taskruns" "operations" "UPDATE"
-  "failurePolicy" "Ignore" "when" $byUsher) $base) }}
+  "failurePolicy" "Ignore" "timeoutSeconds" 2 "when" (printf "%s\n&& %s" $byUsher (include "usher.cel.changesSpec" .))) $base) }}
 {{- end }}
 
 {{- $rule := .Values.webhook.rules.resolutionRequests }}
