@@ -29,7 +29,7 @@ var (
 	HTTPDigest             = Feature{"a digest parameter of the http resolver", "v1.9"}
 	HubURL                 = Feature{"a url parameter of the hub resolver", "v1.12"}
 	LongTemplateNames      = Feature{"volumeClaimTemplates with long names", "v1.16"}
-	SingleRegistryRequests = Feature{"a bundle resolver that asks only once for each fetch", "v1.9"}
+	SingleRegistryRequests = Feature{"a bundle resolver that asks only once for each fetch", "v1.16"}
 	PendingTaskRuns        = Feature{"TaskRunPending", "v1.11"}
 	GenerateNameLabel      = Feature{"labelling by generateName, unless it has the backport", "v1.13"}
 )
