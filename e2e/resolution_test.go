@@ -202,11 +202,13 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 		awaitOutcome(t, s, request.Name)
 		Same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)
 	}
-	fetches := from.Requests()
+	// A resolver may fetch the first request once more after it is answered, so the second gets an origin of its own.
+	unused := env.AnyOrigin(t)
+	again := newRequest(s, owned.Name, unused.Ref("task"), env.OwnedBy(owner))
 
 	defer setTektonVersion(t, "v0.46.0")()
-	Eventually(t, func() error { return create(env.Client, owned) })
+	Eventually(t, func() error { return create(env.Client, again) })
 	Same(t, "whether a request without a run exists already", apierrors.IsAlreadyExists(create(env.Client, unowned)), true)
 	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == 2, "the duplicate is still there") })
-	Same(t, "the number of fetches", from.Requests(), fetches)
+	Same(t, "the number of fetches for the duplicate", unused.Requests(), 0)
 }
