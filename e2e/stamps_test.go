@@ -140,14 +140,19 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 	for _, apply := range again {
 		apply()
 	}
+	// A replace conflicts with a write that Tekton makes at the same moment.
+	replace := func(manifest string, args ...string) {
+		Eventually(t, func() error {
+			_, err := s.Try(manifest, append([]string{"replace", "-f", "-"}, args...)...)
+			return err
+		})
+	}
 	// Tekton v1.19 refuses a replace that drops its own label.
-	_, err := s.Try(fmt.Sprintf(savedRun, "clean-0", "app: shop, tekton.dev/pipeline: clean-0", "note: x", ""), "replace", "-f", "-", user)
-	Must(t, err)
+	replace(fmt.Sprintf(savedRun, "clean-0", "app: shop, tekton.dev/pipeline: clean-0", "note: x", ""), user)
 	Same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
 	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true", tekton.dev/pipeline: started`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
 	s.Create(started)
-	_, err = s.Try(started, "replace", "-f", "-")
-	Must(t, err)
+	replace(started)
 	Same(t, "whether a started run's copy is held after an admin's replace", s.Get("started").Held(), true)
 
 	s.Kubectl("delete", "cc", "one")
