@@ -189,7 +189,9 @@ func TestKueuesPendingIsLeftToKueue(t *testing.T) {
 		for range 2 {
 			_, err := s.Try(fmt.Sprintf(savedRun, name, labels, annotations, "status: PipelineRunPending"), "apply", "-f", "-", user)
 			Must(t, err)
-			Same(t, "whether "+name+" is Pending, and not by usher", s.Get(name).Parked(), true)
+			// Tekton's first write drops kubectl's record of the last apply. In the middle of an apply, that gets it refused.
+			seen := s.Await(name, State{Name: "been seen by Tekton", Reached: func(r *run.Run) bool { return r.Reason != "" }})
+			Same(t, "whether "+name+" is Pending, and not by usher", seen.Parked(), true)
 		}
 	}
 
