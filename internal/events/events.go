@@ -89,7 +89,10 @@ type Recorder struct {
 // NewRecorder returns a recorder, which writes once it is started.
 func NewRecorder(c *cluster.Client) *Recorder {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[Event](100*time.Millisecond, 30*time.Second)
-	return &Recorder{client: c, queue: workqueue.NewTypedRateLimitingQueue(backoff), told: cache.NewExpiring()}
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Event]{Queue: newFairQueue()})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[Event]{Queue: fair})
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[Event]{DelayingQueue: delaying})
+	return &Recorder{client: c, queue: queue, told: cache.NewExpiring()}
 }
 
 // Record queues an Event, unless it was recorded lately.
@@ -98,6 +101,7 @@ func (r *Recorder) Record(e Event) {
 		return
 	}
 	r.told.Set(e.name(), struct{}{}, memory)
+	e.Message = text.Truncate(e.Message, maxMessage)
 	r.queue.Add(e)
 }
 
