@@ -42,11 +42,11 @@ type Observer func(path string, outcome Outcome, took time.Duration)
 
 // NewHandler serves the routes.
 func NewHandler(log *slog.Logger, observe Observer, routes ...Route) http.Handler {
-	router := chi.NewRouter()
+	router, bodies := chi.NewRouter(), newInFlight()
 	for _, route := range routes {
 		router.Post(route.path, func(w http.ResponseWriter, r *http.Request) {
 			start := time.Now()
-			v, err := answer(w, r, route)
+			v, err := answer(w, r, route, bodies)
 			outcome := outcomeOf(v, err)
 			if err != nil {
 				fail(w, err)
@@ -71,14 +71,22 @@ var errTooLarge = &httpError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the 
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func answer(w http.ResponseWriter, r *http.Request, route Route) (verdict, error) {
-	body := buffers.Get().(*bytes.Buffer) //nolint:forcetypeassert // The pool holds nothing else.
-	defer buffers.Put(body)
-	if err := readBody(w, r, body); err != nil {
+func answer(w http.ResponseWriter, r *http.Request, route Route, bodies inFlight) (verdict, error) {
+	if err := checkHeaders(r); err != nil {
 		return verdict{}, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), budget(r))
 	defer cancel()
+	done, err := bodies.await(ctx, r)
+	if err != nil {
+		return verdict{}, err
+	}
+	defer done()
+	body := buffers.Get().(*bytes.Buffer) //nolint:forcetypeassert // The pool holds nothing else.
+	defer recycle(body)
+	if err := readBody(w, r, body); err != nil {
+		return verdict{}, err
+	}
 	v, err := route.reviewSafely(ctx, body.Bytes())
 	if err != nil {
 		return v, err
@@ -89,7 +97,14 @@ func answer(w http.ResponseWriter, r *http.Request, route Route) (verdict, error
 	return v, nil
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error {
+// recycle keeps only small buffers, or a small request could hold a large one's memory uncounted.
+func recycle(body *bytes.Buffer) {
+	if body.Cap() <= 2*maxSmallBody {
+		buffers.Put(body)
+	}
+}
+
+func checkHeaders(r *http.Request) error {
 	if header := r.Header.Get("Content-Type"); header != contentTypeJSON {
 		if mediaType, _, err := mime.ParseMediaType(header); err != nil || mediaType != contentTypeJSON {
 			return &httpError{http.StatusUnsupportedMediaType, fmt.Sprintf("the content type must be %s, not %.100q", contentTypeJSON, header)}
@@ -98,7 +113,12 @@ func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error 
 	if r.ContentLength > MaxBodyBytes {
 		return errTooLarge
 	}
+	return nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error {
 	body.Reset()
+	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return errTooLarge
@@ -124,6 +144,8 @@ func fail(w http.ResponseWriter, err error) {
 	code := http.StatusInternalServerError
 	if bad, ok := errors.AsType[*httpError](err); ok {
 		code = bad.code
+	} else if errors.Is(err, errBusy) {
+		code = http.StatusServiceUnavailable
 	}
 	http.Error(w, err.Error(), code)
 }

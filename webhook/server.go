@@ -27,6 +27,9 @@ type Server struct {
 // Serve answers on listener until ctx ends, and then drains.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	var draining atomic.Bool
+	// Under HTTP/2, the unread body of a request that waits its turn would block the others on its connection.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if draining.Load() {
@@ -35,6 +38,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 			}
 			s.Handler.ServeHTTP(w, r)
 		}),
+		Protocols:         &protocols,
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.Certificate},
 		ReadHeaderTimeout: requestTimeout,
 		ReadTimeout:       requestTimeout,
