@@ -45,7 +45,7 @@ func render[T any](t *testing.T, values string, kinds ...string) []T {
 	if err != nil {
 		t.Fatal(output)
 	}
-	objects, err := manifest.Read("chart", strings.NewReader(output))
+	objects, err := new(manifest.Reader).Read("chart", strings.NewReader(output))
 	Must(t, err)
 	var found []T
 	for _, o := range objects {

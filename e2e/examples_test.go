@@ -27,7 +27,7 @@ func tektonExamples(t *testing.T) (runs []*unstructured.Unstructured, positions 
 		if err != nil || filepath.Ext(path) != ".yaml" {
 			return err
 		}
-		objects, err := manifest.ReadPath(path, false, nil)
+		objects, err := new(manifest.Reader).ReadPath(path, false, nil)
 		for _, o := range objects {
 			if object := new(unstructured.Unstructured); o.Kind == string(run.PipelineRun) || o.Kind == string(run.TaskRun) {
 				Must(t, object.UnmarshalJSON(o.JSON))
@@ -97,7 +97,7 @@ func TestTektonsExamplesGainOnlyTheStampsThatExplainPredicts(t *testing.T) {
 	}
 	explained, err := env.Run(t.Context(), stream.String(), "usher", "explain", "-f", "-", "-o", "yaml", "--cluster", "-n", s.Name)
 	Must(t, err)
-	predictions, err := manifest.Read("explain", strings.NewReader(explained.Stdout))
+	predictions, err := new(manifest.Reader).Read("explain", strings.NewReader(explained.Stdout))
 	if err != nil || len(predictions) != len(examples) {
 		t.Fatalf("explain printed %d of %d runs: %v", len(predictions), len(examples), err)
 	}

@@ -21,7 +21,7 @@ func (s *Sandbox) TektonManifests() ([]*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := manifest.ReadPath(filepath.Join(dir, "config"), true, nil)
+	files, err := new(manifest.Reader).ReadPath(filepath.Join(dir, "config"), true, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ import (
 	"github.com/tekton-usher/usher/internal/text"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
+
+const explainMemory = 640 << 20
 
 type explainCommand struct {
 	connection
@@ -71,9 +74,14 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	if len(e.paths) == 0 {
 		return errors.New("name a file or a directory with -f, or stdin with -f -")
 	}
-	var objects []manifest.Object
+	// The limits on input keep what is live below this. The collector must not let garbage double it.
+	debug.SetMemoryLimit(explainMemory)
+	var (
+		reader  manifest.Reader
+		objects []manifest.Object
+	)
 	for _, path := range e.paths {
-		found, err := manifest.ReadPath(path, e.recursive, cmd.InOrStdin())
+		found, err := reader.ReadPath(path, e.recursive, cmd.InOrStdin())
 		if err != nil {
 			return err
 		}

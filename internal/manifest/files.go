@@ -18,16 +18,16 @@ func Name(path string) string {
 }
 
 // ReadPath reads a file, the .yaml, .yml and .json files of a directory, or stdin for "-".
-func ReadPath(path string, recursive bool, stdin io.Reader) ([]Object, error) {
+func (r *Reader) ReadPath(path string, recursive bool, stdin io.Reader) ([]Object, error) {
 	if path == "-" {
-		return Read(Name(path), stdin)
+		return r.Read(Name(path), stdin)
 	}
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
 	if !info.IsDir() {
-		return readFile(path)
+		return r.readFile(path)
 	}
 	var (
 		objects []Object
@@ -44,7 +44,7 @@ func ReadPath(path string, recursive bool, stdin io.Reader) ([]Object, error) {
 		case entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
 			return nil
 		}
-		found, err := readFile(name)
+		found, err := r.readFile(name)
 		objects, files = append(objects, found...), files+1
 		return err
 	})
@@ -54,13 +54,13 @@ func ReadPath(path string, recursive bool, stdin io.Reader) ([]Object, error) {
 	return objects, err
 }
 
-func readFile(path string) ([]Object, error) {
+func (r *Reader) readFile(path string) ([]Object, error) {
 	file, err := os.Open(path) //nolint:gosec // The user names the files.
 	if err != nil {
 		return nil, fileError(path, err)
 	}
 	defer file.Close()
-	return Read(path, file)
+	return r.Read(path, file)
 }
 
 func fileError(path string, err error) error {

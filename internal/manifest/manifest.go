@@ -16,16 +16,31 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"sigs.k8s.io/yaml"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/yamljson"
 )
 
-// Limits on one file.
+// Limits on all that one Reader reads.
 const (
-	MaxBytes     = 64 << 20
-	maxListDepth = 8
+	// MaxBytes holds before and after YAML's aliases.
+	MaxBytes = 64 << 20
+	// MaxObjects counts documents and the items of lists.
+	MaxObjects = 100_000
+	// These bound one YAML document, whose conversion takes up to 25 times its size. JSON needs no conversion.
+	maxDocumentBytes   = 24 << 20
+	maxDocumentEntries = 1_000_000
+	maxListDepth       = 8
 )
+
+// Reader reads files within the limits. The zero value is ready to use.
+type Reader struct {
+	// These count what has been read so far.
+	bytes, convertedBytes, objects int
+	trees                          treeCache
+}
+
+var errTooManyObjects = fmt.Sprintf("the input has more documents and list items than the limit of %d", MaxObjects)
 
 // Object is one Kubernetes object.
 type Object struct {
@@ -60,24 +75,24 @@ func (e *Error) Error() string {
 var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Read returns the objects in a stream of YAML or JSON, with lists flattened.
-func Read(file string, input io.Reader) ([]Object, error) {
+func (r *Reader) Read(file string, input io.Reader) ([]Object, error) {
 	data, err := io.ReadAll(transform.NewReader(io.LimitReader(input, MaxBytes+1), unicode.BOMOverride(transform.Nop)))
-	switch {
+	switch r.bytes += len(data); {
 	case err != nil:
 		return nil, &Error{File: file, Cause: err.Error()}
-	case len(data) > MaxBytes:
-		return nil, &Error{File: file, Cause: fmt.Sprintf("larger than the limit of %d MiB", MaxBytes>>20)}
+	case r.bytes > MaxBytes:
+		return nil, &Error{File: file, Cause: fmt.Sprintf("larger than the limit of %d MiB for all files together", MaxBytes>>20)}
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, &Error{File: file, Line: lineAt(data, bytes.IndexByte(data, 0)), Cause: "not text: it has a NUL byte; UTF-16 needs a byte-order mark"}
 	}
 	// YAML takes a lone CR for a line break too, and would read only the first of the documents behind it.
-	documents, err := split(file, []byte(lineBreaks.Replace(string(data))))
+	documents, err := r.split(file, []byte(lineBreaks.Replace(string(data))))
 	if err != nil {
 		return nil, err
 	}
 	var objects []Object
 	for _, d := range documents {
-		if objects, err = flatten(objects, Object{JSON: d.json, from: d}, 0); err != nil {
+		if objects, err = r.flatten(objects, Object{JSON: d.json, from: d}, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -85,11 +100,11 @@ func Read(file string, input io.Reader) ([]Object, error) {
 }
 
 // split reads a stream that starts with a brace as JSON if it can, and anything else as YAML.
-func split(file string, data []byte) ([]*document, error) {
+func (r *Reader) split(file string, data []byte) ([]*document, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		return splitYAML(file, data)
+		return r.splitYAML(file, data)
 	}
-	documents, jsonErr := splitJSON(file, data)
+	documents, jsonErr := r.splitJSON(file, data)
 	if jsonErr == nil {
 		return documents, nil
 	}
@@ -97,13 +112,13 @@ func split(file string, data []byte) ([]*document, error) {
 	if len(documents) > 0 && !separator.Match(data) {
 		return nil, jsonErr
 	}
-	if documents, err := splitYAML(file, data); err == nil {
+	if documents, err := r.splitYAML(file, data); err == nil {
 		return documents, nil
 	}
 	return nil, jsonErr
 }
 
-func splitJSON(file string, data []byte) ([]*document, error) {
+func (r *Reader) splitJSON(file string, data []byte) ([]*document, error) {
 	var documents []*document
 	line, counted := 1, 0
 	for decoder := jsontext.NewDecoder(bytes.NewReader(data), run.JSONOptions); ; {
@@ -119,8 +134,11 @@ func splitJSON(file string, data []byte) ([]*document, error) {
 		}
 		start := int(decoder.InputOffset()) - len(value)
 		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
+		if len(documents) == MaxObjects {
+			return documents, &Error{file, line, errTooManyObjects}
+		}
 		value = value.Clone()
-		documents = append(documents, &document{file: file, line: line, source: value, json: value})
+		documents = append(documents, &document{file: file, line: line, source: value, json: value, trees: &r.trees})
 	}
 }
 
@@ -131,17 +149,30 @@ var (
 	yamlLine         = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?line (\d+): `)
 )
 
-func splitYAML(file string, data []byte) ([]*document, error) {
+var documentLimits = yamljson.Limits{Bytes: maxDocumentBytes, Entries: maxDocumentEntries}
+
+func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 	if at := crowdedSeparator.FindIndex(data); at != nil {
 		return nil, &Error{file, lineAt(data, at[0]), `only a comment may follow "---" on its line`}
 	}
 	var documents []*document
 	line := 1
-	for _, source := range separator.Split(string(data), -1) {
-		d := &document{file: file, line: line, source: []byte(source)}
+	sources := separator.Split(string(data), MaxObjects+1)
+	if len(sources) > MaxObjects {
+		return nil, &Error{File: file, Cause: errTooManyObjects}
+	}
+	for _, source := range sources {
+		d := &document{file: file, line: line, source: []byte(source), trees: &r.trees}
 		line += strings.Count(source, "\n")
 		var err error
-		if d.json, err = yaml.YAMLToJSON(d.source); err != nil {
+		d.json, err = yamljson.Convert(d.source, documentLimits)
+		if limit, ok := errors.AsType[yamljson.LimitError](err); ok {
+			return nil, &Error{file, d.line, limit.Error() + ": split it, or use JSON"}
+		}
+		if r.convertedBytes += len(d.json); r.convertedBytes > MaxBytes {
+			return nil, &Error{file, d.line, fmt.Sprintf("as JSON, the input is larger than the limit of %d MiB", MaxBytes>>20)}
+		}
+		if err != nil {
 			cause, offset := err.Error(), 1
 			if match := yamlLine.FindStringSubmatch(cause); match != nil {
 				offset, _ = strconv.Atoi(match[1])
@@ -159,7 +190,10 @@ func lineAt(data []byte, offset int) int {
 }
 
 // flatten appends o, or its items. Those of a typed list may leave out their kind, which o then brings.
-func flatten(objects []Object, o Object, depth int) ([]Object, error) {
+func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error) {
+	if r.objects++; r.objects > MaxObjects {
+		return nil, &Error{o.from.file, o.from.line, errTooManyObjects}
+	}
 	switch jsontext.Value(o.JSON).Kind() {
 	case 'n':
 		return objects, nil
@@ -185,15 +219,24 @@ func flatten(objects []Object, o Object, depth int) ([]Object, error) {
 	case depth == maxListDepth:
 		return nil, o.Errorf("", "lists are nested more than %d deep", maxListDepth)
 	}
-	var list struct {
-		Items []jsontext.Value `json:"items"`
+	// The items are taken one by one, since there may be more than the limit.
+	items := jsontext.NewDecoder(bytes.NewBuffer(head.Items), run.JSONOptions)
+	if start, _ := items.ReadToken(); start.Kind() == 'n' {
+		return objects, nil
+	} else if start.Kind() != '[' {
+		return nil, o.Errorf("/items", "items must be a list")
 	}
-	err := o.Decode(&list)
-	for i := 0; i < len(list.Items) && err == nil; i++ {
-		item := Object{APIVersion: o.APIVersion, Kind: itemKind, JSON: list.Items[i], from: o.from, pointer: o.pointer + "/items/" + jsontext.Pointer(strconv.Itoa(i))}
-		objects, err = flatten(objects, item, depth+1)
+	for i := 0; items.PeekKind() != ']'; i++ {
+		value, err := items.ReadValue()
+		if err != nil {
+			return nil, o.Locate(err)
+		}
+		item := Object{APIVersion: o.APIVersion, Kind: itemKind, JSON: value, from: o.from, pointer: o.pointer + "/items/" + jsontext.Pointer(strconv.Itoa(i))}
+		if objects, err = r.flatten(objects, item, depth+1); err != nil {
+			return nil, err
+		}
 	}
-	return objects, err
+	return objects, nil
 }
 
 // Decode reads the object into target. A mistake is an *Error that names its line and field.

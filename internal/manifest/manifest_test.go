@@ -42,7 +42,7 @@ func TestVariationsReadTheSame(t *testing.T) {
 		"a separator in a script":  first + "script: |\n  ---\n---\n" + second,
 		"an explicit document end": first + "...\n---\n" + second,
 	} {
-		objects, err := manifest.Read("f", strings.NewReader(input))
+		objects, err := new(manifest.Reader).Read("f", strings.NewReader(input))
 		if err != nil || len(objects) != 2 || objects[0].Kind != "A" || objects[1].Kind != "B" || !strings.Contains(string(objects[0].JSON), "é") {
 			t.Errorf("%s: got %d objects, %v", name, len(objects), err)
 		}
@@ -56,18 +56,23 @@ func (spaces) Read(p []byte) (int, error) { return copy(p, strings.Repeat(" ", l
 func TestBadInputNamesFileLineAndCause(t *testing.T) {
 	text := strings.NewReader
 	for want, input := range map[string]io.Reader{
-		"f:7: invalid YAML: found a tab":    text(clean + "\tx: y"),
-		"f:2: invalid JSON":                 text(firstJSON + "\n{\"kind\": }"),
-		"f:1: invalid JSON":                 text(`{"kind": "A"`),
-		"f:8: not a Kubernetes object: api": text(clean + "---\nreplicas: 2"),
-		"f:1: not a Kubernetes object: a m": text("- a\n- b"),
-		"f:5: not a Kubernetes object":      text("apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- {}"),
-		"f:2: kind must be a string":        text("apiVersion: v1\nkind: 7"),
-		"f:4: only a comment may follow":    text(first + "--- " + secondJSON),
-		"f:1: not text":                     text(utf16(clean, unicode.LittleEndian)[2:]),
-		"f: larger than the limit":          spaces{},
+		"f:7: invalid YAML: found a tab":                text(clean + "\tx: y"),
+		"f:2: invalid JSON":                             text(firstJSON + "\n{\"kind\": }"),
+		"f:1: invalid JSON":                             text(`{"kind": "A"`),
+		"f:8: not a Kubernetes object: api":             text(clean + "---\nreplicas: 2"),
+		"f:1: not a Kubernetes object: a m":             text("- a\n- b"),
+		"f:5: not a Kubernetes object":                  text("apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- {}"),
+		"f:2: kind must be a string":                    text("apiVersion: v1\nkind: 7"),
+		"f:4: only a comment may follow":                text(first + "--- " + secondJSON),
+		"f:1: not text":                                 text(utf16(clean, unicode.LittleEndian)[2:]),
+		"f: larger than the limit":                      spaces{},
+		"f:1: items must be a list":                     text("{apiVersion: v1, kind: List, items: 7}"),
+		"f:1: the document is larger after its aliases": text("s: &s " + strings.Repeat("x", 100<<10) + "\nl: [" + strings.Repeat("*s,", 2000) + "]"),
+		"f:1: the document has more keys":               text("[" + strings.Repeat(",", 1_000_000) + "]"),
+		"f: the input has more documents":               text(strings.Repeat("---\n", manifest.MaxObjects)),
+		"f:1: the input has more documents":             text(`{"apiVersion":"v1","kind":"List","items":[` + strings.Repeat("null,", manifest.MaxObjects) + "null]}"),
 	} {
-		if _, err := manifest.Read("f", input); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := new(manifest.Reader).Read("f", input); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v; want %s", err, want)
 		}
 	}
@@ -82,12 +87,12 @@ func TestDirectory(t *testing.T) {
 		}
 	}
 	for recursive, want := range map[bool]int{false: 2, true: 3} {
-		if objects, err := manifest.ReadPath(dir, recursive, nil); err != nil || len(objects) != want {
+		if objects, err := new(manifest.Reader).ReadPath(dir, recursive, nil); err != nil || len(objects) != want {
 			t.Errorf("recursive %t: got %d objects, %v", recursive, len(objects), err)
 		}
 	}
 	for name, want := range map[string]string{"empty": "no .yaml", "missing": "no such file"} {
-		if _, err := manifest.ReadPath(filepath.Join(dir, name), false, nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := new(manifest.Reader).ReadPath(filepath.Join(dir, name), false, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	yamlv3 "go.yaml.in/yaml/v3"
+
+	"github.com/tekton-usher/usher/internal/yamljson"
 )
 
 // document is one YAML document or JSON value of a file.
@@ -18,20 +20,28 @@ type document struct {
 	file         string
 	line         int
 	source, json []byte
-	// tree is parsed only when a line is asked for.
-	tree *yamlv3.Node
+	trees        *treeCache
+}
+
+// treeCache has the tree of the last document in which a line was asked for. A tree is many times the size of its text.
+type treeCache struct {
+	of   *document
+	root yamlv3.Node
 }
 
 // lineOf finds the line of the value at pointer, or of its nearest ancestor.
 func (d *document) lineOf(pointer jsontext.Pointer) int {
-	if d.tree == nil {
-		d.tree = new(yamlv3.Node)
-		_ = yamlv3.Unmarshal(d.source, d.tree) // Without a tree, the document's first line will do.
+	// Without a tree, the document's first line will do.
+	if d.trees.of != d {
+		*d.trees = treeCache{of: d}
+		if len(d.source) <= maxDocumentBytes && yamljson.MostEntries(d.source) <= maxDocumentEntries {
+			_ = yamlv3.Unmarshal(d.source, &d.trees.root)
+		}
 	}
-	if len(d.tree.Content) == 0 {
+	if len(d.trees.root.Content) == 0 {
 		return d.line
 	}
-	node := d.tree.Content[0]
+	node := d.trees.root.Content[0]
 	for token := range pointer.Tokens() {
 		next := child(node, token)
 		if next == nil {
