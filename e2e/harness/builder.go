@@ -77,6 +77,13 @@ func (b *Builder) Finally() *Builder {
 	return b
 }
 
+// NeedsSecret gives the task's step a variable from a Secret.
+func (b *Builder) NeedsSecret(name string) *Builder {
+	key := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Key: "token"}
+	b.Spec.PipelineSpec.Tasks[0].TaskSpec.Steps[0].Env = []corev1.EnvVar{{Name: "TOKEN", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: key}}}
+	return b
+}
+
 func params(assignments []string) pipelinev1.Params {
 	var list pipelinev1.Params
 	for _, assignment := range assignments {

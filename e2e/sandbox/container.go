@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -20,6 +19,9 @@ const exitCannotRun = 128
 
 // runProcess runs a pod of usher's image as a local process, with the pod's arguments, environment and service account.
 func (w *worker) runProcess(ctx context.Context) {
+	if !w.awaitImage(ctx) {
+		return
+	}
 	process, err := w.process(ctx)
 	for restarts := int32(0); ; restarts++ {
 		since := metav1.Now()
@@ -78,6 +80,9 @@ func (w *worker) supervise(ctx context.Context, process *Process, since metav1.T
 			return
 		case <-tick:
 		}
+		if process.frozen.Load() {
+			continue
+		}
 		if w.passedMemoryLimit(process) || !liveness.check(ctx, w.pod) {
 			return
 		}
@@ -133,19 +138,6 @@ func answers(ctx context.Context, url string) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// AddImage makes the pods of an image, such as usher:old, run another build than the checkout's.
-func (s *Sandbox) AddImage(image, program string) {
-	s.kubelet.mu.Lock()
-	defer s.kubelet.mu.Unlock()
-	s.kubelet.images[image] = program
-}
-
-func (k *kubelet) programOf(image string) string {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return cmp.Or(k.images[image], k.sandbox.Program("usher"))
-}
-
 var reference = regexp.MustCompile(`\$\$|\$\(\w+\)`)
 
 func (w *worker) process(ctx context.Context) (*Process, error) {
@@ -194,7 +186,7 @@ func (w *worker) valueOf(variable corev1.EnvVar) (string, error) {
 		return w.pod.Name, nil
 	case from.FieldRef != nil && from.FieldRef.FieldPath == "status.podIP":
 		return w.pod.Status.PodIP, nil
-	case from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory":
+	case from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory": // As the first release's chart has it.
 		return strconv.FormatInt(w.pod.Spec.Containers[0].Resources.Limits.Memory().Value(), 10), nil
 	default:
 		return "", fmt.Errorf("the sandbox cannot fill variable %s", variable.Name)

@@ -27,6 +27,7 @@ type kubelet struct {
 	processes map[types.NamespacedName]*Process
 	// images holds the programs of those that AddImage has named.
 	images    map[string]string
+	withheld  map[string]chan struct{}
 	oomKills  []string
 	nodes     int
 	addresses int
@@ -45,6 +46,7 @@ type worker struct {
 
 func (k *kubelet) start(ctx context.Context, factory informers.SharedInformerFactory) (err error) {
 	k.workers, k.processes, k.images = map[types.UID]*worker{}, map[types.NamespacedName]*Process{}, map[string]string{}
+	k.withheld = map[string]chan struct{}{}
 	logs := http.NewServeMux()
 	logs.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		if p := k.sandbox.PodProcess(r.PathValue("namespace"), r.PathValue("pod")); p != nil {

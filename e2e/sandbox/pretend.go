@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -25,6 +26,9 @@ const exitTerminated = 143
 
 // pretend plays a pod without running anything. One that would be restarted, such as an assistant, runs until it is deleted.
 func (w *worker) pretend(ctx context.Context) {
+	if !w.awaitSecrets(ctx) {
+		return
+	}
 	since := metav1.Now()
 	w.report(ctx, corev1.PodRunning, running(since, true, 0))
 	var done <-chan time.Time
@@ -47,6 +51,41 @@ func (w *worker) pretend(ctx context.Context) {
 			w.reportEnd(ctx, since, exitTerminated, 0)
 		}
 	}
+}
+
+// awaitSecrets keeps the pod Pending, as a kubelet does, while a variable's Secret is missing. It is false if the pod is deleted first.
+func (w *worker) awaitSecrets(ctx context.Context) bool {
+	missing := w.missingSecret(ctx)
+	if missing == "" {
+		return true
+	}
+	waiting := &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: fmt.Sprintf("secret %q not found", missing)}
+	w.report(ctx, corev1.PodPending, corev1.ContainerStatus{State: corev1.ContainerState{Waiting: waiting}})
+	for w.missingSecret(ctx) != "" {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-w.deleted:
+			return false
+		case <-time.After(time.Second):
+		}
+	}
+	return true
+}
+
+func (w *worker) missingSecret(ctx context.Context) string {
+	for _, container := range w.pod.Spec.Containers {
+		for _, variable := range container.Env {
+			if variable.ValueFrom == nil || variable.ValueFrom.SecretKeyRef == nil {
+				continue
+			}
+			name := variable.ValueFrom.SecretKeyRef.Name
+			if _, err := w.sandbox.Kube.CoreV1().Secrets(w.pod.Namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 func (w *worker) duration(annotation string, fallback time.Duration) time.Duration {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,7 @@ type Process struct {
 	mu     sync.Mutex
 	cmd    *exec.Cmd
 	exited chan struct{}
+	frozen atomic.Bool
 }
 
 func (s *Sandbox) newProcess(name, path string, env []string, args ...string) *Process {
@@ -83,6 +85,18 @@ func (p *Process) Start() error {
 	defer p.mu.Unlock()
 	p.cmd, p.exited = cmd, exited
 	return nil
+}
+
+// Freeze stops the process. If it is a pod's, the pod stays ready, as it does behind a firewall that drops only the API server's calls.
+func (p *Process) Freeze() {
+	p.frozen.Store(true)
+	p.Signal(syscall.SIGSTOP)
+}
+
+// Thaw undoes Freeze.
+func (p *Process) Thaw() {
+	p.Signal(syscall.SIGCONT)
+	p.frozen.Store(false)
 }
 
 // Exited is closed once the latest start has ended.
