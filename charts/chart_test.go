@@ -15,6 +15,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,8 +109,9 @@ func TestGitOpsSeesNoDriftAndTheRightOrder(t *testing.T) {
 			t.Errorf("%s %s has %v", o.Kind, o.Name, o.Annotations)
 		}
 	}
-	if found := render[metav1.PartialObjectMetadata](t, everything, "ServiceMonitor", "PrometheusRule", "ConfigMap", "NetworkPolicy"); len(found) != 4 {
-		t.Errorf("got %d of the four optional objects", len(found))
+	optional := []string{"ServiceMonitor", "PrometheusRule", "ConfigMap", "NetworkPolicy"}
+	if n := len(render[metav1.PartialObjectMetadata](t, everything, optional...)) - len(render[metav1.PartialObjectMetadata](t, "logLevel=info", optional...)); n != 4 {
+		t.Errorf("got %d of the four optional objects", n)
 	}
 }
 
@@ -168,11 +170,12 @@ func grants(t *testing.T, values string) (all []string) {
 
 func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 	for values, gone := range map[string]struct{ grant, hook string }{
-		"volumes.mode=Disabled":                            {"list persistentvolumeclaims", "cleanup.pipelineruns"},
-		"volumes.mode=Audit":                               {"delete persistentvolumeclaims", ""},
-		"resolution.mode=Disabled":                         {"patch resolutionrequests", "retry.resolutionrequests"},
-		"concurrency.mode=Disabled":                        {"patch pipelineruns", "strict-arrival.pipelineruns"},
-		"concurrency.mode=Disabled,affinity.mode=Disabled": {"delete pods", "own-writes"},
+		"volumes.mode=Disabled":                                         {"list persistentvolumeclaims", "cleanup.pipelineruns"},
+		"volumes.mode=Audit":                                            {"delete persistentvolumeclaims", ""},
+		"resolution.mode=Disabled":                                      {"patch resolutionrequests", "retry.resolutionrequests"},
+		"concurrency.mode=Disabled":                                     {"patch pipelineruns", "strict-arrival.pipelineruns"},
+		"concurrency.mode=Disabled,affinity.mode=Disabled":              {"patch taskruns", "own-writes"},
+		"concurrency.mode=Audit,affinity.mode=Audit,volumes.mode=Audit": {"delete pods", ""},
 	} {
 		_, before := hooks(t, "logLevel=info")[gone.hook]
 		_, after := hooks(t, values)[gone.hook]
@@ -197,6 +200,24 @@ func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
 		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 && pod.Containers[0].Resources.Limits.Cpu().Value() == 2
 		if set != (d.Name == "usher-webhook") || pod.SecurityContext.RunAsUser != nil || pod.Containers[0].SecurityContext.RunAsUser != nil {
 			t.Errorf("%s has %+v", d.Name, pod)
+		}
+	}
+}
+
+func TestGoAimsBelowTheMemoryLimit(t *testing.T) {
+	for limit, want := range map[string]string{"256Mi": "201326592", "1.5Gi": "1207959552", "400M": "300000000", "1000000000": "750000000", "1e9": "750000000"} {
+		for _, d := range render[appsv1.Deployment](t, "webhook.resources.limits.memory="+limit+",controller.resources.limits.memory="+limit, "Deployment") {
+			if env := d.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: want}) {
+				t.Errorf("with a limit of %s, %s has %v; want GOMEMLIMIT %s", limit, d.Name, env, want)
+			}
+		}
+	}
+}
+
+func TestEveryHookHasADeadline(t *testing.T) {
+	for _, job := range render[batchv1.Job](t, "concurrency.mode=Disabled,hooks=null", "Job") {
+		if deadline := job.Spec.ActiveDeadlineSeconds; deadline == nil || *deadline != 300 {
+			t.Errorf("%s does not end with Helm's default timeout", job.Name)
 		}
 	}
 }
@@ -238,13 +259,13 @@ func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.
 func TestUninstallHookHasAllItNeedsUnderArgoCD(t *testing.T) {
 	for _, mode := range []string{"Enforce", "Audit", "Disabled"} {
 		var created []string
-		for _, o := range render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Job") {
+		for _, o := range render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Job") {
 			if o.Annotations["helm.sh/hook"] == "pre-delete" {
 				created = append(created, o.Kind+" "+o.Name)
 			}
 		}
 		slices.Sort(created)
-		if want := []string{"ClusterRole usher-hooks", "ClusterRoleBinding usher-hooks", "Job usher-free-pre-delete", "ServiceAccount usher-hooks"}; !slices.Equal(created, want) {
+		if want := []string{"ClusterRole usher-hooks", "ClusterRoleBinding usher-hooks", "Job usher-free-pre-delete", "Role usher-hooks", "RoleBinding usher-hooks", "ServiceAccount usher-hooks"}; !slices.Equal(created, want) {
 			t.Errorf("in mode %s it creates %v; want %v", mode, created, want)
 		}
 	}

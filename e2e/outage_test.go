@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -14,7 +13,12 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-func TestWhileUsherIsDown(t *testing.T) {
+func TestWhileUsherIsDown(t *testing.T) { goThroughOutage(t, env.Down) }
+
+func TestWhileUsherHangs(t *testing.T) { goThroughOutage(t, env.Freeze) }
+
+func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...string) (end func())) {
+	t.Helper()
 	ordinary, strict, stuck := env.Space(t), env.Space(t, Strict), env.Space(t)
 	user := strict.User("user", "edit")
 	ordinary.Control("newest", "strategy: Cancel")
@@ -25,7 +29,7 @@ func TestWhileUsherIsDown(t *testing.T) {
 	strict.AwaitPod("going")
 	server := env.AnyOrigin(t)
 	Must(t, server.Set(t.Context(), origin.Refuse))
-	up := env.Down(t, "controller", "webhook")
+	up := begin(t, "controller", "webhook")
 
 	t.Log("an ordinary namespace loses no build")
 	Same(t, "whether the new run is held", ordinary.Submit(PipelineRun("new").Long()).Held(), false)
@@ -62,7 +66,6 @@ func TestWhileUsherIsDown(t *testing.T) {
 	strict.Await("d", Succeeded)
 }
 
-// Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
 // unanswered counts the calls for which the API server has waited in vain, on the hooks that see a held run start or end.
 func unanswered(t *testing.T) (lines []string) {
 	t.Helper()
@@ -77,26 +80,27 @@ func unanswered(t *testing.T) (lines []string) {
 func TestHeldRunsDoNotWaitForAWebhookThatHangs(t *testing.T) {
 	s := env.Space(t)
 	s.Control("one", "strategy: Queue")
-	s.Submit(PipelineRun("going").Long(), PipelineRun("next").Long(), PipelineRun("released"), PipelineRun("cancelled"))
+	user := s.User("user", "edit")
+	s.Submit(PipelineRun("going").Long(), PipelineRun("next").Long(), PipelineRun("released"))
+	s.Control("paused", "strategy: Queue, mode: Paused, selector: {matchLabels: {paused: 'yes'}}, groupBy: [by]")
+	s.Submit(PipelineRun("by-user").Label("paused=yes", "by=user"), PipelineRun("by-admin").Label("paused=yes", "by=admin"))
 	s.AwaitPod("going")
 	before := unanswered(t)
-	// The kernel still accepts a frozen server's connections.
-	defer env.AwaitRollout(t)
-	for _, pod := range env.Pods(t, "webhook") {
-		webhook := env.PodProcess(sandbox.UsherNamespace, pod.Name)
-		webhook.Signal(syscall.SIGSTOP)
-		defer webhook.Signal(syscall.SIGCONT)
-	}
+	env.Freeze(t, "webhook")
 
 	s.EndPod("going")
 	Same(t, "the output", s.Usher("release", "released").Stdout, "pipelinerun/released released\n")
-	s.Kubectl(SetStatus("cancelled", run.Cancelled)...)
+	Same(t, "the user's exit code", s.Usher("cancel", "--waiting", "paused", "--group", "by=user", user).Code, 0)
+	Same(t, "the admin's exit code", s.Usher("cancel", "--waiting", "paused", "--group", "by=admin").Code, 0)
+	s.Await("by-user", Cancelled)
+	s.Await("by-admin", Cancelled)
 	s.Kubectl("delete", "pipelinerun", "released")
 	s.AwaitEvent("next", "Released")
 	Same(t, "the calls that were not answered", strings.Join(unanswered(t), ""), strings.Join(before, ""))
 	s.Kubectl("delete", "pipelinerun", "next")
 }
 
+// Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
 func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
 	s := space(t, Strict)
 	s.Submit(PipelineRun("any"))

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -83,12 +82,11 @@ func TestWithdrawnCancelStartsNoHeldRun(t *testing.T) {
 	user := s.User("user", "edit")
 	s.Control("one", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("held"), PipelineRun("parked").Parked())
-	// Stopping Tekton keeps open the moment between a cancel and its effect.
-	tekton := env.Process("tekton-controller")
-	tekton.Signal(syscall.SIGSTOP)
-	defer tekton.Signal(syscall.SIGCONT)
+	freezeTekton(t)
 
 	s.Kubectl(SetStatus("held", run.Cancelled, user)...)
+	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
+	s.Await("held", toldToStop)
 	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
 	s.Kubectl(SetStatus("held", run.StoppedRunFinally, user)...)
 	Same(t, "spec.status", s.Get("held").Status, run.Cancelled)
@@ -190,7 +188,7 @@ func TestKueuesPendingIsLeftToKueue(t *testing.T) {
 			_, err := s.Try(fmt.Sprintf(savedRun, name, labels, annotations, "status: PipelineRunPending"), "apply", "-f", "-", user)
 			Must(t, err)
 			// Tekton's first write drops kubectl's record of the last apply. In the middle of an apply, that gets it refused.
-			seen := s.Await(name, State{Name: "been seen by Tekton", Reached: func(r *run.Run) bool { return r.Reason != "" }})
+			seen := s.Await(name, seenByTekton)
 			Same(t, "whether "+name+" is Pending, and not by usher", seen.Parked(), true)
 		}
 	}

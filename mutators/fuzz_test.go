@@ -1,6 +1,7 @@
 package mutators_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -34,8 +36,30 @@ var objects = []string{
 		`"spec":{"status":"PipelineRunPending","pipelineRef":{"name":"\u00e9\ud800"},"params":[{"name":"p","value":{"b":"c"}}],` +
 		`"workspaces":[{"name":"w\"","persistentVolumeClaim":{"claimName":"$(params.p.b)"}},{"name":"t","volumeClaimTemplate":{}}]},"status":{"startTime":"2026-01-01T00:00:00Z"}}`,
 	`{"kind":"PipelineRun","metadata":{"name":"a","labels":{"kueue.x-k8s.io/queue-name":"q"}},"spec":{"pipelineRef":{"name":"p"}}}`,
+	`{"kind":"PipelineRun","metadata":{"creationTimestamp":null,"finalizers":["a"]},"spec":{"params":[{"name":"p","value":[1e999]}],"pipelineRef":{"params":[{"value":{}}]}},` +
+		`"status":{"startTime":"2026-01-01T1:00:00,5+24:00","conditions":[{"type":"Succeeded","status":"False","lastTransitionTime":"2026-01-01T1:00:00Z"}]}}`,
 	`{"kind":"TaskRun","metadata":{"Name":"x","annotations":{"usher.tekton.dev/affinity":"none","pipeline.tekton.dev/affinity-assistant":"a"},` +
 		`"ownerReferences":[{"apiVersion":"tekton.dev/v1","kind":"PipelineRun","name":"p","controller":true}]},"spec":{}}`,
+}
+
+// isSoundReview reports whether the API server could send the body, and Tekton would decode its object.
+func isSoundReview(body []byte) bool {
+	var review admissionv1.AdmissionReview
+	if kjson.UnmarshalCaseSensitivePreserveInts(body, &review) != nil || review.APIVersion != "admission.k8s.io/v1" || review.Kind != "AdmissionReview" {
+		return false
+	}
+	// The API server never sends a name twice.
+	request := review.Request
+	if request == nil || request.UID == "" || request.OldObject.Raw != nil || !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		return false
+	}
+	// Tekton refuses unknown fields, so what its other kind of run would not take never counts.
+	takes := func(object any) bool {
+		decoder := json.NewDecoder(bytes.NewReader(request.Object.Raw))
+		decoder.DisallowUnknownFields()
+		return decoder.Decode(object) == nil
+	}
+	return takes(new(pipelinev1.PipelineRun)) || takes(new(pipelinev1.TaskRun))
 }
 
 // The reader must take what the API server's decoder takes, refuse what it refuses, and see the same values.
@@ -46,6 +70,9 @@ func FuzzReview(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		req, err := webhook.ReadReview[run.Run](body)
 		if err != nil {
+			if isSoundReview(body) {
+				t.Fatalf("the run would be admitted unheld: %v", err)
+			}
 			return
 		}
 		if !json.Valid(body) {
@@ -71,7 +98,7 @@ func FuzzReview(f *testing.F) {
 
 var documented = regexp.MustCompile(`^/spec/status$|^/metadata/(labels|annotations)$|` +
 	`^/metadata/labels/(tekton\.dev~1(ok-to-start|concurrency|pipeline)$|(cluster-)?concurrency\.usher\.tekton\.dev~1)|` +
-	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|held-at-creation|cancelled-by|released-by|affinity-assistant)|pipeline\.tekton\.dev~1affinity-assistant)$`)
+	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|held-at-creation|cancelled-by|cancel-requested-by|released-by|affinity-assistant)|pipeline\.tekton\.dev~1affinity-assistant)$`)
 
 func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	t.Helper()

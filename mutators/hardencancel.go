@@ -8,7 +8,9 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// HardenCancel keeps a graceful cancel from starting a held run's finally tasks.
+// HardenCancel turns a user's cancel of a waiting run into a request, which the controller carries out.
+// So the run starts no finally task, and is never stored in a state that reads as a success.
 func HardenCancel(_ context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
-	return admission.Result{Patch: concurrency.HardenCancel(req.OldObject.Run, req.Object.Run).Apply(req.Object.Run)}, nil
+	change := concurrency.HardenCancel(req.OldObject.Run, req.Object.Run, req.UserInfo.Username)
+	return admission.Result{Patch: change.Apply(req.Object.Run)}, nil
 }

@@ -29,7 +29,9 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 
 // KeepSpecOfHeld is KeepSpec for someone else's cancel or release of a held run. Tekton judges their other updates.
 func KeepSpecOfHeld(ctx context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
-	if !req.OldObject.Unreleased() || req.Object.Status == req.OldObject.Status {
+	old, updated := req.OldObject, req.Object
+	movesHeld := old.Unreleased() && updated.Status != old.Status
+	if !movesHeld && !updated.CancelRequested() {
 		return admission.Result{}, nil
 	}
 	return KeepSpec(ctx, req)

@@ -24,6 +24,14 @@ const (
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"
 )
 
+// The two steps by which a waiting PipelineRun gets spec.status Cancelled.
+const (
+	// AnnotationCancelRequestedBy names the user who has cancelled a Pending run. Usher removes it as it sets spec.status.
+	AnnotationCancelRequestedBy = "usher.tekton.dev/cancel-requested-by"
+	// ConditionAdmitted, False with the reason Cancelled, is the first condition of a run that usher cancels with plain Cancelled.
+	ConditionAdmitted = "Admitted"
+)
+
 // Keys that users set.
 const (
 	// AnnotationAffinity, set to AffinityNone, frees a PipelineRun's tasks from their assistant.
@@ -68,6 +76,7 @@ const (
 	LabelPipelineTask     = "tekton.dev/pipelineTask"
 	LabelTask             = "tekton.dev/task"
 	LabelTaskRun          = "tekton.dev/taskRun"
+	LabelTaskRunUID       = "tekton.dev/taskRunUID"
 	LabelResolverType     = "resolution.tekton.dev/type"
 	AnnotationAssistant   = "pipeline.tekton.dev/affinity-assistant"
 	AnnotationAutoCleanup = "tekton.dev/auto-cleanup-pvc"

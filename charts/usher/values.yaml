@@ -156,6 +156,8 @@ hooks:
   podLabels: {}
   # Extra annotations on those pods.
   podAnnotations: {}
+  # A hook's Job is stopped after this long, as when its image cannot be pulled. It matches Helm's `--timeout`, so raise both together.
+  deadlineSeconds: 300
 
 certificates:
   # `SelfManaged` needs no other component. `CertManager` uses cert-manager. `Secret` uses one that you keep current.

@@ -142,7 +142,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 
 func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) []concern {
 	var (
-		governance = cluster.NewGovernance(deps.Environment)
+		governance = cluster.NewGovernance(deps.Environment, s.Concurrency == config.Audit)
 		assistants = cluster.NewStore(deps.Client, cluster.Assistants, "", nil)
 		claims     = cluster.NewStore(deps.Client, cluster.Claims, "", nil)
 		requests   = cluster.NewStore(deps.Client, cluster.Requests, "", nil)

@@ -46,7 +46,7 @@ func (s *webhookServer) run(ctx context.Context) error {
 	secrets := cluster.NewStore(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
 	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
 
-	governance := cluster.NewGovernance(cluster.NewEnvironment(client, s.TektonNamespace))
+	governance := cluster.NewGovernance(cluster.NewEnvironment(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
 	if err := cluster.Start(ctx, append(governance.Environment.Sources(), secrets)...); err != nil {
 		return err

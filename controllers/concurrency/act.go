@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/controllers/leader"
@@ -54,7 +52,7 @@ func (r *reconciler) act(ctx context.Context, actions []concurrency.Action) bool
 
 func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
 	target, runs := action.Run, cluster.Runs(action.Run.Kind)
-	stored, err := runs.Patch(ctx, r.Client, target.Namespace, target.Name, action.Change.Conditional(target))
+	stored, err := cluster.ChangeRun(ctx, r.Client, target, action.Change, r.Clock.Now())
 	if err == nil {
 		r.ledger.Stored(stored)
 		r.tell(action)
@@ -79,10 +77,13 @@ func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
 
 func (r *reconciler) tell(action concurrency.Action) {
 	event := events.Event{About: events.AboutRun(action.Run), Reason: string(action.Reason), Message: "cancelled by usher: " + action.Message}
-	if action.Starts() {
+	switch {
+	case action.Starts():
 		event.Reason, event.Message = "Released", "held on arrival, and started by usher: "+action.Message
 		r.Metrics.Wait.Observe(max(r.Clock.Since(action.Run.Arrived()), 0).Seconds())
-	} else {
+	case action.Reason == concurrency.ReasonCancelledByHand:
+		event.Message = action.Message
+	default:
 		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
 	}
 	r.Events.Record(event)
@@ -109,26 +110,4 @@ func (r *reconciler) tellWaits(plan concurrency.Result) {
 func (r *reconciler) mayTouch(ctx context.Context, target *run.Run) bool {
 	inScope, _ := r.InScope(ctx, target) // In doubt, it is left for the next plan.
 	return inScope && r.Config.Concurrency == config.Enforce
-}
-
-func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.StrayPod) (done bool) {
-	done = true
-	for _, stray := range strays {
-		if !r.mayTouch(ctx, stray.Task) {
-			continue
-		}
-		// The resource version keeps a pod that has finished meanwhile, and its logs.
-		pod := stray.Pod
-		switch err := cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); {
-		case err == nil:
-			r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: string(concurrency.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"})
-		case apierrors.IsNotFound(err):
-		case apierrors.IsConflict(err):
-			done = false
-		default:
-			done = false
-			log.FromContext(ctx).Error(err, "cannot delete a cancelled task's pod, and will try again", "task", stray.Task.Key())
-		}
-	}
-	return done
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -25,11 +24,12 @@ type placer struct {
 
 	governance *cluster.Governance
 	requests   *cluster.Store[resolution.Request]
+	creations  creations
 
-	source, catalog *concurrency.Catalog
-	revision        int64
-	pass            int64
-	known           map[types.UID]*placing
+	catalog  *concurrency.Catalog
+	revision int64
+	pass     int64
+	known    map[types.UID]*placing
 	// absent remembers, for one pass, the controls that a live read did not find.
 	absent map[types.NamespacedName]bool
 }
@@ -39,8 +39,12 @@ type placing struct {
 	placed *concurrency.Placed
 	// current is false once placed has to be worked out again.
 	current bool
+	// catalog is the last one under which placed was found to hold.
+	catalog *concurrency.Catalog
 	remote  remote
-	pass    int64
+	// creation is what placed was last told of the run's creation.
+	creation concurrency.Creation
+	pass     int64
 	// toldWhy is true once an Event has said why the run waits.
 	toldWhy bool
 }
@@ -57,7 +61,7 @@ func (p *placer) place(ctx context.Context, world *concurrency.World, revision i
 	world.Catalog = p.catalog
 	world.Runs = make([]*concurrency.Placed, 0, len(runs)+len(remains))
 	for _, r := range runs {
-		if !r.Held() && !p.catalog.Covers(r.Namespace, r.Kind) {
+		if !r.Held() && !r.Cancelling() && !p.catalog.Covers(r.Namespace, r.Kind) {
 			continue
 		}
 		known := p.known[r.UID]
@@ -68,12 +72,20 @@ func (p *placer) place(ctx context.Context, world *concurrency.World, revision i
 		if known.pass == p.pass {
 			continue // It finished between two looks at the cache.
 		}
-		known.pass = p.pass
-		if !known.current || known.placed.Run != r {
+		known.current = known.current && p.catalog.SameFor(known.catalog, r.Namespace)
+		known.pass, known.catalog = p.pass, p.catalog
+		// The watch may report a creation only after a plan has seen the run.
+		creation := known.creation
+		if creation.Sequence == 0 {
+			creation = p.creations.of(r.UID)
+		}
+		if !known.current || known.placed.Run != r || creation != known.creation {
 			if err := p.placeAnew(ctx, r, known); err != nil {
 				log.FromContext(ctx).V(1).Info("cannot place a run yet", "run", r.Key(), "error", err)
 				world.Deferred.Insert(r.UID)
 			}
+			known.creation = creation
+			known.placed.SetCreation(creation)
 		}
 		world.Runs = append(world.Runs, known.placed)
 	}
@@ -93,14 +105,11 @@ func (p *placer) place(ctx context.Context, world *concurrency.World, revision i
 func (p *placer) begin(revision int64) {
 	p.pass++
 	p.absent = map[types.NamespacedName]bool{}
-	source := p.governance.Catalog()
-	if source == p.source && revision == p.revision {
+	p.catalog = p.governance.Catalog()
+	if revision == p.revision {
 		return
 	}
-	p.source, p.catalog, p.revision = source, source, revision
-	if p.Config.Concurrency == config.Audit {
-		p.catalog = source.Audited()
-	}
+	p.revision = revision
 	for _, known := range p.known {
 		known.current = false
 	}

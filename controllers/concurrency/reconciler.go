@@ -43,6 +43,8 @@ type reconciler struct {
 	revision atomic.Int64
 	caughtUp bool
 	vanished vanished
+	// sparedPods are abandoned pods that are left where they are.
+	sparedPods sets.Set[types.UID]
 }
 
 // Setup adds the reconciler. requests stays empty while the cluster serves none.
@@ -54,6 +56,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps, governance *cluster.Gover
 		ledger:     concurrency.NewLedger(),
 		reporter:   &reporter{Deps: deps, governance: governance},
 	}
+	r.placer.creations.watch(deps.Workload)
 	if err := mgr.Add(r.reporter); err != nil {
 		return err
 	}
@@ -68,6 +71,7 @@ func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Reque
 		plan()
 	}
 	r.governance.OnEdit(plan)
+	r.placer.creations.onRecord(plan)
 	r.OnTektonChange(placeAnew)
 	r.governance.Pipelines.OnChange(func(_, _ *run.Definition) { placeAnew() })
 	r.governance.Tasks.OnChange(func(_, _ *run.Definition) { placeAnew() })
@@ -107,7 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	now := r.Clock.Now()
 	runs := r.ledger.Overlay(r.Unfinished())
-	survey := concurrency.TakeSurvey(runs, r.Pods.All(), r.Find, now)
+	survey := concurrency.TakeSurvey(runs, r.countedPods(), r.Find, now)
 	r.vanished.inform(survey, runs, r.Find, now)
 	world := concurrency.World{Now: now, Lingering: survey.Lingering, Starting: sets.New[types.UID](), Deferred: sets.New[types.UID]()}
 	r.placer.place(ctx, &world, r.revision.Load(), append(runs, survey.Finished...), survey.Remains)
@@ -118,6 +122,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	resends := r.ledger.Inform(&world)
 
 	plan := concurrency.Plan(world)
+	r.vanished.starting(plan.Actions)
 	leftovers := slices.DeleteFunc(survey.Cancels, func(a concurrency.Action) bool { return world.Deferred.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
 	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
 		next = now

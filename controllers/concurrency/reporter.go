@@ -2,7 +2,6 @@ package concurrency
 
 import (
 	"context"
-	"encoding/json"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/wake"
 )
@@ -91,19 +89,9 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
 		if equality.Semantic.DeepEqual(status, stored.Status) {
 			continue
 		}
-		if err := r.write(ctx, c, status); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+		if err := cluster.WriteStatus(ctx, r.Client, c, status); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "cannot write a control's status", "namespace", c.Namespace, "name", c.Name)
 		}
 	}
 	r.Metrics.ControlsNotReady.Set(float64(notReady))
-}
-
-func (r *reporter) write(ctx context.Context, c *concurrency.Control, status v1alpha1.ControlStatus) error {
-	encoded, err := json.Marshal(status)
-	if err != nil {
-		return err
-	}
-	ops := []patch.Op{patch.Test("/metadata/uid", string(c.UID)), patch.AddJSON("/status", encoded)}
-	_, err = cluster.ControlsIn(c.Namespace).Patch(ctx, r.Client, c.Namespace, c.Name, ops, "status")
-	return err
 }

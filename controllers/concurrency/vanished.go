@@ -14,7 +14,7 @@ import (
 // with no pod in sight. Tekton may be creating one for it at that very moment.
 const lastPodGrace = 2 * time.Second
 
-// vanished remembers the runs that were going at one plan and gone at the next.
+// vanished remembers the runs that were going at one plan and deleted at the next, whether or not a finalizer keeps them.
 type vanished struct {
 	going []*run.Run
 	gone  map[types.UID]departure
@@ -25,13 +25,24 @@ type departure struct {
 	until time.Time
 }
 
+// starting adds the runs that a plan releases, which may be gone before any plan has seen them going.
+func (v *vanished) starting(actions []concurrency.Action) {
+	for _, action := range actions {
+		if action.Starts() {
+			released := action.Run.Clone()
+			action.Change.Apply(released)
+			v.going = append(v.going, released)
+		}
+	}
+}
+
 // inform adds them to the survey's lingering runs.
 func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, find concurrency.Finder, now time.Time) {
 	if v.gone == nil {
 		v.gone = map[types.UID]departure{}
 	}
 	for _, r := range v.going {
-		if find(r.Namespace, r.AsOwner()) == nil {
+		if found := find(r.Namespace, r.AsOwner()); found == nil || found.Deleting {
 			last := r.Clone()
 			last.Deleting = true
 			v.gone[r.UID] = departure{last, now.Add(lastPodGrace)}
@@ -39,7 +50,7 @@ func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, fin
 	}
 	v.going = nil
 	for _, r := range unfinished {
-		if !r.Status.Pending() {
+		if !r.Status.Pending() && !r.Deleting {
 			v.going = append(v.going, r)
 		}
 	}

@@ -1,6 +1,7 @@
 package concurrency
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
@@ -22,5 +23,30 @@ func TestRunDeletedWhileGoingLingersBriefly(t *testing.T) {
 	}
 	if s := look(4); len(s.Lingering) != 0 || !s.Next.IsZero() {
 		t.Errorf("after the grace: %+v", s)
+	}
+}
+
+func TestRunBehindAFinalizerGetsTheSameGraceOnce(t *testing.T) {
+	var v vanished
+	look := func(at float64, b Builder) bool {
+		find := func(string, run.Owner) *run.Run { return b.Run }
+		survey := concurrency.TakeSurvey(nil, nil, find, At(at))
+		v.inform(survey, Runs(b), find, At(at))
+		return survey.Lingering.Has("a")
+	}
+	deleting := PipelineRun("a").StartedAt(0).With(func(r *run.Run) { r.Deleting = true })
+	got := []bool{look(1, PipelineRun("a").StartedAt(0)), look(2, deleting), look(3, deleting), look(4, deleting)}
+	if want := []bool{false, true, true, false}; !slices.Equal(got, want) {
+		t.Errorf("second by second it lingers: %v; want %v", got, want)
+	}
+}
+
+func TestRunDeletedJustAfterItsReleaseLingersBriefly(t *testing.T) {
+	var v vanished
+	v.starting([]concurrency.Action{{Run: PipelineRun("a").HeldAt(0).Run, Change: concurrency.Release(), Reason: concurrency.ReasonSlotFree}})
+	none := func(string, run.Owner) *run.Run { return nil }
+	survey := concurrency.TakeSurvey(nil, nil, none, At(1))
+	if v.inform(survey, nil, none, At(1)); !survey.Lingering.Has("a") {
+		t.Errorf("just after the deletion: %+v", survey)
 	}
 }

@@ -49,6 +49,9 @@ func keyOf(step volumes.Step) stepKey {
 	if step.Assistant != nil {
 		return stepKey{step.Verb, step.Assistant.UID}
 	}
+	if step.Pod != nil {
+		return stepKey{step.Verb, step.Pod.UID}
+	}
 	return stepKey{step.Verb, step.Claim.UID}
 }
 

@@ -26,6 +26,7 @@ type wording struct{ reason, did, auditReason, would string }
 var wordings = map[volumes.Verb]wording{
 	volumes.Adopt:           {"", "", "WouldAdoptClaim", "would make the run the owner of claim"},
 	volumes.RemoveAssistant: {"AssistantRemoved", "removed", "WouldRemoveAssistant", "would remove"},
+	volumes.RemovePod:       {"PodRemoved", "deleted pod", "WouldRemovePod", "would delete pod"},
 	volumes.Delete:          {"ClaimDeleted", "deleted claim", "WouldDeleteClaim", "would delete claim"},
 	volumes.Unprotect:       {"ClaimFreed", "removed the protection from claim", "WouldFreeClaim", "would remove the protection from claim"},
 	volumes.ReportOrphan:    {"ClaimOrphaned", "kept claim", "ClaimOrphaned", "kept claim"},
@@ -59,6 +60,9 @@ func (r *reconciler) perform(ctx context.Context, step volumes.Step) error {
 	case volumes.RemoveAssistant:
 		a := step.Assistant
 		return cluster.Assistants.Delete(ctx, r.Client, a.Namespace, a.Name, metav1.Preconditions{UID: &a.UID})
+	case volumes.RemovePod:
+		pod := step.Pod
+		return cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
 	case volumes.Delete:
 		r.memory.reclaiming(c)
 		return cluster.Claims.Delete(ctx, r.Client, c.Namespace, c.Name, metav1.Preconditions{UID: &c.UID, ResourceVersion: &c.ResourceVersion})

@@ -37,7 +37,7 @@ const arrivals = "/mutate/runs"
 // usherHandler is the server's route for arriving runs, with its metrics, over caches of the real cluster.
 func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
-	governance := cluster.NewGovernance(cluster.NewEnvironment(env.Client, sandbox.TektonNamespace))
+	governance := cluster.NewGovernance(cluster.NewEnvironment(env.Client, sandbox.TektonNamespace), false)
 	Must(b, cluster.Start(b.Context(), append(governance.Sources(), governance.Environment.Sources()...)...))
 	measured := metrics.NewWebhook(prometheus.NewRegistry())
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {

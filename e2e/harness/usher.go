@@ -86,6 +86,32 @@ func (c *Cluster) Down(tb testing.TB, components ...string) (up func()) {
 	return up
 }
 
+// Freeze is Down for processes that hang: the kernel still accepts their connections.
+func (c *Cluster) Freeze(tb testing.TB, components ...string) (thaw func()) {
+	tb.Helper()
+	var frozen []*sandbox.Process
+	for _, component := range components {
+		for _, pod := range c.Pods(tb, component) {
+			process := c.PodProcess(sandbox.UsherNamespace, pod.Name)
+			process.Freeze()
+			frozen = append(frozen, process)
+		}
+	}
+	thaw = sync.OnceFunc(func() {
+		for _, process := range frozen {
+			process.Thaw()
+		}
+		// A thawed leader exits, and no later test should take that restart for a crash.
+		if slices.Contains(components, "controller") {
+			c.Scale(tb, "controller", 0)
+			c.Scale(tb, "controller", 2)
+		}
+		c.AwaitRollout(tb)
+	})
+	tb.Cleanup(thaw)
+	return thaw
+}
+
 // Leader returns the name of the pod that holds the lease.
 func (c *Cluster) Leader(ctx context.Context) (string, error) {
 	lease, err := c.Kube.CoordinationV1().Leases(sandbox.UsherNamespace).Get(ctx, "usher-controller", metav1.GetOptions{})
@@ -207,12 +233,18 @@ func (c *Cluster) Uninstall(tb testing.TB, helmArgs ...string) string {
 	if !c.HelmIsAtLeast(tb, "v3.18") {
 		c.Exec(tb, "kubectl", "-n", ns, "delete", "jobs", "--field-selector=status.successful=1")
 	}
+	c.AwaitRemoved(tb)
+	return output.Stdout + output.Stderr
+}
+
+// AwaitRemoved waits until nothing of usher is left but its CRDs.
+func (c *Cluster) AwaitRemoved(tb testing.TB) {
+	tb.Helper()
 	Eventually(tb, func() error {
 		left := c.Exec(tb, "kubectl", "get", "-A", "-o", "name", "-l", "app.kubernetes.io/name=usher",
-			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,serviceaccounts,deployments,pods,jobs,services").Stdout
+			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,serviceaccounts,deployments,pods,jobs,services,configmaps").Stdout
 		return Unless(strings.TrimPrefix(left, "pod/usher-test\n") == "", "still there:\n%s", left)
 	})
-	return output.Stdout + output.Stderr
 }
 
 var logsCommand = regexp.MustCompile(`kubectl .* logs job/.*`)

@@ -146,6 +146,7 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 	s := env.Holding(t)
 	env.Install(t, append(modes("Disabled"), "--set", "affinity.mode=Enforce")...)
 	Contains(t, s.Await("held", Succeeded).Annotations[v1alpha1.AnnotationReleasedBy], "disabled concurrency")
+	s.AwaitControl("one", "idle", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "NotInstalled" })
 	s.Create(strings.NewReplacer("generateName: function-", "name: shared").Replace(cases.SharedClaim))
 	s.Await("shared", Succeeded)
 	if logs := env.Logs(t, "controller") + env.Logs(t, "webhook"); len(s.Events("shared-publish", "AffinityRepaired")) > 0 || strings.Contains(logs, "forbidden") {
@@ -161,7 +162,9 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 func TestUninstallCancelsHeldRunsIfToldTo(t *testing.T) {
 	env.Install(t, "--set", "concurrency.onUninstall=Cancel")
 	s := env.Holding(t)
+	s.ForbidFalseSuccess()
 	Contains(t, env.Uninstall(t), "cancelled 1 held run")
+	checkNothingClaimsToGovern(t, s)
 	Contains(t, s.Await("held", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "helm uninstall")
 }
 

@@ -67,6 +67,7 @@ func TestUninstallThatNeedsNoHook(t *testing.T) {
 	follow(t, section(t, "install.md", "Without the hook", 1)[0])
 	Same(t, "whether the run was released", s.Await("held", Succeeded).Released(), true)
 	s.Await(s.Submit(PipelineRun("afterwards")).Name, Succeeded)
+	checkNothingClaimsToGovern(t, s)
 	Same(t, "the releases that are left", env.Exec(t, "helm", "list", "-n", ns, "-q").Stdout, "")
 }
 

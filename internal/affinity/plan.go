@@ -27,14 +27,14 @@ func PlanFor(r *run.Run) Plan {
 	lastOnClaim := map[string]string{}
 	for _, w := range r.Workspaces {
 		if w.Template == nil {
-			lastOnClaim[r.ClaimOf(w)] = w.Name
+			lastOnClaim[w.Claim] = w.Name
 		}
 	}
 	plan := make(Plan, len(r.Workspaces))
 	for _, w := range r.Workspaces {
 		plan[w.Name] = w.Name
 		if w.Template == nil {
-			plan[w.Name] = lastOnClaim[r.ClaimOf(w)]
+			plan[w.Name] = lastOnClaim[w.Claim]
 		}
 	}
 	return plan

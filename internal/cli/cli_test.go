@@ -63,6 +63,9 @@ func TestExplain(t *testing.T) {
 		"a number for a label":    {input: strings.Replace(cases.SupersededRun, `"17"`, "17", 1), code: 2, says: "<stdin>:28: metadata.labels.tekton.dev/pr-number must be a string"},
 		"a Pipeline's cleanup": {input: "---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: p, annotations: {usher.tekton.dev/pvc-cleanup: OnSuccess}}}\n---\n" +
 			"{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {pipelineRef: {name: p}, workspaces: [{name: w, volumeClaimTemplate: {}}]}}", says: "deleted when the run succeeds"},
+		"parameters that multiply": {input: "{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {params: [{name: p, value: " + strings.Repeat("x", 1000) + "}], " +
+			"workspaces: [{persistentVolumeClaim: {claimName: '" + strings.Repeat("$(params.p)", 1000) + "'}}]}}", code: 1, says: "more than the limit of 256 KiB"},
+		"deep nesting":               {input: "{apiVersion: tekton.dev/v1, kind: Task, spec: " + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}", code: 2, says: "deeper than the limit of 100"},
 		"no object at all":           {input: "# nothing", code: 2, says: "<stdin>: there is no object"},
 		"a control with no spec":     {input: "{apiVersion: tekton.dev/v1alpha1, kind: ConcurrencyControl, metadata: {name: a}}", code: 1, says: "spec: Required"},
 		"a control's bad name":       {input: strings.Replace(cases.SupersededRun, "{name: lint}", "{name: My_Lint}", 1), code: 1, says: "metadata.name: Invalid"},

@@ -9,9 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/queue"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 // newHook holds the commands that the chart's hooks and its test run.
@@ -58,55 +55,6 @@ func newProbeHook() *cobra.Command {
 		},
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 4*time.Minute, "how long to wait")
-	c.addFlags(cmd)
-	return cmd
-}
-
-type fate string
-
-const (
-	fateRelease fate = "Release"
-	fateCancel  fate = "Cancel"
-)
-
-func newFreeHook() *cobra.Command {
-	var (
-		c           = connection{allNamespaces: true}
-		chosen      fate
-		why         string
-		stopHolding bool
-	)
-	cmd := &cobra.Command{
-		Use:   "free",
-		Short: "Stop holding runs, and free those that are held",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			reader, err := c.open()
-			if err != nil {
-				return err
-			}
-			order := queue.Release(why)
-			if chosen == fateCancel {
-				order = queue.CancelFor(why)
-			}
-			if stopHolding {
-				if err := queue.StopHolding(cmd.Context(), reader.Client); err != nil {
-					return fmt.Errorf("removing the rules that hold runs: %w", err)
-				}
-			}
-			freed, stuck, err := queue.FreeAll(cmd.Context(), reader.Client, order)
-			out := newScreen(cmd.OutOrStdout())
-			out.linef(plain, "%s %s", order.Done, text.Count(freed, "held run"))
-			// These do not fail the hook: that would leave usher half removed, and free no more of them.
-			for _, s := range stuck {
-				out.linef(plain, "could not free %s: %s", nameOf(s.Run.Kind, s.Run.Namespace, s.Run.Name, true), oneLine(s.Err))
-			}
-			return err
-		},
-	}
-	config.Choice(cmd.Flags(), &chosen, "held", "what becomes of held runs", fateRelease, fateCancel)
-	cmd.Flags().StringVar(&why, "why", "helm uninstall", "what to record on each run")
-	cmd.Flags().BoolVar(&stopHolding, "stop-holding", false, "first remove the webhook rules that hold runs")
 	c.addFlags(cmd)
 	return cmd
 }

@@ -193,7 +193,7 @@ func whyNotHeld(r *run.Run) string {
 		return "was cancelled by " + cancelledBy
 	case r.Finished():
 		return "has finished: " + strings.ToLower(cmp.Or(r.Reason, "unknown reason"))
-	case r.Status.Cancels():
+	case r.Status.Cancels(), r.Cancelling():
 		return "has been cancelled"
 	case r.Parked():
 		return "was made Pending by its creator, not by usher; it arrives when its spec.status is cleared"

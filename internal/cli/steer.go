@@ -46,9 +46,9 @@ func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.O
 		messages.linef(plain, "No run is waiting.")
 	}
 	var result error
-	for _, r := range runs {
+	for r, err := range order.Give(cmd.Context(), c, runs) {
 		name := nameOf(r.Kind, r.Namespace, r.Name, s.allNamespaces)
-		switch err := order.Give(cmd.Context(), c, r); {
+		switch {
 		case cmd.Context().Err() != nil:
 			return cmd.Context().Err()
 		case err == nil:

@@ -4,13 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/clock"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -20,44 +19,42 @@ import (
 // Governance caches what placing a run needs: the controls, Pipelines and Tasks.
 type Governance struct {
 	*Environment
+	*catalogKeeper
 
 	Controls, ClusterControls *Store[Control]
 	Pipelines, Tasks          *Store[run.Definition]
-
-	edits    atomic.Int64
-	current  atomic.Pointer[edition]
-	building sync.Mutex
 }
 
-// edition is the catalog as it was after some number of edits.
-type edition struct {
-	edits   int64
-	catalog *concurrency.Catalog
-}
-
-// NewGovernance prepares the caches, which Sources lists.
-func NewGovernance(env *Environment) *Governance {
+// NewGovernance prepares the caches, which Sources lists. With audit, its catalog has every control in Audit mode.
+func NewGovernance(env *Environment, audit bool) *Governance {
 	g := &Governance{
 		Environment:     env,
+		catalogKeeper:   newCatalogKeeper(clock.RealClock{}, audit),
 		Controls:        NewStore(env.Client, Controls, "", nil),
 		ClusterControls: NewStore(env.Client, ClusterControls, "", nil),
-		Pipelines:       NewStore(env.Client, Pipelines, "", nil),
-		Tasks:           NewStore(env.Client, Tasks, "", nil),
+		Pipelines:       NewStore(env.Client, smallOnly(Pipelines), "", nil),
+		Tasks:           NewStore(env.Client, smallOnly(Tasks), "", nil),
 	}
-	g.OnEdit(func() {})
+	g.Controls.OnChange(g.observe)
+	g.ClusterControls.OnChange(g.observe)
 	return g
 }
 
-// OnEdit calls edited after a control is created, edited or deleted, once Catalog shows that.
-func (g *Governance) OnEdit(edited func()) {
-	changed := func(old, current *Control) {
-		if old == nil || current == nil || old.UID != current.UID || old.Generation != current.Generation {
-			g.edits.Add(1)
-			edited()
+// maxCachedDefinition bounds what the caches keep of one Pipeline or Task: its labels, annotations and parameter defaults.
+const maxCachedDefinition = 32 << 10
+
+// tooLargeToCache stands for a definition that is read live whenever a run needs it.
+var tooLargeToCache = &run.Definition{}
+
+func smallOnly(definitions Resource[run.Definition]) Resource[run.Definition] {
+	definitions.Read = func(data []byte) (*run.Definition, error) {
+		definition, err := run.ReadDefinition(data)
+		if err == nil && definition.Size() > maxCachedDefinition {
+			return tooLargeToCache, nil
 		}
+		return definition, err
 	}
-	g.Controls.OnChange(changed)
-	g.ClusterControls.OnChange(changed)
+	return definitions
 }
 
 // Stored returns the cached object of a control, or nil if that has been edited or deleted since.
@@ -66,7 +63,7 @@ func (g *Governance) Stored(c *concurrency.Control) *Control {
 	if c.Namespace == "" {
 		store = g.ClusterControls
 	}
-	if stored := store.Get(c.Namespace, c.Name); stored != nil && stored.UID == c.UID && stored.Generation == c.Generation {
+	if stored := store.Get(c.Namespace, c.Name); stored != nil && isSameGeneration(stored.Control, c) {
 		return stored
 	}
 	return nil
@@ -75,43 +72,6 @@ func (g *Governance) Stored(c *concurrency.Control) *Control {
 // Sources are the stores to start, besides the environment's.
 func (g *Governance) Sources() []Source {
 	return []Source{g.Controls, g.ClusterControls, g.Pipelines, g.Tasks}
-}
-
-// Catalog returns the current controls. It is the same pointer until one is edited.
-func (g *Governance) Catalog() *concurrency.Catalog {
-	if e := g.current.Load(); e != nil && e.edits == g.edits.Load() {
-		return e.catalog
-	}
-	g.building.Lock()
-	defer g.building.Unlock()
-	edits, last := g.edits.Load(), g.current.Load()
-	if last != nil && last.edits == edits {
-		return last.catalog
-	}
-	// A generation that is already compiled keeps the time at which it was first seen.
-	known := map[types.UID]*concurrency.Control{}
-	if last != nil {
-		for _, c := range last.catalog.All() {
-			known[c.UID] = c
-		}
-	}
-	controls := compiled(g.Controls.All(), g.ClusterControls.All())
-	for i, c := range controls {
-		if old := known[c.UID]; old != nil && old.Generation == c.Generation {
-			controls[i] = old
-		}
-	}
-	catalog := concurrency.NewCatalog(controls...)
-	g.current.Store(&edition{edits, catalog})
-	return catalog
-}
-
-func compiled(lists ...[]*Control) []*concurrency.Control {
-	var controls []*concurrency.Control
-	for _, c := range slices.Concat(lists...) {
-		controls = append(controls, c.Control)
-	}
-	return controls
 }
 
 // Facts gathers what the run's placement depends on, from the caches where they have it.
@@ -127,7 +87,7 @@ func (g *Governance) Facts(ctx context.Context, r *run.Run) (concurrency.Facts, 
 		definitions = g.Tasks
 	}
 	if name := concurrency.LocalDefinition(r); name != "" {
-		if facts.Definition = definitions.Get(r.Namespace, name); facts.Definition == nil {
+		if facts.Definition = definitions.Get(r.Namespace, name); facts.Definition == nil || facts.Definition == tooLargeToCache {
 			facts.Definition, err = ReadDefinition(ctx, g.Client, r)
 		}
 	}
@@ -146,11 +106,11 @@ func (g *Governance) Cached(ctx context.Context, r *run.Run) (*concurrency.Catal
 
 // Live is Cached for a strict namespace, where a control created a moment ago must hold.
 func (g *Governance) Live(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
-	controls, err := readControls(ctx, g.Client, r.Namespace)
+	catalog, err := g.readControls(ctx, r.Namespace)
 	if err != nil {
 		return nil, concurrency.Facts{}, err
 	}
-	catalog, facts := concurrency.NewCatalog(controls...), concurrency.Facts{Tekton: g.Tekton()}
+	facts := concurrency.Facts{Tekton: g.Tekton()}
 	if !catalog.Covers(r.Namespace, r.Kind) {
 		return catalog, facts, nil
 	}
@@ -173,22 +133,44 @@ func (g *Governance) Live(ctx context.Context, r *run.Run) (*concurrency.Catalog
 	return catalog, facts, err
 }
 
-// readControls reads a namespace's controls and the cluster controls, live.
-func readControls(ctx context.Context, c *Client, namespace string) ([]*concurrency.Control, error) {
+// readControls reads a namespace's controls and the cluster controls, live. One that only the cache has may be about to be created again.
+func (g *Governance) readControls(ctx context.Context, namespace string) (*concurrency.Catalog, error) {
 	var (
-		own, shared []*Control
+		cached      = g.Catalog()
+		own, shared []*concurrency.Control
 		reads       errgroup.Group
 	)
-	reads.Go(func() (err error) {
-		own, err = Optional(Controls.List(ctx, c, namespace))
-		return err
-	})
-	reads.Go(func() (err error) {
-		shared, err = Optional(ClusterControls.List(ctx, c, ""))
-		return err
-	})
-	err := reads.Wait()
-	return compiled(own, shared), err
+	read := func(namespace string, into *[]*concurrency.Control) error {
+		err := ControlsIn(namespace).Each(ctx, g.Client, namespace, func(live *Control, _ []byte) {
+			if live == nil {
+				return
+			}
+			// Requests in flight share the cache's copy, however many there are.
+			if known := cached.ForLabel(namespace, live.Label()); known != nil && !known.Deleted && isSameGeneration(known, live.Control) {
+				live.Control = known
+			}
+			*into = append(*into, live.Control)
+		})
+		return IgnoreNotFound(err)
+	}
+	reads.Go(func() error { return read(namespace, &own) })
+	reads.Go(func() error { return read("", &shared) })
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	controls, labels := slices.Concat(own, shared), sets.New[string]()
+	for _, c := range controls {
+		labels.Insert(c.Label())
+	}
+	for _, c := range cached.For(namespace) {
+		if labels.Has(c.Label()) {
+			continue
+		}
+		if tombstone := c.Tombstone(); tombstone != nil {
+			controls = append(controls, tombstone)
+		}
+	}
+	return concurrency.NewCatalog(controls...), nil
 }
 
 // ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.

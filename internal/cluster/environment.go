@@ -87,3 +87,9 @@ func Optional[T any](result T, err error) (T, error) {
 	}
 	return result, err
 }
+
+// IgnoreNotFound is Optional for a call with no result.
+func IgnoreNotFound(err error) error {
+	_, err = Optional(struct{}{}, err)
+	return err
+}

@@ -32,6 +32,8 @@ type Resource[V any] struct {
 	// Labels and Fields are selectors that narrow lists and watches.
 	Labels, Fields string
 	Read           func(data []byte) (*V, error)
+	// onCreate, if set, gets the view of an object whose creation a watch reports, before anyone else does.
+	onCreate func(*V)
 }
 
 // Named narrows lists and watches to one name, which RBAC can grant alone.
@@ -66,7 +68,15 @@ func (a API) GetJSON(ctx context.Context, c *Client, namespace, name string) ([]
 
 // Delete removes an object, if it still meets the preconditions.
 func (a API) Delete(ctx context.Context, c *Client, namespace, name string, preconditions metav1.Preconditions) error {
-	options := metav1.DeleteOptions{Preconditions: &preconditions}
+	return a.delete(ctx, c, namespace, name, metav1.DeleteOptions{Preconditions: &preconditions})
+}
+
+// DeleteWithDependents removes an object, which stays in sight until what it owns has gone.
+func (a API) DeleteWithDependents(ctx context.Context, c *Client, namespace, name string) error {
+	return a.delete(ctx, c, namespace, name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)})
+}
+
+func (a API) delete(ctx context.Context, c *Client, namespace, name string, options metav1.DeleteOptions) error {
 	if c.dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}

@@ -30,7 +30,7 @@ const (
 
 // The resources that more than one part of usher uses.
 var (
-	PipelineRuns = Resource[run.Run]{API: API{tektonPath, "pipelineruns"}, Read: readRun}
+	PipelineRuns = Resource[run.Run]{API: API{tektonPath, "pipelineruns"}, Read: readRun, onCreate: func(r *run.Run) { r.JustCreated = true }}
 	TaskRuns     = Resource[run.Run]{API: API{tektonPath, "taskruns"}, Read: readRun}
 	Pipelines    = Resource[run.Definition]{API: API{tektonPath, "pipelines"}, Read: run.ReadDefinition}
 	Tasks        = Resource[run.Definition]{API: API{tektonPath, "tasks"}, Read: run.ReadDefinition}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -18,6 +19,8 @@ type Store[V any] struct {
 	informer cache.SharedIndexInformer
 	link     *link
 	started  atomic.Bool
+	// earlyHandlers were added before the start.
+	earlyHandlers []cache.ResourceEventHandlerRegistration
 }
 
 // NewStore watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
@@ -66,8 +69,11 @@ func (s *Store[V]) Start(ctx context.Context) {
 	}
 }
 
-// Synced reports whether the store has been filled.
-func (s *Store[V]) Synced() bool { return s.informer.HasSynced() }
+// Synced reports whether the store has been filled, and whoever asked for its changes before the start has been told of all that it holds.
+func (s *Store[V]) Synced() bool {
+	isBehind := func(handler cache.ResourceEventHandlerRegistration) bool { return !handler.HasSynced() }
+	return s.informer.HasSynced() && !slices.ContainsFunc(s.earlyHandlers, isBehind)
+}
 
 // Current reports whether the store follows the cluster just now. After an
 // outage each store reconnects in its own time, up to a minute later.
@@ -112,11 +118,14 @@ func (s *Store[V]) OnChange(changed func(old, current *V)) {
 		}
 	}
 	// This fails only on an informer that has stopped, when there are no more changes.
-	_, _ = s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	handler, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { notify(nil, object) },
 		UpdateFunc: notify,
 		DeleteFunc: func(object any) { notify(object, nil) },
 	})
+	if err == nil && !s.started.Load() {
+		s.earlyHandlers = append(s.earlyHandlers, handler)
+	}
 }
 
 // Source is a store of any type.

@@ -165,6 +165,12 @@ func (d *eventDecoder[V]) Decode() (watch.EventType, runtime.Object, error) {
 		}
 		return event.Type, &item[V]{ObjectMeta: bookmark.ObjectMeta}, err
 	default:
-		return event.Type, d.resource.item(event.Object), nil
+		object := d.resource.item(event.Object)
+		// Until the link is up, the watch only lists what was there before.
+		isCreation := event.Type == watch.Added && d.link.since.Load() != nil
+		if isCreation && object.view != nil && d.resource.onCreate != nil {
+			d.resource.onCreate(object.view)
+		}
+		return event.Type, object, nil
 	}
 }

@@ -48,7 +48,7 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 	if !governed {
 		return a
 	}
-	if n := len(a.Placement.Seats) + len(a.Placement.Undecided); n > MaxControls && !r.IsChild() {
+	if n := a.Placement.controls(); n > MaxControls && !r.IsChild() {
 		a.Refusal = fmt.Sprintf("%d concurrency controls select this run, and the limit is %d: narrow their selectors", n, MaxControls)
 		return a
 	}
@@ -58,17 +58,27 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 			a.Change.SetLabel(v1alpha1.LabelPipeline, name)
 		}
 	}
-	if fresh.Status == run.Go {
-		a.Change.SetLabel(v1alpha1.LabelHeld, run.True)
-		a.Change.SetStatus(run.PendingStatus(r.Kind))
-		if isCreatedForKueue(r) {
-			a.Change.SetAnnotation(v1alpha1.AnnotationHeldAtCreation, run.True)
-		}
-	}
+	hold(&a.Change, fresh)
 	if _, err := priorityOf(r); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
 	}
 	return a
+}
+
+func hold(change *run.Change, r *run.Run) {
+	switch {
+	case r.Status == run.Go:
+		if isCreatedForKueue(r) {
+			change.SetAnnotation(v1alpha1.AnnotationHeldAtCreation, run.True)
+		}
+	case r.Status.Graceful():
+		// A copy of a superseded run is created so. Its finally tasks would go past the limit.
+		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, "its creator")
+	case !r.Cancelling():
+		return
+	}
+	change.SetLabel(v1alpha1.LabelHeld, run.True)
+	change.SetStatus(run.PendingStatus(r.Kind))
 }
 
 func clearStamps(r *run.Run, catalog *Catalog) run.Change {
@@ -82,6 +92,10 @@ func clearStamps(r *run.Run, catalog *Catalog) run.Change {
 		if run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan {
 			change.DropAnnotation(key)
 		}
+	}
+	// A rerun drops its original's spec.status, and so its cancel.
+	if _, copied := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; copied && r.UID == "" && !r.Status.Pending() {
+		change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	}
 	if hasOwnHold(r) {
 		change.SetStatus(run.Go)
@@ -125,15 +139,5 @@ func Release() run.Change {
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
 	change.SetStatus(run.Go)
-	return change
-}
-
-// CancelWaiting cancels a held run. A graceful status would create its claims and run its finally tasks.
-func CancelWaiting(r *run.Run, why string) run.Change { return cancel(run.CancelStatus(r.Kind), why) }
-
-func cancel(status run.Status, why string) run.Change {
-	var change run.Change
-	change.SetAnnotation(v1alpha1.AnnotationCancelledBy, why)
-	change.SetStatus(status)
 	return change
 }

@@ -60,13 +60,9 @@ func (g *Group) auditQueue() []Audit {
 	return audits
 }
 
-// Audited returns the catalog with every control in Audit mode.
-func (c *Catalog) Audited() *Catalog {
-	controls := make([]*Control, len(c.all))
-	for i, control := range c.all {
-		audited := *control
-		audited.Mode = v1alpha1.ControlModeAudit
-		controls[i] = &audited
-	}
-	return NewCatalog(controls...)
+// Audited returns the control in Audit mode.
+func (c *Control) Audited() *Control {
+	audited := *c
+	audited.Mode = v1alpha1.ControlModeAudit
+	return &audited
 }

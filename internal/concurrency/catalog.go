@@ -1,8 +1,11 @@
 package concurrency
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -15,20 +18,22 @@ import (
 // Catalog is an unchanging set of controls, indexed so that placing a run costs
 // about the same however many controls do not select it.
 type Catalog struct {
-	all     []*Control
-	shelves map[shelfKey]*shelf
-	byLabel map[labelKey]*Control
+	// sections has the cluster controls under the empty namespace.
+	sections map[string]*section
 }
 
-// Cluster controls are filed under the empty namespace.
-type (
-	shelfKey struct {
-		namespace string
-		kind      run.Kind
-	}
-	labelKey  struct{ namespace, label string }
-	labelPair struct{ key, value string }
-)
+// section is one namespace's controls. Only a run that they may govern pays for their index.
+type section struct {
+	controls []*Control
+	index    func() *sectionIndex
+}
+
+type sectionIndex struct {
+	shelves map[run.Kind]*shelf
+	byLabel map[string]*Control
+}
+
+type labelPair struct{ key, value string }
 
 type shelf struct {
 	// requiring files a control under one label that it insists on.
@@ -40,32 +45,64 @@ type shelf struct {
 
 // NewCatalog indexes controls.
 func NewCatalog(controls ...*Control) *Catalog {
-	c := &Catalog{
-		all:     slices.SortedFunc(slices.Values(controls), compareControls),
-		shelves: map[shelfKey]*shelf{},
-		byLabel: make(map[labelKey]*Control, len(controls)),
+	byNamespace := map[string][]*Control{}
+	for _, control := range controls {
+		byNamespace[control.Namespace] = append(byNamespace[control.Namespace], control)
 	}
+	return new(Catalog).With(byNamespace)
+}
+
+// With returns a catalog in which some namespaces have other controls, and which shares the rest with c. It keeps the slices.
+func (c *Catalog) With(byNamespace map[string][]*Control) *Catalog {
+	sections := make(map[string]*section, len(c.sections)+1)
+	maps.Copy(sections, c.sections)
+	for namespace, controls := range byNamespace {
+		if len(controls) == 0 {
+			delete(sections, namespace)
+			continue
+		}
+		slices.SortFunc(controls, compareControls)
+		sections[namespace] = &section{controls, sync.OnceValue(func() *sectionIndex { return indexControls(controls) })}
+	}
+	return &Catalog{sections}
+}
+
+// SameFor reports whether both catalogs have the very same controls for the runs of a namespace.
+func (c *Catalog) SameFor(other *Catalog, namespace string) bool {
+	return c == other || other != nil && c.sections[namespace] == other.sections[namespace] && c.sections[""] == other.sections[""]
+}
+
+func indexControls(controls []*Control) *sectionIndex {
+	index := &sectionIndex{shelves: map[run.Kind]*shelf{}, byLabel: make(map[string]*Control, len(controls))}
 	// Filing each control under its rarest label keeps the lists short when many share another.
 	demand := map[labelPair]int{}
-	for _, control := range c.all {
+	for _, control := range controls {
 		for _, requirement := range control.requirements {
 			for _, pair := range requiredPairs(requirement) {
 				demand[pair]++
 			}
 		}
 	}
-	for _, control := range c.all {
-		c.byLabel[labelKey{control.Namespace, control.label}] = control
+	for _, control := range controls {
+		index.byLabel[control.label] = control
 		if control.Problem != nil {
 			continue
 		}
-		key := shelfKey{control.Namespace, control.Kind}
-		if c.shelves[key] == nil {
-			c.shelves[key] = &shelf{requiring: map[labelPair][]*Control{}}
+		if index.shelves[control.Kind] == nil {
+			index.shelves[control.Kind] = &shelf{requiring: map[labelPair][]*Control{}}
 		}
-		c.shelves[key].file(control, demand)
+		index.shelves[control.Kind].file(control, demand)
 	}
-	return c
+	return index
+}
+
+var noControls = &sectionIndex{}
+
+func (c *Catalog) indexOf(namespace string) *sectionIndex {
+	if s := c.sections[namespace]; s != nil {
+		return s.index()
+	}
+	return noControls
 }
 
 func (s *shelf) file(c *Control, demand map[labelPair]int) {
@@ -88,7 +125,10 @@ func (s *shelf) file(c *Control, demand map[labelPair]int) {
 
 // requiredPairs lists the labels of which a run needs one to meet the requirement, if it is of that sort.
 func requiredPairs(r labels.Requirement) []labelPair {
-	if r.Operator() != selection.Equals && r.Operator() != selection.In {
+	// Beyond this an index takes far more memory than the selector itself, and is left out.
+	const maxValues = 32
+	listsValues := r.Operator() == selection.Equals || r.Operator() == selection.In
+	if !listsValues || len(r.ValuesUnsorted()) > maxValues {
 		return nil
 	}
 	var pairs []labelPair
@@ -99,19 +139,33 @@ func requiredPairs(r labels.Requirement) []labelPair {
 }
 
 // All returns every control, invalid ones too, by namespace and name.
-func (c *Catalog) All() []*Control { return c.all }
+func (c *Catalog) All() []*Control {
+	var all []*Control
+	for _, namespace := range slices.Sorted(maps.Keys(c.sections)) {
+		all = append(all, c.sections[namespace].controls...)
+	}
+	return all
+}
+
+// For returns the cluster controls and then those of one namespace, invalid ones too, by name.
+func (c *Catalog) For(namespace string) []*Control {
+	var controls []*Control
+	for _, name := range slices.Compact([]string{"", namespace}) {
+		if s := c.sections[name]; s != nil {
+			controls = append(controls, s.controls...)
+		}
+	}
+	return controls
+}
 
 // Covers reports whether any control might govern runs of this kind in this namespace.
 func (c *Catalog) Covers(namespace string, kind run.Kind) bool {
-	return c.shelves[shelfKey{namespace, kind}] != nil || c.shelves[shelfKey{"", kind}] != nil
+	return c.indexOf(namespace).shelves[kind] != nil || c.indexOf("").shelves[kind] != nil
 }
 
 // ForLabel returns the control that a group label on a run in namespace refers to, or nil.
 func (c *Catalog) ForLabel(namespace, label string) *Control {
-	if control := c.byLabel[labelKey{namespace, label}]; control != nil {
-		return control
-	}
-	return c.byLabel[labelKey{"", label}]
+	return cmp.Or(c.indexOf(namespace).byLabel[label], c.indexOf("").byLabel[label])
 }
 
 // Unknown returns the controls that the run's group labels name and the catalog lacks.
@@ -132,7 +186,7 @@ func (c *Catalog) Unknown(r *run.Run) []types.NamespacedName {
 func (c *Catalog) candidates(r *run.Run, runLabels map[string]string, anyPipeline bool) []*Control {
 	var found []*Control
 	for _, namespace := range [...]string{"", r.Namespace} {
-		s := c.shelves[shelfKey{namespace, r.Kind}]
+		s := c.indexOf(namespace).shelves[r.Kind]
 		if s == nil {
 			continue
 		}

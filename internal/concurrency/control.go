@@ -44,6 +44,8 @@ type Control struct {
 	Since time.Time
 	// Problem says why the control is invalid. Such a control governs nothing.
 	Problem error
+	// Deleted is true of a Tombstone.
+	Deleted bool
 
 	Kind     run.Kind
 	Strategy v1alpha1.Strategy
@@ -100,16 +102,16 @@ func Compile(r *Resource, now time.Time) *Control {
 		timeout:    ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
 		handover:   spec.HandoverTimeout,
 		label:      v1alpha1.LabelGroupPrefix + r.Name,
-		keys:       slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations), keysFrom(FromParam, spec.GroupByParams)),
 	}
 	if r.IsCluster() {
 		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
 	if errs := Validate(r); len(errs) > 0 {
-		c.Problem = errs.ToAggregate()
+		c.Problem = summarize(errs)
 		return c
 	}
+	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations), keysFrom(FromParam, spec.GroupByParams))
 	c.Problem = c.compileSelectors(spec)
 	return c
 }
@@ -155,6 +157,19 @@ func effectiveSince(r *Resource, now time.Time) time.Time {
 		return edited
 	}
 	return now.Truncate(time.Second)
+}
+
+// TombstoneLife is how long a deleted control goes on holding runs. "kubectl replace --force" and Argo CD's Force delete a control and create it again.
+const TombstoneLife = 5 * time.Second
+
+// Tombstone stands for the control just after its deletion: it holds runs, and starts and cancels none. It is nil if the control held none.
+func (c *Control) Tombstone() *Control {
+	if c.Problem != nil || !c.Acts() {
+		return nil
+	}
+	tombstone := *c
+	tombstone.Mode, tombstone.Deleted = v1alpha1.ControlModePaused, true
+	return &tombstone
 }
 
 // Label is the key under which runs carry their group.

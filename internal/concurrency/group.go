@@ -65,6 +65,8 @@ func (w Wait) Why() string {
 		return "waiting for an older run's Pipeline to be fetched, since that run may be ahead in the same group"
 	case w.Blocker == nil:
 		return "has a slot, and is waiting for usher's controller to start it"
+	case w.Blocker.Control.Deleted:
+		return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", w.Blocker.Control)
 	case w.Blocker.Control.Mode == v1alpha1.ControlModePaused:
 		return fmt.Sprintf("waiting while %s is paused", w.Blocker.Control)
 	case w.Blocker.Control.Cancels():

@@ -91,5 +91,5 @@ func referencedName(r *run.Run) string {
 		return ""
 	}
 	name, _ := r.Ref.Params.Get("name")
-	return r.Params.Substitute(name)
+	return r.Params.Expander().Expand(name)
 }

@@ -54,7 +54,7 @@ func Newer(a, b *run.Run) bool {
 func AffectsPlan(old, current *run.Run) bool {
 	return old.UID != current.UID || old.Status != current.Status || old.Outcome != current.Outcome || old.Parent != current.Parent ||
 		old.Deleting != current.Deleting || old.Resolved != current.Resolved || old.HasStarted() != current.HasStarted() ||
-		(old.Reason == couldNotCancel) != (current.Reason == couldNotCancel) ||
+		(old.Reason == couldNotCancel) != (current.Reason == couldNotCancel) || old.Cancelling() != current.Cancelling() ||
 		!maps.Equal(old.Labels, current.Labels) || !maps.Equal(old.Annotations, current.Annotations)
 }
 
@@ -180,7 +180,8 @@ func (l *Ledger) Failed(action Action, err error, live *run.Run, readErr error, 
 
 // hasMovedOn reports whether the run no longer meets the conditions of a patch that was made for target.
 func hasMovedOn(target, live *run.Run) bool {
-	return live.Status != target.Status || live.Held() != target.Held() || live.Deleting != target.Deleting || live.Finished() ||
+	return live.Status != target.Status || live.Held() != target.Held() || live.Cancelling() != target.Cancelling() ||
+		live.Deleting != target.Deleting || live.Finished() ||
 		(target.Status == run.Go || target.Annotations == nil) && live.ResourceVersion != target.ResourceVersion
 }
 

@@ -53,11 +53,13 @@ type model struct {
 	ledger  *concurrency.Ledger
 	// arrivals has every run as it arrived.
 	arrivals []*run.Run
+	// cancelled has the runs that a user has cancelled, or that usher has marked.
+	cancelled sets.Set[string]
 }
 
 func newModel() *model {
 	empty := view{map[string]*run.Run{}, map[string]*run.Pod{}}
-	return &model{now: At(0), truth: empty, cache: empty.clone(), rules: map[string]rule{}, catalog: catalog(), ledger: concurrency.NewLedger()}
+	return &model{now: At(0), truth: empty, cache: empty.clone(), rules: map[string]rule{}, catalog: catalog(), ledger: concurrency.NewLedger(), cancelled: sets.New[string]()}
 }
 
 func (m *model) publish() {
@@ -107,6 +109,8 @@ func (m *model) Unpark(t *rapid.T) {
 func (m *model) UserCancels(t *rapid.T) {
 	r := m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.Status.Cancels() })
 	r.Status = run.Cancelled
+	concurrency.HardenCancel(m.truth.runs[r.Name], r, "user").Apply(r)
+	m.cancelled.Insert(r.Name)
 	m.store(r)
 }
 
@@ -195,11 +199,13 @@ const (
 	requestLost
 	// blind loses the reply, and the read after it too.
 	blind
+	// cutShort stores a cancel's mark, and loses the request after it.
+	cutShort
 )
 
 func (m *model) Reconcile(t *rapid.T) {
 	m.reconcile(t, func() luck {
-		return rapid.SampledFrom([]luck{answered, answered, replyLost, requestLost, blind}).Draw(t, "luck")
+		return rapid.SampledFrom([]luck{answered, answered, replyLost, requestLost, blind, cutShort}).Draw(t, "luck")
 	})
 }
 
@@ -233,10 +239,23 @@ func (m *model) write(t *rapid.T, action concurrency.Action, outcome luck, plann
 	if planned && action.Starts() {
 		m.checkRoom(t, action.Run)
 	}
-	if stored := m.truth.runs[name]; outcome != requestLost && stored != nil && passesTests(action.Change.Conditional(action.Run), stored) {
+	seen := action.Run
+	if mark, stored := action.Change.Mark(seen, m.now), m.truth.runs[name]; mark != nil && outcome != requestLost && stored != nil && passesTests(run.MarkPatch(seen, mark), stored) {
 		after := stored.Clone()
 		action.Change.Apply(after)
 		m.checkWrite(t, action, stored, after)
+		seen = stored.Clone()
+		seen.CancelMark = mark
+		m.cancelled.Insert(name)
+		m.store(seen)
+	}
+	if stored := m.truth.runs[name]; outcome != requestLost && outcome != cutShort && stored != nil && passesTests(action.Change.Conditional(seen), stored) {
+		after := stored.Clone()
+		action.Change.Apply(after)
+		m.checkWrite(t, action, stored, after)
+		if after.Status == run.Cancelled && !after.HasStarted() && after.CancelMark == nil {
+			t.Fatalf("%s is stored as Cancelled without its mark", name)
+		}
 		if m.store(after); outcome == answered {
 			m.ledger.Stored(after)
 			return
@@ -258,8 +277,18 @@ func passesTests(ops []patch.Op, r *run.Run) bool {
 		"/metadata/uid": string(r.UID), "/metadata/resourceVersion": r.ResourceVersion, run.StatusPath: string(r.Status),
 		patch.Member(run.LabelsPath, v1alpha1.LabelHeld): r.Labels[v1alpha1.LabelHeld],
 	}
+	if who, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; asked {
+		values[patch.Member(run.AnnotationsPath, v1alpha1.AnnotationCancelRequestedBy)] = who
+	}
+	if r.CancelMark != nil {
+		values[run.FirstConditionPath+"/type"] = r.CancelMark.Type
+	}
 	return !slices.ContainsFunc(ops, func(op patch.Op) bool {
-		return op.Op == "test" && string(op.Value) != string(patch.Quote(values[op.Path]))
+		want := patch.Null
+		if value, present := values[op.Path]; present {
+			want = patch.Quote(value)
+		}
+		return op.Op == "test" && string(op.Value) != string(want)
 	})
 }
 
@@ -289,7 +318,9 @@ func (m *model) checkWrite(t *rapid.T, action concurrency.Action, before, after 
 	switch {
 	case before.Parked() || before.Status.Cancels():
 		t.Fatalf("usher wrote to %s, whose spec.status was its user's %s", before.Name, before.Status)
-	case action.Starts():
+	case action.Starts() && before.CancelRequested():
+		t.Fatalf("%s is started after its user cancelled it", before.Name)
+	case action.Starts(), m.cancelled.Has(before.Name):
 		return
 	case before.Held() && after.Status != run.Cancelled, !before.Held() && !before.HasStarted():
 		t.Fatalf("%s is cancelled with %s before it has started", before.Name, after.Status)
@@ -326,7 +357,7 @@ func (m *model) drain(t *rapid.T) {
 		}
 	}
 	for _, r := range m.truth.runs {
-		if r.Held() {
+		if r.Held() || r.Cancelling() {
 			t.Fatalf("%s is stranded", r.Name)
 		}
 	}

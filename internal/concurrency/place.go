@@ -65,6 +65,22 @@ func (p Placement) Governed() bool {
 	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Seats, func(s Seat) bool { return s.Control.Acts() })
 }
 
+// controls counts those that select the run, and still exist.
+func (p Placement) controls() int {
+	n := len(p.Undecided)
+	for _, seat := range p.Seats {
+		if !seat.Control.Deleted {
+			n++
+		}
+	}
+	return n
+}
+
+// TakesSlot reports whether the run, once started, occupies a slot that others wait for.
+func (p Placement) TakesSlot() bool {
+	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Seat) bool { return s.Control.Acts() })
+}
+
 // Governable reports whether controls apply to the run at all. A child
 // PipelineRun runs in its root's slot: queueing it behind that root would deadlock.
 func Governable(r *run.Run, facts Facts) bool {
@@ -100,7 +116,7 @@ func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
 		}
 	}
 	if !r.Status.Pending() {
-		p.Kept = keptSeats(r, p.Seats, catalog)
+		p.Kept = keptSeats(r, p.Seats, facts, catalog)
 	}
 	if hasLostPipelineName(r) {
 		p.restoreSeats(r, facts)
@@ -131,18 +147,23 @@ func PlaceRemains(r *run.Run, facts Facts, catalog *Catalog) Placement {
 	p.Seats = slices.DeleteFunc(p.Seats, func(s Seat) bool {
 		return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Key.Source != FromLabel })
 	})
-	p.Kept = keptSeats(r, p.Seats, catalog)
+	p.Kept = keptSeats(r, p.Seats, facts, catalog)
 	return p
 }
 
-func keptSeats(r *run.Run, current []Seat, catalog *Catalog) []Seat {
+func keptSeats(r *run.Run, current []Seat, facts Facts, catalog *Catalog) []Seat {
 	var kept []Seat
 	for label, hash := range r.Labels {
 		if !run.IsGroupLabel(label) {
 			continue
 		}
 		c := catalog.ForLabel(r.Namespace, label)
-		if c != nil && c.Problem == nil && c.Kind == r.Kind && !slices.ContainsFunc(current, func(s Seat) bool { return s.Control == c && s.Hash == hash }) {
+		if c == nil || c.Problem != nil || c.Kind != r.Kind {
+			continue
+		}
+		// Anyone can put the label on a pod, in any namespace. Where the namespace could not be read, the slot stays taken.
+		isOutsider := facts.NamespaceLabels != nil && !c.namespaces.Matches(labels.Set(facts.NamespaceLabels))
+		if !isOutsider && !slices.ContainsFunc(current, func(s Seat) bool { return s.Control == c && s.Hash == hash }) {
 			kept = append(kept, Seat{Control: c, Hash: hash})
 		}
 	}
@@ -159,9 +180,8 @@ func (c *Control) unmet(runLabels map[string]string, skip string) *labels.Requir
 	return nil
 }
 
-// WhyNot says why the control does not select the run.
-func (c *Control) WhyNot(r *run.Run, facts Facts) string {
-	future := FutureLabels(r, facts)
+// WhyNot says why the control does not select the run, whose FutureLabels are given.
+func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) string {
 	switch {
 	case c.Problem != nil:
 		return "the control is invalid"

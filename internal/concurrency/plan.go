@@ -20,15 +20,22 @@ type Placed struct {
 	Run      *run.Run
 	Arrived  time.Time
 	priority int64
-	// shown and ended spare each plan a look into thousands of runs' labels.
-	shown state
-	ended bool
+	// stamped is false where Arrived is only a guess within its second, and sequence is that of the run's Creation.
+	stamped  bool
+	sequence uint64
+	// These spare each plan a look into thousands of runs' labels.
+	shown             state
+	ended, cancelling bool
 }
 
 // NewPlaced prepares a run for planning.
 func NewPlaced(r *run.Run, p Placement) *Placed {
 	priority, _ := priorityOf(r) // Admission has warned of a bad one.
-	return &Placed{Run: r, Placement: p, Arrived: r.Arrived(), priority: priority, shown: stateOf(r), ended: hasEnded(r)}
+	_, stamped := r.ArrivalByStamp()
+	return &Placed{
+		Run: r, Placement: p, Arrived: r.Arrived(), stamped: stamped, priority: priority,
+		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.Foreign,
+	}
 }
 
 // World is everything that a plan is made from.
@@ -56,6 +63,9 @@ const (
 	ReasonQueueFull    Reason = "QueueFull"
 	ReasonQueueTimeout Reason = "QueueTimeout"
 	ReasonLeftGoing    Reason = "LeftGoing"
+	// These two finish a cancel that was decided elsewhere.
+	ReasonCancelledByHand Reason = "CancelledByHand"
+	ReasonCancelResumed   Reason = "CancelledByUsher"
 )
 
 // Action is one write to a run.
@@ -83,6 +93,7 @@ type Result struct {
 // Plan decides which runs to start and which to cancel.
 func Plan(w World) Result {
 	p := newPlanner(w)
+	p.finishCancels()
 	p.supersede()
 	p.expire()
 	p.start()
@@ -140,9 +151,9 @@ func stateOf(r *run.Run) state {
 		return absent
 	case r.Held():
 		return waiting
-	case r.Status.Abrupt() && r.Unreleased():
+	case r.Unreleased() && !r.Status.Graceful():
 		return absent
-	case r.Status.Cancels():
+	case r.Status.Cancels(), r.Cancelling():
 		return stopping
 	default:
 		return running
@@ -170,6 +181,7 @@ type planner struct {
 	groups          []*Group
 	groupsByID      map[groupID]*Group
 	fetching        sets.Set[lane]
+	cancelling      []*Placed
 	starts, cancels []Action
 	next            time.Time
 }
@@ -182,6 +194,9 @@ func newPlanner(w World) *planner {
 	firstGroups := make([]*Group, len(w.Runs))
 	for i, arrival := range inOrderOfArrival(w.Runs) {
 		placed := w.Runs[arrival.index]
+		if placed.cancelling {
+			p.cancelling = append(p.cancelling, placed)
+		}
 		s := w.currentState(placed)
 		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
 			members = append(members, member{Placed: placed, state: s, groups: firstGroups[i : i : i+1], frozen: w.Deferred.Has(placed.Run.UID)})
@@ -209,14 +224,6 @@ func inOrderOfArrival(runs []*Placed) []arrival {
 		return compareArrival(runs[a.index], runs[b.index])
 	})
 	return arrivals
-}
-
-// compareArrival is the one total order of runs.
-func compareArrival(a, b *Placed) int {
-	if order := a.Arrived.Compare(b.Arrived); order != 0 {
-		return order
-	}
-	return run.CompareCreation(a.Run, b.Run)
 }
 
 func (p *planner) enrol(m *member) {

@@ -55,6 +55,16 @@ func Status(c *Control, groups []*Group, around Surroundings, current v1alpha1.C
 	return status
 }
 
+// IdleStatus is the status of a control that usher has stopped looking after.
+func IdleStatus(c *Control, current v1alpha1.ControlStatus, why string, now time.Time) v1alpha1.ControlStatus {
+	status := v1alpha1.ControlStatus{ObservedGeneration: current.ObservedGeneration, EffectiveSince: current.EffectiveSince, Conditions: slices.Clone(current.Conditions)}
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NotInstalled", Message: "this control governs nothing since " + why,
+		ObservedGeneration: c.Generation, LastTransitionTime: metav1.NewTime(now),
+	})
+	return status
+}
+
 func busiest(groups []*Group) []v1alpha1.GroupStatus {
 	groups = slices.Clone(groups)
 	slices.SortFunc(groups, func(a, b *Group) int {

@@ -54,7 +54,7 @@ func (g *Group) spare(m *member) {
 
 // pushesOut reports whether the newer runs seen so far leave no room for m.
 func (g *Group) pushesOut(m *member) bool {
-	if len(g.survivors) < g.Control.Limit {
+	if len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.Placed) {
 		return false
 	}
 	// Creating or editing a control cancels no started run by itself.
@@ -74,7 +74,7 @@ func (p *planner) cancelSuperseded(m *member, g *Group) {
 	// Tekton cancels from its list of children, which is stale just after a release.
 	if m.Run.HasStarted() {
 		message := g.Control.String() + ": " + g.supersededBy()
-		p.cancels = append(p.cancels, Action{Run: m.Run, Change: cancel(gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
+		p.cancels = append(p.cancels, Action{Run: m.Run, Change: cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
 	}
 }
 

@@ -1,6 +1,7 @@
 package concurrency
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 const (
 	// graceSlack covers the rounding of timestamps to seconds, and the kubelet's kill.
 	graceSlack = 2 * time.Second
+	// ownerlessStartup is how long a pod with no TaskRun may stay Pending and still count. Nothing would ever time it out.
+	ownerlessStartup = time.Minute
 	// maxDepth stops a walk along owner references that someone has made into a loop.
 	maxDepth = 32
 )
@@ -33,7 +36,7 @@ type Survey struct {
 	Remains []*run.Run
 	// Cancels end children that Tekton overlooked when usher cancelled their root.
 	Cancels []Action
-	// StrayPods are pods that Tekton overlooked in the same way.
+	// StrayPods are pods that Tekton overlooked in the same way, or abandoned.
 	StrayPods []StrayPod
 	// Next is when a pod's grace period ends. Zero is never.
 	Next time.Time
@@ -41,26 +44,32 @@ type Survey struct {
 	find Finder
 }
 
-// StrayPod is a pod that goes on under a cancelled TaskRun which never recorded it.
+// StrayPod is a pod that goes on, or may still start, under a TaskRun that has finished.
 type StrayPod struct {
 	Pod  *run.Pod
 	Task *run.Run
+	// Abandoned is false for a pod that a cancelled TaskRun never recorded. An abandoned one keeps its slot until it is deleted.
+	Abandoned bool
 }
 
 // TakeSurvey follows the unfinished runs and pods up to their roots.
 func TakeSurvey(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Survey {
 	s := &Survey{Lingering: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
-		if !r.IsChild() || hasEnded(r) || r.Parked() {
+		if hasEnded(r) || r.Parked() {
+			continue
+		}
+		if !r.IsChild() {
+			s.markAncestors(r.Namespace, s.orphanedBy(r), r.Labels)
 			continue
 		}
 		if cancelled := s.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.Status.Cancels() && overlooked(r, cancelled) {
 			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
-			s.Cancels = append(s.Cancels, Action{Run: r, Change: cancel(run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
+			s.Cancels = append(s.Cancels, Action{Run: r, Change: cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
 		}
 	}
 	for _, pod := range pods {
-		if !pod.Finished && pod.Owner.Kind == run.TaskRun {
+		if !pod.Finished {
 			s.addPod(pod, now)
 		}
 	}
@@ -73,38 +82,72 @@ func overlooked(child, cancelled *run.Run) bool {
 	return cancelled.Finished() || stuck && (cancelled.Status.Abrupt() || child.Kind == run.PipelineRun)
 }
 
-func (s *Survey) addPod(pod *run.Pod, now time.Time) {
-	task := s.find(pod.Namespace, pod.Owner)
-	ends := pod.GraceEnds
-	if ends.IsZero() && task != nil && task.Finished() {
-		// Nothing may ever stop such a pod, and it must not keep the slot for good.
-		ends = task.Completed.Add(pod.Grace)
+// orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes
+// the owner reference away and leaves the labels. Admission drops the group labels from a mere copy.
+func (s *Survey) orphanedBy(task *run.Run) run.Owner {
+	if task.Kind != run.TaskRun || !hasGroupLabel(task.Labels) {
+		return run.Owner{}
 	}
-	if !ends.IsZero() {
+	root := labelledOwner(run.PipelineRun, task.Namespace, task.Labels)
+	if r := s.find(task.Namespace, root); r != nil && !r.Deleting {
+		return run.Owner{}
+	}
+	return root
+}
+
+func (s *Survey) addPod(pod *run.Pod, now time.Time) {
+	owner := pod.Owner
+	if owner.Kind == "" && hasGroupLabel(pod.Labels) {
+		owner = labelledOwner(run.TaskRun, pod.Namespace, pod.Labels) // Its TaskRun was deleted without it.
+	}
+	if owner.Kind != run.TaskRun {
+		return
+	}
+	task := s.find(pod.Namespace, owner)
+	if ends := countsUntil(pod, task); !ends.IsZero() {
 		if ends = ends.Add(graceSlack); !ends.After(now) {
 			return
 		}
 		s.Next = wake.Earliest(s.Next, ends)
 	}
-	cancelled := s.markAncestors(pod.Namespace, pod.Owner, pod)
-	if cancelled != nil && task != nil && task.Finished() && task.Status.Abrupt() && task.PodName != pod.Name && pod.GraceEnds.IsZero() {
-		s.StrayPods = append(s.StrayPods, StrayPod{Pod: pod, Task: task})
+	cancelled := s.markAncestors(pod.Namespace, owner, pod.Labels)
+	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {
+		return
+	}
+	overlooked := cancelled != nil && task.Status.Abrupt() && task.PodName != pod.Name
+	if overlooked || pod.AbandonedBy(task) {
+		s.StrayPods = append(s.StrayPods, StrayPod{Pod: pod, Task: task, Abandoned: !overlooked})
 	}
 }
 
-// markAncestors marks owner and its ancestors as lingering, and returns the
-// nearest that usher has cancelled. Those that are gone are rebuilt from pod, if given.
-func (s *Survey) markAncestors(namespace string, owner run.Owner, pod *run.Pod) (cancelled *run.Run) {
+// countsUntil is when a pod gives up its slot even if it is still there. Zero is never.
+func countsUntil(pod *run.Pod, task *run.Run) time.Time {
+	switch {
+	case !pod.GraceEnds.IsZero():
+		return pod.GraceEnds
+	case task == nil && pod.Pending:
+		return pod.Created.Add(ownerlessStartup)
+	case task != nil && task.Finished() && !pod.AbandonedBy(task):
+		// Nothing may ever stop a sidecar, and it must not keep the slot for good.
+		return task.Completed.Add(pod.Grace)
+	default:
+		return time.Time{}
+	}
+}
+
+// markAncestors marks owner and its ancestors as lingering, and returns the nearest that
+// usher has cancelled. Those that are gone are rebuilt from the labels that they passed down, if given.
+func (s *Survey) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
 	for range maxDepth {
 		if owner.Kind != run.PipelineRun && owner.Kind != run.TaskRun {
 			break
 		}
 		r, known := s.find(namespace, owner), s.Lingering.Has(owner.UID)
 		switch {
-		case r == nil && pod == nil:
+		case r == nil && inherited == nil:
 			return cancelled
 		case r == nil:
-			r = remainsOf(owner, pod)
+			r = remainsOf(owner, namespace, inherited)
 			if !known {
 				s.Remains = append(s.Remains, r)
 			}
@@ -115,20 +158,30 @@ func (s *Survey) markAncestors(namespace string, owner run.Owner, pod *run.Pod) 
 		if cancelled == nil && r.Status.Cancels() && r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
 			cancelled = r
 		}
-		owner = r.Parent
+		if owner = r.Parent; !r.IsChild() {
+			owner = s.orphanedBy(r)
+		}
 	}
 	return cancelled
 }
 
-func remainsOf(owner run.Owner, pod *run.Pod) *run.Run {
-	r := &run.Run{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID, Labels: pod.Labels, Resolved: true, Deleting: true}
-	name, uid := pod.Labels[v1alpha1.LabelPipelineRun], pod.Labels[v1alpha1.LabelPipelineRunUID]
-	if uid == "" && name != "" {
-		// Before Tekton v0.63 a pod has only the name, which a new run may have taken. So the root gets an identity of its own.
-		uid = pod.Namespace + "/" + name
-	}
-	if owner.Kind == run.TaskRun && uid != "" {
-		r.Parent = run.Owner{Kind: run.PipelineRun, Name: name, UID: types.UID(uid)}
+func remainsOf(owner run.Owner, namespace string, labels map[string]string) *run.Run {
+	r := &run.Run{Kind: owner.Kind, Namespace: namespace, Name: owner.Name, UID: owner.UID, Labels: labels, Resolved: true, Deleting: true}
+	if owner.Kind == run.TaskRun {
+		r.Parent = labelledOwner(run.PipelineRun, namespace, labels)
 	}
 	return r
+}
+
+// labelledOwner is the run of the given kind that Tekton's labels name, if they name one.
+func labelledOwner(kind run.Kind, namespace string, labels map[string]string) run.Owner {
+	name, uid := labels[v1alpha1.LabelPipelineRun], labels[v1alpha1.LabelPipelineRunUID]
+	if kind == run.TaskRun {
+		name, uid = labels[v1alpha1.LabelTaskRun], labels[v1alpha1.LabelTaskRunUID]
+	}
+	if name == "" && uid == "" {
+		return run.Owner{}
+	}
+	// Before Tekton v0.63 there is only the name, which a new run may have taken. So the owner gets an identity of its own.
+	return run.Owner{Kind: kind, Name: name, UID: types.UID(cmp.Or(uid, string(kind)+"/"+namespace+"/"+name))}
 }

@@ -20,15 +20,6 @@ func Unparks(old, updated *run.Run) bool {
 	return kept && (updated.Status == run.Go || updated.Held())
 }
 
-// HardenCancel turns a graceful cancel of a run that never started into a plain one.
-func HardenCancel(old, updated *run.Run) run.Change {
-	var change run.Change
-	if old.Unreleased() && updated.Status.Graceful() && updated.Status != old.Status {
-		change.SetStatus(run.Cancelled)
-	}
-	return change
-}
-
 // Tampering says why an update by someone without the bypass verb is refused, or is empty.
 func Tampering(old, updated *run.Run) string {
 	if old.Foreign || Unparks(old, updated) {
@@ -68,6 +59,9 @@ func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	}
 	for _, key := range annotations {
 		restore(old.Annotations, key, change.SetAnnotation, change.DropAnnotation)
+	}
+	if old.CancelRequested() && replaced {
+		restore(old.Annotations, v1alpha1.AnnotationCancelRequestedBy, change.SetAnnotation, change.DropAnnotation)
 	}
 	dropsHold := old.Unreleased() && updated.Status == run.Go && (replaced || applied.Status)
 	bringsHold := !old.Status.Pending() && updated.Status.Pending() && applied.Labels[v1alpha1.LabelHeld] && applied.Status

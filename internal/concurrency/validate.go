@@ -1,19 +1,30 @@
 package concurrency
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/text"
 )
 
-const maxKeys = 16
+// Limits on what a tenant's control may cost every replica. A cluster control is the admin's, and its selectors have none.
+const (
+	maxKeys                 = 16
+	maxSelectorRequirements = 100
+	maxSelectorValues       = 1000
+	// maxMistakes and maxMistakeLength bound the message about an invalid control.
+	maxMistakes, maxMistakeLength = 20, 1024
+)
 
 var paramName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9.-]*$`)
 
@@ -26,7 +37,7 @@ func Validate(r *Resource) field.ErrorList {
 	for _, message := range validation.IsQualifiedName(v1alpha1.LabelGroupPrefix + r.Name) {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), r.Name, "it becomes part of a label key, whose "+message))
 	}
-	errs = append(errs, metavalidation.ValidateLabelSelector(&spec.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
+	errs = append(errs, validateSelector(r, path.Child("selector"))...)
 	errs = append(errs, validateKeys(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateStrategy(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateQueue(spec.Queue, path.Child("queue"))...)
@@ -36,11 +47,43 @@ func Validate(r *Resource) field.ErrorList {
 	return errs
 }
 
+func validateSelector(r *Resource, path *field.Path) field.ErrorList {
+	selector := &r.Spec.Selector
+	requirements, values := len(selector.MatchLabels)+len(selector.MatchExpressions), len(selector.MatchLabels)
+	for _, expression := range selector.MatchExpressions {
+		values += len(expression.Values)
+	}
+	tooMany := func(what string, n, limit int) field.ErrorList {
+		return field.ErrorList{field.Forbidden(path, fmt.Sprintf("it has %d %s, and the limit is %d: give the runs a label that they share, and select on that", n, what, limit))}
+	}
+	switch {
+	case r.IsCluster():
+	case requirements > maxSelectorRequirements:
+		return tooMany("requirements", requirements, maxSelectorRequirements)
+	case values > maxSelectorValues:
+		return tooMany("values", values, maxSelectorValues)
+	}
+	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
+}
+
+// summarize lists the first mistakes, and keeps nothing of the values that they quote.
+func summarize(errs field.ErrorList) error {
+	var listed []error
+	for _, err := range errs[:min(len(errs), maxMistakes)] {
+		listed = append(listed, errors.New(text.Truncate(err.Error(), maxMistakeLength)))
+	}
+	if more := len(errs) - len(listed); more > 0 {
+		listed = append(listed, fmt.Errorf("and %d more", more))
+	}
+	return utilerrors.NewAggregate(listed)
+}
+
 func validateKeys(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	check := func(name string, keys []string, problems func(string) []string) {
 		if len(keys) > maxKeys {
 			errs = append(errs, field.TooMany(path.Child(name), len(keys), maxKeys))
+			return
 		}
 		for i, key := range keys {
 			for _, message := range problems(key) {

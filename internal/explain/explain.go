@@ -11,6 +11,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
@@ -39,6 +40,7 @@ type explainer struct {
 	*input
 
 	catalog *concurrency.Catalog
+	size    reportSize
 }
 
 // Explain reports on every run and control among the objects.
@@ -66,6 +68,9 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 		explained, err := e.run(r)
 		if err != nil {
 			return nil, err
+		}
+		if e.size.isPastLimit() {
+			return nil, r.Errorf("", "%v", errReportTooLarge)
 		}
 		report.Runs = append(report.Runs, explained)
 	}
@@ -103,6 +108,8 @@ func (e *explainer) namespace(name string) cluster.Namespace {
 func (e *explainer) run(in runInput) (Run, error) {
 	r, ns := in.run.Clone(), e.namespace(in.run.Namespace)
 	out := Run{Source: in.Position(), Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, GenerateName: r.GenerateName, Mutated: in.JSON}
+	e.size.addLine(out.Source, r.Namespace, r.Name, r.GenerateName)
+	e.size.addWork(lineBytes * len(ns.Labels))
 	if r.Foreign || ns.Labels[v1alpha1.LabelIgnore] == run.True {
 		out.Notes = append(out.Notes, "usher leaves this run alone: another controller manages it, or its namespace is ignored")
 		return out, nil
@@ -110,11 +117,16 @@ func (e *explainer) run(in runInput) (Run, error) {
 	facts, tasks := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: e.Tekton}, in.tasks
 	if d := e.definitions[definitionKey{r.Kind, r.Namespace, concurrency.LocalDefinition(r)}]; d != nil {
 		facts.Definition, tasks = d.Definition, d.tasks
+		e.size.addWork(d.Size())
 	} else if r.Ref != nil {
 		out.Notes = append(out.Notes, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
 	}
 	if e.blind {
 		out.Notes = append(out.Notes, "you may not list cluster controls, so they are left out")
+	}
+	if r.Excess != nil && !r.IsChild() {
+		out.Refusals = append(out.Refusals, r.Excess.Error())
+		return out, nil
 	}
 
 	out.Warnings = affinity.Check(r)
@@ -126,6 +138,9 @@ func (e *explainer) run(in runInput) (Run, error) {
 		out.Refusals = append(out.Refusals, admission.Refusal)
 	}
 	out.Held, out.Stamps = r.Held(), stampsOf(in.run, r)
+	if r.Cancelling() {
+		out.Notes = append(out.Notes, "its spec.status cancels it, so usher ends it without running its finally tasks")
+	}
 	e.groups(&out, r, facts, admission.Placement)
 	started := onceStarted(r, facts.Definition)
 	e.tasks(&out, started, tasks)
@@ -147,23 +162,35 @@ func onceStarted(r *run.Run, definition *run.Definition) *run.Run {
 }
 
 func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placement concurrency.Placement) {
-	joined := slices.Clone(placement.Undecided)
+	joined := sets.New(placement.Undecided...)
 	for _, c := range placement.Undecided {
 		out.Notes = append(out.Notes, fmt.Sprintf("%s depends on the Pipeline's name, so the run is placed once that is fetched", c))
+		e.size.addLine(c.Name)
 	}
 	for _, seat := range placement.Seats {
 		c := seat.Control
-		joined = append(joined, c)
-		out.Groups = append(out.Groups, Group{Control: c.String(), Selector: c.Selector(), Key: seat.Describe(), Hash: seat.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode})
+		joined.Insert(c)
+		group := Group{Control: c.String(), Selector: c.Selector(), Key: seat.Describe(), Hash: seat.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode}
+		out.Groups = append(out.Groups, group)
 		for _, value := range seat.Values {
 			if value.Missing {
 				out.Warnings = append(out.Warnings, fmt.Sprintf("%s groups by %s, which this run lacks: it shares a group with every other run that lacks it", c, value.Key))
+				e.size.addLine(c.Name, value.Key.Name)
 			}
 		}
+		if e.size.addLine(group.Control, group.Selector, group.Key); e.size.isPastLimit() {
+			return
+		}
 	}
-	for _, c := range e.catalog.All() {
-		if (c.Namespace == "" || c.Namespace == r.Namespace) && !slices.Contains(joined, c) {
-			out.Misses = append(out.Misses, Miss{Control: c.String(), Why: c.WhyNot(r, facts)})
+	future := concurrency.FutureLabels(r, facts)
+	for _, c := range e.catalog.For(r.Namespace) {
+		if e.size.addWork(e.controls[e.controlIndex[keyOf(c)]].size); e.size.isPastLimit() {
+			return
+		}
+		if !joined.Has(c) {
+			miss := Miss{Control: c.String(), Why: c.WhyNot(r, facts, future)}
+			out.Misses = append(out.Misses, miss)
+			e.size.addLine(miss.Control, miss.Why)
 		}
 	}
 }
@@ -175,11 +202,14 @@ func (e *explainer) claims(out *Run, r, started *run.Run, around volumes.Surroun
 		out.Refusals = append(out.Refusals, mistake.Error())
 	}
 	for _, w := range r.Workspaces {
-		claim := Claim{Workspace: w.Name, Claim: r.ClaimOf(w), Fate: "never touched: it is not from this run's template"}
+		claim := Claim{Workspace: w.Name, Claim: w.Claim, Fate: "never touched: it is not from this run's template"}
 		if w.Template != nil {
 			claim.Fate = around.Fate(started)
 		}
 		out.Claims = append(out.Claims, claim)
+		if e.size.addLine(claim.Workspace, claim.Claim, claim.Fate); e.size.isPastLimit() {
+			return
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
@@ -30,6 +31,10 @@ type input struct {
 	warnings    []string
 	// blind is true for a tenant who may not list cluster controls.
 	blind bool
+
+	controlIndex map[types.NamespacedName]int
+	// values counts towards maxValues.
+	values int
 }
 
 type runInput struct {
@@ -44,6 +49,7 @@ type controlInput struct {
 	*concurrency.Control
 
 	source string
+	size   int
 	// mistakes are what the API server refuses before usher is asked.
 	mistakes []error
 }
@@ -84,13 +90,17 @@ type pipelineTask struct {
 var otherKinds = []string{"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource"}
 
 func readInput(objects []manifest.Object, namespace string, now time.Time) (*input, error) {
-	in := &input{definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}}
+	in := &input{definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{}}
 	for _, o := range objects {
-		var err error
+		isNamespace := o.APIVersion == "v1" && o.Kind == "Namespace"
+		if !isNamespace && o.Group() != v1alpha1.GroupVersion.Group {
+			continue
+		}
+		err := in.checkSize(o)
 		switch {
-		case o.APIVersion == "v1" && o.Kind == "Namespace":
+		case err != nil:
+		case isNamespace:
 			err = in.addNamespace(o)
-		case o.Group() != v1alpha1.GroupVersion.Group:
 		case o.Kind == string(run.PipelineRun) || o.Kind == string(run.TaskRun):
 			err = in.addRun(o, namespace)
 		case o.Kind == "Pipeline" || o.Kind == "Task":
@@ -195,22 +205,22 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 	if head.Spec == nil {
 		mistakes = append(mistakes, field.Required(field.NewPath("spec"), ""))
 	}
-	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), mistakes: mistakes}
-	if i := in.indexOf(control.Control); i >= 0 {
-		in.controls[i] = control
-	} else {
-		in.controls = append(in.controls, control)
-	}
+	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), size: len(o.JSON), mistakes: mistakes}
+	in.putControl(control)
 	return nil
 }
 
-func (in *input) indexOf(c *concurrency.Control) int {
-	for i, known := range in.controls {
-		if known.Namespace == c.Namespace && known.Name == c.Name {
-			return i
-		}
+func (in *input) putControl(c controlInput) {
+	if i, known := in.controlIndex[keyOf(c.Control)]; known {
+		in.controls[i] = c
+		return
 	}
-	return -1
+	in.controlIndex[keyOf(c.Control)] = len(in.controls)
+	in.controls = append(in.controls, c)
+}
+
+func keyOf(c *concurrency.Control) types.NamespacedName {
+	return types.NamespacedName{Namespace: c.Namespace, Name: c.Name}
 }
 
 // complete fetches from the cluster what the runs need and the files lack.
@@ -251,8 +261,8 @@ func (in *input) completeNamespace(ctx context.Context, c *cluster.Client, name 
 		return err
 	}
 	for _, control := range append(own, shared...) {
-		if in.indexOf(control.Control) < 0 {
-			in.controls = append(in.controls, controlInput{Control: control.Control})
+		if _, known := in.controlIndex[keyOf(control.Control)]; !known {
+			in.putControl(controlInput{Control: control.Control})
 		}
 	}
 	if in.namespaces[name] != nil {

@@ -21,11 +21,20 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 		e.checkClaims(out, r, "this TaskRun", r.Workspaces)
 		return
 	}
+	workspaces := make(map[string]run.Workspace, len(r.Workspaces))
+	for _, w := range slices.Backward(r.Workspaces) {
+		workspaces[w.Name] = w
+	}
 	for _, task := range tasks {
+		e.size.addLine(task.Name)
+		e.size.addWork(len(task.TaskSpec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) + len(r.Annotations[v1alpha1.AnnotationAffinityPlan]))
+		if e.size.isPastLimit() {
+			return
+		}
 		if !task.makesTaskRun() {
 			continue
 		}
-		bound := task.claimBacked(r)
+		bound := task.claimBacked(workspaces)
 		e.checkClaims(out, r, "task "+task.Name, bound)
 		explained := e.assistant(r, bound)
 		explained.Name = task.Name
@@ -33,6 +42,7 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 			explained.Assistant = ""
 		}
 		out.Tasks = append(out.Tasks, explained)
+		e.size.addLine(explained.Why)
 	}
 }
 
@@ -51,7 +61,7 @@ var workspaceVariable = regexp.MustCompile(`\$\(workspaces\.([^.)]+)\.`)
 
 // claimBacked lists the run's workspaces that the task binds, in the task's
 // order, and then those that its inline spec uses without binding them.
-func (t pipelineTask) claimBacked(r *run.Run) []run.Workspace {
+func (t pipelineTask) claimBacked(workspaces map[string]run.Workspace) []run.Workspace {
 	var names []string
 	own := sets.New[string]()
 	for _, binding := range t.Workspaces {
@@ -66,8 +76,8 @@ func (t pipelineTask) claimBacked(r *run.Run) []run.Workspace {
 	}
 	var bound []run.Workspace
 	for _, name := range names {
-		if i := slices.IndexFunc(r.Workspaces, func(w run.Workspace) bool { return w.Name == name }); i >= 0 {
-			bound = append(bound, r.Workspaces[i])
+		if w, ok := workspaces[name]; ok {
+			bound = append(bound, w)
 		}
 	}
 	return bound
@@ -76,11 +86,12 @@ func (t pipelineTask) claimBacked(r *run.Run) []run.Workspace {
 func (e *explainer) checkClaims(out *Run, r *run.Run, subject string, bound []run.Workspace) {
 	claims := sets.New[string]()
 	for _, w := range bound {
-		claims.Insert(cmp.Or(r.ClaimOf(w), "the template of "+w.Name))
+		claims.Insert(cmp.Or(w.Claim, "the template of "+w.Name))
 	}
 	if len(claims) > 1 && e.Tekton.Coschedule == tekton.CoscheduleWorkspaces {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. Use one claim with subPaths, or another coschedule mode",
 			subject, len(claims), strings.Join(sets.List(claims), ", "), tekton.CoscheduleWorkspaces))
+		e.size.addLine(out.Warnings[len(out.Warnings)-1])
 	}
 }
 
@@ -95,9 +106,11 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace) Task {
 		return Task{Why: "no assistant: it binds no claim"}
 	}
 	last := bound[len(bound)-1].Name
-	child := r.Clone()
-	child.Kind, child.Parent = run.TaskRun, r.AsOwner()
-	child.Annotations[v1alpha1.AnnotationAssistant] = tekton.AssistantName(last, r.Name)
+	child := &run.Run{Kind: run.TaskRun, Parent: r.AsOwner(), Annotations: map[string]string{
+		v1alpha1.AnnotationAssistant:    tekton.AssistantName(last, r.Name),
+		v1alpha1.AnnotationAffinity:     r.Annotations[v1alpha1.AnnotationAffinity],
+		v1alpha1.AnnotationAffinityPlan: r.Annotations[v1alpha1.AnnotationAffinityPlan],
+	}}
 	affinity.Admit(child).Apply(child)
 
 	task := Task{Assistant: child.Annotations[v1alpha1.AnnotationAssistant], Why: "no assistant: the run opts out"}

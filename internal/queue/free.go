@@ -4,35 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
 )
-
-// StopHolding removes the mutating rules by which runs are held. The one for
-// updates stays, since a release may need it to get past Tekton's defaults.
-func StopHolding(ctx context.Context, c *cluster.Client) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		rules, err := cluster.Optional(cluster.MutatingWebhooks.Get(ctx, c, "", config.WebhookConfiguration))
-		if rules == nil {
-			return err
-		}
-		rules.Webhooks = slices.DeleteFunc(rules.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
-			return strings.HasPrefix(hook.Name, "arrival.") || strings.HasPrefix(hook.Name, "strict-arrival.")
-		})
-		_, err = cluster.MutatingWebhooks.Update(ctx, c, rules)
-		return err
-	})
-}
 
 // Stuck is a held run that could not be freed.
 type Stuck struct {
@@ -44,32 +24,51 @@ const (
 	// quietRounds outlast the requests that were in admission when holding stopped.
 	quietRounds = 6
 	maxTries    = 5
+	batchSize   = 500
+	eventBudget = 5 * time.Second
 )
 
-// FreeAll gives the order to every held run in the cluster, until no more turn up.
-func FreeAll(ctx context.Context, c *cluster.Client, order Order) (freed int, stuck []Stuck, err error) {
+// FreeAll gives the order to every held run in the cluster, until no more turn up. It stops at the first error from proceed.
+func FreeAll(ctx context.Context, c *cluster.Client, order Order, proceed func(context.Context) error) (freed []*run.Run, stuck []Stuck, err error) {
 	tries, quiet := map[types.UID]int{}, 0
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		held, err := Held(ctx, c, "")
 		if err != nil {
 			return false, err
 		}
-		quiet++
-		for _, r := range held {
-			if tries[r.UID]++; tries[r.UID] > maxTries {
-				continue
-			}
+		held = slices.DeleteFunc(held, func(r *run.Run) bool { return tries[r.UID] >= maxTries })
+		if quiet++; len(held) > 0 {
 			quiet = 0
-			switch err := order.Give(ctx, c, r); {
-			case err == nil:
-				freed++
-			case !errors.Is(err, ErrNotHeld) && tries[r.UID] == maxTries:
-				stuck = append(stuck, Stuck{r, err})
-				// The caller lists it as well.
-				_ = events.Write(ctx, c, events.Event{About: events.AboutRun(r), Warning: true, Reason: "NotFreed", Message: "usher no longer governs this run, and could not free it: " + err.Error()})
+		}
+		for batch := range slices.Chunk(held, batchSize) {
+			if err := proceed(ctx); err != nil {
+				return false, err
+			}
+			for r, err := range concurrently(batch, func(r *run.Run) error { return order.write(ctx, c, r) }) {
+				switch tries[r.UID]++; {
+				case err == nil:
+					freed = append(freed, r)
+				case !errors.Is(err, ErrNotHeld) && tries[r.UID] == maxTries:
+					stuck = append(stuck, Stuck{r, err})
+				}
 			}
 		}
 		return quiet >= quietRounds, nil
 	})
 	return freed, stuck, err
+}
+
+// Tell writes the Events for what FreeAll has returned, for as long as there is time. The runs' stamps are the lasting record.
+func Tell(ctx context.Context, c *cluster.Client, order Order, freed []*run.Run, stuck []Stuck) {
+	ctx, cancel := context.WithTimeout(ctx, eventBudget)
+	defer cancel()
+	for _, s := range stuck {
+		message := "usher no longer governs this run, and could not free it: " + s.Err.Error()
+		_ = events.Write(ctx, c, events.Event{About: events.AboutRun(s.Run), Warning: true, Reason: "NotFreed", Message: message})
+	}
+	for range concurrently(freed, func(r *run.Run) error { return order.tell(ctx, c, r) }) {
+		if ctx.Err() != nil {
+			return
+		}
+	}
 }

@@ -96,7 +96,7 @@ func (s *Snapshot) entry(p *concurrency.Placed, position int, why map[types.UID]
 	switch {
 	case r.Held():
 		entry.State, until = Waiting, s.Now
-	case r.Finished() || r.Deleting || r.Status.Cancels():
+	case r.Finished() || r.Deleting || r.Status.Cancels() || r.Cancelling():
 		entry.State = Stopping
 	}
 	if !p.Arrived.IsZero() && until.After(p.Arrived) {

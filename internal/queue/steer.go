@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
@@ -14,7 +17,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Held lists the held runs of a namespace, or of all if it is empty, oldest first.
+// Held lists the runs that wait for usher in a namespace, or in all if it is empty, oldest first. Some may wait only for their cancel.
 func Held(ctx context.Context, c *cluster.Client, namespace string) ([]*run.Run, error) {
 	var held []*run.Run
 	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
@@ -22,7 +25,7 @@ func Held(ctx context.Context, c *cluster.Client, namespace string) ([]*run.Run,
 		if err != nil {
 			return nil, err
 		}
-		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() || r.Deleting || r.Foreign })...)
+		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() && !r.Cancelling() || r.Deleting || r.Foreign })...)
 	}
 	slices.SortFunc(held, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })
 	return held, nil
@@ -34,46 +37,94 @@ type Order struct {
 	Done            string
 	change          func(*run.Run) run.Change
 	reason, message string
+	// request, if set, is for a user who may not make the change.
+	request run.Change
 }
 
 // Release starts a run past its limits, and records who did.
 func Release(who string) Order {
-	return Order{"released", func(*run.Run) run.Change {
+	release := func(*run.Run) run.Change {
 		change := concurrency.Release()
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
-	}, "ReleasedByHand", "started past its limits by " + who}
+	}
+	return Order{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
 }
 
-// Cancel cancels a run, and leaves usher's stamps alone, so that it takes no bypass verb.
+// Cancel cancels a run in a user's name. The role edit may not write a PipelineRun's status, so its holder asks the controller.
 func Cancel(who string) Order {
-	return Order{"cancelled", func(r *run.Run) run.Change {
-		var change run.Change
-		change.SetStatus(run.CancelStatus(r.Kind))
-		return change
-	}, "CancelledByHand", "cancelled while waiting by " + who}
+	return Order{
+		Done: "cancelled", reason: string(concurrency.ReasonCancelledByHand), message: concurrency.CancelledWhileWaitingBy(who),
+		change:  func(r *run.Run) run.Change { return concurrency.CancelByUser(r, who) },
+		request: concurrency.RequestCancel(who),
+	}
 }
 
 // CancelFor cancels a run in usher's own name.
 func CancelFor(why string) Order {
-	return Order{"cancelled", func(r *run.Run) run.Change { return concurrency.CancelWaiting(r, why) }, "CancelledByUsher", "cancelled by usher: " + why}
+	return Order{
+		Done: "cancelled", reason: string(concurrency.ReasonCancelResumed), message: "cancelled by usher: " + why,
+		change: func(r *run.Run) run.Change { return concurrency.CancelWaiting(r, why) },
+	}
 }
 
 // ErrNotHeld means that the run has been started, cancelled or deleted meanwhile.
 var ErrNotHeld = errors.New("it is no longer held")
 
-// Give carries out the order, if the run is still held when the write arrives.
-func (o Order) Give(ctx context.Context, c *cluster.Client, r *run.Run) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	runs := cluster.Runs(r.Kind)
-	if _, err := runs.Patch(ctx, c, r.Namespace, r.Name, o.change(r).Conditional(r)); err != nil {
-		if live, readErr := cluster.Optional(runs.Get(ctx, c, r.Namespace, r.Name)); readErr == nil && (live == nil || live.UID != r.UID || !live.Held()) {
-			return ErrNotHeld
+// Give carries out the order on each run that is still held when the write arrives, and yields the results in the runs' order.
+func (o Order) Give(ctx context.Context, c *cluster.Client, runs []*run.Run) iter.Seq2[*run.Run, error] {
+	return concurrently(runs, func(r *run.Run) error {
+		err := o.write(ctx, c, r)
+		if err == nil {
+			_ = o.tell(ctx, c, r) // Few users may create Events, and the order stands without one.
 		}
 		return err
+	})
+}
+
+func (o Order) write(ctx context.Context, c *cluster.Client, r *run.Run) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if r.Cancelling() {
+		// No order undoes a cancel, and there may be no controller left to finish it.
+		_, err := cluster.ChangeRun(ctx, c, r, concurrency.FinishCancel(r).Change, time.Now())
+		return cmp.Or(err, ErrNotHeld)
 	}
-	// Few users may create Events, and the order stands without one.
-	_ = events.Write(ctx, c, events.Event{About: events.AboutRun(r), Reason: o.reason, Message: o.message})
-	return nil
+	_, err := cluster.ChangeRun(ctx, c, r, o.change(r), time.Now())
+	if apierrors.IsForbidden(err) && r.Kind == run.PipelineRun && !o.request.IsZero() {
+		_, err = cluster.ChangeRun(ctx, c, r, o.request, time.Now())
+	}
+	if err == nil {
+		return nil
+	}
+	live, readErr := cluster.Optional(cluster.Runs(r.Kind).Get(ctx, c, r.Namespace, r.Name))
+	stillWaits := live != nil && live.UID == r.UID && (live.Held() || live.CancelMark != nil && live.Cancelling())
+	if readErr == nil && !stillWaits {
+		return ErrNotHeld
+	}
+	return err
+}
+
+func (o Order) tell(ctx context.Context, c *cluster.Client, r *run.Run) error {
+	return events.Write(ctx, c, events.Event{About: events.AboutRun(r), Reason: o.reason, Message: o.message})
+}
+
+// writers is how many runs are written to at once.
+const writers = 32
+
+// concurrently works on several runs at once, and yields each result in turn. Once the caller stops, no more work starts.
+func concurrently(runs []*run.Run, work func(*run.Run) error) iter.Seq2[*run.Run, error] {
+	return func(yield func(*run.Run, error) bool) {
+		var started []chan error
+		for i, r := range runs {
+			for _, next := range runs[len(started):min(i+writers, len(runs))] {
+				result := make(chan error, 1)
+				started = append(started, result)
+				go func() { result <- work(next) }()
+			}
+			if !yield(r, <-started[i]) {
+				return
+			}
+		}
+	}
 }

@@ -1,10 +1,12 @@
 package resolution
 
 import (
+	"cmp"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,12 +17,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/yamljson"
 )
+
+// Limits on a remote Pipeline that usher reads for its name. Tekton's substitution takes quadratic time in the size of the reference.
+const maxRefBytes = 16 << 10
+
+var pipelineLimits = yamljson.Limits{Bytes: 3 << 20, Entries: 100_000}
 
 // NewRequest is a ResolutionRequest to create. Tekton's own struct writes an empty status, with fields that old releases refuse.
 type NewRequest struct {
@@ -43,21 +50,20 @@ func ForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest, error)
 			Ref jsontext.Value `json:"pipelineRef"`
 		} `json:"spec"`
 	}
+	if err := cmp.Or(r.Excess, json.Unmarshal(manifest, &raw, run.JSONOptions)); err != nil {
+		return nil, err
+	}
+	if len(raw.Spec.Ref) > maxRefBytes {
+		return nil, fmt.Errorf("pipelineRef is larger than the limit of %d KiB", maxRefBytes>>10)
+	}
 	var ref pipelinev1.PipelineRef
-	if err := errors.Join(json.Unmarshal(manifest, &raw, run.JSONOptions), kjson.UnmarshalCaseSensitivePreserveInts(raw.Spec.Ref, &ref)); err != nil {
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw.Spec.Ref, &ref); err != nil {
 		return nil, fmt.Errorf("reading pipelineRef: %w", err)
 	}
 
-	vars := r.Params.Variables()
-	maps.Copy(vars.Strings, map[string]string{
-		"context.pipeline.name":         "",
-		"context.pipelineRun.name":      r.Name,
-		"context.pipelineRun.namespace": r.Namespace,
-		"context.pipelineRun.uid":       string(r.UID),
-	})
-	spec := resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params.ReplaceVariables(vars.Strings, vars.Arrays, vars.Objects)}
-	if pipelinev1.RefNameLikeUrl(ref.Name) == nil {
-		spec.URL = substitution.ApplyReplacements(ref.Name, vars.Strings)
+	spec, err := expandedSpec(r, &ref)
+	if err != nil {
+		return nil, err
 	}
 	hashed := &spec
 	if !settings.NamesRequestsByParams() {
@@ -80,13 +86,38 @@ func ForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest, error)
 	}, nil
 }
 
+func expandedSpec(r *run.Run, ref *pipelinev1.PipelineRef) (resolutionv1beta1.ResolutionRequestSpec, error) {
+	texts := []string{ref.Name}
+	for _, p := range ref.Params {
+		texts = append(append(texts, p.Value.StringVal), p.Value.ArrayVal...)
+		texts = slices.AppendSeq(texts, maps.Values(p.Value.ObjectVal))
+	}
+	var spec resolutionv1beta1.ResolutionRequestSpec
+	expander := r.Params.Expander()
+	vars := expander.Variables(strings.Join(texts, "\n"))
+	if err := expander.Err(); err != nil {
+		return spec, err
+	}
+	maps.Copy(vars.Strings, map[string]string{
+		"context.pipeline.name":         "",
+		"context.pipelineRun.name":      r.Name,
+		"context.pipelineRun.namespace": r.Namespace,
+		"context.pipelineRun.uid":       string(r.UID),
+	})
+	spec.Params = ref.Params.ReplaceVariables(vars.Strings, vars.Arrays, vars.Objects)
+	if pipelinev1.RefNameLikeUrl(ref.Name) == nil {
+		spec.URL = substitution.ApplyReplacements(ref.Name, vars.Strings)
+	}
+	return spec, nil
+}
+
 // Definition reads the Pipeline that the request fetched.
 func (r *Request) Definition() (*run.Definition, error) {
 	data, err := base64.StdEncoding.DecodeString(r.Data)
 	if err != nil {
 		return nil, err
 	}
-	if data, err = yaml.YAMLToJSON(data); err != nil {
+	if data, err = yamljson.Convert(data, pipelineLimits); err != nil {
 		return nil, err
 	}
 	return run.ReadDefinition(data)

@@ -15,7 +15,10 @@ const (
 	StatusPath      = "/spec/status"
 )
 
-var heldPath = patch.Member(LabelsPath, v1alpha1.LabelHeld)
+var (
+	heldPath          = patch.Member(LabelsPath, v1alpha1.LabelHeld)
+	cancelRequestPath = patch.Member(AnnotationsPath, v1alpha1.AnnotationCancelRequestedBy)
+)
 
 // Change is what a decision wants done to a run. A later call overrides an
 // earlier one for the same key. The zero value changes nothing.
@@ -23,6 +26,8 @@ type Change struct {
 	labels, annotations edits
 	status              Status
 	setsStatus          bool
+	// mark is the message of the condition that has to be stored first.
+	mark string
 }
 
 type edit struct {
@@ -103,15 +108,9 @@ func (es edits) apply(ops []patch.Op, path string, target *map[string]string) []
 // Conditional returns a patch that makes the change only to this very run, and
 // only while its spec.status and its hold are as seen. It leaves r alone.
 func (c Change) Conditional(r *Run) []patch.Op {
-	ops := []patch.Op{patch.Test("/metadata/uid", string(r.UID))}
-	switch {
-	case r.Status == Go:
-		// An empty status may be stored as "" or not at all, and a patch cannot test for either.
-		ops = append(ops, patch.Test("/metadata/resourceVersion", r.ResourceVersion))
-	case r.Held():
-		ops = append(ops, patch.Test(StatusPath, string(r.Status)), patch.Test(heldPath, True))
-	default:
-		ops = append(ops, patch.Test(StatusPath, string(r.Status)))
+	ops := preconditions(r)
+	if c.mark != "" {
+		ops = append(ops, patch.Test(FirstConditionPath+"/type", v1alpha1.ConditionAdmitted))
 	}
 	// Creating a map must not wipe one that someone has added since.
 	if r.Labels == nil && len(c.labels) > 0 {
@@ -121,6 +120,27 @@ func (c Change) Conditional(r *Run) []patch.Op {
 		ops = append(ops, patch.TestJSON(AnnotationsPath, patch.Null))
 	}
 	return append(ops, c.Apply(r.Clone())...)
+}
+
+func preconditions(r *Run) []patch.Op {
+	ops := []patch.Op{patch.Test("/metadata/uid", string(r.UID))}
+	if r.Status == Go {
+		// An empty status may be stored as "" or not at all, and a patch cannot test for either.
+		return append(ops, patch.Test("/metadata/resourceVersion", r.ResourceVersion))
+	}
+	ops = append(ops, patch.Test(StatusPath, string(r.Status)))
+	if !r.Held() {
+		return ops
+	}
+	ops = append(ops, patch.Test(heldPath, True))
+	switch {
+	case r.Kind != PipelineRun:
+		return ops
+	case r.Annotations == nil:
+		return append(ops, patch.TestJSON(AnnotationsPath, patch.Null))
+	default:
+		return append(ops, patch.TestJSON(cancelRequestPath, patch.Null))
+	}
 }
 
 // Clone returns a copy that a Change may be applied to.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/tekton-usher/usher/internal/tekton"
 )
+
+// stepPrefix starts the name of each step's container.
+const stepPrefix = "step-"
 
 // Pod is usher's view of a pod.
 type Pod struct {
@@ -25,8 +29,22 @@ type Pod struct {
 	Grace     time.Duration
 	// GraceEnds is zero until the pod is deleted.
 	GraceEnds time.Time
-	Scheduled bool
-	Finished  bool
+	Created   time.Time
+	// StepStarted is when the last of the steps' containers that are still running started.
+	StepStarted time.Time
+	Scheduled   bool
+	// Pending is true while any container has yet to start.
+	Pending  bool
+	Finished bool
+}
+
+// AbandonedBy reports whether the task has finished without the pod, which may still run a step.
+// Tekton fails a task whose step names a missing Secret and leaves its pod, which starts once the Secret exists.
+func (p *Pod) AbandonedBy(task *Run) bool {
+	if task == nil || !task.Finished() || p.Finished || !p.GraceEnds.IsZero() {
+		return false
+	}
+	return p.Pending || p.StepStarted.After(task.Completed)
 }
 
 // AwaitsAssistant reports whether the pod is tied to an assistant and has no node yet.
@@ -46,11 +64,19 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Claims:          claimsOf(&pod.Spec),
 		Assistant:       requiredAssistant(pod.Spec.Affinity),
 		Grace:           time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+		Created:         pod.CreationTimestamp.Time,
+		Pending:         pod.Status.Phase == corev1.PodPending,
 		Scheduled:       pod.Spec.NodeName != "",
 		Finished:        pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 	}
 	if pod.DeletionTimestamp != nil {
 		view.GraceEnds = pod.DeletionTimestamp.Time
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		running := container.State.Running
+		if running != nil && strings.HasPrefix(container.Name, stepPrefix) && running.StartedAt.After(view.StepStarted) {
+			view.StepStarted = running.StartedAt.Time
+		}
 	}
 	return view
 }

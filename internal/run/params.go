@@ -3,12 +3,8 @@ package run
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tektoncd/pipeline/pkg/substitution"
 )
 
 // Param is a parameter and its value.
@@ -58,51 +54,6 @@ func (ps Params) Get(name string) (string, bool) {
 	return "", false
 }
 
-// Substitute replaces references such as $(params.x) in s, as Tekton does in a claimName.
-func (ps Params) Substitute(s string) string {
-	if !strings.Contains(s, "$(") {
-		return s
-	}
-	return substitution.ApplyReplacements(s, ps.Variables().Strings)
-}
-
-// Variables are what may stand in $(...), by type.
-type Variables struct {
-	Strings map[string]string
-	Arrays  map[string][]string
-	Objects map[string]map[string]string
-}
-
-// Variables lists every spelling by which Tekton lets a run refer to its parameters.
-func (ps Params) Variables() Variables {
-	vars := Variables{Strings: map[string]string{}, Arrays: map[string][]string{}, Objects: map[string]map[string]string{}}
-	for _, p := range ps {
-		var (
-			items  []string
-			fields map[string]string
-		)
-		isArray := p.Value.Structured && json.Unmarshal([]byte(p.Value.Text), &items) == nil
-		isObject := p.Value.Structured && json.Unmarshal([]byte(p.Value.Text), &fields) == nil
-		for _, name := range []string{"params." + p.Name, fmt.Sprintf("params[%q]", p.Name), "params['" + p.Name + "']"} {
-			switch {
-			case isArray:
-				vars.Arrays[name] = items
-				for i, item := range items {
-					vars.Strings[fmt.Sprintf("%s[%d]", name, i)] = item
-				}
-			case isObject:
-				vars.Objects[name] = fields
-			default:
-				vars.Strings[name] = p.Value.Text
-			}
-		}
-		for key, field := range fields {
-			vars.Strings["params."+p.Name+"."+key] = field
-		}
-	}
-	return vars
-}
-
 // longValue is the length beyond which a value is kept only as a digest.
 const longValue = 512
 
@@ -124,9 +75,33 @@ func (r *Run) Compact() {
 			r.Annotations[key] = Digest(value)
 		}
 	}
-	for _, params := range []Params{r.Params, r.Defaults} {
-		for i := range params {
-			params[i].Value.Text = Digest(params[i].Value.Text)
+	r.Params.compact()
+	r.Defaults.compact()
+	if r.Ref != nil {
+		r.Ref.Params.compact()
+	}
+	for i := range r.Workspaces {
+		r.Workspaces[i].Claim = Digest(r.Workspaces[i].Claim)
+	}
+}
+
+func (ps Params) compact() {
+	for i := range ps {
+		ps[i].Name, ps[i].Value.Text = Digest(ps[i].Name), Digest(ps[i].Value.Text)
+	}
+}
+
+// Size is about how many bytes of memory the definition takes.
+func (d *Definition) Size() int {
+	const perEntry = 48
+	size := perEntry * (len(d.Labels) + len(d.Annotations) + len(d.Defaults))
+	for _, pairs := range []map[string]string{d.Labels, d.Annotations} {
+		for key, value := range pairs {
+			size += len(key) + len(value)
 		}
 	}
+	for _, p := range d.Defaults {
+		size += len(p.Name) + len(p.Value.Text)
+	}
+	return size
 }

@@ -48,7 +48,9 @@ func ReadDefinition(data []byte) (*Definition, error) {
 	for key, value := range m.Metadata.Annotations {
 		m.Metadata.Annotations[key] = Digest(value)
 	}
-	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Annotations: m.Metadata.Annotations, Defaults: m.Spec.defaults()}, nil
+	defaults := m.Spec.defaults()
+	defaults.compact()
+	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Annotations: m.Metadata.Annotations, Defaults: defaults}, nil
 }
 
 // manifest has the fields that usher reads, which are the same in v1 and
@@ -56,36 +58,36 @@ func ReadDefinition(data []byte) (*Definition, error) {
 type manifest struct {
 	Kind     Kind `json:"kind"`
 	Metadata struct {
-		Namespace         string            `json:"namespace"`
-		Name              string            `json:"name"`
-		GenerateName      string            `json:"generateName"`
-		UID               types.UID         `json:"uid"`
-		ResourceVersion   string            `json:"resourceVersion"`
-		CreationTimestamp time.Time         `json:"creationTimestamp"`
-		DeletionTimestamp time.Time         `json:"deletionTimestamp"`
-		Labels            map[string]string `json:"labels"`
-		Annotations       map[string]string `json:"annotations"`
-		Finalizers        []string          `json:"finalizers"`
-		OwnerReferences   []OwnerReference  `json:"ownerReferences"`
-		ManagedFields     bulk              `json:"managedFields"`
+		Namespace         string               `json:"namespace"`
+		Name              string               `json:"name"`
+		GenerateName      string               `json:"generateName"`
+		UID               types.UID            `json:"uid"`
+		ResourceVersion   string               `json:"resourceVersion"`
+		CreationTimestamp timestamp            `json:"creationTimestamp"`
+		DeletionTimestamp timestamp            `json:"deletionTimestamp"`
+		Labels            map[string]string    `json:"labels"`
+		Annotations       map[string]string    `json:"annotations"`
+		Finalizers        list[string]         `json:"finalizers"`
+		OwnerReferences   list[OwnerReference] `json:"ownerReferences"`
+		ManagedFields     bulk                 `json:"managedFields"`
 	} `json:"metadata"`
 	Spec struct {
-		Status       Status      `json:"status"`
-		ManagedBy    string      `json:"managedBy"`
-		PipelineRef  *Ref        `json:"pipelineRef"`
-		TaskRef      *Ref        `json:"taskRef"`
-		PipelineSpec *inlineSpec `json:"pipelineSpec"`
-		TaskSpec     *inlineSpec `json:"taskSpec"`
-		Params       Params      `json:"params"`
-		Workspaces   []binding   `json:"workspaces"`
+		Status       Status        `json:"status"`
+		ManagedBy    string        `json:"managedBy"`
+		PipelineRef  *storedRef    `json:"pipelineRef"`
+		TaskRef      *storedRef    `json:"taskRef"`
+		PipelineSpec *inlineSpec   `json:"pipelineSpec"`
+		TaskSpec     *inlineSpec   `json:"taskSpec"`
+		Params       list[Param]   `json:"params"`
+		Workspaces   list[binding] `json:"workspaces"`
 	} `json:"spec"`
 	Status struct {
-		StartTime      time.Time   `json:"startTime"`
-		CompletionTime time.Time   `json:"completionTime"`
-		PodName        string      `json:"podName"`
-		PipelineSpec   *inlineSpec `json:"pipelineSpec"`
-		TaskSpec       *inlineSpec `json:"taskSpec"`
-		Conditions     Conditions  `json:"conditions"`
+		StartTime      timestamp             `json:"startTime"`
+		CompletionTime timestamp             `json:"completionTime"`
+		PodName        string                `json:"podName"`
+		PipelineSpec   *inlineSpec           `json:"pipelineSpec"`
+		TaskSpec       *inlineSpec           `json:"taskSpec"`
+		Conditions     list[storedCondition] `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -148,23 +150,33 @@ func (c Condition) Outcome() Outcome {
 	}
 }
 
-type inlineSpec struct {
-	Params []struct {
-		Name    string `json:"name"`
-		Default *Value `json:"default"`
-	} `json:"params"`
-	Tasks   bulk `json:"tasks"`
-	Finally bulk `json:"finally"`
-	Steps   bulk `json:"steps"`
+// storedCondition and storedRef take all that Tekton's own types do.
+type (
+	storedCondition struct {
+		Type               string    `json:"type"`
+		Status             string    `json:"status"`
+		Reason             string    `json:"reason"`
+		Message            string    `json:"message"`
+		LastTransitionTime timestamp `json:"lastTransitionTime"`
+	}
+	storedRef struct {
+		Name     string      `json:"name"`
+		Resolver string      `json:"resolver"`
+		Params   list[Param] `json:"params"`
+		Bundle   string      `json:"bundle"`
+	}
+)
+
+type declaredParam struct {
+	Name    string `json:"name"`
+	Default *Value `json:"default"`
 }
 
-// bulk is a large part of a manifest that usher does not read. The decoder
-// checks a whole value faster than it skips an unknown one token by token.
-type bulk struct{}
-
-func (*bulk) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	_, err := dec.ReadValue()
-	return err
+type inlineSpec struct {
+	Params  list[declaredParam] `json:"params"`
+	Tasks   bulk                `json:"tasks"`
+	Finally bulk                `json:"finally"`
+	Steps   bulk                `json:"steps"`
 }
 
 func (s *inlineSpec) defaults() Params {
@@ -172,7 +184,7 @@ func (s *inlineSpec) defaults() Params {
 		return nil
 	}
 	var defaults Params
-	for _, p := range s.Params {
+	for _, p := range s.Params.items {
 		if p.Default != nil {
 			defaults = append(defaults, Param{Name: p.Name, Value: *p.Default})
 		}
@@ -215,31 +227,54 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		ResourceVersion: meta.ResourceVersion,
 		Labels:          meta.Labels,
 		Annotations:     meta.Annotations,
-		Parent:          ParentOf(meta.OwnerReferences),
+		Parent:          ParentOf(meta.OwnerReferences.items),
 		Status:          spec.Status,
-		Ref:             cmp.Or(spec.PipelineRef, spec.TaskRef),
-		Params:          spec.Params,
-		Workspaces:      claimBacked(spec.Workspaces),
+		Params:          spec.Params.items,
+		Workspaces:      claimBacked(spec.Workspaces.items),
 		Defaults:        cmp.Or(stored, spec.PipelineSpec, spec.TaskSpec).defaults(),
-		Created:         meta.CreationTimestamp,
-		Started:         status.StartTime,
-		Completed:       status.CompletionTime,
+		Created:         meta.CreationTimestamp.Time,
+		Started:         status.StartTime.Time,
+		Completed:       status.CompletionTime.Time,
 		PodName:         status.PodName,
 		Resolved:        stored != nil,
 		Foreign:         spec.ManagedBy != "" && spec.ManagedBy != tektonController,
 		Deleting:        !meta.DeletionTimestamp.IsZero(),
 	}
-	r.Orphaning = r.Deleting && slices.Contains(meta.Finalizers, metav1.FinalizerOrphanDependents)
-	if i := status.Conditions.Succeeded(); i >= 0 {
-		r.readOutcome(status.Conditions[i])
+	r.Orphaning = r.Deleting && slices.Contains(meta.Finalizers.items, metav1.FinalizerOrphanDependents)
+	if ref := cmp.Or(spec.PipelineRef, spec.TaskRef); ref != nil {
+		r.Ref = &Ref{Name: ref.Name, Resolver: ref.Resolver, Params: ref.Params.items, Bundle: ref.Bundle}
 	}
+	r.readConditions(status.Conditions.items)
+	r.Excess = cmp.Or(m.excess(), r.expand())
 	return nil
 }
 
-func (r *Run) readOutcome(c Condition) {
+// excess names a list in the manifest that is too long, if there is one.
+func (m *manifest) excess() error {
+	err := cmp.Or(m.Metadata.OwnerReferences.excess("metadata.ownerReferences"), m.Spec.Params.excess("spec.params"), m.Spec.Workspaces.excess("spec.workspaces"))
+	if ref := cmp.Or(m.Spec.PipelineRef, m.Spec.TaskRef); ref != nil {
+		err = cmp.Or(err, ref.Params.excess("the params of its reference"))
+	}
+	if inline := cmp.Or(m.Spec.PipelineSpec, m.Spec.TaskSpec); inline != nil {
+		err = cmp.Or(err, inline.Params.excess("the params of its inline spec"))
+	}
+	return err
+}
+
+func (r *Run) readConditions(stored []storedCondition) {
+	conditions := make(Conditions, len(stored))
+	for i, c := range stored {
+		conditions[i] = Condition{c.Type, c.Status, c.Reason, text.Truncate(c.Message, maxMessage), c.LastTransitionTime.Time}
+	}
+	r.CancelMark = conditions.cancelMark()
+	i := conditions.Succeeded()
+	if i < 0 {
+		return
+	}
+	c := conditions[i]
 	r.Outcome, r.Reason = c.Outcome(), c.Reason
 	if r.Outcome == Failed {
-		r.Message = text.Truncate(c.Message, maxMessage)
+		r.Message = c.Message
 	}
 	if r.Finished() && r.Completed.IsZero() {
 		r.Completed = c.LastTransitionTime
@@ -267,6 +302,7 @@ func (r *Run) AsCreated(namespace string) {
 	r.UID, r.ResourceVersion = "", ""
 	r.Created, r.Started, r.Completed = time.Time{}, time.Time{}, time.Time{}
 	r.Outcome, r.Reason, r.Message, r.PodName = Unfinished, "", "", ""
+	r.CancelMark = nil
 	if r.Ref != nil {
 		r.Defaults = nil
 	}

@@ -97,12 +97,19 @@ type Run struct {
 	Reason, Message string
 	PodName         string
 	Outcome         Outcome
+	// CancelMark is the condition that usher writes before it sets spec.status to Cancelled, or nil.
+	CancelMark *Condition
+
+	// Excess says which limit the manifest is past, if any. The view then lacks what is beyond the limit.
+	Excess error
 
 	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
 	Resolved bool
 	// Foreign is true when spec.managedBy names another controller than Tekton's.
 	Foreign  bool
 	Deleting bool
+	// JustCreated is true of the version with which a watch has reported the run's creation.
+	JustCreated bool
 	// Orphaning is true while the run is being deleted without its dependents.
 	Orphaning bool
 }
@@ -116,17 +123,17 @@ type Owner struct {
 
 // Ref is a pipelineRef or a taskRef.
 type Ref struct {
-	Name     string `json:"name"`
-	Resolver string `json:"resolver"`
-	Params   Params `json:"params"`
+	Name     string
+	Resolver string
+	Params   Params
 	// Bundle is v1beta1's way to name an image, from before resolvers.
-	Bundle string `json:"bundle"`
+	Bundle string
 }
 
 // Workspace is a workspace binding that is backed by a claim. It has a Claim or a Template.
 type Workspace struct {
 	Name string
-	// Claim is the claimName as written, which may refer to parameters.
+	// Claim is the claimName as Tekton will read it, with the run's parameters in place.
 	Claim    string
 	Template *Template
 }
@@ -163,9 +170,6 @@ func (r *Run) AsOwner() Owner { return Owner{Kind: r.Kind, Name: r.Name, UID: r.
 func (r *Run) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
 }
-
-// ClaimOf is the name of the existing claim that w binds, as Tekton will read it.
-func (r *Run) ClaimOf(w Workspace) string { return r.Params.Substitute(w.Claim) }
 
 // HasTemplate reports whether any workspace has a volumeClaimTemplate.
 func (r *Run) HasTemplate() bool {

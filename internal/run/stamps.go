@@ -13,7 +13,7 @@ const True = "true"
 
 // Held reports whether the run waits for usher to start it.
 func (r *Run) Held() bool {
-	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished()
+	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && !r.Cancelling()
 }
 
 // Parked reports whether the run waits for its creator to start it.
@@ -27,8 +27,8 @@ func (r *Run) Released() bool { return r.Labels[v1alpha1.LabelReleased] == True 
 // Unreleased reports whether the run is held, or was cancelled while held and
 // would start if that cancel were withdrawn.
 func (r *Run) Unreleased() bool {
-	return r.Held() ||
-		r.Status.Cancels() && r.Labels[v1alpha1.LabelHeld] == True && !r.Released() && !r.HasStarted() && !r.Finished()
+	cancelledWhileHeld := r.Status.Cancels() && !r.Released() && !r.HasStarted()
+	return r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && (r.Status.Pending() || cancelledWhileHeld)
 }
 
 // arrivalSlack bounds how far an honest stamp lies from the API server's
@@ -38,15 +38,23 @@ const arrivalSlack = 2 * time.Minute
 // Arrived is the run's place in time. A stamp that cannot be this run's, as on
 // a copy made while the webhook was down, gives way to the creation time.
 func (r *Run) Arrived() time.Time {
+	if at, ok := r.ArrivalByStamp(); ok {
+		return at
+	}
+	return r.Created
+}
+
+// ArrivalByStamp is Arrived if the run has a stamp of its own. Without one, only the second is known.
+func (r *Run) ArrivalByStamp() (time.Time, bool) {
 	stamp, ok := r.Annotations[v1alpha1.AnnotationArrived]
 	if !ok {
-		return r.Created
+		return time.Time{}, false
 	}
 	at, err := time.Parse(time.RFC3339Nano, stamp)
 	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || r.HasStarted() && at.After(r.Started.Add(arrivalSlack)) {
-		return r.Created
+		return time.Time{}, false
 	}
-	return at
+	return at, true
 }
 
 // ArrivalStamp is the value of the arrival annotation. Its fixed width makes it sort as text.

@@ -47,6 +47,7 @@ type Verb string
 const (
 	Adopt           Verb = "Adopt"
 	RemoveAssistant Verb = "RemoveAssistant"
+	RemovePod       Verb = "RemovePod"
 	Delete          Verb = "Delete"
 	Unprotect       Verb = "Unprotect"
 	// ReportOrphan and ReportPolicy change nothing.
@@ -55,24 +56,32 @@ const (
 )
 
 // Destroys reports whether the step cannot be undone, and so must rest on live reads.
-func (v Verb) Destroys() bool { return v == RemoveAssistant || v == Delete || v == Unprotect }
+func (v Verb) Destroys() bool {
+	return v == RemoveAssistant || v == RemovePod || v == Delete || v == Unprotect
+}
 
 // Step is the next thing to do to one claim or assistant.
 type Step struct {
 	Verb      Verb
 	Claim     *Claim
 	Assistant *run.Assistant
+	// Pod is an abandoned one that is in the way of Claim.
+	Pod *run.Pod
 	// Run is nil for an orphan.
 	Run *run.Run
 	Why string
 }
 
-// Name is that of the claim or the assistant.
+// Name is that of the claim, the assistant or the pod.
 func (s Step) Name() string {
-	if s.Assistant != nil {
+	switch {
+	case s.Assistant != nil:
 		return s.Assistant.Name
+	case s.Pod != nil:
+		return s.Pod.Name
+	default:
+		return s.Claim.Name
 	}
-	return s.Claim.Name
 }
 
 // Decision is what to do now, and when to look again.
@@ -125,10 +134,16 @@ func (d *decider) add(verb Verb, c *Claim, r *run.Run, why string) {
 
 // addIfFree adds a step that destroys data, unless something may still need it.
 func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
-	if r != nil && d.uses.busy.Has(r.UID) || d.uses.needs(c) {
+	if r != nil && d.uses.busy.Has(r.UID) || d.uses.named.Has(c.Name) {
 		return
 	}
-	d.add(verb, c, r, why)
+	for _, pod := range d.uses.abandoned[c.Name] {
+		why := "its task has finished without it, and it keeps claim " + c.Name + " from going"
+		d.Steps = append(d.Steps, Step{Verb: RemovePod, Claim: c, Pod: pod, Run: r, Why: why})
+	}
+	if !d.uses.needs(c) {
+		d.add(verb, c, r, why)
+	}
 }
 
 // assistant removes one that Tekton forgot, because its mode changed while the run was going.

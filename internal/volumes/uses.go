@@ -16,10 +16,15 @@ type uses struct {
 	// busy are the runs with an unfinished child, at any depth.
 	busy  sets.Set[types.UID]
 	named sets.Set[string]
+	// abandoned has, by claim, the pods that their finished tasks have left behind. They are not in named.
+	abandoned map[string][]*run.Pod
 }
 
 func usesOf(ns Namespace) *uses {
-	u := &uses{runs: make(map[types.UID]*run.Run, len(ns.Runs)), busy: sets.New[types.UID](), named: sets.New(ns.Mentioned...)}
+	u := &uses{
+		runs: make(map[types.UID]*run.Run, len(ns.Runs)), busy: sets.New[types.UID](),
+		named: sets.New(ns.Mentioned...), abandoned: map[string][]*run.Pod{},
+	}
 	for _, r := range ns.Runs {
 		u.runs[r.UID] = r
 	}
@@ -29,7 +34,11 @@ func usesOf(ns Namespace) *uses {
 		}
 	}
 	for _, pod := range ns.Pods {
-		if !pod.Finished {
+		if pod.AbandonedBy(u.runs[pod.Owner.UID]) {
+			for _, claim := range pod.Claims {
+				u.abandoned[claim] = append(u.abandoned[claim], pod)
+			}
+		} else if !pod.Finished {
 			u.named.Insert(pod.Claims...)
 		}
 	}
@@ -50,7 +59,7 @@ func (u *uses) addRun(r *run.Run) {
 		if w.Template != nil {
 			u.named.Insert(w.Template.Source)
 		} else {
-			u.named.Insert(r.ClaimOf(w))
+			u.named.Insert(w.Claim)
 		}
 	}
 	for r != nil && r.IsChild() && !u.busy.Has(r.Parent.UID) {
@@ -59,7 +68,7 @@ func (u *uses) addRun(r *run.Run) {
 	}
 }
 
-func (u *uses) needs(c *Claim) bool { return u.named.Has(c.Name) }
+func (u *uses) needs(c *Claim) bool { return u.named.Has(c.Name) || len(u.abandoned[c.Name]) > 0 }
 
 // Mentions returns the template claims whose names occur anywhere in a run's
 // manifest: in a pod template, a task's own volumes, a parameter or a script.

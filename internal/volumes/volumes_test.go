@@ -83,6 +83,13 @@ func TestControllerManagerIsKnownUnderAnyName(t *testing.T) {
 	}
 }
 
+func (s *scene) abandonPod() *scene {
+	task := TaskRun("task").ChildOf(s.run).EndedAt(9, run.Failed)
+	s.add(task)
+	s.Pods = []*run.Pod{{Owner: task.AsOwner(), Claims: []string{s.claim.Name}, Pending: true}}
+	return s
+}
+
 func TestDecide(t *testing.T) {
 	const nothing = volumes.Verb("")
 	for name, tc := range map[string]struct {
@@ -123,7 +130,7 @@ func TestDecide(t *testing.T) {
 		"a claim that its user has disowned": {arrange: func(s *scene) { s.claim.Owners = nil }},
 		"a foreign run's claim":              {arrange: func(s *scene) { s.run.Foreign = true }},
 		"named by a held run": {arrange: func(s *scene) {
-			s.add(PipelineRun("held").HeldAt(1).Claim("w", "$(params.c)").Param("c", s.claim.Name))
+			s.add(PipelineRun("held").HeldAt(1).Claim("w", s.claim.Name))
 		}},
 		"cloned by an unfinished run": {arrange: func(s *scene) {
 			s.add(PipelineRun("b").Template("w").With(func(r *run.Run) { r.Workspaces[0].Template.Source = s.claim.Name }))
@@ -131,6 +138,9 @@ func TestDecide(t *testing.T) {
 		"being cloned":               {arrange: func(s *scene) { s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name}) }},
 		"mentioned in a manifest":    {arrange: func(s *scene) { s.Mentioned = volumes.Mentions([]byte(`{"script":"cp `+s.claim.Name+` x"}`), s.Claims) }},
 		"named by an unfinished pod": {arrange: func(s *scene) { s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"a pod that its failed task has left Pending goes first": {arrange: func(s *scene) { s.abandonPod() }, want: volumes.RemovePod},
+		"an abandoned pod stays where the claim does":            {arrange: func(s *scene) { s.abandonPod().Chart.Cleanup = volumes.Never }},
+		"a finished task's pod stays while only a sidecar runs":  {arrange: func(s *scene) { s.abandonPod().Pods[0].Pending = false }},
 		"named only by finished work": {arrange: func(s *scene) {
 			s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}, Finished: true}}
 			s.add(PipelineRun("b").Claim("w", s.claim.Name).EndedAt(9, run.Failed))

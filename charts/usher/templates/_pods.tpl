@@ -24,6 +24,15 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* Takes a memory limit, and gives three quarters of it in bytes. Go's limit is soft, and leaves out the program itself and the sockets' buffers. */}}
+{{- define "usher.goMemoryLimit" -}}
+{{- $quantity := toString . }}
+{{- $unit := regexFind "[A-Za-z]*$" $quantity }}
+{{- $units := dict "" 1 "m" 0.001 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- $factor := get $units $unit | default nil | required (printf "resources.limits.memory is %q, whose unit must be one of k, M, G, T, Ki, Mi, Gi and Ti" $quantity) }}
+{{- mulf (trimSuffix $unit $quantity) $factor 0.75 | int64 }}
+{{- end }}
+
 {{/* The labels and annotations of a hook's pod. Usher's own bring it under the NetworkPolicy. After --reuse-values, .Values.hooks may be missing. */}}
 {{- define "usher.hookPodLabels" -}}
 {{- $own := merge (include "usher.selector" "hook" | fromYaml) (include "usher.labels" . | fromYaml) }}
@@ -32,6 +41,10 @@ securityContext:
 
 {{- define "usher.hookPodAnnotations" -}}
 {{- (.Values.hooks).podAnnotations | default dict | toYaml }}
+{{- end }}
+
+{{- define "usher.hookDeadline" -}}
+{{- (.Values.hooks).deadlineSeconds | default 300 }}
 {{- end }}
 
 {{/* A hook Job's pod template. Takes what usher.hookPodSpec does. */}}

@@ -54,7 +54,7 @@ subjects:
 {{- end }}
 {{- if ne .concurrency.mode "Disabled" }}
 # concurrency; in Audit it still releases the runs that were held before
-- {apiGroups: [tekton.dev], resources: [pipelineruns, taskruns, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}
+- {apiGroups: [tekton.dev], resources: [pipelineruns, pipelineruns/status, taskruns, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .concurrency.mode "Enforce" }}, delete{{ end }}]}
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list, watch{{ if eq .concurrency.mode "Enforce" }}, create{{ end }}]}
 {{- end }}
@@ -64,7 +64,7 @@ subjects:
 {{- end }}
 {{- if ne .volumes.mode "Disabled" }}
 # volumes
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .volumes.mode "Enforce" }}, delete{{ end }}]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch{{ if eq .volumes.mode "Enforce" }}, patch, delete{{ end }}]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch{{ if eq .volumes.mode "Enforce" }}, delete{{ end }}]}
 {{- end }}

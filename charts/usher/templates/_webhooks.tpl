@@ -1,9 +1,11 @@
 {{/* CEL for the match conditions, which keep every request that usher has nothing to say about inside the API server. */}}
 
-{{/* These three take "object" or "oldObject". */}}
+{{/* These take "object" or "oldObject". */}}
 {{- define "usher.cel.status" }}{{ . }}.?spec.?status.orValue(''){{ end }}
 {{- define "usher.cel.holdLabel" }}({{ . }}.metadata.?labels[?'tekton.dev/ok-to-start'].orValue('') == 'true'){{ end }}
 {{- define "usher.cel.failed" }}{{ . }}.?status.?conditions.orValue([]).exists(c, c.type == 'Succeeded' && c.status == 'False'){{ end }}
+{{- define "usher.cel.firstCondition" }}{{ . }}.?status.?conditions[?0]{{ end }}
+{{- define "usher.cel.marked" }}({{ include "usher.cel.firstCondition" . }}.?type.orValue('') == 'Admitted'){{ end }}
 
 {{- define "usher.cel.tektons" }}object.?spec.?managedBy.orValue('') in ['', 'tekton.dev/pipeline']{{ end }}
 
@@ -24,6 +26,13 @@ request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks
 {{- define "usher.cel.movesHeld" -}}
 ({{ include "usher.cel.holdLabel" "oldObject" }} && !oldObject.?status.?startTime.hasValue()
 && {{ include "usher.cel.status" "oldObject" }} != '' && {{ include "usher.cel.status" "oldObject" }} != {{ include "usher.cel.status" "object" }})
+{{- end }}
+
+{{/* The cancels that concurrency.HardenCancel and mutators.KeepSpecOfHeld see besides a held run's: a graceful one of a parked run, and a request that Tekton's defaults would block. */}}
+{{- define "usher.cel.cancelsPending" -}}
+({{ include "usher.cel.status" "oldObject" }} == 'PipelineRunPending'
+&& ({{ include "usher.cel.status" "object" }}.endsWith('RunFinally') && oldObject.metadata.?labels.orValue({}).exists(k, k.contains('concurrency.usher.tekton.dev/'))
+|| object.metadata.?annotations[?'usher.tekton.dev/cancel-requested-by'].hasValue() && {{ include "usher.cel.changesSpec" . }}))
 {{- end }}
 
 {{/* The same keys as run.IsStampLabel and run.IsStampAnnotation. */}}
@@ -49,7 +58,7 @@ request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks
 {{/* The writes of "usher cancel" and "usher release", when there is nothing to correct. People reach for those when the webhook hangs. */}}
 {{- define "usher.cel.byHand" -}}
 {{- $new := include "usher.cel.status" "object" -}}
-(({{ $new }} in ['Cancelled', 'TaskRunCancelled'] && !{{ include "usher.cel.changesStamps" . }}
+((({{ $new }} == 'TaskRunCancelled' || {{ $new }} == 'Cancelled' && {{ include "usher.cel.marked" "oldObject" }}) && !{{ include "usher.cel.changesStamps" . }}
 || {{ $new }} == '' && object.metadata.?annotations[?'usher.tekton.dev/released-by'].orValue('') == request.userInfo.username
 && object.metadata.?annotations[?'usher.tekton.dev/arrived'] == oldObject.metadata.?annotations[?'usher.tekton.dev/arrived']
 && {{ include "usher.cel.movesHeld" . }})
@@ -62,6 +71,7 @@ labels: {{- include "usher.labels" . | nindent 2 }}
 {{- $annotations := dict
   "argocd.argoproj.io/sync-wave" "1"
   "admissions.enforcer/disabled" "true"
+  "usher.tekton.dev/revision" (toString .Release.Revision)
   "usher.tekton.dev/tls-secret" (printf "%s/%s" .Release.Namespace (include "usher.tlsSecret" .)) }}
 {{- if eq .Values.certificates.source "CertManager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/usher-webhook" .Release.Namespace) }}

@@ -64,9 +64,9 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
         - name: POD_IP
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
-        {{- if ($values.resources.limits).memory }}
+        {{- with ($values.resources.limits).memory }}
         - name: GOMEMLIMIT
-          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+          value: {{ include "usher.goMemoryLimit" . | quote }}
         {{- end }}
         ports:
         - {name: metrics, containerPort: {{ $.Values.metrics.port }}, protocol: TCP}

@@ -3,7 +3,7 @@ kind: MutatingWebhookConfiguration
 metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
 webhooks:
 {{- include "usher.withIdleWebhooks" (list . (include "usher.mutatingWebhooks" .) (list
-  "arrival.pipelineruns" "strict-arrival.pipelineruns" "update.pipelineruns" "affinity.pipelineruns"
+  "arrival.pipelineruns" "strict-arrival.pipelineruns" "update.pipelineruns" "status.pipelineruns" "affinity.pipelineruns"
   "arrival.taskruns" "strict-arrival.taskruns" "update.taskruns" "affinity.taskruns"
   "own-writes" "retry.resolutionrequests" "duplicate.resolutionrequests")) }}
 
@@ -31,8 +31,13 @@ webhooks:
   "strict" "In" "failurePolicy" "Fail") $runs) }}
 {{- /* Cancels come this way, so it always fails open. */}}
 {{- include "usher.webhook" (merge (dict "name" (print "update." $resource) "path" "/mutate/runs/update" "operations" "UPDATE" "failurePolicy" "Ignore"
-  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
-    (include "usher.cel.movesHeld" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .))) $runs) }}
+  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
+    (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsPending" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .))) $runs) }}
+{{- if eq $resource "pipelineruns" }}
+{{- /* Only a write from a stale cache, which would take the mark off a cancelled run. */}}
+{{- include "usher.webhook" (merge (dict "name" "status.pipelineruns" "path" "/mutate/runs/status" "resources" "pipelineruns/status" "operations" "UPDATE" "failurePolicy" "Ignore"
+  "when" (printf "%s\n&& %s.?status.orValue('') == 'Unknown'" (include "usher.cel.marked" "oldObject") (include "usher.cel.firstCondition" "object"))) $runs) }}
+{{- end }}
 {{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
 {{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
   "when" (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons)) $runs) }}

@@ -1,7 +1,7 @@
 {{- /* Frees held runs when nothing will be left to start them. It needs no other usher pod, and its permissions last only while it runs. */}}
-{{- $free := list "hook" "free" "--held" .Values.concurrency.onUninstall }}
+{{- $free := list "hook" "free" "--namespace" .Release.Namespace "--held" .Values.concurrency.onUninstall }}
 {{- /* The uninstall has an account to itself: Argo CD v3.3.0 knows a pre-delete hook only where the annotation is that one word. */}}
-{{- $accounts := dict "usher-hooks" (dict "pre-delete" (concat $free (list "--stop-holding" "--why" "helm uninstall"))) }}
+{{- $accounts := dict "usher-hooks" (dict "pre-delete" (concat $free (list "--stop-holding" "--remove-controller" "--why" "helm uninstall"))) }}
 {{- if eq .Values.concurrency.mode "Disabled" }}
 {{- $_ := set $accounts "usher-upgrade-hooks" (dict
   "post-upgrade" (concat $free (list "--why" "helm upgrade, which disabled concurrency"))
@@ -9,8 +9,16 @@
 {{- end }}
 {{- $rules := list
   "- {apiGroups: [tekton.dev], resources: [pipelineruns, taskruns], verbs: [get, list, patch]}"
+  "- {apiGroups: [tekton.dev], resources: [concurrencycontrols, clusterconcurrencycontrols], verbs: [list]}"
+  "- {apiGroups: [tekton.dev], resources: [pipelineruns/status, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}"
   "- {apiGroups: [''], resources: [events], verbs: [create]}"
   "- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [webhook.usher.tekton.dev], verbs: [get, update]}"
+  | join "\n" }}
+{{- $namespaceRules := list
+  "- {apiGroups: [batch], resources: [jobs], resourceNames: [usher-free-pre-delete, usher-free-post-upgrade, usher-free-post-rollback], verbs: [get]}"
+  "- {apiGroups: [''], resources: [configmaps], resourceNames: [usher-revision], verbs: [get, delete]}"
+  "- {apiGroups: [apps], resources: [deployments], resourceNames: [usher-controller], verbs: [get, delete]}"
+  "- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [usher-controller], verbs: [delete]}"
   | join "\n" }}
 
 {{- range $account, $jobs := $accounts }}
@@ -22,12 +30,14 @@ metadata:
   {{- include "usher.metadata" (list $ $account) | nindent 2 }}
   annotations: {{- toYaml $annotations | nindent 4 }}
 {{- include "usher.grant" (dict "root" $ "kind" "ClusterRole" "name" $account "annotations" $annotations "rules" $rules) }}
+{{- include "usher.grant" (dict "root" $ "kind" "Role" "name" $account "annotations" $annotations "rules" $namespaceRules) }}
 {{- range $phase, $args := $jobs }}
+{{- $name := print "usher-free-" $phase }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "usher.metadata" (list $ (print "usher-free-" $phase)) | nindent 2 }}
+  {{- include "usher.metadata" (list $ $name) | nindent 2 }}
   annotations:
     helm.sh/hook: {{ $phase }}
     {{- /* Its log lists the runs that it could not free. Unless Helm prints that, the Job stays until its time to live ends. */}}
@@ -35,7 +45,8 @@ metadata:
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   backoffLimit: 2
+  activeDeadlineSeconds: {{ include "usher.hookDeadline" $ }}
   ttlSecondsAfterFinished: 3600
-  template: {{- include "usher.hookPodTemplate" (dict "root" $ "account" $account "args" $args) | nindent 4 }}
+  template: {{- include "usher.hookPodTemplate" (dict "root" $ "account" $account "args" (concat $args (list "--job" $name))) | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -9,5 +9,6 @@ metadata:
     helm.sh/hook-output-log-policy: hook-failed
 spec:
   backoffLimit: 0
+  activeDeadlineSeconds: {{ include "usher.hookDeadline" . }}
   ttlSecondsAfterFinished: 3600
   template: {{- include "usher.hookPodTemplate" (dict "root" . "account" "usher-probe" "args" (list "hook" "probe" "-n" .Release.Namespace)) | nindent 4 }}

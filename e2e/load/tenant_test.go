@@ -1,0 +1,138 @@
+package load_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
+)
+
+// careless is a tenant's namespace. Once the test ends, no process of usher's may have passed its memory limit, and another tenant's run is still held.
+func careless(t *testing.T) *Space {
+	t.Helper()
+	s, neighbour := env.Space(t), env.Space(t)
+	neighbour.Control("one", "strategy: Queue, mode: Paused")
+	t.Cleanup(func() {
+		admitted, err := PipelineRun("any").Create(context.Background(), env.Client.DryRun(), neighbour.Name)
+		Must(t, err)
+		Same(t, "whether the neighbour's run is held", admitted.Held(), true)
+		env.AwaitRollout(t)
+		Must(t, env.Harm())
+		Same(t, "the pods that have restarted", fmt.Sprint(env.Restarts(t)), "[]")
+	})
+	return s
+}
+
+func TestRunWhoseParametersMultiplyIsRefused(t *testing.T) {
+	s := careless(t)
+	repeated := PipelineRun("repeated").Param("p="+strings.Repeat("x", 100<<10)).Claim("data", strings.Repeat("$(params.p)", 3000))
+	_, err := repeated.Create(t.Context(), env.Client.DryRun(), s.Name)
+	Contains(t, fmt.Sprint(err), "more than the limit of 256 KiB")
+
+	many := PipelineRun("many").Param("list=")
+	many.Spec.Params[0].Value.Type, many.Spec.Params[0].Value.ArrayVal = "array", strings.Fields(strings.Repeat("claim ", 3000))
+	for i := range 300 {
+		many.Claim(fmt.Sprint("w", i), fmt.Sprintf("$(params.list[%d])", i))
+	}
+	admitted, err := many.Create(t.Context(), env.Client.DryRun(), s.Name)
+	Must(t, err)
+	Contains(t, admitted.Annotations[v1alpha1.AnnotationAffinityPlan], `"w0":"w299"`)
+}
+
+func TestControlWithAHugeSelectorIsRefusedOrSaysSo(t *testing.T) {
+	s := careless(t)
+	values := make([]string, 100_000)
+	for i := range values {
+		values[i] = fmt.Sprint("v", i)
+	}
+	huge := func(name string) string {
+		return fmt.Sprintf(`{"apiVersion":"tekton.dev/v1alpha1","kind":"ConcurrencyControl","metadata":{"name":%q},`+
+			`"spec":{"selector":{"matchExpressions":[{"key":"k","operator":"In","values":["%s"]}]}}}`, name, strings.Join(values, `","`))
+	}
+	s.Refused(huge("refused"), []string{"create", "-f", "-"}, "it has 100000 values, and the limit is 1000")
+
+	t.Log("some were stored before the limit, or while the webhook was down")
+	up := env.Down(t, "webhook")
+	for i := range 12 {
+		s.Create(huge(fmt.Sprint("stored-", i)))
+	}
+	up()
+	status := s.AwaitControl("stored-11", "observed", func(v1alpha1.ControlStatus) bool { return true })
+	Contains(t, status.Conditions[0].Message, "governs nothing", "the limit is 1000")
+	s.Submit(PipelineRun("own"))
+	s.Kubectl("delete", "cc", "--all")
+}
+
+func TestRemotePipelineWhoseAliasesMultiplyHoldsUpNothing(t *testing.T) {
+	env.Needs(t, HTTPResolver)
+	s := careless(t)
+	aliased := "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: aliased}\ns: &s " + strings.Repeat("x", 95<<10) + "\nl: [" + strings.Repeat("*s, ", 2000) + "]\n"
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, aliased) }))
+	defer origin.Close()
+	// The control stays paused, since Tekton would expand the aliases too.
+	s.Control("one", "strategy: Queue, mode: Paused, groupBy: [tekton.dev/pipeline]")
+	s.Submit(PipelineRun("remote").RemotePipeline(Remote("http", "url="+origin.URL)))
+	s.AwaitControl("one", "counting the run", func(status v1alpha1.ControlStatus) bool { return status.Waiting == 1 })
+	s.Kubectl("delete", "pipelinerun", "remote")
+}
+
+// The requests go straight to one replica. Through the API server, two cores could not bring them at once.
+func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
+	s := careless(t)
+	secret, err := cluster.Secrets.Get(t.Context(), env.Client, sandbox.UsherNamespace, "usher-tls")
+	Must(t, err)
+	trusted := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "usher-webhook.usher.svc"}
+	trusted.RootCAs.AppendCertsFromPEM(secret.Data["ca.crt"])
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: trusted}}
+	defer client.CloseIdleConnections()
+	url := "https://" + env.Pods(t, "webhook")[0].Status.PodIP + ":10250/mutate/runs?timeout=30s"
+
+	var labels strings.Builder
+	for i := 0; labels.Len() < 1<<20; i++ {
+		fmt.Fprintf(&labels, `"%x":"",`, i)
+	}
+	for shape, load := range map[string]struct {
+		object   string
+		requests int
+	}{
+		"one long parameter": {`"metadata":{"name":"a"},"spec":{"params":[{"name":"p","value":"` + strings.Repeat("x", 1<<20) + `"}]}`, 300},
+		"many empty ones":    {`"metadata":{"name":"a"},"spec":{"params":[` + strings.Repeat("{},", 40_000) + `{}]}`, 300},
+		"many short labels":  {`"metadata":{"name":"a","labels":{` + labels.String() + `"z":""}},"spec":{}`, 50},
+	} {
+		body := []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"tekton.dev","kind":"PipelineRun"},` +
+			`"operation":"CREATE","namespace":"` + s.Name + `","object":{"kind":"PipelineRun",` + load.object + `}}}`)
+		var senders errgroup.Group
+		for range load.requests {
+			senders.Go(func() error {
+				request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, bytes.NewReader(body))
+				if err != nil {
+					return err
+				}
+				request.Header.Set("Content-Type", "application/json")
+				response, err := client.Do(request)
+				if err != nil {
+					return err
+				}
+				defer response.Body.Close()
+				answer, _ := io.ReadAll(response.Body)
+				return Unless(response.StatusCode == http.StatusOK, "%s: %s", response.Status, answer)
+			})
+		}
+		if err := senders.Wait(); err != nil {
+			t.Errorf("%s: %v", shape, err)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+)
+
+// catalogKeeper follows the controls' changes. An edit makes it look again only at the controls of that namespace.
+type catalogKeeper struct {
+	clock clock.WithDelayedExecution
+	// audit puts every control in Audit mode.
+	audit bool
+
+	// current is nil while edited is not empty.
+	current atomic.Pointer[concurrency.Catalog]
+
+	mu sync.Mutex
+	// controls has the tombstones too, by namespace and name.
+	controls  map[string]map[string]*concurrency.Control
+	last      *concurrency.Catalog
+	edited    sets.Set[string]
+	listeners []func()
+}
+
+func newCatalogKeeper(clk clock.WithDelayedExecution, audit bool) *catalogKeeper {
+	return &catalogKeeper{
+		clock: clk, audit: audit,
+		controls: map[string]map[string]*concurrency.Control{}, last: concurrency.NewCatalog(), edited: sets.New[string](),
+	}
+}
+
+// Catalog returns the current controls. It is the same pointer until one is edited.
+func (k *catalogKeeper) Catalog() *concurrency.Catalog {
+	if catalog := k.current.Load(); catalog != nil {
+		return catalog
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.edited) > 0 {
+		byNamespace := map[string][]*concurrency.Control{}
+		for namespace := range k.edited {
+			byNamespace[namespace] = slices.Collect(maps.Values(k.controls[namespace]))
+		}
+		k.last = k.last.With(byNamespace)
+		clear(k.edited)
+	}
+	k.current.Store(k.last)
+	return k.last
+}
+
+// OnEdit calls edited after a control is created, edited or deleted, once Catalog shows that. It must not block.
+func (k *catalogKeeper) OnEdit(edited func()) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.listeners = append(k.listeners, edited)
+}
+
+func (k *catalogKeeper) observe(old, current *Control) {
+	// A generation that is already compiled keeps the time at which it was first seen.
+	if old != nil && current != nil && isSameGeneration(old.Control, current.Control) {
+		return
+	}
+	if current == nil {
+		k.bury(old.Namespace, old.Name)
+		return
+	}
+	control := current.Control
+	if k.audit {
+		control = control.Audited()
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.set(control.Namespace, control.Name, control)
+}
+
+// bury puts a deleted control's tombstone in its place, for a while.
+func (k *catalogKeeper) bury(namespace, name string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	tombstone := k.controls[namespace][name].Tombstone()
+	k.set(namespace, name, tombstone)
+	if tombstone == nil {
+		return
+	}
+	k.clock.AfterFunc(concurrency.TombstoneLife, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.controls[namespace][name] == tombstone {
+			k.set(namespace, name, nil)
+		}
+	})
+}
+
+// set stores a control, or removes it if that is nil. The caller holds the lock.
+func (k *catalogKeeper) set(namespace, name string, control *concurrency.Control) {
+	if k.controls[namespace] == nil {
+		k.controls[namespace] = map[string]*concurrency.Control{}
+	}
+	if k.controls[namespace][name] = control; control == nil {
+		delete(k.controls[namespace], name)
+	}
+	if len(k.controls[namespace]) == 0 {
+		delete(k.controls, namespace)
+	}
+	k.edited.Insert(namespace)
+	k.current.Store(nil)
+	for _, edited := range k.listeners {
+		edited()
+	}
+}
+
+func isSameGeneration(a, b *concurrency.Control) bool {
+	return a.UID == b.UID && a.Generation == b.Generation
+}

@@ -1,0 +1,113 @@
+package concurrency
+
+import (
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+const (
+	labelManagedBy  = "app.kubernetes.io/managed-by"
+	pipelinesAsCode = "pipelinesascode.tekton.dev"
+
+	// markerGrace is how long whoever has marked a run as cancelled is given to set its spec.status.
+	markerGrace = 5 * time.Second
+)
+
+// CancelWaiting cancels a held run in usher's name. A graceful status would create its claims and run its finally tasks.
+func CancelWaiting(r *run.Run, why string) run.Change {
+	return cancel(r, run.CancelStatus(r.Kind), why)
+}
+
+// CancelByUser cancels a held run, and leaves usher's stamps alone, so that it takes no bypass verb.
+func CancelByUser(r *run.Run, who string) run.Change {
+	change := setCancelled(r, run.CancelStatus(r.Kind), CancelledWhileWaitingBy(who))
+	change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
+	return change
+}
+
+// CancelledWhileWaitingBy describes a user's cancel.
+func CancelledWhileWaitingBy(who string) string { return "cancelled while waiting by " + who }
+
+// RequestCancel asks the controller to cancel a Pending PipelineRun, for a user who may not write its status.
+func RequestCancel(who string) run.Change {
+	var change run.Change
+	change.SetStatus(run.PipelineRunPending)
+	change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, who)
+	return change
+}
+
+// FinishCancel is the rest of the cancel of a run that is Cancelling.
+func FinishCancel(r *run.Run) Action {
+	if r.CancelRequested() {
+		who := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
+		return Action{Run: r, Change: CancelByUser(r, who), Reason: ReasonCancelledByHand, Message: CancelledWhileWaitingBy(who)}
+	}
+	why := r.CancelMark.Message
+	return Action{Run: r, Change: cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}
+}
+
+// HardenCancel keeps a user's cancel of a run that waits from running its finally tasks,
+// and from being stored as Cancelled before the run has its mark.
+func HardenCancel(old, updated *run.Run, who string) run.Change {
+	var change run.Change
+	if old.Kind != run.PipelineRun || !updated.Status.Cancels() || updated.Status == old.Status {
+		return change
+	}
+	// A parked run's finally tasks would go past its limits. Its plain cancel is its creator's affair.
+	passesLimits := old.Parked() && hasGroupLabel(old.Labels) && updated.Status.Graceful()
+	switch {
+	case !old.Unreleased() && !passesLimits:
+	case old.CancelMark != nil:
+		change.SetStatus(run.Cancelled)
+	case old.Status.Pending():
+		return RequestCancel(who)
+	case updated.Status.Graceful():
+		// It was cancelled while the webhook was down.
+		change.SetStatus(old.Status)
+	}
+	return change
+}
+
+func hasGroupLabel(labels map[string]string) bool {
+	for key := range labels {
+		if run.IsGroupLabel(key) {
+			return true
+		}
+	}
+	return false
+}
+
+func cancel(r *run.Run, status run.Status, why string) run.Change {
+	change := setCancelled(r, status, why)
+	change.SetAnnotation(v1alpha1.AnnotationCancelledBy, why)
+	return change
+}
+
+func setCancelled(r *run.Run, status run.Status, why string) run.Change {
+	var change run.Change
+	change.SetStatus(status)
+	// Tekton writes a started run's status often, so that is only touched where something is known to misread it.
+	isReported := r.Labels[labelManagedBy] == pipelinesAsCode
+	if status == run.Cancelled && !r.IsChild() && (!r.HasStarted() || isReported) {
+		change.MarkFirst(why)
+	}
+	return change
+}
+
+// finishCancels carries out the cancels that users have requested, and those whose writer stopped after the mark.
+func (p *planner) finishCancels() {
+	for _, placed := range p.cancelling {
+		r := placed.Run
+		if r.CancelMark != nil {
+			if due := r.CancelMark.LastTransitionTime.Add(markerGrace); due.After(p.Now) {
+				p.wakeAt(due)
+				continue
+			}
+		}
+		if !p.Deferred.Has(r.UID) {
+			p.cancels = append(p.cancels, FinishCancel(r))
+		}
+	}
+}

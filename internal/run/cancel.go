@@ -1,0 +1,77 @@
+package run
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/text"
+)
+
+// Pipelines-as-Code posts a run's final status as soon as spec.status is Cancelled, and posts
+// success unless the first condition is False. So a plain cancel takes two writes: the mark,
+// which is a False condition that sorts first, and then spec.status. The mark cannot be the
+// Succeeded condition, since Tekton refuses any change to the spec of a finished run.
+
+const (
+	conditionsPath = "/status/conditions"
+	// FirstConditionPath is where the mark is.
+	FirstConditionPath = conditionsPath + "/0"
+)
+
+// CancelRequested reports whether a user has asked to cancel the run while it waited. A release
+// that an older version of usher made in spite of that does not undo it.
+func (r *Run) CancelRequested() bool {
+	_, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
+	return asked && r.Kind == PipelineRun && (r.Status.Pending() || r.Released())
+}
+
+// Cancelling reports whether the run's cancel is decided, and its spec.status does not say so yet.
+func (r *Run) Cancelling() bool {
+	decided := r.CancelMark != nil || r.CancelRequested()
+	return decided && !r.Status.Cancels() && !r.Finished()
+}
+
+// MarkFirst has the run marked as cancelled before the rest of the change is written.
+func (c *Change) MarkFirst(why string) { c.mark = text.Truncate(why, maxMessage) }
+
+// Mark is the condition to write before the change, or nil if the change needs none or the run has it.
+func (c Change) Mark(r *Run, now time.Time) *Condition {
+	if c.mark == "" || r.CancelMark != nil {
+		return nil
+	}
+	return &Condition{
+		Type: v1alpha1.ConditionAdmitted, Status: string(metav1.ConditionFalse), Reason: string(Cancelled),
+		Message: c.mark, LastTransitionTime: now.UTC().Truncate(time.Second),
+	}
+}
+
+// MarkPatch is the patch of the run's status that adds the mark, on the same terms as Change.Conditional.
+func MarkPatch(r *Run, mark *Condition) []patch.Op {
+	switch ops := preconditions(r); {
+	case r.HasStarted():
+		return append(ops, patch.AddJSON(FirstConditionPath, mark.JSON()))
+	case r.Reason != "":
+		// Tekton's "is pending" goes, so that nothing says that the run still waits.
+		return append(ops, patch.AddJSON(conditionsPath, jsontext.Value("["+mark.JSON().String()+"]")))
+	default:
+		return append(ops, patch.AddJSON("/status", jsontext.Value(`{"conditions":[`+mark.JSON().String()+"]}")))
+	}
+}
+
+// JSON is the condition as it is stored.
+func (c Condition) JSON() jsontext.Value {
+	encoded, _ := json.Marshal(c, JSONOptions) // Only a year beyond 9999 fails, which no stored time has.
+	return encoded
+}
+
+func (cs Conditions) cancelMark() *Condition {
+	if len(cs) == 0 || cs[0].Type != v1alpha1.ConditionAdmitted || cs[0].Outcome() != Failed || cs[0].Reason != string(Cancelled) {
+		return nil
+	}
+	return new(cs[0])
+}
