@@ -145,7 +145,7 @@ func summarize(t *testing.T, h history.History) {
 			note("claims deleted", string(e.Claim.UID))
 		case e.Request != nil && e.Request.Attempt() > 1 && e.Request.Outcome() == run.Succeeded:
 			note("requests saved by a retry", string(e.Request.UID))
-		case r != nil && !r.IsChild():
+		case r != nil && !r.IsChild() && r.Labels[v1alpha1.LabelPipelineRun] == "":
 			note("runs", string(r.UID))
 			if r.Released() {
 				note("runs released", string(r.UID))

@@ -36,6 +36,7 @@ var (
 		{"freeze the leader past its lease", (*soak).freezeLeader},
 		{"kill a webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(1) }},
 		{"kill every webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(2) }},
+		{"hang every webhook replica", (*soak).hangWebhooks},
 		{"restart the API server", (*soak).restartAPIServer},
 		{"restart Tekton", (*soak).restartTekton},
 	}
@@ -43,6 +44,7 @@ var (
 		{"lose replies", (*soak).loseReplies},
 		{"edit a control", (*soak).editControl},
 		{"delete a control", (*soak).deleteControl},
+		{"replace a control by force", (*soak).replaceControl},
 		{"change Tekton's defaults", (*soak).changeDefaults},
 		{"rotate the certificate", (*soak).rotateCertificate},
 		{"break the origin", (*soak).breakOrigin},
@@ -127,6 +129,26 @@ func (s *soak) killWebhooks(n int) {
 	s.unanswered = append(s.unanswered, outage)
 }
 
+func (s *soak) hangWebhooks(*rand.Rand) {
+	outage := history.Span{From: time.Now()}
+	var frozen []*sandbox.Process
+	s.insist("hang the webhook replicas", func(ctx context.Context) error {
+		pods, err := webhookPods(ctx)
+		for _, pod := range pods {
+			frozen = append(frozen, env.PodProcess(pod.Namespace, pod.Name))
+			frozen[len(frozen)-1].Freeze()
+		}
+		return err
+	})
+	time.Sleep(7 * time.Second)
+	for _, process := range frozen {
+		process.Thaw()
+	}
+	// One write can wait out several hooks in turn.
+	outage.To = time.Now().Add(10 * time.Second)
+	s.unanswered = append(s.unanswered, outage)
+}
+
 func (s *soak) restart(programs ...string) {
 	for _, program := range programs {
 		env.Process(program).Kill()
@@ -196,6 +218,12 @@ func (s *soak) deleteControl(rng *rand.Rand) {
 	s.kubectl(space, "", "delete", "cc", name, "--ignore-not-found")
 	time.Sleep(3 * time.Second)
 	s.kubectl(space, manifest, "apply", "-f", "-")
+}
+
+// replaceControl picks a steady namespace, since the control's spec stays the same.
+func (s *soak) replaceControl(rng *rand.Rand) {
+	space := pick(rng, s.steady...)
+	s.kubectl(space, ControlManifest("queue", selecting("queue", specs["queue"][0])), "replace", "--force", "-f", "-")
 }
 
 func (s *soak) changeDefaults(*rand.Rand) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -86,6 +87,10 @@ func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
 		if control != "task" {
 			b.Claim("source", "mine").Claim("cache", "mine").Annotate(v1alpha1.AnnotationCleanup + "=OnCompletion")
 		}
+	case 5:
+		if rng.IntN(2) == 0 {
+			b.NeedsSecret("missing").Template("data").Annotate(v1alpha1.AnnotationCleanup + "=OnCompletion")
+		}
 	}
 	return b
 }
@@ -109,16 +114,27 @@ func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 			return setStatus(ctx, r, run.Go)
 		}
 	case action == 1:
+		cancel := pick(rng, run.Cancelled, run.CancelledRunFinally)
 		change = func(ctx context.Context, r *run.Run) error {
 			if r.Finished() || r.Status.Cancels() {
 				return nil
 			}
-			return setStatus(ctx, r, run.Cancelled)
+			return setStatus(ctx, r, cancel)
 		}
 	case action == 2:
 		change = func(ctx context.Context, r *run.Run) error {
 			return resource.Delete(ctx, env.Client, r.Namespace, r.Name, metav1.Preconditions{})
 		}
+	case action == 3:
+		change = func(_ context.Context, r *run.Run) error {
+			if len(r.Workspaces) > 0 {
+				return nil // An orphaned claim would stay, as its user wishes.
+			}
+			_, err := space.Try("", "delete", "pipelinerun", r.Name, "--cascade=orphan", "--wait=false", "--ignore-not-found")
+			return err
+		}
+	case action == 4 && b.Labels["control"] == "finally":
+		b.Spec.Status = pipelinev1.PipelineRunSpecStatusCancelledRunFinally
 	}
 	s.insist("create "+b.Name, func(ctx context.Context) error {
 		_, err := b.Create(ctx, env.Client, space.Name)

@@ -21,7 +21,7 @@ func (c *checker) checkCancel(old, r *run.Run) {
 	case old.Parked():
 		c.report(UsersDecide, "usher cancelled %s, which was parked", r.Key())
 	case parent != nil && parent.Status.Cancels():
-	case old.Held() && !r.Status.Abrupt():
+	case old.Held() && r.Status.Graceful():
 		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.Status)
 	case !old.Held() && !old.HasStarted():
 		c.report(RightCancel, "%s was cancelled between its release and its start", r.Key())
@@ -32,7 +32,7 @@ func (c *checker) checkCancel(old, r *run.Run) {
 
 func (c *checker) anyControlCancels(r *run.Run) bool {
 	for _, all := range c.controls {
-		if slices.ContainsFunc(since(all, c.event.At.Add(-c.Lag)), func(e edition) bool { return c.cancels(e, r) }) {
+		if slices.ContainsFunc(c.recent(all), func(e edition) bool { return c.cancels(e, r) }) {
 			return true
 		}
 	}
@@ -57,9 +57,9 @@ func (c *checker) cancels(e edition, r *run.Run) bool {
 func (c *checker) newerThan(e edition, r *run.Run) (n int, latest time.Time) {
 	for uid, arrival := range c.arrived {
 		other := c.ever[uid]
-		// Without a stamp, only the second of a run's creation is known.
-		unordered := (!stamped(r) || !stamped(other)) && !other.Arrived().Before(r.Arrived().Truncate(time.Second))
-		if uid != r.UID && e.groupOf(other) == e.groupOf(r) && (arrival.Revision > c.arrived[r.UID].Revision || unordered) {
+		// A create can wait in admission, so a later stamp counts as well as a later revision.
+		isNewer := arrival.Revision > c.arrived[r.UID].Revision || stamped(r) && other.Arrived().After(r.Arrived())
+		if uid != r.UID && e.groupOf(other) == e.groupOf(r) && isNewer {
 			if n++; arrival.At.After(latest) {
 				latest = arrival.At
 			}
@@ -69,6 +69,45 @@ func (c *checker) newerThan(e edition, r *run.Run) (n int, latest time.Time) {
 }
 
 func stamped(r *run.Run) bool { return r.Annotations[v1alpha1.AnnotationArrived] != "" }
+
+// wasNeverReleased is true of a run that usher has held, and has not let start.
+func wasNeverReleased(r *run.Run) bool {
+	return r.Kind == run.PipelineRun && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+}
+
+func readsAsSuccess(r *run.Run) bool {
+	return r.Status == run.Cancelled && r.CancelMark == nil && r.Outcome != run.Failed
+}
+
+// checkMark allows for the webhook, without which a user's cancel and Tekton's stale write are stored as they are.
+func (c *checker) checkMark(old, r *run.Run) {
+	byUsher := cancelledBy(r) != "" && old.Status != r.Status
+	if wasNeverReleased(r) && readsAsSuccess(r) && !readsAsSuccess(old) && (byUsher || c.webhookAnswered(c.event.At)) {
+		c.report(NoFalseSuccess, "%s is Cancelled, with the reason %q", r.Key(), r.Reason)
+	}
+}
+
+func (c *checker) checkNewChild(child *run.Run) {
+	parent := c.ever[child.Parent.UID]
+	if parent == nil || !parent.Status.Cancels() {
+		return
+	}
+	// In an ordinary namespace the webhook may have missed the create.
+	arrival := c.arrived[parent.UID]
+	createdCancelled := arrival.Run != nil && arrival.Run.Status.Cancels() && c.isGoverned(parent) && slices.Contains(c.Strict, parent.Namespace)
+	if createdCancelled || wasNeverReleased(parent) && parent.CancelMark != nil {
+		c.report(NothingSlipsBy, "%s has the task %s", parent.Key(), child.Name)
+	}
+}
+
+func (c *checker) isGoverned(r *run.Run) bool {
+	for _, all := range c.controls {
+		if !slices.ContainsFunc(c.recent(all), func(e edition) bool { return e.groupOf(r) == "" }) {
+			return true
+		}
+	}
+	return false
+}
 
 // checkLeftGoing looks at a run that has just ended.
 func (c *checker) checkLeftGoing(child *run.Run) {

@@ -16,6 +16,8 @@ const (
 	WithinLimit      Invariant = "no run starts past a limit"
 	RightCancel      Invariant = "usher cancels only what a control says, in the right way"
 	UsersDecide      Invariant = "a parked run stays parked, and a cancel is never undone"
+	NoFalseSuccess   Invariant = "a held run is Cancelled only once its first condition is False"
+	NothingSlipsBy   Invariant = "a run that was cancelled before its start runs no task"
 	ChildrenAreFree  Invariant = "a child PipelineRun is not held"
 	NothingLeftGoing Invariant = "no task outlasts usher's cancel of its run"
 	NoneStranded     Invariant = "every run ends"
@@ -91,9 +93,16 @@ func (c *checker) report(invariant Invariant, format string, args ...any) {
 	c.found = append(c.found, Violation{invariant, c.event, fmt.Sprintf(format, args...)})
 }
 
+func (c *checker) webhookAnswered(at time.Time) bool {
+	return !slices.ContainsFunc(c.Unanswered, func(s Span) bool { return !at.Before(s.From) && !at.After(s.To) })
+}
+
 func (c *checker) checkRun(old, r *run.Run) {
 	if r.Kind == run.PipelineRun && r.IsChild() && r.Held() {
 		c.report(ChildrenAreFree, "%s is held", r.Key())
+	}
+	if old == nil && r.IsChild() {
+		c.checkNewChild(r)
 	}
 	if takesSlot(old, r) {
 		c.checkStart(old, r)
@@ -101,10 +110,17 @@ func (c *checker) checkRun(old, r *run.Run) {
 	if old == nil {
 		return
 	}
+	c.checkMark(old, r)
+	if old.CancelRequested() && old.Status.Pending() && r.Status == run.Go {
+		c.report(UsersDecide, "%s was started after its user cancelled it", r.Key())
+	}
 	if old.Status.Cancels() && !r.Status.Cancels() {
 		c.report(UsersDecide, "%s went from %s to %q", r.Key(), old.Status, r.Status)
 	}
-	if cancelledBy(old) == "" && cancelledBy(r) != "" && !old.Status.Cancels() && r.Status.Cancels() {
+	// Where a cancel takes two writes, the first is the decision.
+	isMarked := old.CancelMark == nil && r.CancelMark != nil && !old.Status.Cancels() && !r.CancelRequested()
+	isStamped := old.CancelMark == nil && cancelledBy(old) == "" && cancelledBy(r) != "" && !old.Status.Cancels() && r.Status.Cancels()
+	if isMarked || isStamped {
 		c.checkCancel(old, r)
 	}
 	if !old.Finished() && r.Finished() {
@@ -114,7 +130,7 @@ func (c *checker) checkRun(old, r *run.Run) {
 
 // checkRequest looks at requests and not at runs, since Tekton also fails a run when it cannot create one.
 func (c *checker) checkRequest() {
-	request, at := c.event.Request, c.event.At
+	request := c.event.Request
 	old := c.requests[request.UID]
 	if request.Outcome() != run.Failed || c.event.Deleted || old != nil && old.Outcome() == run.Failed {
 		return
@@ -123,7 +139,7 @@ func (c *checker) checkRequest() {
 	if owner := c.runs[request.Owner.UID]; owner == nil || owner.Finished() {
 		return
 	}
-	if !slices.ContainsFunc(c.Unanswered, func(s Span) bool { return !at.Before(s.From) && !at.After(s.To) }) {
+	if c.webhookAnswered(c.event.At) {
 		c.report(NoRunLost, "the request of %s/%s failed: %s", request.Namespace, request.Owner.Name, request.Condition.Message)
 	}
 }

@@ -65,7 +65,14 @@ func (s *story) start(name string) {
 	s.store(s.edit(name).With(func(r *run.Run) { r.Started = At(s.now) }))
 }
 
+func (s *story) mark(name string) {
+	s.store(s.edit(name).With(func(r *run.Run) { r.CancelMark = &run.Condition{} }))
+}
+
 func (s *story) cancel(name string, status run.Status) {
+	if s.runs[name].Held() && status == run.Cancelled {
+		s.mark(name)
+	}
 	s.store(s.edit(name).Spec(status).Annotate(v1alpha1.AnnotationCancelledBy + "=usher"))
 }
 
@@ -193,8 +200,45 @@ var stories = []struct {
 	}},
 	{"a cancel is undone", UsersDecide, func(s *story, broken bool) {
 		s.hold("a")
+		s.now = 100
 		s.store(s.edit("a").Spec(choose(broken, run.Cancelled, run.PipelineRunPending)))
 		s.release("a")
+	}},
+	{"a request to cancel is overlooked", UsersDecide, func(s *story, broken bool) {
+		s.hold("a")
+		s.store(s.edit("a").Annotate(choose(broken, v1alpha1.AnnotationCancelRequestedBy, "note") + "=user"))
+		s.release("a")
+	}},
+	{"a user's cancel is stored before the mark", NoFalseSuccess, func(s *story, broken bool) {
+		s.hold("a")
+		s.now = choose(broken, 90.0, 100)
+		s.store(s.edit("a").Spec(run.Cancelled))
+	}},
+	{"Tekton's stale write takes the mark off", NoFalseSuccess, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.hold("old", "new")
+		s.cancel("old", run.Cancelled)
+		s.store(s.edit("old").With(func(r *run.Run) { r.CancelMark = choose(broken, nil, r.CancelMark) }))
+	}},
+	{"a run that was created cancelled runs its finally task", NothingSlipsBy, func(s *story, broken bool) {
+		s.control("strategy: Queue, mode: " + choose(broken, "Enforce", "Audit"))
+		s.store(PipelineRun("a").Spec(run.CancelledRunFinally))
+		s.store(TaskRun("report").ChildOf(s.edit("a")))
+	}},
+	{"a start while a control is being replaced", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.start("a")
+		s.hold("b")
+		s.add(Event{Control: s.history[0].Control, Deleted: true})
+		s.now += choose(broken, 0.0, 10)
+		s.release("b")
+	}},
+	{"of two unstamped runs in one second, the older cancels the newer", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		for _, name := range []string{"old", "new"} {
+			s.store(PipelineRun(name).Label(v1alpha1.LabelHeld + "=true").Spec(run.PipelineRunPending))
+		}
+		s.cancel(choose(broken, "new", "old"), run.Cancelled)
 	}},
 	{"a child is held", ChildrenAreFree, func(s *story, broken bool) {
 		s.store(choose(broken, PipelineRun("child"), TaskRun("child")).ChildOf(PipelineRun("root")).HeldAt(0))

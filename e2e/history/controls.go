@@ -20,19 +20,28 @@ type edition struct {
 	*concurrency.Resource
 
 	from time.Time
+	// deleted is true of the few seconds in which a deleted control still holds its runs.
+	deleted bool
 }
+
+// replacementGap is less than the time for which a deleted control holds its runs.
+const replacementGap = 4 * time.Second
 
 // controls has each control's editions, oldest first.
 type controls map[types.NamespacedName][]edition
 
 func (cs controls) add(e Event, beforeAnyRun bool) {
-	key, next := types.NamespacedName{Namespace: e.Control.Namespace, Name: e.Control.Name}, edition{e.Control, e.At}
+	key, next := types.NamespacedName{Namespace: e.Control.Namespace, Name: e.Control.Name}, edition{Resource: e.Control, from: e.At}
 	if len(cs[key]) == 0 {
 		cs[key] = []edition{{}}
 	}
 	switch last := cs[key][len(cs[key])-1]; {
 	case e.Deleted:
-		next.Resource = nil
+		cs[key] = append(cs[key], edition{Resource: last.Resource, from: e.At, deleted: true}, edition{from: e.At.Add(replacementGap)})
+		return
+	case last.from.After(e.At):
+		// It has been created again, so there never was a time without it.
+		cs[key] = cs[key][:len(cs[key])-1]
 	case last.Resource != nil && last.UID == next.UID && last.Generation == next.Generation:
 		return
 	case beforeAnyRun:
@@ -41,10 +50,13 @@ func (cs controls) add(e Event, beforeAnyRun bool) {
 	cs[key] = append(cs[key], next)
 }
 
-// since returns the editions that were in force at any time from then on.
-func since(editions []edition, then time.Time) []edition {
-	for len(editions) > 1 && editions[1].from.Before(then) {
+// recent returns the editions of a control that usher may be acting on now.
+func (c *checker) recent(editions []edition) []edition {
+	for len(editions) > 1 && editions[1].from.Before(c.event.At.Add(-c.Lag)) {
 		editions = editions[1:]
+	}
+	if editions[len(editions)-1].from.After(c.event.At) {
+		return editions[:len(editions)-1]
 	}
 	return editions
 }
@@ -70,4 +82,4 @@ func (e edition) groupOf(r *run.Run) string {
 
 func (e edition) limit() int { return int(ptr.Deref(e.Spec.Limit, 1)) }
 
-func (e edition) paused() bool { return e.Spec.Mode == v1alpha1.ControlModePaused }
+func (e edition) paused() bool { return e.deleted || e.Spec.Mode == v1alpha1.ControlModePaused }

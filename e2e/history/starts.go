@@ -17,7 +17,7 @@ func (c *checker) checkStart(old, r *run.Run) {
 		return
 	}
 	for _, all := range c.controls {
-		editions := since(all, c.event.At.Add(-c.Lag))
+		editions := c.recent(all)
 		if slices.ContainsFunc(editions, func(e edition) bool { return e.groupOf(r) == "" || held && c.hasRoom(e, r) }) {
 			continue
 		}
