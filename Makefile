@@ -16,11 +16,11 @@ STACKS ?=
 BIN := .sandbox/bin
 VERSION_FLAG := -s -w -X github.com/tekton-usher/usher/internal/version.release=
 LDFLAGS := $(VERSION_FLAG)$(VERSION)
-UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compat|/nodes|/bench)?$$')
+UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compat|/nodes|/limits|/bench)?$$')
 # The scenarios mostly wait, so more of them run at once than there are cores.
 E2E := go test -count=1 -timeout=30m -parallel=16
 
-.PHONY: help build tools sandbox demo test test-unit test-e2e test-compat test-nodes lint generate fuzz chaos bench image dist
+.PHONY: help build tools sandbox demo test test-unit test-e2e test-compat test-nodes test-limits lint generate fuzz chaos bench image dist
 
 help: ## List the targets
 	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -62,6 +62,10 @@ test-nodes: ## Run the image on real kubelets; needs root
 	  go run ./hack/image -architectures "$$(go env GOARCH)" -ldflags "$(VERSION_FLAG)$$tag" -version $$tag -out .sandbox/images/$$tag; \
 	done
 	$(E2E) -v -exec '$(CURDIR)/e2e/nodes/isolate.sh' ./e2e/nodes
+
+test-limits: ## Give the command line the costliest files that its limits allow
+	go build -o $(BIN)/usher ./cmd/usher
+	$(E2E) -v ./e2e/limits
 
 lint: ## Run golangci-lint, go vet and helm lint, and check that generated files are current
 	@hack/tools.sh golangci-lint helm
