@@ -35,6 +35,7 @@ var growing = []struct {
 	prepare func(b *testing.B, times int) (work func())
 }{
 	{"selector of 50 values", func(b *testing.B, times int) func() {
+		b.Helper()
 		control := &concurrency.Resource{}
 		control.Namespace, control.Name = "ci", "c"
 		control.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "k", Operator: "In", Values: strings.Split(numbered(50*times, "v%d"), ",")}}
@@ -44,6 +45,7 @@ var growing = []struct {
 		}
 	}},
 	{"30 workspaces over a 300-item array", func(b *testing.B, times int) func() {
+		b.Helper()
 		manifest := []byte(`{"kind":"PipelineRun","spec":{"params":[{"name":"l","value":[` + numbered(300*times, `"claim-%d"`) + `]}],"workspaces":[` +
 			numbered(30*times, `{"name":"w%[1]d","persistentVolumeClaim":{"claimName":"$(params.l[%[1]d])"}}`) + `]}}`)
 		return func() {
@@ -53,6 +55,7 @@ var growing = []struct {
 		}
 	}},
 	{"Pipeline with 50 defaults", func(b *testing.B, times int) func() {
+		b.Helper()
 		manifest := []byte(`{"spec":{"params":[` + numbered(50*times, `{"name":"p%d","default":"`+strings.Repeat("x", 100)+`"}`) + `]}}`)
 		return func() {
 			_, err := run.ReadDefinition(manifest)
@@ -60,6 +63,7 @@ var growing = []struct {
 		}
 	}},
 	{"remote Pipeline with 50 aliases", func(b *testing.B, times int) func() {
+		b.Helper()
 		source := "step: &step {image: busybox, script: " + strings.Repeat("x", 400) + "}\nspec: {tasks: [" + numbered(50*times, "{name: t%d, steps: [*step]}") + "]}"
 		request := resolution.Request{Data: base64.StdEncoding.EncodeToString([]byte(source))}
 		return func() {

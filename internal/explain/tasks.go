@@ -18,7 +18,7 @@ import (
 
 func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 	if r.Kind == run.TaskRun {
-		e.checkClaims(out, r, "this TaskRun", r.Workspaces)
+		e.checkClaims(out, "this TaskRun", r.Workspaces)
 		return
 	}
 	workspaces := make(map[string]run.Workspace, len(r.Workspaces))
@@ -35,7 +35,7 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 			continue
 		}
 		bound := task.claimBacked(workspaces)
-		e.checkClaims(out, r, "task "+task.Name, bound)
+		e.checkClaims(out, "task "+task.Name, bound)
 		explained := e.assistant(r, bound)
 		explained.Name = task.Name
 		if r.Name == "" {
@@ -83,7 +83,7 @@ func (t pipelineTask) claimBacked(workspaces map[string]run.Workspace) []run.Wor
 	return bound
 }
 
-func (e *explainer) checkClaims(out *Run, r *run.Run, subject string, bound []run.Workspace) {
+func (e *explainer) checkClaims(out *Run, subject string, bound []run.Workspace) {
 	claims := sets.New[string]()
 	for _, w := range bound {
 		claims.Insert(cmp.Or(w.Claim, "the template of "+w.Name))
