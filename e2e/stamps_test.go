@@ -78,10 +78,11 @@ func TestOnlyBypassChangesStampsOrStartsAHeldRun(t *testing.T) {
 }
 
 func TestWithdrawnCancelStartsNoHeldRun(t *testing.T) {
-	s := env.Space(t)
+	s := env.Space(t, Strict)
 	user := s.User("user", "edit")
+	s.Submit(PipelineRun("parked").Parked())
 	s.Control("one", "strategy: Queue, mode: Paused")
-	s.Submit(PipelineRun("held"), PipelineRun("parked").Parked())
+	s.Submit(PipelineRun("held"))
 	freezeTekton(t)
 
 	s.Kubectl(SetStatus("held", run.Cancelled, user)...)

@@ -38,7 +38,8 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	}
 	s.Submit(PipelineRun("started").Long().Label("control=started", "app.kubernetes.io/managed-by=pipelinesascode.tekton.dev"))
 	s.AwaitPod("started")
-	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").Parked(), under("cli", "by-cli"), under("admin", "by-admin"),
+	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").Parked(), under("users", "released"),
+		under("cli", "by-cli"), under("admin", "by-admin"),
 		under("timeout", "timed-out"), PipelineRun("ahead").Label("control=short"), under("short", "trimmed"), under("newest", "superseded"))
 	s.Await("superseded", seenByTekton)
 	s.Await("plain", seenByTekton)
@@ -47,13 +48,15 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	s.Kubectl(SetStatus("plain", run.Cancelled, user)...)
 	s.Kubectl(SetStatus("graceful", run.CancelledRunFinally, user)...)
 	s.Kubectl(SetStatus("parked", run.StoppedRunFinally, user)...)
+	Same(t, "the release's exit code", s.Usher("release", "released").Code, 0)
+	s.Kubectl(SetStatus("released", run.Cancelled, user)...)
 	Same(t, "the tenant's exit code", s.Usher("cancel", "--waiting", "cli", user).Code, 0)
 	Same(t, "the admin's exit code", s.Usher("cancel", "--waiting", "admin").Code, 0)
 	s.Submit(under("newest", "unseen"), PipelineRun("newest").Label("control=newest"), PipelineRun("successor").Label("control=started"))
 	for name, spec := range map[string]string{"timeout": `"queue":{"timeout":"1ms"}`, "short": `"queue":{"maxLength":0}`, "newest": `"limit":1`} {
 		s.Kubectl("patch", "cc", name, "--type=merge", "-p", `{"spec":{"mode":"Enforce",`+spec+`}}`)
 	}
-	neverStarted := []string{"plain", "graceful", "parked", "by-cli", "by-admin", "timed-out", "trimmed", "superseded", "unseen"}
+	neverStarted := []string{"plain", "graceful", "parked", "released", "by-cli", "by-admin", "timed-out", "trimmed", "superseded", "unseen"}
 	for _, name := range append(neverStarted, "started") {
 		s.Await(name, toldToStop)
 	}

@@ -12,9 +12,9 @@ import (
 //
 // When Tekton's cache is behind, it writes the status that it made for an older version over
 // the current one. The run would be stored as Cancelled and Unknown, which reads as a success.
-func KeepCancelMark(_ context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
+func KeepCancelMark(_ context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	mark, updated := req.OldObject.CancelMark, req.Object
-	if mark == nil || updated.CancelMark != nil || updated.Finished() || updated.Reason == "" {
+	if req.SubResource != "status" || mark == nil || updated.CancelMark != nil || updated.Finished() || updated.Reason == "" {
 		return admission.Result{}, nil
 	}
 	updated.CancelMark = mark

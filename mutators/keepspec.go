@@ -31,7 +31,7 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 func KeepSpecOfHeld(ctx context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	old, updated := req.OldObject, req.Object
 	movesHeld := old.Unreleased() && updated.Status != old.Status
-	if !movesHeld && !updated.CancelRequested() {
+	if req.SubResource != "" || !movesHeld && !updated.CancelRequested() {
 		return admission.Result{}, nil
 	}
 	return KeepSpec(ctx, req)

@@ -77,16 +77,13 @@ func answer(w http.ResponseWriter, r *http.Request, route Route, bodies inFlight
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), budget(r))
 	defer cancel()
-	done, err := bodies.await(ctx, r)
+	body := buffers.Get().(*bytes.Buffer) //nolint:forcetypeassert // The pool holds nothing else.
+	defer recycle(body)
+	done, err := bodies.read(ctx, w, r, body)
 	if err != nil {
 		return verdict{}, err
 	}
 	defer done()
-	body := buffers.Get().(*bytes.Buffer) //nolint:forcetypeassert // The pool holds nothing else.
-	defer recycle(body)
-	if err := readBody(w, r, body); err != nil {
-		return verdict{}, err
-	}
 	v, err := route.reviewSafely(ctx, body.Bytes())
 	if err != nil {
 		return v, err
@@ -100,6 +97,7 @@ func answer(w http.ResponseWriter, r *http.Request, route Route, bodies inFlight
 // recycle keeps only small buffers, or a small request could hold a large one's memory uncounted.
 func recycle(body *bytes.Buffer) {
 	if body.Cap() <= 2*maxSmallBody {
+		body.Reset()
 		buffers.Put(body)
 	}
 }
@@ -117,8 +115,6 @@ func checkHeaders(r *http.Request) error {
 }
 
 func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error {
-	body.Reset()
-	body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBodyBytes))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return errTooLarge

@@ -1,21 +1,24 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
 
-// Limits on the bodies that are being read or answered. Small and large ones have a share each, so that a flood of large ones delays no ordinary run.
+// Limits on the bodies that are being answered. Small and large ones have a share each, so that a flood of large ones delays no ordinary run.
 const (
 	maxSmallBody = 128 << 10
 	// shareBytes fits the largest body.
-	shareBytes = 8 << 20
+	shareBytes    = 8 << 20
+	largeBodyTime = 3 * time.Second
 )
 
-// inFlight makes requests wait their turn with their bodies unread, which keeps memory bounded however many come at once.
+// inFlight makes requests wait their turn, which keeps memory bounded however many come at once.
 type inFlight struct{ small, large *semaphore.Weighted }
 
 func newInFlight() inFlight {
@@ -24,15 +27,34 @@ func newInFlight() inFlight {
 
 var errBusy = fmt.Errorf("this request's turn did not come in time: the limit is %d MiB of bodies of its size at once", shareBytes>>20)
 
-// await returns once there is room for the request's body.
-func (f inFlight) await(ctx context.Context, r *http.Request) (done func(), err error) {
-	size, share := r.ContentLength, f.small
+// read fills body, and returns once the request may be answered. The caller calls done after that.
+//
+// Anyone can connect and then send nothing. So a small body is read before it takes its
+// share, and a large one, which must wait unread, is given little time once its turn has come.
+func (f inFlight) read(ctx context.Context, w http.ResponseWriter, r *http.Request, body *bytes.Buffer) (done func(), err error) {
+	size := r.ContentLength
 	if size < 0 {
 		size = MaxBodyBytes // The API server always says how long a body is.
 	}
-	if size > maxSmallBody {
-		share = f.large
+	if size <= maxSmallBody {
+		if err := readBody(w, r, body); err != nil {
+			return nil, err
+		}
+		return acquire(ctx, f.small, size)
 	}
+	if done, err = acquire(ctx, f.large, size); err != nil {
+		return nil, err
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeBodyTime)) // Only a test's recorder has no deadlines.
+	body.Grow(int(size) + bytes.MinRead)
+	if err := readBody(w, r, body); err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+func acquire(ctx context.Context, share *semaphore.Weighted, size int64) (release func(), err error) {
 	if share.Acquire(ctx, size) != nil {
 		return nil, errBusy
 	}

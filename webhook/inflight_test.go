@@ -2,6 +2,7 @@ package webhook_test
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -55,6 +56,29 @@ func TestLargeBodiesWaitTheirTurnAndDelayNoSmallOne(t *testing.T) {
 		senders.Wait()
 		if busy.Load() != 12 {
 			t.Errorf("%d requests were turned away when their time was up; want 12", busy.Load())
+		}
+	})
+}
+
+func TestCallersThatSendNoBodyDelayNoOrdinaryRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		accepts := webhook.Accepts{Group: "g", Kinds: []string{"Widget"}, Operations: []admissionv1.Operation{admissionv1.Create}}
+		handler := webhook.NewHandler(slog.New(slog.DiscardHandler), func(string, webhook.Outcome, time.Duration) {}, webhook.NewRoute("/widgets", accepts, obey))
+		post := func(body io.Reader, length int) int {
+			request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/widgets?timeout=5s", body), httptest.NewRecorder()
+			request.ContentLength = int64(length)
+			request.Header.Set("Content-Type", "application/json")
+			handler.ServeHTTP(recorder, request)
+			return recorder.Code
+		}
+		for range 100 {
+			stalled, sender := io.Pipe()
+			defer sender.Close() //nolint:errcheck // It never fails.
+			go post(stalled, 128<<10)
+		}
+		synctest.Wait()
+		if body := review("Widget", "{}"); post(strings.NewReader(body), len(body)) != http.StatusOK {
+			t.Error("an ordinary request was turned away")
 		}
 	})
 }

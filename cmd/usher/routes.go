@@ -55,8 +55,7 @@ func routes(cfg *config.Config, governance *cluster.Governance, measured *metric
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.RefuseExcess, mutators.Affinity),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
-			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.KeepSpecOfHeld),
-		webhook.NewRoute("/mutate/runs/status", runs(update), mutators.KeepCancelMark),
+			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
 		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update), enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),

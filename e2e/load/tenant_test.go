@@ -89,6 +89,14 @@ func TestRemotePipelineWhoseAliasesMultiplyHoldsUpNothing(t *testing.T) {
 	s.Kubectl("delete", "pipelinerun", "remote")
 }
 
+func manyDefaults(n int) string {
+	params := make([]string, n)
+	for i := range params {
+		params[i] = fmt.Sprintf(`{"name":"p%d","default":%q}`, i, strings.Repeat("x", 400))
+	}
+	return strings.Join(params, ",")
+}
+
 // The requests go straight to one replica. Through the API server, two cores could not bring them at once.
 func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 	s := careless(t)
@@ -104,12 +112,15 @@ func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 	for i := 0; labels.Len() < 1<<20; i++ {
 		fmt.Fprintf(&labels, `"%x":"",`, i)
 	}
+	s.Control("one", "strategy: Queue")
+	s.Create(`{"apiVersion":"tekton.dev/v1","kind":"Pipeline","metadata":{"name":"large"},"spec":{"params":[` + manyDefaults(2500) + `],"tasks":[{"name":"t","taskRef":{"name":"t"}}]}}`)
 	for shape, load := range map[string]struct {
 		object   string
 		requests int
 	}{
 		"one long parameter": {`"metadata":{"name":"a"},"spec":{"params":[{"name":"p","value":"` + strings.Repeat("x", 1<<20) + `"}]}`, 300},
 		"many empty ones":    {`"metadata":{"name":"a"},"spec":{"params":[` + strings.Repeat("{},", 40_000) + `{}]}`, 300},
+		"a large Pipeline":   {`"metadata":{"name":"a"},"spec":{"pipelineRef":{"name":"large"}}`, 300},
 		"many short labels":  {`"metadata":{"name":"a","labels":{` + labels.String() + `"z":""}},"spec":{}`, 50},
 	} {
 		body := []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"tekton.dev","kind":"PipelineRun"},` +

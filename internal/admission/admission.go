@@ -17,10 +17,12 @@ type Request[T any] struct {
 		Group string `json:"group"`
 		Kind  string `json:"kind"`
 	} `json:"kind"`
-	Namespace string                `json:"namespace"`
-	Name      string                `json:"name"`
-	Operation admissionv1.Operation `json:"operation"`
-	UserInfo  struct {
+	// SubResource is empty for the object itself.
+	SubResource string                `json:"subResource"`
+	Namespace   string                `json:"namespace"`
+	Name        string                `json:"name"`
+	Operation   admissionv1.Operation `json:"operation"`
+	UserInfo    struct {
 		Username string `json:"username"`
 	} `json:"userInfo"`
 	DryRun bool `json:"dryRun"`

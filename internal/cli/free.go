@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +42,7 @@ func newFreeHook() *cobra.Command {
 	config.Choice(flags, &f.fate, "held", "what becomes of held runs", fateRelease, fateCancel)
 	flags.StringVar(&f.why, "why", "helm uninstall", "what to record on each run and control")
 	flags.BoolVar(&f.stopHolding, "stop-holding", false, "first remove the webhook rules that hold runs")
-	flags.BoolVar(&f.removeController, "remove-controller", false, "afterwards remove the controller and its Lease from --namespace")
+	flags.BoolVar(&f.removeController, "remove-controller", false, "also remove the controller and its Lease from --namespace")
 	flags.StringVar(&f.job, "job", "", "the Job in --namespace that this runs in; if Helm has changed the install since it made that Job, nothing is done")
 	f.addFlags(cmd)
 	return cmd
@@ -68,21 +69,39 @@ func (f *freeCommand) run(cmd *cobra.Command) error {
 			return fmt.Errorf("removing the rules that hold runs: %w", err)
 		}
 	}
-	// The controller goes last, so that if this is cut short, the runs that are still held keep their queue.
-	if err := f.free(cmd, c, stillWanted); err != nil {
-		return err
+	// Under Release the controller goes last, so that if this is cut short, the runs that are still held keep their queue.
+	// Under Cancel it goes first, or it could start a run between the two writes of that run's cancel.
+	steps := []func() error{
+		func() error { return f.free(cmd, c, stillWanted) },
+		func() error { return f.stopController(ctx, c, namespace) },
+	}
+	if f.fate == fateCancel {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		if err := stillWanted(ctx); err != nil {
+			return err
+		}
+		if err := step(); err != nil {
+			return err
+		}
 	}
 	if err := stillWanted(ctx); err != nil {
 		return err
 	}
-	if f.removeController {
-		if err := uninstall.RemoveController(ctx, c, namespace); err != nil {
-			return fmt.Errorf("removing the controller: %w", err)
-		}
-	}
 	// A status is only information, and no reason to leave usher half removed.
 	if err := uninstall.MarkControlsIdle(ctx, c, f.why); err != nil {
 		newScreen(cmd.OutOrStdout()).linef(plain, "could not update every control's status: %s", oneLine(err))
+	}
+	return nil
+}
+
+func (f *freeCommand) stopController(ctx context.Context, c *cluster.Client, namespace string) error {
+	if !f.removeController {
+		return nil
+	}
+	if err := uninstall.RemoveController(ctx, c, namespace); err != nil {
+		return fmt.Errorf("removing the controller: %w", err)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Governance struct {
 
 	Controls, ClusterControls *Store[Control]
 	Pipelines, Tasks          *Store[run.Definition]
+
+	liveReads namespaceLimiter
 }
 
 // NewGovernance prepares the caches, which Sources lists. With audit, its catalog has every control in Audit mode.
@@ -88,7 +90,10 @@ func (g *Governance) Facts(ctx context.Context, r *run.Run) (concurrency.Facts, 
 	}
 	if name := concurrency.LocalDefinition(r); name != "" {
 		if facts.Definition = definitions.Get(r.Namespace, name); facts.Definition == nil || facts.Definition == tooLargeToCache {
-			facts.Definition, err = ReadDefinition(ctx, g.Client, r)
+			err = g.liveReads.do(ctx, r.Namespace, func() (err error) {
+				facts.Definition, err = ReadDefinition(ctx, g.Client, r)
+				return err
+			})
 		}
 	}
 	return facts, err
@@ -105,7 +110,15 @@ func (g *Governance) Cached(ctx context.Context, r *run.Run) (*concurrency.Catal
 }
 
 // Live is Cached for a strict namespace, where a control created a moment ago must hold.
-func (g *Governance) Live(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
+func (g *Governance) Live(ctx context.Context, r *run.Run) (catalog *concurrency.Catalog, facts concurrency.Facts, err error) {
+	err = g.liveReads.do(ctx, r.Namespace, func() (err error) {
+		catalog, facts, err = g.readLive(ctx, r)
+		return err
+	})
+	return catalog, facts, err
+}
+
+func (g *Governance) readLive(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
 	catalog, err := g.readControls(ctx, r.Namespace)
 	if err != nil {
 		return nil, concurrency.Facts{}, err
@@ -197,6 +210,10 @@ func ReadFetched(ctx context.Context, c *Client, namespace, name string) (defini
 	}
 	if request.Outcome() == run.Succeeded {
 		definition, _ = request.Definition() // Tekton will say what is wrong with it.
+	}
+	// Each held run keeps its own, and only the name is essential.
+	if definition != nil && definition.Size() > maxCachedDefinition {
+		definition = &run.Definition{Name: run.Digest(definition.Name)}
 	}
 	return definition, definition == nil, nil
 }

@@ -30,10 +30,9 @@ func CancelByUser(r *run.Run, who string) run.Change {
 // CancelledWhileWaitingBy describes a user's cancel.
 func CancelledWhileWaitingBy(who string) string { return "cancelled while waiting by " + who }
 
-// RequestCancel asks the controller to cancel a Pending PipelineRun, for a user who may not write its status.
+// RequestCancel asks the controller to cancel a PipelineRun that has not started. From then on no release of it succeeds.
 func RequestCancel(who string) run.Change {
 	var change run.Change
-	change.SetStatus(run.PipelineRunPending)
 	change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, who)
 	return change
 }
@@ -48,21 +47,23 @@ func FinishCancel(r *run.Run) Action {
 	return Action{Run: r, Change: cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}
 }
 
-// HardenCancel keeps a user's cancel of a run that waits from running its finally tasks,
+// HardenCancel keeps a user's cancel of a run that has not started from running its finally tasks,
 // and from being stored as Cancelled before the run has its mark.
 func HardenCancel(old, updated *run.Run, who string) run.Change {
 	var change run.Change
 	if old.Kind != run.PipelineRun || !updated.Status.Cancels() || updated.Status == old.Status {
 		return change
 	}
-	// A parked run's finally tasks would go past its limits. Its plain cancel is its creator's affair.
-	passesLimits := old.Parked() && hasGroupLabel(old.Labels) && updated.Status.Graceful()
+	isWaiting := old.Unreleased() || old.Parked() && hasGroupLabel(old.Labels)
+	// A released run has its slot, so its finally tasks may run. But Tekton has yet to replace its "is pending".
+	isReleased := old.Released() && old.Status == run.Go && !old.HasStarted() && !old.IsChild() && updated.Status == run.Cancelled
 	switch {
-	case !old.Unreleased() && !passesLimits:
+	case old.Finished(), !isWaiting && !isReleased:
 	case old.CancelMark != nil:
 		change.SetStatus(run.Cancelled)
-	case old.Status.Pending():
-		return RequestCancel(who)
+	case !old.Status.Cancels():
+		change = RequestCancel(who)
+		change.SetStatus(old.Status)
 	case updated.Status.Graceful():
 		// It was cancelled while the webhook was down.
 		change.SetStatus(old.Status)

@@ -19,6 +19,7 @@ func markedAt(seconds float64) func(*run.Run) {
 func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 	held := func() Builder { return PipelineRun("a").HeldAt(1) }
 	parked := func() Builder { return PipelineRun("a").Spec(run.PipelineRunPending) }
+	released := func() Builder { return PipelineRun("a").Label(v1alpha1.LabelReleased + "=true") }
 	const group = v1alpha1.LabelGroupPrefix + "q=hash"
 	for name, tc := range map[string]struct {
 		old          Builder
@@ -30,14 +31,16 @@ func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 		"a cancel of a held run that has its mark":   {held().With(markedAt(2)), run.CancelledRunFinally, run.Cancelled},
 		"a graceful cancel after a plain one":        {held().Spec(run.Cancelled), run.CancelledRunFinally, run.Cancelled},
 		"a graceful cancel of a governed parked run": {parked().Label(group), run.CancelledRunFinally, run.PipelineRunPending},
-		"a plain cancel of a governed parked run":    {parked().Label(group), run.Cancelled, run.Cancelled},
+		"a plain cancel of a governed parked run":    {parked().Label(group), run.Cancelled, run.PipelineRunPending},
+		"a plain cancel of a released run":           {released(), run.Cancelled, run.Go},
+		"a graceful cancel of a released run":        {released(), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a graceful cancel of another parked run":    {parked(), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a graceful cancel of a started run":         {PipelineRun("a").StartedAt(1).Label(group), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a cancel of a held TaskRun":                 {TaskRun("a").HeldAt(1), run.TaskRunCancelled, run.TaskRunCancelled},
 	} {
 		updated := Builder{Run: tc.old.Clone()}.Spec(tc.asked).Run
 		concurrency.HardenCancel(tc.old.Run, updated, "user").Apply(updated)
-		if updated.Status != tc.wants || updated.Cancelling() != tc.wants.Pending() || updated.Held() {
+		if updated.Status != tc.wants || updated.Cancelling() == tc.wants.Cancels() || updated.Held() {
 			t.Errorf("%s: spec.status is %q, and the annotations are %v", name, updated.Status, updated.Annotations)
 		}
 	}

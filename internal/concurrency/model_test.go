@@ -316,7 +316,7 @@ func (m *model) checkRoom(t *rapid.T, starting *run.Run) {
 // checkWrite is invariants 2, 3, 5, 6, 7 and 10.
 func (m *model) checkWrite(t *rapid.T, action concurrency.Action, before, after *run.Run) {
 	switch {
-	case before.Parked() || before.Status.Cancels():
+	case before.Parked() && !before.CancelRequested() || before.Status.Cancels():
 		t.Fatalf("usher wrote to %s, whose spec.status was its user's %s", before.Name, before.Status)
 	case action.Starts() && before.CancelRequested():
 		t.Fatalf("%s is started after its user cancelled it", before.Name)

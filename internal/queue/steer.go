@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
@@ -37,7 +35,7 @@ type Order struct {
 	Done            string
 	change          func(*run.Run) run.Change
 	reason, message string
-	// request, if set, is for a user who may not make the change.
+	// request, if set, is written to a PipelineRun in place of the change.
 	request run.Change
 }
 
@@ -51,7 +49,7 @@ func Release(who string) Order {
 	return Order{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
 }
 
-// Cancel cancels a run in a user's name. The role edit may not write a PipelineRun's status, so its holder asks the controller.
+// Cancel cancels a run in a user's name.
 func Cancel(who string) Order {
 	return Order{
 		Done: "cancelled", reason: string(concurrency.ReasonCancelledByHand), message: concurrency.CancelledWhileWaitingBy(who),
@@ -90,11 +88,16 @@ func (o Order) write(ctx context.Context, c *cluster.Client, r *run.Run) error {
 		_, err := cluster.ChangeRun(ctx, c, r, concurrency.FinishCancel(r).Change, time.Now())
 		return cmp.Or(err, ErrNotHeld)
 	}
-	_, err := cluster.ChangeRun(ctx, c, r, o.change(r), time.Now())
-	if apierrors.IsForbidden(err) && r.Kind == run.PipelineRun && !o.request.IsZero() {
-		_, err = cluster.ChangeRun(ctx, c, r, o.request, time.Now())
+	change := o.change(r)
+	if r.Kind == run.PipelineRun && !o.request.IsZero() {
+		change = o.request
 	}
+	stored, err := cluster.ChangeRun(ctx, c, r, change, time.Now())
 	if err == nil {
+		if stored.Cancelling() {
+			// The role edit may not write the status. The controller finishes what is left.
+			_, _ = cluster.ChangeRun(ctx, c, stored, o.change(stored), time.Now())
+		}
 		return nil
 	}
 	live, readErr := cluster.Optional(cluster.Runs(r.Kind).Get(ctx, c, r.Namespace, r.Name))

@@ -28,11 +28,22 @@ request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks
 && {{ include "usher.cel.status" "oldObject" }} != '' && {{ include "usher.cel.status" "oldObject" }} != {{ include "usher.cel.status" "object" }})
 {{- end }}
 
-{{/* The cancels that concurrency.HardenCancel and mutators.KeepSpecOfHeld see besides a held run's: a graceful one of a parked run, and a request that Tekton's defaults would block. */}}
-{{- define "usher.cel.cancelsPending" -}}
-({{ include "usher.cel.status" "oldObject" }} == 'PipelineRunPending'
-&& ({{ include "usher.cel.status" "object" }}.endsWith('RunFinally') && oldObject.metadata.?labels.orValue({}).exists(k, k.contains('concurrency.usher.tekton.dev/'))
+{{/*
+The cancels that concurrency.HardenCancel and mutators.KeepSpecOfHeld see besides a held run's: that of a governed run
+which is Pending for its creator, or released and not yet started, and a request that Tekton's defaults would block.
+*/}}
+{{- define "usher.cel.cancelsUnstarted" -}}
+{{- $old := include "usher.cel.status" "oldObject" }}{{ $new := include "usher.cel.status" "object" -}}
+(!oldObject.?status.?startTime.hasValue()
+&& ({{ $old }} == 'PipelineRunPending' && ({{ $new }} == 'Cancelled' || {{ $new }}.endsWith('RunFinally'))
+&& oldObject.metadata.?labels.orValue({}).exists(k, k.contains('concurrency.usher.tekton.dev/'))
+|| {{ $old }} == '' && {{ $new }} == 'Cancelled' && oldObject.metadata.?labels[?'tekton.dev/concurrency'].orValue('') == 'true'
 || object.metadata.?annotations[?'usher.tekton.dev/cancel-requested-by'].hasValue() && {{ include "usher.cel.changesSpec" . }}))
+{{- end }}
+
+{{/* A status write from a stale cache, which would take the mark off a cancelled run. See mutators.KeepCancelMark. */}}
+{{- define "usher.cel.dropsMark" -}}
+({{ include "usher.cel.marked" "oldObject" }} && {{ include "usher.cel.firstCondition" "object" }}.?status.orValue('') == 'Unknown')
 {{- end }}
 
 {{/* The same keys as run.IsStampLabel and run.IsStampAnnotation. */}}

@@ -3,7 +3,7 @@ kind: MutatingWebhookConfiguration
 metadata: {{- include "usher.webhookMetadata" . | nindent 2 }}
 webhooks:
 {{- include "usher.withIdleWebhooks" (list . (include "usher.mutatingWebhooks" .) (list
-  "arrival.pipelineruns" "strict-arrival.pipelineruns" "update.pipelineruns" "status.pipelineruns" "affinity.pipelineruns"
+  "arrival.pipelineruns" "strict-arrival.pipelineruns" "update.pipelineruns" "affinity.pipelineruns"
   "arrival.taskruns" "strict-arrival.taskruns" "update.taskruns" "affinity.taskruns"
   "own-writes" "retry.resolutionrequests" "duplicate.resolutionrequests")) }}
 
@@ -29,15 +29,17 @@ webhooks:
   "strict" "NotIn") $runs) }}
 {{- include "usher.webhook" (merge (dict "name" (print "strict-arrival." $resource) "path" "/mutate/runs/strict" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "In" "failurePolicy" "Fail") $runs) }}
+{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
+  (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsUnstarted" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .) }}
+{{- $updated := $resource }}
+{{- if eq $resource "pipelineruns" }}
+{{- /* The status has no entry of its own, since under cert-manager a rollback could not remove one. */}}
+{{- $updated = "pipelineruns, pipelineruns/status" }}
+{{- $updates = printf "has(request.subResource) && request.subResource == 'status' ? %s\n: %s" (include "usher.cel.dropsMark" .) $updates }}
+{{- end }}
 {{- /* Cancels come this way, so it always fails open. */}}
 {{- include "usher.webhook" (merge (dict "name" (print "update." $resource) "path" "/mutate/runs/update" "operations" "UPDATE" "failurePolicy" "Ignore"
-  "when" (printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
-    (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsPending" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .))) $runs) }}
-{{- if eq $resource "pipelineruns" }}
-{{- /* Only a write from a stale cache, which would take the mark off a cancelled run. */}}
-{{- include "usher.webhook" (merge (dict "name" "status.pipelineruns" "path" "/mutate/runs/status" "resources" "pipelineruns/status" "operations" "UPDATE" "failurePolicy" "Ignore"
-  "when" (printf "%s\n&& %s.?status.orValue('') == 'Unknown'" (include "usher.cel.marked" "oldObject") (include "usher.cel.firstCondition" "object"))) $runs) }}
-{{- end }}
+  "resources" $updated "when" $updates) $runs) }}
 {{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
 {{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
   "when" (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons)) $runs) }}
