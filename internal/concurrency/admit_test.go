@@ -112,9 +112,40 @@ func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 
 // Running runs carry this hash, so changing it would give their slots away at an upgrade.
 func TestGroupHashIsStable(t *testing.T) {
-	seat := concurrency.Place(PipelineRun("a").Label("tekton.dev/pr-number=17").Run, current, catalog("q: groupBy: [tekton.dev/pr-number]")).Seats[0]
-	if want := "6225be022636c7cb7f18"; seat.Hash != want {
-		t.Errorf("got %s; want %s", seat.Hash, want)
+	withDefault := func(r *run.Run) { r.Defaults = run.Params{{Name: "env", Value: run.Value{Text: "prod"}}} }
+	array := func(r *run.Run) { r.Params = run.Params{{Name: "env", Value: run.Value{Text: `["a","b"]`, Structured: true}}} }
+	definition := &run.Definition{
+		Name: "deploy", Labels: Pairs("app=shop"), Annotations: Pairs("branch=refs/heads/main"),
+		Defaults: run.Params{{Name: "env", Value: run.Value{Text: "prod"}}},
+	}
+	referring := func() Builder { return PipelineRun("a").With(ref("deploy", "")) }
+	for name, tc := range map[string]struct {
+		keys string
+		run  Builder
+		want string
+	}{
+		"no key":                    {"", PipelineRun("a"), "e3b0c44298fc1c149afb"},
+		"a label":                   {"groupBy: [tekton.dev/pr-number]", PipelineRun("a").Label("tekton.dev/pr-number=17"), "6225be022636c7cb7f18"},
+		"a missing label":           {"groupBy: [app]", PipelineRun("a"), "50e5fe3821c80b9eac4a"},
+		"an empty label":            {"groupBy: [app]", PipelineRun("a").Label("app="), "62121739f17bcd97ffee"},
+		"the Pipeline's label":      {"groupBy: [app]", referring(), "0c95dd6b2cbb7d7694f5"},
+		"the Pipeline's name":       {"groupBy: [tekton.dev/pipeline]", referring(), "494744d32842c956ef25"},
+		"an annotation":             {"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=refs/heads/main"), "9180117e5a8d28d02575"},
+		"the Pipeline's annotation": {"groupByAnnotations: [branch]", referring(), "9180117e5a8d28d02575"},
+		"a long annotation":         {"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=" + strings.Repeat("x", 513)), "6819127a92665959ac86"},
+		"a parameter":               {"groupByParams: [env]", PipelineRun("a").Param("env", "prod"), "4b51d767e336454682fb"},
+		"an array parameter":        {"groupByParams: [env]", PipelineRun("a").With(array), "3a81376ed5a6bc68fae6"},
+		"an inline default":         {"groupByParams: [env]", PipelineRun("a").With(withDefault), "4b51d767e336454682fb"},
+		"the Pipeline's default":    {"groupByParams: [env]", referring(), "4b51d767e336454682fb"},
+		"several keys, unsorted":    {"groupBy: [b, app], groupByAnnotations: [branch], groupByParams: [env]", referring().Label("b=1"), "726c7abbb4f962769d4c"},
+	} {
+		facts := current
+		if tc.run.Ref != nil {
+			facts.Definition = definition
+		}
+		if got := concurrency.Place(tc.run.Run, facts, catalog("q: strategy: Queue, "+tc.keys)).Seats[0].Hash; got != tc.want {
+			t.Errorf("%s: got %s; want %s", name, got, tc.want)
+		}
 	}
 }
 
