@@ -22,8 +22,8 @@ import (
 
 // Deps are what every reconciler is given.
 type Deps struct {
-	*cluster.Environment
-	*cluster.Workload
+	*cluster.ClusterCache
+	*cluster.RunCache
 
 	Config  *config.Config
 	Events  *events.Recorder

@@ -61,7 +61,7 @@ func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
 			s.AwaitPod("old")
 			s.Submit(PipelineRun("new"))
 			Contains(t, s.AwaitEvent("old", "Superseded"), "ConcurrencyControl newest", "PipelineRun new")
-			Same(t, "spec.status", s.Get("old").Status, want.status)
+			Same(t, "spec.status", s.Get("old").SpecStatus, want.status)
 			if want.status == run.StoppedRunFinally {
 				Contains(t, s.AwaitHeld("new"), "older run to stop")
 				s.EndPod("old")
@@ -140,7 +140,7 @@ func TestNewControlCancelsNothingUntilARunArrives(t *testing.T) {
 	s.Control("newest", "strategy: Cancel, limit: 2")
 	s.Control("newest", "strategy: Cancel, limit: 1")
 	s.AwaitControl("newest", "counting both", func(status v1alpha1.ControlStatus) bool { return status.Running == 2 })
-	Same(t, "a's spec.status", s.Get("a").Status, run.Go)
+	Same(t, "a's spec.status", s.Get("a").SpecStatus, run.StatusNone)
 
 	s.Submit(PipelineRun("c"))
 	s.Await("a", Cancelled)
@@ -161,15 +161,15 @@ func TestLabelThatComesLateTakesEffect(t *testing.T) {
 func TestParkedRunStandsAsideUntilItArrivesAnew(t *testing.T) {
 	s := space(t)
 	s.Control("newest", "strategy: Cancel")
-	s.Submit(PipelineRun("parked-early").Parked(), PipelineRun("going").Long(), PipelineRun("parked-late").Parked())
+	s.Submit(PipelineRun("parked-early").UserPending(), PipelineRun("going").Long(), PipelineRun("parked-late").UserPending())
 	s.AwaitPod("going")
 	s.AwaitControl("newest", "counting one", func(status v1alpha1.ControlStatus) bool { return status.Running == 1 && status.Waiting == 0 })
-	Same(t, "the going run's spec.status", s.Get("going").Status, run.Go)
+	Same(t, "the going run's spec.status", s.Get("going").SpecStatus, run.StatusNone)
 
-	s.Kubectl(SetStatus("parked-early", run.Go, s.User("ci", "edit"))...)
+	s.Kubectl(SetStatus("parked-early", run.StatusNone, s.User("ci", "edit"))...)
 	s.Await("going", Cancelled)
 	s.Await("parked-early", Succeeded)
-	Same(t, "whether the other is still parked", s.Get("parked-late").Parked(), true)
+	Same(t, "whether the other is still parked", s.Get("parked-late").UserPending(), true)
 }
 
 func TestCancellingAHeldRunStartsNothing(t *testing.T) {
@@ -181,7 +181,7 @@ func TestCancellingAHeldRunStartsNothing(t *testing.T) {
 	s.EndPod("going")
 	s.Await("last", Succeeded)
 
-	Same(t, "spec.status", s.Await("held", Cancelled).Status, run.Cancelled)
+	Same(t, "spec.status", s.Await("held", Cancelled).SpecStatus, run.Cancelled)
 	Same(t, "the number of its pods", len(s.PodsOf("held")), 0)
 	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
 }
@@ -220,7 +220,7 @@ func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
 	})
 	s.AwaitPod("root-child")
 	child, root := s.Get("root-child"), s.Get("root")
-	Same(t, "the root's spec.status", root.Status, run.Go)
+	Same(t, "the root's spec.status", root.SpecStatus, run.StatusNone)
 	Same(t, "whether the child was released", child.Released(), false)
 	Same(t, "the child's group", child.Labels[v1alpha1.LabelGroupPrefix+"newest"], root.Labels[v1alpha1.LabelGroupPrefix+"newest"])
 
@@ -237,7 +237,7 @@ func TestGentlestStrategyApplies(t *testing.T) {
 	s.AwaitPod("old")
 	s.Submit(PipelineRun("new"))
 	s.AwaitEvent("old", "Superseded")
-	Same(t, "spec.status", s.Get("old").Status, run.StoppedRunFinally)
+	Same(t, "spec.status", s.Get("old").SpecStatus, run.StoppedRunFinally)
 }
 
 func TestRunThatCannotBeReleasedHoldsUpNoOther(t *testing.T) {
@@ -259,6 +259,6 @@ func TestForeignRunIsLeftAlone(t *testing.T) {
 	b := PipelineRun("foreign").Template("data")
 	b.Spec.ManagedBy = new("example.com/other")
 	admitted := s.Submit(b)
-	Same(t, "spec.status", admitted.Status, run.Go)
+	Same(t, "spec.status", admitted.SpecStatus, run.StatusNone)
 	Same(t, "the number of labels and annotations", len(admitted.Labels)+len(admitted.Annotations), len(b.Annotations))
 }

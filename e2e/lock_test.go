@@ -93,9 +93,9 @@ func TestNewerRunSurvivesWithinOneSecondAndNoWebhook(t *testing.T) {
 	for i := range pairs {
 		Eventually(t, func() error {
 			older, newer := s.Get(fmt.Sprint("older-", i)), s.Get(fmt.Sprint("newer-", i))
-			return Unless(older.Status.Cancels() || newer.Status.Cancels(), "neither run of pair %d is cancelled", i)
+			return Unless(older.SpecStatus.Cancels() || newer.SpecStatus.Cancels(), "neither run of pair %d is cancelled", i)
 		})
-		Same(t, fmt.Sprint("the spec.status of newer-", i), s.Get(fmt.Sprint("newer-", i)).Status, run.Go)
+		Same(t, fmt.Sprint("the spec.status of newer-", i), s.Get(fmt.Sprint("newer-", i)).SpecStatus, run.StatusNone)
 	}
 	s.Kubectl("delete", "pipelineruns", "--all")
 }

@@ -25,7 +25,7 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 	ordinary.Submit(PipelineRun("old").Long())
 	ordinary.AwaitPod("old")
 	strict.Control("one", "strategy: Queue")
-	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"), PipelineRun("d"), PipelineRun("parked").Parked())
+	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"), PipelineRun("d"), PipelineRun("parked").UserPending())
 	strict.AwaitPod("going")
 	server := env.AnyOrigin(t)
 	Must(t, server.Set(t.Context(), origin.Refuse))
@@ -44,8 +44,8 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, strict.Name); err == nil || !strings.Contains(err.Error(), "strict-arrival") {
 		t.Errorf("creating a run gave %v; want it to fail closed", err)
 	}
-	strict.Refused("", SetStatus("a", run.Go, user), "strict-stamps")
-	strict.Refused("", SetStatus("parked", run.Go, user), "strict-arrival")
+	strict.Refused("", SetStatus("a", run.StatusNone, user), "strict-stamps")
+	strict.Refused("", SetStatus("parked", run.StatusNone, user), "strict-arrival")
 	strict.Kubectl(SetStatus("a", run.Cancelled, user)...)
 	strict.Kubectl("delete", "pipelinerun", "b", user)
 	strict.Await("a", Cancelled)

@@ -124,7 +124,7 @@ func TestClusterControlGivesEachNamespaceItsOwnGroups(t *testing.T) {
 	a.AwaitPod("old")
 	b.Submit(PipelineRun("elsewhere"))
 	b.Await("elsewhere", Succeeded)
-	Same(t, "spec.status", a.Get("old").Status, run.Go)
+	Same(t, "spec.status", a.Get("old").SpecStatus, run.StatusNone)
 	a.Submit(PipelineRun("new"))
 	a.Await("old", Cancelled)
 }
@@ -141,7 +141,7 @@ func TestAuditReportsAndPauseFreezes(t *testing.T) {
 	s.Control("newest", "strategy: Cancel, mode: Paused")
 	s.Submit(PipelineRun("frozen"))
 	Contains(t, s.AwaitHeld("frozen"), "paused")
-	Same(t, "the old run's spec.status", s.Get("old").Status, run.Go)
+	Same(t, "the old run's spec.status", s.Get("old").SpecStatus, run.StatusNone)
 }
 
 func TestHeldRunIsFreedWhateverHappensToItsControl(t *testing.T) {
@@ -170,10 +170,10 @@ func TestHeldRunOutlivesAChangeOfTektonsDefaults(t *testing.T) {
 	s, plain := env.Space(t), env.Space(t, PlainTekton)
 	s.Control("one", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("held"), PipelineRun("cancelled"))
-	plain.Submit(PipelineRun("parked").Parked())
+	plain.Submit(PipelineRun("parked").UserPending())
 	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template", "priorityClassName: null\nenableServiceLinks: false"))
 	refused := func() bool {
-		output, _ := plain.Try("", SetStatus("parked", run.Go, "--dry-run=server")...)
+		output, _ := plain.Try("", SetStatus("parked", run.StatusNone, "--dry-run=server")...)
 		return strings.Contains(output.Stderr, "only status updates are allowed")
 	}
 	defer func() {

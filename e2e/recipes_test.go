@@ -42,7 +42,7 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 	watcher := s.User("pipelines-as-code", "edit")
 	// Pipelines-as-Code creates a run Pending, with a finalizer, and starts it later.
 	for _, push := range [][2]string{{"first", "refs/heads/main"}, {"second", "refs/heads/main"}, {"release", "refs/heads/release/1.x"}} {
-		b := PipelineRun(push[0]).Long().Parked().Label(pac+"event-type=push", pac+"original-prname=deploy", pac+"repository=shop").Annotate(pac + "branch=" + push[1])
+		b := PipelineRun(push[0]).Long().UserPending().Label(pac+"event-type=push", pac+"original-prname=deploy", pac+"repository=shop").Annotate(pac + "branch=" + push[1])
 		b.Finalizers = []string{pac + "finalizer"}
 		s.Submit(b)
 		s.Kubectl("patch", "pipelinerun", b.Name, watcher, "--type=merge", "-p", `{"metadata":{"labels":{"`+pac+`state":"started"}},"spec":{"status":""}}`)

@@ -191,7 +191,7 @@ func awaitOutcome(t *testing.T, s *Space, name string) (request *resolution.Requ
 func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	env.Needs(t, IgnoresDuplicates)
 	s, from := env.Space(t), env.AnyOrigin(t)
-	owner := s.Submit(PipelineRun("owner").Parked())
+	owner := s.Submit(PipelineRun("owner").UserPending())
 	owned, unowned := newRequest(s, "owned", from.Ref("task"), env.OwnedBy(owner)), newRequest(s, "unowned", from.Ref("task"), nil)
 	create := func(c *cluster.Client, request *resolution.NewRequest) error {
 		_, err := cluster.Requests.Create(t.Context(), c, request)

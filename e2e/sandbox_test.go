@@ -34,7 +34,7 @@ func TestClaimQuotaIsEnforcedAndCleanupFreesIt(t *testing.T) {
 
 func TestOwnerReferencesTakeAPermission(t *testing.T) {
 	s := space(t)
-	owner := s.Submit(PipelineRun("owner").Parked())
+	owner := s.Submit(PipelineRun("owner").UserPending())
 	dependent := "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, ownerReferences: [" +
 		"{apiVersion: tekton.dev/v1, kind: PipelineRun, name: owner, blockOwnerDeletion: true, uid: " + string(owner.UID) + "}]}}"
 	s.Refused(dependent, []string{"create", "-f", "-", s.User("user", "edit")}, "cannot set blockOwnerDeletion")

@@ -54,7 +54,7 @@ func TestOnlyBypassChangesStampsOrStartsAHeldRun(t *testing.T) {
 	s.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c"))
 	s.AwaitHeld("c")
 
-	s.Refused("", SetStatus("a", run.Go, user), "usher queue a", "usher release", "bypass")
+	s.Refused("", SetStatus("a", run.StatusNone, user), "usher queue a", "usher release", "bypass")
 	for _, edit := range [][]string{
 		{"label", v1alpha1.LabelHeld + "-"},
 		{"label", v1alpha1.LabelReleased + "=true"},
@@ -73,27 +73,27 @@ func TestOnlyBypassChangesStampsOrStartsAHeldRun(t *testing.T) {
 	s.Kubectl("label", "pipelinerun", "a", "mine=yes", user)
 	s.Kubectl(SetStatus("b", run.Cancelled, user)...)
 	s.Kubectl("delete", "pipelinerun", "c", user)
-	s.Kubectl(SetStatus("a", run.Go, operator)...)
+	s.Kubectl(SetStatus("a", run.StatusNone, operator)...)
 	s.Await("a", Succeeded)
 }
 
 func TestWithdrawnCancelStartsNoHeldRun(t *testing.T) {
 	s := env.Space(t, Strict)
 	user := s.User("user", "edit")
-	s.Submit(PipelineRun("parked").Parked())
+	s.Submit(PipelineRun("parked").UserPending())
 	s.Control("one", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("held"))
 	freezeTekton(t)
 
 	s.Kubectl(SetStatus("held", run.Cancelled, user)...)
-	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
+	s.Refused("", SetStatus("held", run.StatusNone, user), "usher holds this run")
 	s.Await("held", toldToStop)
-	s.Refused("", SetStatus("held", run.Go, user), "usher holds this run")
+	s.Refused("", SetStatus("held", run.StatusNone, user), "usher holds this run")
 	s.Kubectl(SetStatus("held", run.StoppedRunFinally, user)...)
-	Same(t, "spec.status", s.Get("held").Status, run.Cancelled)
+	Same(t, "spec.status", s.Get("held").SpecStatus, run.Cancelled)
 
 	s.Kubectl(SetStatus("parked", run.Cancelled, user)...)
-	s.Kubectl(SetStatus("parked", run.Go, user)...)
+	s.Kubectl(SetStatus("parked", run.StatusNone, user)...)
 	Same(t, "whether the parked run is now held", s.Get("parked").Held(), true)
 }
 
@@ -190,7 +190,7 @@ func TestKueuesPendingIsLeftToKueue(t *testing.T) {
 			Must(t, err)
 			// Tekton's first write drops kubectl's record of the last apply. In the middle of an apply, that gets it refused.
 			seen := s.Await(name, seenByTekton)
-			Same(t, "whether "+name+" is Pending, and not by usher", seen.Parked(), true)
+			Same(t, "whether "+name+" is Pending, and not by usher", seen.UserPending(), true)
 		}
 	}
 
@@ -198,12 +198,12 @@ func TestKueuesPendingIsLeftToKueue(t *testing.T) {
 	s.Control("one", "strategy: Queue")
 	s.Submit(PipelineRun("running").Long())
 	s.AwaitPod("running")
-	s.Kubectl(SetStatus("stamped", run.Go, kueue)...)
+	s.Kubectl(SetStatus("stamped", run.StatusNone, kueue)...)
 	s.AwaitHeld("stamped")
-	s.Refused("", SetStatus("stamped", run.Go, kueue), "usher holds this run")
+	s.Refused("", SetStatus("stamped", run.StatusNone, kueue), "usher holds this run")
 	s.EndPod("running")
 	s.Await("stamped", Succeeded)
-	Same(t, "whether the other is still Kueue's", s.Get("bare").Parked(), true)
+	Same(t, "whether the other is still Kueue's", s.Get("bare").UserPending(), true)
 }
 
 func TestLogsHoldNoParameters(t *testing.T) {

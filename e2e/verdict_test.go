@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	toldToStop   = State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.Status == run.Cancelled }}
+	toldToStop   = State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.SpecStatus == run.Cancelled }}
 	seenByTekton = State{Name: "been seen by Tekton", Reached: func(r *run.Run) bool { return r.Reason != "" }}
 )
 
@@ -38,7 +38,7 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	}
 	s.Submit(PipelineRun("started").Long().Label("control=started", "app.kubernetes.io/managed-by=pipelinesascode.tekton.dev"))
 	s.AwaitPod("started")
-	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").Parked(), under("users", "released"),
+	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").UserPending(), under("users", "released"),
 		under("cli", "by-cli"), under("admin", "by-admin"),
 		under("timeout", "timed-out"), PipelineRun("ahead").Label("control=short"), under("short", "trimmed"), under("newest", "superseded"))
 	s.Await("superseded", seenByTekton)

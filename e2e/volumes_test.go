@@ -277,7 +277,7 @@ func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
 			return SetStatus("user", run.Cancelled)
 		},
 		"a parked run's pod template": func(s *Space, claim string) []string {
-			b := PipelineRun("user").Parked()
+			b := PipelineRun("user").UserPending()
 			source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
 			b.Spec.TaskRunTemplate.PodTemplate = &pod.Template{Volumes: []corev1.Volume{{Name: "v", VolumeSource: source}}}
 			s.Submit(b)

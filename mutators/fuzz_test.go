@@ -89,7 +89,7 @@ func FuzzReview(f *testing.F) {
 		}
 		status, _, _ := unstructured.NestedString(object.Object, "spec", "status")
 		want := []string{string(review.Request.UID), review.Request.Namespace, review.Request.UserInfo.Username, object.GetKind(), object.GetName(), object.GetGenerateName(), status}
-		got := []string{req.UID, req.Namespace, req.UserInfo.Username, string(req.Object.Kind), req.Object.Name, req.Object.GenerateName, string(req.Object.Status)}
+		got := []string{req.UID, req.Namespace, req.UserInfo.Username, string(req.Object.Kind), req.Object.Name, req.Object.GenerateName, string(req.Object.SpecStatus)}
 		if diff := cmp.Diff(want, got) + cmp.Diff(object.GetLabels(), req.Object.Labels, cmpopts.EquateEmpty()) + cmp.Diff(object.GetAnnotations(), req.Object.Annotations, cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("(-API server +usher):\n%s", diff)
 		}
@@ -104,15 +104,15 @@ func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	t.Helper()
 	control := &concurrency.Resource{}
 	control.Namespace, control.Name, control.Spec.Strategy, control.Spec.GroupByParams = "ci", "all", "Queue", []string{"p"}
-	hold := mutators.Hold(func(context.Context, *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
-		return concurrency.NewCatalog(concurrency.Compile(control, runtest.At(0))), concurrency.Facts{}, nil
+	hold := mutators.Hold(func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+		return concurrency.NewIndex(concurrency.Compile(control, runtest.At(0))), concurrency.Facts{}, nil
 	}, clocktesting.NewFakePassiveClock(runtest.At(1)))
 	req, err := webhook.ReadReview[run.Run](wrap(object))
 	if err != nil {
 		return nil, nil, err
 	}
 	var ops []patch.Op
-	for _, step := range []admission.Step[run.Run]{mutators.ForgetHistory, mutators.Affinity, hold} {
+	for _, step := range []admission.Step[run.Run]{mutators.PrepareForCreate, mutators.Affinity, hold} {
 		result, err := step(t.Context(), req)
 		if err != nil {
 			t.Fatal(err)
@@ -145,7 +145,7 @@ func FuzzPatch(f *testing.F) {
 		}
 		patched := applyPatch(t, sent, ops)
 		again, ops, err := admit(t, patched)
-		if err != nil || len(ops) > 0 || !maps.Equal(again.Labels, admitted.Labels) || !maps.Equal(again.Annotations, admitted.Annotations) || again.Status != admitted.Status {
+		if err != nil || len(ops) > 0 || !maps.Equal(again.Labels, admitted.Labels) || !maps.Equal(again.Annotations, admitted.Annotations) || again.SpecStatus != admitted.SpecStatus {
 			t.Fatalf("a second pass over %s gives %v, %v", patched, ops, err)
 		}
 	})

@@ -14,13 +14,13 @@ import (
 )
 
 // Lookup finds the controls and the facts that bear on a run.
-type Lookup func(context.Context, *run.Run) (*concurrency.Catalog, concurrency.Facts, error)
+type Lookup func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error)
 
 // Hold stamps a run that is created or un-parked, and holds it if a control governs it.
 func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 	return func(ctx context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
 		r, now := req.Object, clk.Now()
-		if r.Foreign || req.Operation == admissionv1.Update && !concurrency.Unparks(req.OldObject, r) {
+		if r.ManagedElsewhere || req.Operation == admissionv1.Update && !concurrency.StartsUserPending(req.OldObject, r) {
 			return admission.Result{}, nil
 		}
 		if req.Operation == admissionv1.Update {
@@ -29,11 +29,11 @@ func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 			}
 			now = concurrency.NextArrival(req.OldObject, now)
 		}
-		catalog, facts, err := lookup(ctx, r)
+		index, facts, err := lookup(ctx, r)
 		if err != nil {
 			return admission.Result{}, fmt.Errorf("looking up the run's concurrency controls: %w", err)
 		}
-		decision := concurrency.Admit(r, facts, catalog, now)
+		decision := concurrency.Admit(r, facts, index, now)
 		if decision.Refusal != "" {
 			return admission.Deny(http.StatusForbidden, decision.Refusal), nil
 		}

@@ -19,7 +19,7 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 		return admission.Result{}, nil
 	}
 	var status run.Change
-	status.SetStatus(updated.Status)
+	status.SetStatus(updated.SpecStatus)
 	ops := append([]patch.Op{patch.AddJSON("/spec", old.Spec)}, status.Apply(old.Clone())...)
 	if message := updated.StatusMessage(); message != "" {
 		ops = append(ops, patch.Add("/spec/statusMessage", message))
@@ -30,7 +30,7 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 // KeepSpecOfHeld is KeepSpec for someone else's cancel or release of a held run. Tekton judges their other updates.
 func KeepSpecOfHeld(ctx context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	old, updated := req.OldObject, req.Object
-	movesHeld := old.Unreleased() && updated.Status != old.Status
+	movesHeld := old.Unreleased() && updated.SpecStatus != old.SpecStatus
 	if req.SubResource != "" || !movesHeld && !updated.CancelRequested() {
 		return admission.Result{}, nil
 	}

@@ -14,7 +14,7 @@ import (
 // It lets a pipeline's child through, since refusing that would fail its parent.
 func RefuseExcess(_ context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
 	r := req.Object
-	if req.Operation != admissionv1.Create || r.Excess == nil || r.IsChild() || r.Foreign {
+	if req.Operation != admissionv1.Create || r.Excess == nil || r.IsChild() || r.ManagedElsewhere {
 		return admission.Result{}, nil
 	}
 	return admission.Deny(http.StatusForbidden, r.Excess.Error()), nil

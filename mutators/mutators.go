@@ -13,9 +13,9 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// ForgetHistory comes first in a chain. It changes only usher's view: a
+// PrepareForCreate comes first in a chain. It changes only usher's view: a
 // manifest saved from an old run has that run's status until admission is over.
-func ForgetHistory(_ context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
+func PrepareForCreate(_ context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
 	if req.Operation == admissionv1.Create {
 		req.Object.AsCreated(req.Namespace)
 	}

@@ -40,6 +40,6 @@ func Control(env Environment) admission.Step[ControlObject] {
 				return admission.Result{}, err
 			}
 		}
-		return admission.Result{Warnings: concurrency.Advise(control, ns.Labels, env.Tekton().HoldsTaskRuns())}, nil
+		return admission.Result{Warnings: concurrency.Warnings(control, ns.Labels, env.Tekton().HoldsTaskRuns())}, nil
 	}
 }

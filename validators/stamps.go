@@ -16,7 +16,7 @@ import (
 // Usher, Tekton and holders of the bypass verb never get here. The rule's match
 // conditions let them by, so that they can act with no usher pod alive.
 func Stamps(_ context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
-	if why := concurrency.Tampering(req.OldObject, req.Object); why != "" {
+	if why := concurrency.ValidateUpdate(req.OldObject, req.Object); why != "" {
 		return admission.Deny(http.StatusForbidden, why), nil
 	}
 	return admission.Result{}, nil

@@ -28,7 +28,7 @@ type concern struct {
 	name    string
 	enabled bool
 	needs   []cluster.API
-	caches  []cluster.Source
+	caches  []cluster.Cache
 	// setup, if any, is called once the caches are filled.
 	setup func() error
 }

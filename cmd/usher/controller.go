@@ -62,7 +62,7 @@ func (s *controllerServer) run(ctx context.Context) error {
 		return err
 	}
 	if s.duty != leaveCertificates {
-		keeper := &certs.Keeper{Client: client, Namespace: s.Namespace, Secret: s.TLSSecret, Log: slog.Default(), Clock: clock.RealClock{}}
+		keeper := &certs.Rotator{Client: client, Namespace: s.Namespace, Secret: s.TLSSecret, Log: slog.Default(), Clock: clock.RealClock{}}
 		if s.duty == issueCertificates {
 			s.authority.DNSName = config.Name + "-webhook." + s.Namespace + ".svc"
 			keeper.Authority = &s.authority
@@ -114,15 +114,15 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		return err
 	}
 	deps := controllers.Deps{
-		Environment: cluster.NewEnvironment(client, s.TektonNamespace),
-		Workload:    cluster.NewWorkload(client, ""),
-		Config:      &s.Config,
-		Events:      events.NewRecorder(client),
-		Metrics:     metrics.NewController(ctrlmetrics.Registry),
-		Clock:       clock.RealClock{},
+		ClusterCache: cluster.NewClusterCache(client, s.TektonNamespace),
+		RunCache:     cluster.NewRunCache(client, ""),
+		Config:       &s.Config,
+		Events:       events.NewRecorder(client),
+		Metrics:      metrics.NewController(ctrlmetrics.Registry),
+		Clock:        clock.RealClock{},
 	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, append(deps.Sources(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
+	if err := cluster.Start(ctx, append(deps.Caches(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
 		return err
 	}
 	markLeader := manager.RunnableFunc(func(context.Context) error {
@@ -142,34 +142,34 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 
 func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) []concern {
 	var (
-		governance = cluster.NewGovernance(deps.Environment, s.Concurrency == config.Audit)
-		assistants = cluster.NewStore(deps.Client, cluster.Assistants, "", nil)
-		claims     = cluster.NewStore(deps.Client, cluster.Claims, "", nil)
-		requests   = cluster.NewStore(deps.Client, cluster.Requests, "", nil)
+		controlCache = cluster.NewControlCache(deps.ClusterCache, s.Concurrency == config.Audit)
+		assistants   = cluster.NewInformer(deps.Client, cluster.Assistants, "", nil)
+		claims       = cluster.NewInformer(deps.Client, cluster.Claims, "", nil)
+		requests     = cluster.NewInformer(deps.Client, cluster.Requests, "", nil)
 	)
 	return []concern{
 		{
 			name: "affinity", enabled: s.Affinity != config.Disabled,
-			caches: []cluster.Source{deps.Pods, assistants},
+			caches: []cluster.Cache{deps.Pods, assistants},
 			setup:  func() error { return affinity.Setup(mgr, deps, assistants) },
 		},
 		{
 			name: "the early fetch of remote Pipelines", enabled: s.Concurrency != config.Disabled, needs: requestAPIs,
-			caches: []cluster.Source{requests},
+			caches: []cluster.Cache{requests},
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(governance.Sources(), deps.Pods),
-			setup:  func() error { return concurrency.Setup(mgr, deps, governance, requests) },
+			caches: append(controlCache.Caches(), deps.Pods),
+			setup:  func() error { return concurrency.Setup(mgr, deps, controlCache, requests) },
 		},
 		{
 			name: "volumes", enabled: s.Volumes != config.Disabled,
-			caches: []cluster.Source{deps.Pods, assistants, claims},
+			caches: []cluster.Cache{deps.Pods, assistants, claims},
 			setup:  func() error { return volumes.Setup(mgr, deps, claims, assistants) },
 		},
 		{
 			name: "resolution", enabled: s.Resolution != config.Disabled, needs: requestAPIs,
-			caches: []cluster.Source{requests},
+			caches: []cluster.Cache{requests},
 			setup:  func() error { return resolutioncontroller.Setup(mgr, deps, requests) },
 		},
 	}

@@ -20,7 +20,7 @@ import (
 // routes wires the mutators and validators. The chart's rules send requests to
 // these paths. Each is served in every mode, since rules and pods change at
 // different moments of an upgrade.
-func routes(cfg *config.Config, governance *cluster.Governance, measured *metrics.Webhook) []webhook.Route {
+func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *metrics.Webhook) []webhook.Route {
 	const create, update = admissionv1.Create, admissionv1.Update
 	runs := func(operations ...admissionv1.Operation) webhook.Accepts {
 		return webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun), string(run.TaskRun)}, Operations: operations}
@@ -35,23 +35,23 @@ func routes(cfg *config.Config, governance *cluster.Governance, measured *metric
 	clk := clock.RealClock{}
 	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
 		return []admission.Step[run.Run]{
-			mutators.ForgetHistory,
+			mutators.PrepareForCreate,
 			mutators.RefuseExcess,
 			enforced(cfg.Affinity, mutators.Affinity),
 			enforced(cfg.Concurrency, mutators.Hold(lookup, clk)),
 		}
 	}
 	absorbs := func() bool {
-		return cfg.Duplicates == config.AbsorbAlways || cfg.Duplicates == config.AbsorbAuto && governance.Tekton().FailsOnDuplicateRequest()
+		return cfg.Duplicates == config.AbsorbAlways || cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
 	}
 	requestExists := func(ctx context.Context, namespace, name string) (bool, error) {
-		request, err := cluster.Optional(cluster.Requests.Get(ctx, governance.Client, namespace, name))
+		request, err := cluster.Optional(cluster.Requests.Get(ctx, controlCache.Client, namespace, name))
 		return request != nil, err
 	}
 
 	return []webhook.Route{
-		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(governance.Cached)...),
-		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(governance.Live)...),
+		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
+		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.RefuseExcess, mutators.Affinity),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
@@ -62,8 +62,8 @@ func routes(cfg *config.Config, governance *cluster.Governance, measured *metric
 		webhook.NewRoute("/mutate/probe", runs(create), mutators.Probe),
 
 		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),
-		webhook.NewRoute("/validate/runs/cleanup", runs(create), validators.Cleanup(governance, cfg.Claims, cfg.Volumes == config.Enforce)),
-		webhook.NewRoute("/validate/controls", controls, validators.Control(governance)),
+		webhook.NewRoute("/validate/runs/cleanup", runs(create), validators.Cleanup(controlCache, cfg.Claims, cfg.Volumes == config.Enforce)),
+		webhook.NewRoute("/validate/controls", controls, validators.Control(controlCache)),
 	}
 }
 

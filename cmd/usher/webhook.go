@@ -43,17 +43,17 @@ func (s *webhookServer) run(ctx context.Context) error {
 	}
 	measured := metrics.NewWebhook(ctrlmetrics.Registry)
 	reloader := &certs.Reloader{Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid}
-	secrets := cluster.NewStore(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
+	secrets := cluster.NewInformer(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
 	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
 
-	governance := cluster.NewGovernance(cluster.NewEnvironment(client, s.TektonNamespace), false)
+	controlCache := cluster.NewControlCache(cluster.NewClusterCache(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, append(governance.Environment.Sources(), secrets)...); err != nil {
+	if err := cluster.Start(ctx, append(controlCache.ClusterCache.Caches(), secrets)...); err != nil {
 		return err
 	}
 	// Until its caches start they are empty, which is true of a cluster that serves no controls.
 	waiting, err := s.startServed(ctx, client, []concern{
-		{name: "concurrency", enabled: s.Concurrency == config.Enforce, needs: controlAPIs, caches: governance.Sources()},
+		{name: "concurrency", enabled: s.Concurrency == config.Enforce, needs: controlAPIs, caches: controlCache.Caches()},
 	})
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (s *webhookServer) run(ctx context.Context) error {
 		measured.Observe(path, string(outcome), took)
 	}
 	https := &webhook.Server{
-		Handler:     webhook.NewHandler(slog.Default(), observe, routes(&s.Config, governance, measured)...),
+		Handler:     webhook.NewHandler(slog.Default(), observe, routes(&s.Config, controlCache, measured)...),
 		Certificate: reloader.Certificate,
 		DrainDelay:  s.drainDelay,
 		Log:         slog.Default(),

@@ -29,12 +29,12 @@ const (
 type reconciler struct {
 	controllers.Deps
 
-	assistants *cluster.Store[run.Assistant]
+	assistants *cluster.Informer[run.Assistant]
 	rebuilds   *cache.Expiring
 }
 
 // Setup adds the reconciler, whose keys are pods.
-func Setup(mgr manager.Manager, deps controllers.Deps, assistants *cluster.Store[run.Assistant]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, assistants *cluster.Informer[run.Assistant]) error {
 	r := &reconciler{Deps: deps, assistants: assistants, rebuilds: cache.NewExpiring()}
 	return controllers.Register(mgr, "affinity", 2, r, r.watch)
 }

@@ -54,7 +54,7 @@ func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
 	target, runs := action.Run, cluster.Runs(action.Run.Kind)
 	stored, err := cluster.ChangeRun(ctx, r.Client, target, action.Change, r.Clock.Now())
 	if err == nil {
-		r.ledger.Stored(stored)
+		r.assumeCache.Stored(stored)
 		r.tell(action)
 		return
 	}
@@ -62,7 +62,7 @@ func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
 	readCtx, cancel := context.WithTimeout(ctx, leader.WriteTimeout)
 	defer cancel()
 	live, readErr := runs.Get(readCtx, r.Client, target.Namespace, target.Name)
-	switch r.ledger.Failed(action, err, live, readErr, r.Clock.Now()) {
+	switch r.assumeCache.Failed(action, err, live, readErr, r.Clock.Now()) {
 	case concurrency.TookEffect:
 		r.tell(action)
 	case concurrency.Overtaken:
@@ -90,7 +90,7 @@ func (r *reconciler) tell(action concurrency.Action) {
 }
 
 // tellWaits says once why each run waits. Saying its position would cost a write to every run whenever the queue moved.
-func (r *reconciler) tellWaits(plan concurrency.Result) {
+func (r *reconciler) tellWaits(plan concurrency.Decision) {
 	for _, wait := range plan.Waits {
 		known := r.placer.known[wait.Run.UID]
 		if known != nil && !known.toldWhy && (wait.Blocker != nil || len(wait.Undecided) > 0) {

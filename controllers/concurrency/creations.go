@@ -18,14 +18,14 @@ type creations struct {
 	recorded func()
 }
 
-func (c *creations) watch(workload *cluster.Workload) {
+func (c *creations) watch(runCache *cluster.RunCache) {
 	c.next, c.byUID = concurrency.Creation{Sequence: 1}, map[types.UID]concurrency.Creation{}
 	// What the cache has now is replayed in any order.
 	replayed := map[*run.Run]bool{}
-	for _, r := range workload.PipelineRuns.Active() {
+	for _, r := range runCache.PipelineRuns.Active() {
 		replayed[r] = true
 	}
-	workload.PipelineRuns.OnChange(func(old, current *run.Run) {
+	runCache.PipelineRuns.OnChange(func(old, current *run.Run) {
 		if replayed[current] {
 			delete(replayed, current)
 			return

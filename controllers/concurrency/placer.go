@@ -18,15 +18,15 @@ import (
 // lookupBudget bounds the live reads of one plan. The runs that it cuts off are placed by the next.
 const lookupBudget = 5 * time.Second
 
-// placer finds the runs' groups, and remembers them until the run, a control or their surroundings change.
-type placer struct {
+// assignmentCache finds the runs' groups, and remembers them until the run, a control or their surroundings change.
+type assignmentCache struct {
 	controllers.Deps
 
-	governance *cluster.Governance
-	requests   *cluster.Store[resolution.Request]
-	creations  creations
+	controlCache *cluster.ControlCache
+	requests     *cluster.Informer[resolution.Request]
+	creations    creations
 
-	catalog  *concurrency.Catalog
+	index    *concurrency.Index
 	revision int64
 	pass     int64
 	known    map[types.UID]*placing
@@ -36,12 +36,12 @@ type placer struct {
 
 // placing is what is known of one run.
 type placing struct {
-	placed *concurrency.Placed
+	info *concurrency.RunInfo
 	// current is false once placed has to be worked out again.
 	current bool
 	// catalog is the last one under which placed was found to hold.
-	catalog *concurrency.Catalog
-	remote  remote
+	index  *concurrency.Index
+	remote remote
 	// creation is what placed was last told of the run's creation.
 	creation concurrency.Creation
 	pass     int64
@@ -49,19 +49,19 @@ type placing struct {
 	toldWhy bool
 }
 
-func newPlacer(deps controllers.Deps, governance *cluster.Governance, requests *cluster.Store[resolution.Request]) *placer {
-	return &placer{Deps: deps, governance: governance, requests: requests, known: map[types.UID]*placing{}}
+func newPlacer(deps controllers.Deps, controlCache *cluster.ControlCache, requests *cluster.Informer[resolution.Request]) *assignmentCache {
+	return &assignmentCache{Deps: deps, controlCache: controlCache, requests: requests, known: map[types.UID]*placing{}}
 }
 
 // place fills in the world's catalog and runs. A run that cannot be placed for now is deferred.
-func (p *placer) place(ctx context.Context, world *concurrency.World, revision int64, runs, remains []*run.Run) {
+func (p *assignmentCache) place(ctx context.Context, snapshot *concurrency.Snapshot, revision int64, runs, tombstone []*run.Run) {
 	ctx, cancel := context.WithTimeout(ctx, lookupBudget)
 	defer cancel()
 	p.begin(revision)
-	world.Catalog = p.catalog
-	world.Runs = make([]*concurrency.Placed, 0, len(runs)+len(remains))
+	snapshot.Index = p.index
+	snapshot.Runs = make([]*concurrency.RunInfo, 0, len(runs)+len(tombstone))
 	for _, r := range runs {
-		if !r.Held() && !r.Cancelling() && !p.catalog.Covers(r.Namespace, r.Kind) {
+		if !r.Held() && !r.Cancelling() && !p.index.Covers(r.Namespace, r.Kind) {
 			continue
 		}
 		known := p.known[r.UID]
@@ -72,27 +72,27 @@ func (p *placer) place(ctx context.Context, world *concurrency.World, revision i
 		if known.pass == p.pass {
 			continue // It finished between two looks at the cache.
 		}
-		known.current = known.current && p.catalog.SameFor(known.catalog, r.Namespace)
-		known.pass, known.catalog = p.pass, p.catalog
+		known.current = known.current && p.index.SameFor(known.index, r.Namespace)
+		known.pass, known.index = p.pass, p.index
 		// The watch may report a creation only after a plan has seen the run.
 		creation := known.creation
 		if creation.Sequence == 0 {
 			creation = p.creations.of(r.UID)
 		}
-		if !known.current || known.placed.Run != r || creation != known.creation {
+		if !known.current || known.info.Run != r || creation != known.creation {
 			if err := p.placeAnew(ctx, r, known); err != nil {
 				log.FromContext(ctx).V(1).Info("cannot place a run yet", "run", r.Key(), "error", err)
-				world.Deferred.Insert(r.UID)
+				snapshot.Backoff.Insert(r.UID)
 			}
 			known.creation = creation
-			known.placed.SetCreation(creation)
+			known.info.SetCreation(creation)
 		}
-		world.Runs = append(world.Runs, known.placed)
+		snapshot.Runs = append(snapshot.Runs, known.info)
 	}
-	for _, r := range remains {
+	for _, r := range tombstone {
 		if ns := p.Namespaces.Get("", r.Namespace); ns != nil && p.Config.Scope.For(r.Kind).Covers(ns.Labels, r.Labels) {
 			facts := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: p.Tekton()}
-			world.Runs = append(world.Runs, concurrency.NewPlaced(r, concurrency.PlaceRemains(r, facts, p.catalog)))
+			snapshot.Runs = append(snapshot.Runs, concurrency.NewRunInfo(r, concurrency.AssignTombstone(r, facts, p.index)))
 		}
 	}
 	for uid, known := range p.known {
@@ -102,10 +102,10 @@ func (p *placer) place(ctx context.Context, world *concurrency.World, revision i
 	}
 }
 
-func (p *placer) begin(revision int64) {
+func (p *assignmentCache) begin(revision int64) {
 	p.pass++
 	p.absent = map[types.NamespacedName]bool{}
-	p.catalog = p.governance.Catalog()
+	p.index = p.controlCache.Index()
 	if revision == p.revision {
 		return
 	}
@@ -116,25 +116,25 @@ func (p *placer) begin(revision int64) {
 }
 
 // placeAnew always leaves a placement, so that a started run keeps its slots through a failed look-up.
-func (p *placer) placeAnew(ctx context.Context, r *run.Run, known *placing) error {
+func (p *assignmentCache) placeAnew(ctx context.Context, r *run.Run, known *placing) error {
 	inScope, err := p.InScope(ctx, r)
 	if !inScope && err == nil {
-		known.placed, known.current = concurrency.NewPlaced(r, concurrency.Placement{}), true
+		known.info, known.current = concurrency.NewRunInfo(r, concurrency.Assignment{}), true
 		return nil
 	}
-	facts, factsErr := p.governance.Facts(ctx, r)
+	facts, factsErr := p.controlCache.Facts(ctx, r)
 	known.remote.inform(r, &facts)
-	placement := concurrency.Place(r, facts, p.catalog)
+	assignment := concurrency.Assign(r, facts, p.index)
 	err = errors.Join(err, factsErr)
 	if r.Held() && err == nil {
 		err = p.confirmControls(ctx, r)
 	}
-	if r.Held() && err == nil && len(placement.Undecided) > 0 {
-		err = known.remote.fetch(ctx, p.Environment, p.requests, r)
+	if r.Held() && err == nil && len(assignment.Undecided) > 0 {
+		err = known.remote.fetch(ctx, p.ClusterCache, p.requests, r)
 		known.remote.inform(r, &facts)
-		placement = concurrency.Place(r, facts, p.catalog)
+		assignment = concurrency.Assign(r, facts, p.index)
 	}
-	known.placed, known.current = concurrency.NewPlaced(r, placement), err == nil && len(placement.Undecided) == 0
+	known.info, known.current = concurrency.NewRunInfo(r, assignment), err == nil && len(assignment.Undecided) == 0
 	return err
 }
 
@@ -142,8 +142,8 @@ var errControlUnseen = errors.New("the cache has not shown a control that admiss
 
 // confirmControls keeps a run from being released as ungoverned just because
 // the webhook, reading live, knew of its control before this cache did.
-func (p *placer) confirmControls(ctx context.Context, r *run.Run) error {
-	for _, key := range p.catalog.Unknown(r) {
+func (p *assignmentCache) confirmControls(ctx context.Context, r *run.Run) error {
+	for _, key := range p.index.Unknown(r) {
 		absent, asked := p.absent[key]
 		if !asked {
 			control, err := cluster.Optional(cluster.ControlsIn(key.Namespace).Get(ctx, p.Client, key.Namespace, key.Name))

@@ -35,28 +35,28 @@ const (
 type reconciler struct {
 	controllers.Deps
 
-	governance *cluster.Governance
-	placer     *placer
-	ledger     *concurrency.Ledger
-	reporter   *reporter
+	controlCache *cluster.ControlCache
+	placer       *assignmentCache
+	assumeCache  *concurrency.AssumeCache
+	reporter     *reporter
 	// revision counts the changes that may move runs between groups.
 	revision atomic.Int64
 	caughtUp bool
-	vanished vanished
+	vanished tombstones
 	// sparedPods are abandoned pods that are left where they are.
 	sparedPods sets.Set[types.UID]
 }
 
 // Setup adds the reconciler. requests stays empty while the cluster serves none.
-func Setup(mgr manager.Manager, deps controllers.Deps, governance *cluster.Governance, requests *cluster.Store[resolution.Request]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, controlCache *cluster.ControlCache, requests *cluster.Informer[resolution.Request]) error {
 	r := &reconciler{
-		Deps:       deps,
-		governance: governance,
-		placer:     newPlacer(deps, governance, requests),
-		ledger:     concurrency.NewLedger(),
-		reporter:   &reporter{Deps: deps, governance: governance},
+		Deps:         deps,
+		controlCache: controlCache,
+		placer:       newPlacer(deps, controlCache, requests),
+		assumeCache:  concurrency.NewAssumeCache(),
+		reporter:     &reporter{Deps: deps, controlCache: controlCache},
 	}
-	r.placer.creations.watch(deps.Workload)
+	r.placer.creations.watch(deps.RunCache)
 	if err := mgr.Add(r.reporter); err != nil {
 		return err
 	}
@@ -65,23 +65,23 @@ func Setup(mgr manager.Manager, deps controllers.Deps, governance *cluster.Gover
 	})
 }
 
-func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Request]) {
+func (r *reconciler) watch(plan func(), requests *cluster.Informer[resolution.Request]) {
 	placeAnew := func() {
 		r.revision.Add(1)
 		plan()
 	}
-	r.governance.OnEdit(plan)
+	r.controlCache.OnEdit(plan)
 	r.placer.creations.onRecord(plan)
 	r.OnTektonChange(placeAnew)
-	r.governance.Pipelines.OnChange(func(_, _ *run.Definition) { placeAnew() })
-	r.governance.Tasks.OnChange(func(_, _ *run.Definition) { placeAnew() })
+	r.controlCache.Pipelines.OnChange(func(_, _ *run.Definition) { placeAnew() })
+	r.controlCache.Tasks.OnChange(func(_, _ *run.Definition) { placeAnew() })
 	r.Namespaces.OnChange(func(old, current *cluster.Namespace) {
 		if old != nil && current != nil && !maps.Equal(old.Labels, current.Labels) {
 			placeAnew()
 		}
 	})
 	r.OnRunChange(func(old, current *run.Run) {
-		if old == nil || current == nil || concurrency.AffectsPlan(old, current) {
+		if old == nil || current == nil || concurrency.AffectsSchedule(old, current) {
 			plan()
 		}
 	})
@@ -100,7 +100,7 @@ func (r *reconciler) watch(plan func(), requests *cluster.Store[resolution.Reque
 
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
-	if !r.Current() || !r.governance.Controls.Current() || !r.governance.ClusterControls.Current() {
+	if !r.Current() || !r.controlCache.Controls.Current() || !r.controlCache.ClusterControls.Current() {
 		return reconcile.Result{RequeueAfter: disconnectedRetry}, nil
 	}
 	if !r.caughtUp {
@@ -110,27 +110,27 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		r.caughtUp = true
 	}
 	now := r.Clock.Now()
-	runs := r.ledger.Overlay(r.Unfinished())
-	survey := concurrency.TakeSurvey(runs, r.countedPods(), r.Find, now)
-	r.vanished.inform(survey, runs, r.Find, now)
-	world := concurrency.World{Now: now, Lingering: survey.Lingering, Starting: sets.New[types.UID](), Deferred: sets.New[types.UID]()}
-	r.placer.place(ctx, &world, r.revision.Load(), append(runs, survey.Finished...), survey.Remains)
-	next := survey.Next
-	if len(world.Deferred) > 0 {
+	runs := r.assumeCache.Overlay(r.Unfinished())
+	dependents := concurrency.FindDependents(runs, r.countedPods(), r.Find, now)
+	r.vanished.inform(dependents, runs, r.Find, now)
+	snapshot := concurrency.Snapshot{Now: now, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
+	r.placer.place(ctx, &snapshot, r.revision.Load(), append(runs, dependents.Finished...), dependents.Tombstones)
+	next := dependents.Next
+	if len(snapshot.Backoff) > 0 {
 		next = wake.Earliest(next, now.Add(unsettledRetry))
 	}
-	resends := r.ledger.Inform(&world)
+	resends := r.assumeCache.Inform(&snapshot)
 
-	plan := concurrency.Plan(world)
+	plan := concurrency.Schedule(snapshot)
 	r.vanished.starting(plan.Actions)
-	leftovers := slices.DeleteFunc(survey.Cancels, func(a concurrency.Action) bool { return world.Deferred.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
+	leftovers := slices.DeleteFunc(dependents.Cancels, func(a concurrency.Action) bool { return snapshot.Backoff.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
 	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
 		next = now
 	}
-	if !r.deleteStrayPods(ctx, survey.StrayPods) {
+	if !r.deleteStrayPods(ctx, dependents.StrayPods) {
 		next = wake.Earliest(next, now.Add(unsettledRetry))
 	}
 	r.tellWaits(plan)
-	r.reporter.publish(world.Catalog, plan)
-	return r.WakeAt(wake.Earliest(wake.Earliest(next, plan.Next), r.ledger.Next(now))), nil
+	r.reporter.publish(snapshot.Index, plan)
+	return r.WakeAt(wake.Earliest(wake.Earliest(next, plan.Next), r.assumeCache.Next(now))), nil
 }

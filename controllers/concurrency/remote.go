@@ -27,7 +27,7 @@ func (f *remote) inform(r *run.Run, facts *concurrency.Facts) {
 }
 
 // fetch takes the next step: it creates the request, or reads its answer.
-func (f *remote) fetch(ctx context.Context, env *cluster.Environment, requests *cluster.Store[resolution.Request], r *run.Run) error {
+func (f *remote) fetch(ctx context.Context, env *cluster.ClusterCache, requests *cluster.Informer[resolution.Request], r *run.Run) error {
 	if f.request == "" {
 		if err := f.create(ctx, env, r); err != nil || f.failed {
 			return err
@@ -43,7 +43,7 @@ func (f *remote) fetch(ctx context.Context, env *cluster.Environment, requests *
 	return err
 }
 
-func (f *remote) create(ctx context.Context, env *cluster.Environment, r *run.Run) error {
+func (f *remote) create(ctx context.Context, env *cluster.ClusterCache, r *run.Run) error {
 	// The cached run has only digests of its long parameters.
 	manifest, err := cluster.PipelineRuns.GetJSON(ctx, env.Client, r.Namespace, r.Name)
 	if err != nil {

@@ -26,17 +26,17 @@ const reportEvery = 2 * time.Second
 type reporter struct {
 	controllers.Deps
 
-	governance *cluster.Governance
-	latest     atomic.Pointer[report]
+	controlCache *cluster.ControlCache
+	latest       atomic.Pointer[report]
 }
 
 type report struct {
-	catalog *concurrency.Catalog
-	plan    concurrency.Result
+	index *concurrency.Index
+	plan  concurrency.Decision
 }
 
-func (r *reporter) publish(catalog *concurrency.Catalog, plan concurrency.Result) {
-	r.latest.Store(&report{catalog, plan})
+func (r *reporter) publish(index *concurrency.Index, plan concurrency.Decision) {
+	r.latest.Store(&report{index, plan})
 }
 
 // Start reports while this replica leads.
@@ -50,7 +50,7 @@ func (r *reporter) Start(ctx context.Context) error {
 	return nil
 }
 
-func (r *reporter) setGauges(plan concurrency.Result) {
+func (r *reporter) setGauges(plan concurrency.Decision) {
 	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
 	var oldest time.Time
 	for _, w := range plan.Waits {
@@ -73,8 +73,8 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
 		groups[g.Control] = append(groups[g.Control], g)
 	}
 	notReady := 0
-	for _, c := range latest.catalog.All() {
-		stored := r.governance.Stored(c)
+	for _, c := range latest.index.All() {
+		stored := r.controlCache.Stored(c)
 		if stored == nil {
 			continue
 		}

@@ -50,7 +50,7 @@ func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.S
 // takesSlot reports whether the task, or a run above it, has a slot in the last plan.
 func (r *reconciler) takesSlot(task *run.Run) bool {
 	for depth := 0; task != nil && depth < maxNesting; depth++ {
-		if known := r.placer.known[task.UID]; known != nil && known.placed.TakesSlot() {
+		if known := r.placer.known[task.UID]; known != nil && known.info.TakesSlot() {
 			return true
 		}
 		task = r.Find(task.Namespace, task.Parent)

@@ -14,8 +14,8 @@ import (
 // with no pod in sight. Tekton may be creating one for it at that very moment.
 const lastPodGrace = 2 * time.Second
 
-// vanished remembers the runs that were going at one plan and deleted at the next, whether or not a finalizer keeps them.
-type vanished struct {
+// tombstones remembers the runs that were going at one plan and deleted at the next, whether or not a finalizer keeps them.
+type tombstones struct {
 	going []*run.Run
 	gone  map[types.UID]departure
 }
@@ -26,7 +26,7 @@ type departure struct {
 }
 
 // starting adds the runs that a plan releases, which may be gone before any plan has seen them going.
-func (v *vanished) starting(actions []concurrency.Action) {
+func (v *tombstones) starting(actions []concurrency.Action) {
 	for _, action := range actions {
 		if action.Starts() {
 			released := action.Run.Clone()
@@ -37,7 +37,7 @@ func (v *vanished) starting(actions []concurrency.Action) {
 }
 
 // inform adds them to the survey's lingering runs.
-func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, find concurrency.Finder, now time.Time) {
+func (v *tombstones) inform(dependents *concurrency.Dependents, unfinished []*run.Run, find concurrency.Finder, now time.Time) {
 	if v.gone == nil {
 		v.gone = map[types.UID]departure{}
 	}
@@ -50,7 +50,7 @@ func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, fin
 	}
 	v.going = nil
 	for _, r := range unfinished {
-		if !r.Status.Pending() && !r.Deleting {
+		if !r.SpecStatus.Pending() && !r.Deleting {
 			v.going = append(v.going, r)
 		}
 	}
@@ -59,10 +59,10 @@ func (v *vanished) inform(survey *concurrency.Survey, unfinished []*run.Run, fin
 			delete(v.gone, uid)
 			continue
 		}
-		survey.Next = wake.Earliest(survey.Next, d.until)
-		if !survey.Lingering.Has(uid) {
-			survey.Lingering.Insert(uid)
-			survey.Finished = append(survey.Finished, d.run)
+		dependents.Next = wake.Earliest(dependents.Next, d.until)
+		if !dependents.HasActiveDependents.Has(uid) {
+			dependents.HasActiveDependents.Insert(uid)
+			dependents.Finished = append(dependents.Finished, d.run)
 		}
 	}
 }

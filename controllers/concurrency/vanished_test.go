@@ -10,29 +10,29 @@ import (
 )
 
 func TestRunDeletedWhileGoingLingersBriefly(t *testing.T) {
-	var v vanished
-	look := func(at float64, runs ...Builder) *concurrency.Survey {
+	var v tombstones
+	look := func(at float64, runs ...Builder) *concurrency.Dependents {
 		none := func(string, run.Owner) *run.Run { return nil }
-		survey := concurrency.TakeSurvey(nil, nil, none, At(at))
-		v.inform(survey, Runs(runs...), none, At(at))
-		return survey
+		dependents := concurrency.FindDependents(nil, nil, none, At(at))
+		v.inform(dependents, Runs(runs...), none, At(at))
+		return dependents
 	}
 	look(1, PipelineRun("going").StartedAt(0), PipelineRun("held").HeldAt(0))
-	if s := look(2); len(s.Lingering) != 1 || !s.Lingering.Has("going") || len(s.Finished) != 1 || !s.Next.Equal(At(4)) {
+	if s := look(2); len(s.HasActiveDependents) != 1 || !s.HasActiveDependents.Has("going") || len(s.Finished) != 1 || !s.Next.Equal(At(4)) {
 		t.Errorf("just after the deletion: %+v", s)
 	}
-	if s := look(4); len(s.Lingering) != 0 || !s.Next.IsZero() {
+	if s := look(4); len(s.HasActiveDependents) != 0 || !s.Next.IsZero() {
 		t.Errorf("after the grace: %+v", s)
 	}
 }
 
 func TestRunBehindAFinalizerGetsTheSameGraceOnce(t *testing.T) {
-	var v vanished
+	var v tombstones
 	look := func(at float64, b Builder) bool {
 		find := func(string, run.Owner) *run.Run { return b.Run }
-		survey := concurrency.TakeSurvey(nil, nil, find, At(at))
-		v.inform(survey, Runs(b), find, At(at))
-		return survey.Lingering.Has("a")
+		dependents := concurrency.FindDependents(nil, nil, find, At(at))
+		v.inform(dependents, Runs(b), find, At(at))
+		return dependents.HasActiveDependents.Has("a")
 	}
 	deleting := PipelineRun("a").StartedAt(0).With(func(r *run.Run) { r.Deleting = true })
 	got := []bool{look(1, PipelineRun("a").StartedAt(0)), look(2, deleting), look(3, deleting), look(4, deleting)}
@@ -42,11 +42,11 @@ func TestRunBehindAFinalizerGetsTheSameGraceOnce(t *testing.T) {
 }
 
 func TestRunDeletedJustAfterItsReleaseLingersBriefly(t *testing.T) {
-	var v vanished
+	var v tombstones
 	v.starting([]concurrency.Action{{Run: PipelineRun("a").HeldAt(0).Run, Change: concurrency.Release(), Reason: concurrency.ReasonSlotFree}})
 	none := func(string, run.Owner) *run.Run { return nil }
-	survey := concurrency.TakeSurvey(nil, nil, none, At(1))
-	if v.inform(survey, nil, none, At(1)); !survey.Lingering.Has("a") {
-		t.Errorf("just after the deletion: %+v", survey)
+	dependents := concurrency.FindDependents(nil, nil, none, At(1))
+	if v.inform(dependents, nil, none, At(1)); !dependents.HasActiveDependents.Has("a") {
+		t.Errorf("just after the deletion: %+v", dependents)
 	}
 }

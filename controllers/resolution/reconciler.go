@@ -26,11 +26,11 @@ import (
 type reconciler struct {
 	controllers.Deps
 
-	requests *cluster.Store[resolution.Request]
+	requests *cluster.Informer[resolution.Request]
 }
 
 // Setup adds the reconciler, whose keys are ResolutionRequests.
-func Setup(mgr manager.Manager, deps controllers.Deps, requests *cluster.Store[resolution.Request]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, requests *cluster.Informer[resolution.Request]) error {
 	return controllers.Register(mgr, "resolution", 4, &reconciler{deps, requests}, func(queue controllers.Queue) {
 		requests.OnChange(func(_, request *resolution.Request) {
 			if request != nil {

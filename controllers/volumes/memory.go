@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// departedFor is how long a deleted run can still prove its claims.
-	departedFor = 10 * time.Minute
+	// tombstoneLife is how long a deleted run can still prove its claims.
+	tombstoneLife = 10 * time.Minute
 	// cacheLag is how long a write is given to show in the cache.
 	cacheLag = 30 * time.Second
 )
@@ -31,11 +31,11 @@ type memory struct {
 	sightings *cache.Expiring
 
 	mu       sync.Mutex
-	departed []departure
+	tombstones []tombstone
 	orphans  map[string]int
 }
 
-type departure struct {
+type tombstone struct {
 	run *run.Run
 	at  time.Time
 }
@@ -59,20 +59,20 @@ func newMemory(deps controllers.Deps) *memory {
 	return &memory{deps: deps, taken: cache.NewExpiring(), reclaimed: cache.NewExpiring(), sightings: cache.NewExpiring(), orphans: map[string]int{}}
 }
 
-func (m *memory) depart(r *run.Run) {
+func (m *memory) bury(r *run.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.departed = slices.DeleteFunc(m.departed, m.expired)
-	m.departed = append(m.departed, departure{r, m.deps.Clock.Now()})
+	m.tombstones = slices.DeleteFunc(m.tombstones, m.expired)
+	m.tombstones = append(m.tombstones, tombstone{r, m.deps.Clock.Now()})
 }
 
-func (m *memory) expired(d departure) bool { return m.deps.Clock.Since(d.at) > departedFor }
+func (m *memory) expired(d tombstone) bool { return m.deps.Clock.Since(d.at) > tombstoneLife }
 
-func (m *memory) departedFrom(namespace string) []*run.Run {
+func (m *memory) tombstonesIn(namespace string) []*run.Run {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var runs []*run.Run
-	for _, d := range m.departed {
+	for _, d := range m.tombstones {
 		if d.run.Namespace == namespace && !m.expired(d) {
 			runs = append(runs, d.run)
 		}
@@ -81,7 +81,7 @@ func (m *memory) departedFrom(namespace string) []*run.Run {
 }
 
 // watchClaims records the claims that are created from now on. Of those that are there already, the first version is not known.
-func (m *memory) watchClaims(claims *cluster.Store[volumes.Claim]) {
+func (m *memory) watchClaims(claims *cluster.Informer[volumes.Claim]) {
 	earlier := sets.New[types.UID]()
 	for _, c := range claims.All() {
 		earlier.Insert(c.UID)
@@ -90,10 +90,10 @@ func (m *memory) watchClaims(claims *cluster.Store[volumes.Claim]) {
 		switch {
 		case c == nil || !volumes.MayBeFromTemplate(c.Name):
 		case old == nil && !earlier.Has(c.UID):
-			m.sightings.Set(c.UID, volumes.Sight(c), departedFor)
+			m.sightings.Set(c.UID, volumes.Sight(c), tombstoneLife)
 		default:
 			if seen, ok := m.sightingOf(c); ok {
-				m.sightings.Set(c.UID, seen.Next(c), departedFor)
+				m.sightings.Set(c.UID, seen.Next(c), tombstoneLife)
 			}
 		}
 	})

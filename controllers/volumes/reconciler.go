@@ -35,21 +35,21 @@ const (
 type reconciler struct {
 	controllers.Deps
 
-	claims     *cluster.Store[volumes.Claim]
-	assistants *cluster.Store[run.Assistant]
+	claims     *cluster.Informer[volumes.Claim]
+	assistants *cluster.Informer[run.Assistant]
 	memory     *memory
 	// nextLive holds, by namespace, the time before which it is not read live again.
 	nextLive *cache.Expiring
 }
 
 // Setup adds the reconciler. Its keys are namespaces, so that one live read serves all the claims that are due.
-func Setup(mgr manager.Manager, deps controllers.Deps, claims *cluster.Store[volumes.Claim], assistants *cluster.Store[run.Assistant]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, claims *cluster.Informer[volumes.Claim], assistants *cluster.Informer[run.Assistant]) error {
 	r := &reconciler{Deps: deps, claims: claims, assistants: assistants, memory: newMemory(deps), nextLive: cache.NewExpiring()}
 	// A standby remembers too, in case it takes over in the next minutes.
 	r.memory.watchClaims(claims)
 	deps.PipelineRuns.OnChange(func(old, current *run.Run) {
 		if old != nil && old.HasTemplate() && (current == nil || current.UID != old.UID) {
-			r.memory.depart(old)
+			r.memory.bury(old)
 		}
 	})
 	return controllers.Register(mgr, "volumes", 4, r, r.watch)
@@ -121,7 +121,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 
 func (r *reconciler) decide(ns *cluster.Namespace, objects volumes.Namespace) volumes.Decision {
 	objects.Surroundings = volumes.Surroundings{Namespace: ns.Settings, Chart: r.Config.Claims, Tekton: r.Tekton()}
-	objects.Now, objects.Departed, objects.DeleteOrphans = r.Clock.Now(), r.memory.departedFrom(ns.Name), r.Config.DeleteOrphans
+	objects.Now, objects.Tombstones, objects.DeleteOrphans = r.Clock.Now(), r.memory.tombstonesIn(ns.Name), r.Config.DeleteOrphans
 	objects.Sightings = r.memory.sightingsOf(objects.Claims)
 	decision := volumes.Decide(objects)
 	decision.Steps = slices.DeleteFunc(decision.Steps, func(step volumes.Step) bool {

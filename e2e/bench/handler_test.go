@@ -37,22 +37,22 @@ const arrivals = "/mutate/runs"
 // usherHandler is the server's route for arriving runs, with its metrics, over caches of the real cluster.
 func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
-	governance := cluster.NewGovernance(cluster.NewEnvironment(env.Client, sandbox.TektonNamespace), false)
-	Must(b, cluster.Start(b.Context(), append(governance.Sources(), governance.Environment.Sources()...)...))
+	controlCache := cluster.NewControlCache(cluster.NewClusterCache(env.Client, sandbox.TektonNamespace), false)
+	Must(b, cluster.Start(b.Context(), append(controlCache.Caches(), controlCache.ClusterCache.Caches()...)...))
 	measured := metrics.NewWebhook(prometheus.NewRegistry())
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
 		measured.Observe(path, string(outcome), took)
 	}
 	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
 	return webhook.NewHandler(slog.Default(), observe,
-		webhook.NewRoute(arrivals, accepts, mutators.ForgetHistory, mutators.Affinity, mutators.Hold(governance.Cached, clock.RealClock{})))
+		webhook.NewRoute(arrivals, accepts, mutators.PrepareForCreate, mutators.Affinity, mutators.Hold(controlCache.Cached, clock.RealClock{})))
 }
 
 // stamper makes usher's change to a typed object. It is spared the decision.
 type stamper struct{ admitted *run.Run }
 
 func (s stamper) Default(_ context.Context, r *pipelinev1.PipelineRun) error {
-	r.Labels, r.Annotations, r.Spec.Status = s.admitted.Labels, s.admitted.Annotations, pipelinev1.PipelineRunSpecStatus(s.admitted.Status)
+	r.Labels, r.Annotations, r.Spec.Status = s.admitted.Labels, s.admitted.Annotations, pipelinev1.PipelineRunSpecStatus(s.admitted.SpecStatus)
 	return nil
 }
 

@@ -40,7 +40,7 @@ var growing = []struct {
 		control.Namespace, control.Name = "ci", "c"
 		control.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "k", Operator: "In", Values: strings.Split(numbered(50*times, "v%d"), ",")}}
 		return func() {
-			covers := concurrency.NewCatalog(concurrency.Compile(control, time.Time{})).Covers("ci", run.PipelineRun)
+			covers := concurrency.NewIndex(concurrency.Compile(control, time.Time{})).Covers("ci", run.PipelineRun)
 			Must(b, Unless(covers, "the control is invalid"))
 		}
 	}},

@@ -17,21 +17,21 @@ func planner(b *testing.B, waiting int) func() {
 	b.Helper()
 	control := &concurrency.Resource{}
 	control.Namespace, control.Name, control.Spec.Strategy = runtest.Namespace, "queue", v1alpha1.StrategyQueue
-	world := concurrency.World{Now: runtest.At(float64(waiting)), Catalog: concurrency.NewCatalog(concurrency.Compile(control, runtest.At(0)))}
+	snapshot := concurrency.Snapshot{Now: runtest.At(float64(waiting)), Index: concurrency.NewIndex(concurrency.Compile(control, runtest.At(0)))}
 	for i := range waiting {
 		r := runtest.PipelineRun(fmt.Sprint("run-", i)).HeldAt(float64(i)).Run
-		world.Runs = append(world.Runs, concurrency.NewPlaced(r, concurrency.Place(r, concurrency.Facts{}, world.Catalog)))
+		snapshot.Runs = append(snapshot.Runs, concurrency.NewRunInfo(r, concurrency.Assign(r, concurrency.Facts{}, snapshot.Index)))
 	}
 	// The processor would learn the branches of sorting one short order by heart.
-	orders, rng, calls := make([][]*concurrency.Placed, 64), rand.New(rand.NewPCG(1, 1)), 0
+	orders, rng, calls := make([][]*concurrency.RunInfo, 64), rand.New(rand.NewPCG(1, 1)), 0
 	for i := range orders {
-		rng.Shuffle(waiting, reflect.Swapper(world.Runs))
-		orders[i] = slices.Clone(world.Runs)
+		rng.Shuffle(waiting, reflect.Swapper(snapshot.Runs))
+		orders[i] = slices.Clone(snapshot.Runs)
 	}
 	return func() {
 		calls++
-		world.Runs = orders[calls%len(orders)]
-		if plan := concurrency.Plan(world); len(plan.Actions) != 1 || plan.Actions[0].Run.Name != "run-0" {
+		snapshot.Runs = orders[calls%len(orders)]
+		if plan := concurrency.Schedule(snapshot); len(plan.Actions) != 1 || plan.Actions[0].Run.Name != "run-0" {
 			b.Fatalf("the plan is %v", plan.Actions)
 		}
 	}

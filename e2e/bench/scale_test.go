@@ -29,7 +29,7 @@ func BenchmarkScale(b *testing.B) {
 	// Small runs go first: the quicker a patch is, the more usher's own part shows.
 	for n := range handovers + 1 {
 		s.Submit(governed(b, fmt.Sprint("front-", n), small))
-		plain.Submit(governed(b, fmt.Sprint("front-", n), small).Parked())
+		plain.Submit(governed(b, fmt.Sprint("front-", n), small).UserPending())
 	}
 	fill := func(from, to int) {
 		var creators errgroup.Group
@@ -63,7 +63,7 @@ func measureHandovers(b *testing.B, env *Cluster, s, plain *Space) {
 		run *run.Run
 		at  time.Time
 	}
-	sightings, store := make(chan sighting, 4*handovers), cluster.NewStore(env.Client, cluster.PipelineRuns, "", nil)
+	sightings, store := make(chan sighting, 4*handovers), cluster.NewInformer(env.Client, cluster.PipelineRuns, "", nil)
 	store.OnChange(func(old, current *run.Run) {
 		if old != nil && current != nil {
 			sightings <- sighting{current, time.Now()}

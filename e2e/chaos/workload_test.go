@@ -106,17 +106,17 @@ func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 	switch action := rng.IntN(16); {
 	case b.Labels["control"] == "task":
 	case action == 0:
-		b.Parked()
+		b.UserPending()
 		change = func(ctx context.Context, r *run.Run) error {
-			if !r.Parked() {
+			if !r.UserPending() {
 				return nil
 			}
-			return setStatus(ctx, r, run.Go)
+			return setStatus(ctx, r, run.StatusNone)
 		}
 	case action == 1:
 		cancel := pick(rng, run.Cancelled, run.CancelledRunFinally)
 		change = func(ctx context.Context, r *run.Run) error {
-			if r.Finished() || r.Status.Cancels() {
+			if r.Finished() || r.SpecStatus.Cancels() {
 				return nil
 			}
 			return setStatus(ctx, r, cancel)

@@ -63,8 +63,8 @@ func (b *Builder) Seconds(seconds float64) *Builder {
 // Long makes each pod run until Space.EndPod.
 func (b *Builder) Long() *Builder { return b.Seconds(3000) }
 
-// Parked makes the run Pending by its creator's wish.
-func (b *Builder) Parked() *Builder {
+// UserPending makes the run Pending by its creator's wish.
+func (b *Builder) UserPending() *Builder {
 	b.Spec.Status = pipelinev1.PipelineRunSpecStatusPending
 	return b
 }

@@ -181,8 +181,8 @@ var (
 	Started   = State{"started", func(r *run.Run) bool { return r.HasStarted() && !r.Finished() }}
 	Finished  = State{"finished", (*run.Run).Finished}
 	Succeeded = State{"succeeded", func(r *run.Run) bool { return r.Outcome == run.Succeeded }}
-	Failed    = State{"failed", func(r *run.Run) bool { return r.Outcome == run.Failed && !r.Status.Cancels() }}
-	Cancelled = State{"cancelled", func(r *run.Run) bool { return r.Outcome == run.Failed && r.Status.Cancels() }}
+	Failed    = State{"failed", func(r *run.Run) bool { return r.Outcome == run.Failed && !r.SpecStatus.Cancels() }}
+	Cancelled = State{"cancelled", func(r *run.Run) bool { return r.Outcome == run.Failed && r.SpecStatus.Cancels() }}
 )
 
 // Await waits for a run to reach a state, and fails at once if it ends in another.
@@ -192,7 +192,7 @@ func (s *Space) Await(name string, state State) (r *run.Run) {
 		if r, err = s.read(name); err != nil {
 			return err
 		}
-		return Unless(state.Reached(r) || r.Finished(), "%s has not %s: spec.status %q, reason %q", name, state.Name, r.Status, r.Reason)
+		return Unless(state.Reached(r) || r.Finished(), "%s has not %s: spec.status %q, reason %q", name, state.Name, r.SpecStatus, r.Reason)
 	})
 	if !state.Reached(r) {
 		s.tb.Fatalf("%s has ended with %s: %s; want it %s", name, r.Reason, r.Message, state.Name)
@@ -205,7 +205,7 @@ func (s *Space) AwaitHeld(name string) string {
 	s.tb.Helper()
 	why := s.AwaitEvent(strings.TrimPrefix(name, "taskrun/"), "Held")
 	if r := s.Get(name); !r.Held() {
-		s.tb.Fatalf("%s is not held: spec.status %q", name, r.Status)
+		s.tb.Fatalf("%s is not held: spec.status %q", name, r.SpecStatus)
 	}
 	return why
 }

@@ -36,7 +36,7 @@ func (s *Space) ForbidFalseSuccess() {
 		passed = sets.New[string]()
 	)
 	ctx, stop := context.WithCancel(context.Background())
-	runs := cluster.NewStore(s.Client, cluster.Whole[reportedRun](cluster.PipelineRuns.Path, cluster.PipelineRuns.Plural), s.Name, nil)
+	runs := cluster.NewInformer(s.Client, cluster.Whole[reportedRun](cluster.PipelineRuns.Path, cluster.PipelineRuns.Plural), s.Name, nil)
 	runs.OnChange(func(_, r *reportedRun) {
 		mu.Lock()
 		defer mu.Unlock()

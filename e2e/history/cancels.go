@@ -18,11 +18,11 @@ func cancelledBy(r *run.Run) string { return r.Annotations[v1alpha1.AnnotationCa
 func (c *checker) checkCancel(old, r *run.Run) {
 	parent := c.ever[r.Parent.UID]
 	switch {
-	case old.Parked():
+	case old.UserPending():
 		c.report(UsersDecide, "usher cancelled %s, which was parked", r.Key())
-	case parent != nil && parent.Status.Cancels():
-	case old.Held() && r.Status.Graceful():
-		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.Status)
+	case parent != nil && parent.SpecStatus.Cancels():
+	case old.Held() && r.SpecStatus.Graceful():
+		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.SpecStatus)
 	case !old.Held() && !old.HasStarted():
 		c.report(RightCancel, "%s was cancelled between its release and its start", r.Key())
 	case !c.anyControlCancels(old):
@@ -76,12 +76,12 @@ func wasNeverReleased(r *run.Run) bool {
 }
 
 func readsAsSuccess(r *run.Run) bool {
-	return r.Status == run.Cancelled && r.CancelMark == nil && r.Outcome != run.Failed
+	return r.SpecStatus == run.Cancelled && r.CancelMark == nil && r.Outcome != run.Failed
 }
 
 // checkMark allows for the webhook, without which a user's cancel and Tekton's stale write are stored as they are.
 func (c *checker) checkMark(old, r *run.Run) {
-	byUsher := cancelledBy(r) != "" && old.Status != r.Status
+	byUsher := cancelledBy(r) != "" && old.SpecStatus != r.SpecStatus
 	if wasNeverReleased(r) && readsAsSuccess(r) && !readsAsSuccess(old) && (byUsher || c.webhookAnswered(c.event.At)) {
 		c.report(NoFalseSuccess, "%s is Cancelled, with the reason %q", r.Key(), r.Reason)
 	}
@@ -89,12 +89,12 @@ func (c *checker) checkMark(old, r *run.Run) {
 
 func (c *checker) checkNewChild(child *run.Run) {
 	parent := c.ever[child.Parent.UID]
-	if parent == nil || !parent.Status.Cancels() {
+	if parent == nil || !parent.SpecStatus.Cancels() {
 		return
 	}
 	// In an ordinary namespace the webhook may have missed the create.
 	arrival := c.arrived[parent.UID]
-	createdCancelled := arrival.Run != nil && arrival.Run.Status.Cancels() && c.isGoverned(parent) && slices.Contains(c.Strict, parent.Namespace)
+	createdCancelled := arrival.Run != nil && arrival.Run.SpecStatus.Cancels() && c.isGoverned(parent) && slices.Contains(c.Strict, parent.Namespace)
 	if createdCancelled || wasNeverReleased(parent) && parent.CancelMark != nil {
 		c.report(NothingSlipsBy, "%s has the task %s", parent.Key(), child.Name)
 	}
@@ -112,7 +112,7 @@ func (c *checker) isGoverned(r *run.Run) bool {
 // checkLeftGoing looks at a run that has just ended.
 func (c *checker) checkLeftGoing(child *run.Run) {
 	parent := c.ever[child.Parent.UID]
-	if parent != nil && cancelledBy(parent) != "" && parent.Finished() && !child.Status.Cancels() && child.Completed.Sub(parent.Completed) > c.Lag {
+	if parent != nil && cancelledBy(parent) != "" && parent.Finished() && !child.SpecStatus.Cancels() && child.Completed.Sub(parent.Completed) > c.Lag {
 		c.report(NothingLeftGoing, "%s went on for %s", child.Key(), child.Completed.Sub(parent.Completed))
 	}
 }

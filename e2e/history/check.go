@@ -81,8 +81,8 @@ func (h History) Check(terms Terms) []Violation {
 	}
 	c.event = Event{}
 	for _, r := range c.runs {
-		if !r.Finished() && !r.Parked() {
-			c.report(NoneStranded, "%s is unfinished, with spec.status %q and reason %q", r.Key(), r.Status, r.Reason)
+		if !r.Finished() && !r.UserPending() {
+			c.report(NoneStranded, "%s is unfinished, with spec.status %q and reason %q", r.Key(), r.SpecStatus, r.Reason)
 		}
 	}
 	c.checkLeaks()
@@ -111,15 +111,15 @@ func (c *checker) checkRun(old, r *run.Run) {
 		return
 	}
 	c.checkMark(old, r)
-	if old.CancelRequested() && old.Status.Pending() && r.Status == run.Go {
+	if old.CancelRequested() && old.SpecStatus.Pending() && r.SpecStatus == run.StatusNone {
 		c.report(UsersDecide, "%s was started after its user cancelled it", r.Key())
 	}
-	if old.Status.Cancels() && !r.Status.Cancels() {
-		c.report(UsersDecide, "%s went from %s to %q", r.Key(), old.Status, r.Status)
+	if old.SpecStatus.Cancels() && !r.SpecStatus.Cancels() {
+		c.report(UsersDecide, "%s went from %s to %q", r.Key(), old.SpecStatus, r.SpecStatus)
 	}
 	// Where a cancel takes two writes, the first is the decision.
-	isMarked := old.CancelMark == nil && r.CancelMark != nil && !old.Status.Cancels() && !r.CancelRequested()
-	isStamped := old.CancelMark == nil && cancelledBy(old) == "" && cancelledBy(r) != "" && !old.Status.Cancels() && r.Status.Cancels()
+	isMarked := old.CancelMark == nil && r.CancelMark != nil && !old.SpecStatus.Cancels() && !r.CancelRequested()
+	isStamped := old.CancelMark == nil && cancelledBy(old) == "" && cancelledBy(r) != "" && !old.SpecStatus.Cancels() && r.SpecStatus.Cancels()
 	if isMarked || isStamped {
 		c.checkCancel(old, r)
 	}

@@ -50,17 +50,17 @@ func Record(ctx context.Context, c *cluster.Client, namespace string) (*Recorder
 		return cluster.Whole[concurrency.Resource](api.Path, api.Plural)
 	}
 	return r, cluster.Start(ctx,
-		follow(r, cluster.NewStore(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
-		follow(r, cluster.NewStore(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
-		follow(r, cluster.NewStore(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
-		follow(r, cluster.NewStore(c, cluster.PipelineRuns, namespace, nil), ofRun),
-		follow(r, cluster.NewStore(c, cluster.TaskRuns, namespace, nil), ofRun),
-		follow(r, cluster.NewStore(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
-		follow(r, cluster.NewStore(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
+		follow(r, cluster.NewInformer(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
+		follow(r, cluster.NewInformer(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
+		follow(r, cluster.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
+		follow(r, cluster.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
+		follow(r, cluster.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
+		follow(r, cluster.NewInformer(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
+		follow(r, cluster.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
 	)
 }
 
-func follow[V any](r *Recorder, store *cluster.Store[V], describe func(*V) (Event, string)) cluster.Source {
+func follow[V any](r *Recorder, store *cluster.Informer[V], describe func(*V) (Event, string)) cluster.Cache {
 	store.OnChange(func(old, current *V) {
 		event, version := describe(cmp.Or(current, old))
 		event.Revision, _ = strconv.ParseInt(version, 10, 64) // etcd's are numbers.

@@ -9,7 +9,7 @@ import (
 
 func (c *checker) checkStart(old, r *run.Run) {
 	held := old != nil && old.Held()
-	if old != nil && old.Parked() && r.Released() {
+	if old != nil && old.UserPending() && r.Released() {
 		c.report(UsersDecide, "usher started %s, which was parked", r.Key())
 	}
 	// A bypass may go past any limit, and so may a run that an ordinary namespace let in unseen.

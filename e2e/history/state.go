@@ -34,7 +34,7 @@ func newState() *state {
 func (s *state) apply(e Event) (old *run.Run) {
 	switch {
 	case e.Run != nil:
-		if old = s.ever[e.Run.UID]; (old == nil || old.Parked()) && !e.Run.Parked() {
+		if old = s.ever[e.Run.UID]; (old == nil || old.UserPending()) && !e.Run.UserPending() {
 			s.arrived[e.Run.UID] = e
 		}
 		s.ever[e.Run.UID] = e.Run
@@ -56,12 +56,12 @@ func put[V any](into map[types.UID]*V, uid types.UID, view *V, gone bool) {
 }
 
 func takesSlot(old, current *run.Run) bool {
-	return current.Status == run.Go && !current.Finished() && (old == nil || old.Status.Pending())
+	return current.SpecStatus == run.StatusNone && !current.Finished() && (old == nil || old.SpecStatus.Pending())
 }
 
 // onlyLooksUnfinished is true of a cancelled run whose children have all ended, and which Tekton fails to call finished.
 func (s *state) onlyLooksUnfinished(r *run.Run) bool {
-	if r.Status != run.Cancelled || r.Reason != "PipelineRunCouldntCancel" {
+	if r.SpecStatus != run.Cancelled || r.Reason != "PipelineRunCouldntCancel" {
 		return false
 	}
 	for _, child := range s.runs {
@@ -76,7 +76,7 @@ func (s *state) onlyLooksUnfinished(r *run.Run) bool {
 func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[types.UID]*run.Run {
 	found := map[types.UID]*run.Run{}
 	for uid, r := range s.runs {
-		neverRan := r.Status.Pending() || r.Status.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+		neverRan := r.SpecStatus.Pending() || r.SpecStatus.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
 		if !neverRan && !r.Finished() && !r.Deleting && !s.onlyLooksUnfinished(r) && groupOf(r) == group {
 			found[uid] = r
 		}

@@ -34,7 +34,7 @@ func TestSupersededRunIsCancelledEveryTime(t *testing.T) {
 			for range 20 {
 				s := env.Space(t, labels...)
 				s.Create(cases.SupersededRun)
-				s.Await("first", State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.Status.Cancels() }})
+				s.Await("first", State{Name: "been told to stop", Reached: func(r *run.Run) bool { return r.SpecStatus.Cancels() }})
 				spaces = append(spaces, s)
 			}
 			for _, s := range spaces {

@@ -20,7 +20,7 @@ type Repair struct {
 
 // Diagnose returns the repair for pod, which belongs to task, or nil if it needs none.
 func Diagnose(pod *run.Pod, task *run.Run, assistants []*run.Assistant) *Repair {
-	if !pod.AwaitsAssistant() || pod.Owner.UID != task.UID || task.Finished() || task.Deleting || task.Foreign || task.Status.Cancels() {
+	if !pod.AwaitsAssistant() || pod.Owner.UID != task.UID || task.Finished() || task.Deleting || task.ManagedElsewhere || task.SpecStatus.Cancels() {
 		return nil
 	}
 	if slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == pod.Assistant && !a.Deleting }) {

@@ -150,7 +150,7 @@ func (e *explainCommand) print(out io.Writer, messages screen, report *explain.R
 	for _, c := range report.Controls {
 		if len(c.Refusals)+len(c.Warnings) > 0 {
 			s.linef(bold, "%s %s (%s)", c.Kind, c.Name, c.Source)
-			printVerdict(s, c.Verdict)
+			printVerdict(s, c.Findings)
 			s.blank()
 		}
 	}
@@ -160,7 +160,7 @@ func (e *explainCommand) print(out io.Writer, messages screen, report *explain.R
 			if e.format == asText {
 				printRun(s, r)
 			}
-			printVerdict(s, r.Verdict)
+			printVerdict(s, r.Findings)
 			s.blank()
 		}
 		if e.format == asYAML {
@@ -221,7 +221,7 @@ func stampLines(stamps explain.Stamps) []string {
 	return lines
 }
 
-func printVerdict(s screen, verdict explain.Verdict) {
+func printVerdict(s screen, verdict explain.Findings) {
 	for _, warning := range verdict.Warnings {
 		s.linef(yellow, section, "Warning", warning)
 	}

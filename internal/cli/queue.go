@@ -87,16 +87,16 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader queue.Reader, shown *queue.Snapshot, only *run.Run) error {
+func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader queue.Reader, shown *queue.Queues, only *run.Run) error {
 	klog.SetLogger(logr.Discard()) // If the cluster goes away, the next read says so in one line.
-	workload, changed := cluster.NewWorkload(reader.Client, reader.Namespace), make(chan struct{}, 1)
-	workload.OnRunChange(func(_, _ *run.Run) {
+	runCache, changed := cluster.NewRunCache(reader.Client, reader.Namespace), make(chan struct{}, 1)
+	runCache.OnRunChange(func(_, _ *run.Run) {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
 	})
-	if err := cluster.Start(ctx, workload.PipelineRuns, workload.TaskRuns); err != nil {
+	if err := cluster.Start(ctx, runCache.PipelineRuns, runCache.TaskRuns); err != nil {
 		return err
 	}
 	for {
@@ -107,7 +107,7 @@ func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader qu
 			time.Sleep(watchGap)
 		case <-time.After(watchIdle):
 		}
-		snapshot, err := reader.Read(ctx, slices.Concat(workload.PipelineRuns.All(), workload.TaskRuns.All()), time.Now())
+		snapshot, err := reader.Read(ctx, slices.Concat(runCache.PipelineRuns.All(), runCache.TaskRuns.All()), time.Now())
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader qu
 	}
 }
 
-func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Snapshot, only *run.Run) error {
+func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *run.Run) error {
 	listing := snapshot.Listing(only)
 	if q.format != asText {
 		return q.format.write(cmd.OutOrStdout(), listing)
@@ -175,7 +175,7 @@ func (q *queueCommand) printEntries(s screen, entries []queue.Entry) {
 	s.blank()
 }
 
-func whyEmpty(snapshot *queue.Snapshot, only *run.Run) string {
+func whyEmpty(snapshot *queue.Queues, only *run.Run) string {
 	if only == nil {
 		return "No governed run is running or waiting."
 	}
@@ -189,13 +189,13 @@ func whyEmpty(snapshot *queue.Snapshot, only *run.Run) string {
 func whyNotHeld(r *run.Run) string {
 	cancelledBy := r.Annotations[v1alpha1.AnnotationCancelledBy]
 	switch {
-	case r.Status.Cancels() && cancelledBy != "":
+	case r.SpecStatus.Cancels() && cancelledBy != "":
 		return "was cancelled by " + cancelledBy
 	case r.Finished():
 		return "has finished: " + strings.ToLower(cmp.Or(r.Reason, "unknown reason"))
-	case r.Status.Cancels(), r.Cancelling():
+	case r.SpecStatus.Cancels(), r.Cancelling():
 		return "has been cancelled"
-	case r.Parked():
+	case r.UserPending():
 		return "was made Pending by its creator, not by usher; it arrives when its spec.status is cleared"
 	default:
 		return "is not held by usher"

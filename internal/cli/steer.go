@@ -37,7 +37,7 @@ func (s *steerCommand) addFlags(cmd *cobra.Command) {
 }
 
 // give carries out an order on each run, and goes on past those that fail.
-func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.Order, runs []*run.Run) error {
+func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.Command, runs []*run.Run) error {
 	out, messages, suffix := newScreen(cmd.OutOrStdout()), newScreen(cmd.ErrOrStderr()), ""
 	if s.dryRun != noDryRun {
 		c, suffix = c.DryRun(), " (dry run)"
@@ -200,7 +200,7 @@ func (s *steerCommand) cancel(cmd *cobra.Command, control, group string) error {
 }
 
 // waitingUnder lists a queue from its end, so that no run moves up and starts while it is being cleared.
-func waitingUnder(snapshot *queue.Snapshot, control, group string) ([]*run.Run, error) {
+func waitingUnder(snapshot *queue.Queues, control, group string) ([]*run.Run, error) {
 	kind, name := v1alpha1.KindConcurrencyControl, control
 	if prefix, rest, ok := strings.Cut(control, "/"); ok {
 		if name = rest; prefix == "ccc" || strings.EqualFold(prefix, v1alpha1.KindClusterConcurrencyControl) {
@@ -211,7 +211,7 @@ func waitingUnder(snapshot *queue.Snapshot, control, group string) ([]*run.Run, 
 	}
 	named := func(c *concurrency.Control) bool { return c.ResourceKind() == kind && c.Name == name }
 	holds := func(c *concurrency.Control) bool { return named(c) && c.Acts() }
-	switch all := snapshot.Catalog.All(); {
+	switch all := snapshot.Index.All(); {
 	case !slices.ContainsFunc(all, named):
 		return nil, fmt.Errorf("there is no %s %q here that you can read", kind, name)
 	case !slices.ContainsFunc(all, holds):

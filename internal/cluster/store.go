@@ -14,8 +14,8 @@ import (
 
 const activeIndex = "active"
 
-// Store is an informer's cache of views. They are shared, and must not be changed.
-type Store[V any] struct {
+// Informer is an informer's cache of views. They are shared, and must not be changed.
+type Informer[V any] struct {
 	informer cache.SharedIndexInformer
 	link     *link
 	started  atomic.Bool
@@ -23,8 +23,8 @@ type Store[V any] struct {
 	earlyHandlers []cache.ResourceEventHandlerRegistration
 }
 
-// NewStore watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
-func NewStore[V any](c *Client, resource Resource[V], namespace string, active func(*V) bool) *Store[V] {
+// NewInformer watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
+func NewInformer[V any](c *Client, resource Resource[V], namespace string, active func(*V) bool) *Informer[V] {
 	link := new(link)
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -49,7 +49,7 @@ func NewStore[V any](c *Client, resource Resource[V], namespace string, active f
 		},
 	}
 	options := cache.SharedIndexInformerOptions{Indexers: indexers, ObjectDescription: resource.Plural}
-	return &Store[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options), link: link}
+	return &Informer[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options), link: link}
 }
 
 func viewOf[V any](object any) *V {
@@ -63,38 +63,38 @@ func viewOf[V any](object any) *V {
 }
 
 // Start keeps the store current in the background, until ctx ends. Concerns share stores, so a second call does nothing.
-func (s *Store[V]) Start(ctx context.Context) {
+func (s *Informer[V]) Start(ctx context.Context) {
 	if !s.started.Swap(true) {
 		go s.informer.RunWithContext(ctx)
 	}
 }
 
 // Synced reports whether the store has been filled, and whoever asked for its changes before the start has been told of all that it holds.
-func (s *Store[V]) Synced() bool {
+func (s *Informer[V]) Synced() bool {
 	isBehind := func(handler cache.ResourceEventHandlerRegistration) bool { return !handler.HasSynced() }
 	return s.informer.HasSynced() && !slices.ContainsFunc(s.earlyHandlers, isBehind)
 }
 
 // Current reports whether the store follows the cluster just now. After an
 // outage each store reconnects in its own time, up to a minute later.
-func (s *Store[V]) Current() bool { return s.link.settled() }
+func (s *Informer[V]) Current() bool { return s.link.settled() }
 
 // Get returns one view, or nil.
-func (s *Store[V]) Get(namespace, name string) *V {
+func (s *Informer[V]) Get(namespace, name string) *V {
 	object, _, _ := s.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
 	return viewOf[V](object)
 }
 
 // All returns every view.
-func (s *Store[V]) All() []*V { return viewsOf[V](s.informer.GetStore().List()) }
+func (s *Informer[V]) All() []*V { return viewsOf[V](s.informer.GetStore().List()) }
 
 // In returns the views of one namespace.
-func (s *Store[V]) In(namespace string) []*V { return s.indexed(cache.NamespaceIndex, namespace) }
+func (s *Informer[V]) In(namespace string) []*V { return s.indexed(cache.NamespaceIndex, namespace) }
 
 // Active returns the views that the store's test chose.
-func (s *Store[V]) Active() []*V { return s.indexed(activeIndex, activeIndex) }
+func (s *Informer[V]) Active() []*V { return s.indexed(activeIndex, activeIndex) }
 
-func (s *Store[V]) indexed(index, value string) []*V {
+func (s *Informer[V]) indexed(index, value string) []*V {
 	objects, _ := s.informer.GetIndexer().ByIndex(index, value) // Fails only for an index that NewStore did not add.
 	return viewsOf[V](objects)
 }
@@ -111,7 +111,7 @@ func viewsOf[V any](objects []any) []*V {
 
 // OnChange calls changed for each view that is there now, and after each later
 // change. old is nil for a new object, and current is nil for a deleted one.
-func (s *Store[V]) OnChange(changed func(old, current *V)) {
+func (s *Informer[V]) OnChange(changed func(old, current *V)) {
 	notify := func(old, current any) {
 		if o, c := viewOf[V](old), viewOf[V](current); o != nil || c != nil {
 			changed(o, c)
@@ -128,14 +128,14 @@ func (s *Store[V]) OnChange(changed func(old, current *V)) {
 	}
 }
 
-// Source is a store of any type.
-type Source interface {
+// Cache is a store of any type.
+type Cache interface {
 	Start(ctx context.Context)
 	Synced() bool
 }
 
 // Start keeps the sources current until ctx ends, and returns when they are filled.
-func Start(ctx context.Context, sources ...Source) error {
+func Start(ctx context.Context, sources ...Cache) error {
 	var synced []cache.InformerSynced
 	for _, source := range sources {
 		source.Start(ctx)

@@ -17,9 +17,9 @@ const MaxControls = 32
 
 // Admission is the decision about an arriving run.
 type Admission struct {
-	Change    run.Change
-	Placement Placement
-	Warnings  []string
+	Change     run.Change
+	Assignment Assignment
+	Warnings   []string
 	// Refusal is set when the run is beyond a stated limit.
 	Refusal string
 }
@@ -27,18 +27,18 @@ type Admission struct {
 // Admit decides the stamps and the hold of a run that is being created or
 // un-parked. Whatever stamps it brings are from another run, or from an earlier
 // pass of this very decision, so they are cleared first.
-func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
+func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 	var a Admission
-	if r.Foreign {
+	if r.ManagedElsewhere {
 		return a
 	}
 	fresh := r
-	if a.Change = clearStamps(r, catalog); !a.Change.IsZero() {
+	if a.Change = clearStamps(r, index); !a.Change.IsZero() {
 		fresh = r.Clone()
 		a.Change.Apply(fresh)
 	}
-	a.Placement = Place(fresh, facts, catalog)
-	governed := a.Placement.Governed()
+	a.Assignment = Assign(fresh, facts, index)
+	governed := a.Assignment.Governed()
 
 	// Even a run that no control selects yet needs its place in the order, for
 	// a control that this replica has not seen, or a label that comes later.
@@ -48,18 +48,18 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 	if !governed {
 		return a
 	}
-	if n := a.Placement.controls(); n > MaxControls && !r.IsChild() {
+	if n := a.Assignment.controls(); n > MaxControls && !r.IsChild() {
 		a.Refusal = fmt.Sprintf("%d concurrency controls select this run, and the limit is %d: narrow their selectors", n, MaxControls)
 		return a
 	}
-	stampGroups(&a.Change, a.Placement)
+	stampGroups(&a.Change, a.Assignment)
 	if _, labelled := r.Labels[v1alpha1.LabelPipeline]; !labelled && r.Kind == run.PipelineRun {
 		if name := definitionName(fresh, facts); name != "" && len(validation.IsValidLabelValue(name)) == 0 {
 			a.Change.SetLabel(v1alpha1.LabelPipeline, name)
 		}
 	}
 	hold(&a.Change, fresh)
-	if _, err := priorityOf(r); err != nil {
+	if _, err := PriorityOf(r); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
 	}
 	return a
@@ -67,11 +67,11 @@ func Admit(r *run.Run, facts Facts, catalog *Catalog, now time.Time) Admission {
 
 func hold(change *run.Change, r *run.Run) {
 	switch {
-	case r.Status == run.Go:
+	case r.SpecStatus == run.StatusNone:
 		if isCreatedForKueue(r) {
 			change.SetAnnotation(v1alpha1.AnnotationHeldAtCreation, run.True)
 		}
-	case r.Status.Graceful():
+	case r.SpecStatus.Graceful():
 		// A copy of a superseded run is created so. Its finally tasks would go past the limit.
 		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, "its creator")
 	case !r.Cancelling():
@@ -81,10 +81,10 @@ func hold(change *run.Change, r *run.Run) {
 	change.SetStatus(run.PendingStatus(r.Kind))
 }
 
-func clearStamps(r *run.Run, catalog *Catalog) run.Change {
+func clearStamps(r *run.Run, index *Index) run.Change {
 	var change run.Change
 	for key := range r.Labels {
-		if run.IsStampLabel(key) && !inherited(r, key, catalog) {
+		if run.IsStampLabel(key) && !inherited(r, key, index) {
 			change.DropLabel(key)
 		}
 	}
@@ -94,34 +94,34 @@ func clearStamps(r *run.Run, catalog *Catalog) run.Change {
 		}
 	}
 	// A rerun drops its original's spec.status, and so its cancel.
-	if _, copied := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; copied && r.UID == "" && !r.Status.Pending() {
+	if _, copied := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; copied && r.UID == "" && !r.SpecStatus.Pending() {
 		change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	}
 	if hasOwnHold(r) {
-		change.SetStatus(run.Go)
+		change.SetStatus(run.StatusNone)
 	}
 	return change
 }
 
 // inherited reports whether key is a group label of the run's root. Passed down
 // to the pods, it ties them to their slot even after the root is deleted.
-func inherited(r *run.Run, key string, catalog *Catalog) bool {
+func inherited(r *run.Run, key string, index *Index) bool {
 	if !r.IsChild() || !run.IsGroupLabel(key) {
 		return false
 	}
-	control := catalog.ForLabel(r.Namespace, key)
+	control := index.ForLabel(r.Namespace, key)
 	return control == nil || control.Kind == run.PipelineRun
 }
 
-func stampGroups(change *run.Change, p Placement) {
-	for _, seat := range p.Seats {
-		if seat.Control.Acts() {
-			change.SetLabel(seat.Control.label, seat.Hash)
+func stampGroups(change *run.Change, p Assignment) {
+	for _, membership := range p.Memberships {
+		if membership.Control.Acts() {
+			change.SetLabel(membership.Control.label, membership.Hash)
 		}
 	}
 }
 
-func priorityOf(r *run.Run) (int64, error) {
+func PriorityOf(r *run.Run) (int64, error) {
 	value, ok := r.Annotations[v1alpha1.AnnotationPriority]
 	if !ok {
 		return 0, nil
@@ -138,6 +138,6 @@ func Release() run.Change {
 	var change run.Change
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
-	change.SetStatus(run.Go)
+	change.SetStatus(run.StatusNone)
 	return change
 }

@@ -61,7 +61,7 @@ func TestAdmit(t *testing.T) {
 		"unless another label rules it out":    {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			facts, c, r := current, catalog("q: strategy: Queue, "+tc.control), tc.run.Run
+			facts, c, r := current, index("q: strategy: Queue, "+tc.control), tc.run.Run
 			if tc.version != "" {
 				facts.Tekton.Version = tc.version
 			}
@@ -72,8 +72,8 @@ func TestAdmit(t *testing.T) {
 			if r.Labels[group] != "" {
 				r.Labels[group] = "*"
 			}
-			if diff := cmp.Diff(Pairs(tc.labels...), r.Labels); diff != "" || r.Status != tc.status {
-				t.Errorf("spec.status %q, want %q; labels (-want +got):\n%s", r.Status, tc.status, diff)
+			if diff := cmp.Diff(Pairs(tc.labels...), r.Labels); diff != "" || r.SpecStatus != tc.status {
+				t.Errorf("spec.status %q, want %q; labels (-want +got):\n%s", r.SpecStatus, tc.status, diff)
 			}
 			if root := r.Kind == run.PipelineRun && !r.IsChild(); (root || r.Held()) != r.Arrived().Equal(At(5)) {
 				t.Errorf("arrived at %s", r.Arrived())
@@ -88,7 +88,7 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 		controls = append(controls, fmt.Sprint("q", i, ": strategy: Queue, runKind: TaskRun"))
 	}
 	refusal := func(b Builder, n int) string {
-		return concurrency.Admit(b.Run, current, catalog(controls[:n]...), At(0)).Refusal
+		return concurrency.Admit(b.Run, current, index(controls[:n]...), At(0)).Refusal
 	}
 	if refusal(TaskRun("a"), len(controls)) == "" || refusal(TaskRun("a"), concurrency.MaxControls) != "" || refusal(TaskRun("a").ChildOf(PipelineRun("p")), len(controls)) != "" {
 		t.Error("want only a run of its own refused, and only beyond the limit")
@@ -96,7 +96,7 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 }
 
 func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
-	c := catalog("q: strategy: Queue, groupByAnnotations: [a, b]")
+	c := index("q: strategy: Queue, groupByAnnotations: [a, b]")
 	value := rapid.SampledFrom([]string{"", "x", "x\n", "=1:x", "x\nannotation b", "x\nannotation b=1:x", strings.Repeat("long", 200), strings.Repeat("long", 201)})
 	annotations := rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), value)
 	rapid.Check(t, func(t *rapid.T) {
@@ -104,7 +104,7 @@ func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 		one.Annotations, other.Annotations = annotations.Draw(t, "one"), annotations.Draw(t, "other")
 		equal := cmp.Equal(one.Annotations, other.Annotations)
 		other.Compact() // As the controller sees it.
-		if shared := concurrency.Place(one, current, c).Seats[0].Hash == concurrency.Place(other, current, c).Seats[0].Hash; shared != equal {
+		if shared := concurrency.Assign(one, current, c).Memberships[0].Hash == concurrency.Assign(other, current, c).Memberships[0].Hash; shared != equal {
 			t.Fatalf("share a group: %t", shared)
 		}
 	})
@@ -113,7 +113,9 @@ func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 // Running runs carry this hash, so changing it would give their slots away at an upgrade.
 func TestGroupHashIsStable(t *testing.T) {
 	withDefault := func(r *run.Run) { r.Defaults = run.Params{{Name: "env", Value: run.Value{Text: "prod"}}} }
-	array := func(r *run.Run) { r.Params = run.Params{{Name: "env", Value: run.Value{Text: `["a","b"]`, Structured: true}}} }
+	array := func(r *run.Run) {
+		r.Params = run.Params{{Name: "env", Value: run.Value{Text: `["a","b"]`, Structured: true}}}
+	}
 	definition := &run.Definition{
 		Name: "deploy", Labels: Pairs("app=shop"), Annotations: Pairs("branch=refs/heads/main"),
 		Defaults: run.Params{{Name: "env", Value: run.Value{Text: "prod"}}},
@@ -143,13 +145,13 @@ func TestGroupHashIsStable(t *testing.T) {
 		if tc.run.Ref != nil {
 			facts.Definition = definition
 		}
-		if got := concurrency.Place(tc.run.Run, facts, catalog("q: strategy: Queue, "+tc.keys)).Seats[0].Hash; got != tc.want {
+		if got := concurrency.Assign(tc.run.Run, facts, index("q: strategy: Queue, "+tc.keys)).Memberships[0].Hash; got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
 	}
 }
 
-func TestCatalogFindsWhatAScanWould(t *testing.T) {
+func TestIndexFindsWhatAScanWould(t *testing.T) {
 	word := rapid.SampledFrom([]string{"a", "b", "c"})
 	requirement := rapid.Custom(func(t *rapid.T) metav1.LabelSelectorRequirement {
 		r := metav1.LabelSelectorRequirement{Key: word.Draw(t, "key"), Operator: rapid.SampledFrom([]metav1.LabelSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator")}
@@ -173,8 +175,8 @@ func TestCatalogFindsWhatAScanWould(t *testing.T) {
 				want = append(want, control.Name)
 			}
 		}
-		for _, seat := range concurrency.Place(r, current, concurrency.NewCatalog(controls...)).Seats {
-			got = append(got, seat.Control.Name)
+		for _, membership := range concurrency.Assign(r, current, concurrency.NewIndex(controls...)).Memberships {
+			got = append(got, membership.Control.Name)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Fatal(diff)
@@ -204,23 +206,23 @@ func TestEditTakesEffectNoEarlierThanItWasMade(t *testing.T) {
 	}
 }
 
-func TestTampering(t *testing.T) {
+func TestValidateUpdate(t *testing.T) {
 	held := func() Builder { return PipelineRun("a").HeldAt(1) }
 	parked := func() Builder { return PipelineRun("a").Spec(run.PipelineRunPending) }
 	for name, tc := range map[string]struct {
 		old, updated Builder
 		refused      bool
 	}{
-		"starting a held run":             {held(), held().Spec(run.Go), true},
-		"withdrawing its cancel":          {held().Spec(run.Cancelled), held().Spec(run.Go), true},
-		"withdrawing its graceful cancel": {held().Spec(run.StoppedRunFinally), held().Spec(run.Go), true},
+		"starting a held run":             {held(), held().Spec(run.StatusNone), true},
+		"withdrawing its cancel":          {held().Spec(run.Cancelled), held().Spec(run.StatusNone), true},
+		"withdrawing its graceful cancel": {held().Spec(run.StoppedRunFinally), held().Spec(run.StatusNone), true},
 		"moving it up the queue":          {held(), held().ArrivedAt(0), true},
 		"cancelling it":                   {held(), held().Spec(run.Cancelled), false},
 		"labelling it":                    {held(), held().Label("a=b", v1alpha1.LabelPipeline+"=x"), false},
 		"un-parking, once usher holds it": {parked(), held(), false},
-		"a hold label on a started run":   {held().StartedAt(1).Spec(run.Cancelled), held().StartedAt(1).Spec(run.Go), false},
+		"a hold label on a started run":   {held().StartedAt(1).Spec(run.Cancelled), held().StartedAt(1).Spec(run.StatusNone), false},
 	} {
-		if why := concurrency.Tampering(tc.old.Run, tc.updated.Run); (why != "") != tc.refused {
+		if why := concurrency.ValidateUpdate(tc.old.Run, tc.updated.Run); (why != "") != tc.refused {
 			t.Errorf("%s: %q", name, why)
 		}
 	}
@@ -229,16 +231,16 @@ func TestTampering(t *testing.T) {
 func FuzzStamps(f *testing.F) {
 	f.Add("2026-01-01T00:00:01.5Z", "7", "6225be022636c7cb7f18")
 	f.Add("9999-12-31T23:59:59+23:59", "99999999999999999999", "\x1b[2J")
-	c := catalog("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
+	c := index("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
 	f.Fuzz(func(t *testing.T, arrived, priority, hash string) {
 		stamped := func(b Builder) Builder {
 			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
 		}
-		if plan := concurrency.Plan(world(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
+		if plan := concurrency.Schedule(snapshot(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
 			t.Errorf("got %v; want one of two runs started", outline(plan.Actions))
 		}
 		started := stamped(PipelineRun("a").StartedAt(1))
-		if plan := concurrency.Plan(world(c, started, PipelineRun("b").HeldAt(2))); len(plan.Actions) > 0 {
+		if plan := concurrency.Schedule(snapshot(c, started, PipelineRun("b").HeldAt(2))); len(plan.Actions) > 0 {
 			t.Errorf("got %v; want the group full", outline(plan.Actions))
 		}
 		if at := started.Arrived(); at.Sub(started.Created).Abs() > 3*time.Minute {

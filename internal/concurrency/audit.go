@@ -17,7 +17,7 @@ type Audit struct {
 	Message string
 }
 
-func (p *planner) audit() []Audit {
+func (p *cycle) audit() []Audit {
 	var audits []Audit
 	for _, g := range p.groups {
 		if g.Control.Acts() {

@@ -17,7 +17,7 @@ const (
 
 // CancelWaiting cancels a held run in usher's name. A graceful status would create its claims and run its finally tasks.
 func CancelWaiting(r *run.Run, why string) run.Change {
-	return cancel(r, run.CancelStatus(r.Kind), why)
+	return Cancel(r, run.CancelStatus(r.Kind), why)
 }
 
 // CancelByUser cancels a held run, and leaves usher's stamps alone, so that it takes no bypass verb.
@@ -44,34 +44,34 @@ func FinishCancel(r *run.Run) Action {
 		return Action{Run: r, Change: CancelByUser(r, who), Reason: ReasonCancelledByHand, Message: CancelledWhileWaitingBy(who)}
 	}
 	why := r.CancelMark.Message
-	return Action{Run: r, Change: cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}
+	return Action{Run: r, Change: Cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}
 }
 
 // HardenCancel keeps a user's cancel of a run that has not started from running its finally tasks,
 // and from being stored as Cancelled before the run has its mark.
 func HardenCancel(old, updated *run.Run, who string) run.Change {
 	var change run.Change
-	if old.Kind != run.PipelineRun || !updated.Status.Cancels() || updated.Status == old.Status {
+	if old.Kind != run.PipelineRun || !updated.SpecStatus.Cancels() || updated.SpecStatus == old.SpecStatus {
 		return change
 	}
-	isWaiting := old.Unreleased() || old.Parked() && hasGroupLabel(old.Labels)
+	isWaiting := old.Unreleased() || old.UserPending() && HasGroupLabel(old.Labels)
 	// A released run has its slot, so its finally tasks may run. But Tekton has yet to replace its "is pending".
-	isReleased := old.Released() && old.Status == run.Go && !old.HasStarted() && !old.IsChild() && updated.Status == run.Cancelled
+	isReleased := old.Released() && old.SpecStatus == run.StatusNone && !old.HasStarted() && !old.IsChild() && updated.SpecStatus == run.Cancelled
 	switch {
 	case old.Finished(), !isWaiting && !isReleased:
 	case old.CancelMark != nil:
 		change.SetStatus(run.Cancelled)
-	case !old.Status.Cancels():
+	case !old.SpecStatus.Cancels():
 		change = RequestCancel(who)
-		change.SetStatus(old.Status)
-	case updated.Status.Graceful():
+		change.SetStatus(old.SpecStatus)
+	case updated.SpecStatus.Graceful():
 		// It was cancelled while the webhook was down.
-		change.SetStatus(old.Status)
+		change.SetStatus(old.SpecStatus)
 	}
 	return change
 }
 
-func hasGroupLabel(labels map[string]string) bool {
+func HasGroupLabel(labels map[string]string) bool {
 	for key := range labels {
 		if run.IsGroupLabel(key) {
 			return true
@@ -80,7 +80,7 @@ func hasGroupLabel(labels map[string]string) bool {
 	return false
 }
 
-func cancel(r *run.Run, status run.Status, why string) run.Change {
+func Cancel(r *run.Run, status run.Status, why string) run.Change {
 	change := setCancelled(r, status, why)
 	change.SetAnnotation(v1alpha1.AnnotationCancelledBy, why)
 	return change
@@ -98,16 +98,16 @@ func setCancelled(r *run.Run, status run.Status, why string) run.Change {
 }
 
 // finishCancels carries out the cancels that users have requested, and those whose writer stopped after the mark.
-func (p *planner) finishCancels() {
-	for _, placed := range p.cancelling {
-		r := placed.Run
+func (p *cycle) finishCancels() {
+	for _, info := range p.cancelling {
+		r := info.Run
 		if r.CancelMark != nil {
 			if due := r.CancelMark.LastTransitionTime.Add(markerGrace); due.After(p.Now) {
 				p.wakeAt(due)
 				continue
 			}
 		}
-		if !p.Deferred.Has(r.UID) {
+		if !p.Backoff.Has(r.UID) {
 			p.cancels = append(p.cancels, FinishCancel(r))
 		}
 	}

@@ -32,7 +32,7 @@ func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 		"a graceful cancel after a plain one":        {held().Spec(run.Cancelled), run.CancelledRunFinally, run.Cancelled},
 		"a graceful cancel of a governed parked run": {parked().Label(group), run.CancelledRunFinally, run.PipelineRunPending},
 		"a plain cancel of a governed parked run":    {parked().Label(group), run.Cancelled, run.PipelineRunPending},
-		"a plain cancel of a released run":           {released(), run.Cancelled, run.Go},
+		"a plain cancel of a released run":           {released(), run.Cancelled, run.StatusNone},
 		"a graceful cancel of a released run":        {released(), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a graceful cancel of another parked run":    {parked(), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a graceful cancel of a started run":         {PipelineRun("a").StartedAt(1).Label(group), run.CancelledRunFinally, run.CancelledRunFinally},
@@ -40,21 +40,21 @@ func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 	} {
 		updated := Builder{Run: tc.old.Clone()}.Spec(tc.asked).Run
 		concurrency.HardenCancel(tc.old.Run, updated, "user").Apply(updated)
-		if updated.Status != tc.wants || updated.Cancelling() == tc.wants.Cancels() || updated.Held() {
-			t.Errorf("%s: spec.status is %q, and the annotations are %v", name, updated.Status, updated.Annotations)
+		if updated.SpecStatus != tc.wants || updated.Cancelling() == tc.wants.Cancels() || updated.Held() {
+			t.Errorf("%s: spec.status is %q, and the annotations are %v", name, updated.SpecStatus, updated.Annotations)
 		}
 	}
 }
 
 func TestCopyOfACancelledRunIsCancelledOnlyIfItsSpecSaysSo(t *testing.T) {
-	for status, cancelling := range map[run.Status]bool{run.CancelledRunFinally: true, run.StoppedRunFinally: true, run.Go: false} {
+	for status, cancelling := range map[run.Status]bool{run.CancelledRunFinally: true, run.StoppedRunFinally: true, run.StatusNone: false} {
 		r := PipelineRun("a").StartedAt(-9).Spec(status).Annotate(requested).Run
 		r.AsCreated(Namespace)
 		// The API server may call the webhook twice.
 		for pass := range 2 {
-			concurrency.Admit(r, current, catalog("q: strategy: Queue"), At(5)).Change.Apply(r)
-			if !r.Unreleased() || !r.Status.Pending() || r.Cancelling() != cancelling {
-				t.Errorf("created with %q: after pass %d, spec.status is %q and the annotations are %v", status, pass+1, r.Status, r.Annotations)
+			concurrency.Admit(r, current, index("q: strategy: Queue"), At(5)).Change.Apply(r)
+			if !r.Unreleased() || !r.SpecStatus.Pending() || r.Cancelling() != cancelling {
+				t.Errorf("created with %q: after pass %d, spec.status is %q and the annotations are %v", status, pass+1, r.SpecStatus, r.Annotations)
 			}
 		}
 	}
@@ -74,7 +74,7 @@ func TestCancelIsFinishedWhateverTheControlsSay(t *testing.T) {
 		"a mark whose writer has stopped":          {PipelineRun("a").HeldAt(1).With(markedAt(50)), "strategy: Queue", "[start b Cancelled a]"},
 		"a mark whose writer may still be at work": {PipelineRun("a").HeldAt(1).With(markedAt(99)), "strategy: Queue", "[start b]"},
 	} {
-		plan := concurrency.Plan(world(catalog("c: "+tc.control), tc.run, PipelineRun("b").HeldAt(2)))
+		plan := concurrency.Schedule(snapshot(index("c: "+tc.control), tc.run, PipelineRun("b").HeldAt(2)))
 		if got := fmt.Sprint(outline(plan.Actions)); got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
@@ -93,7 +93,7 @@ func TestPlainCancelIsMarkedFirstWhereItCouldReadAsASuccess(t *testing.T) {
 		"the same, cancelled gracefully":     {PipelineRun("a").StartedAt(1).Label(pipelinesAsCode), "GracefullyCancel", false},
 		"another started run":                {PipelineRun("a").StartedAt(1), "Cancel", false},
 	} {
-		actions := concurrency.Plan(world(catalog("c: strategy: "+tc.strategy), tc.run, PipelineRun("b").HeldAt(2))).Actions
+		actions := concurrency.Schedule(snapshot(index("c: strategy: "+tc.strategy), tc.run, PipelineRun("b").HeldAt(2))).Actions
 		if mark := actions[len(actions)-1].Change.Mark(tc.run.Run, At(100)); (mark != nil) != tc.marked {
 			t.Errorf("%s: the mark is %+v", name, mark)
 		}

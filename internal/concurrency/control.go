@@ -31,8 +31,8 @@ type Resource struct {
 // IsCluster reports whether the resource is a ClusterConcurrencyControl.
 func (r *Resource) IsCluster() bool { return r.Kind == v1alpha1.KindClusterConcurrencyControl }
 
-// unbounded is the maxLength of a queue that has none.
-const unbounded = -1
+// Unbounded is the maxLength of a queue that has none.
+const Unbounded = -1
 
 // Control is a control with its defaults applied and its selectors compiled.
 type Control struct {
@@ -54,10 +54,10 @@ type Control struct {
 	// SpansNamespaces is true under scope Cluster.
 	SpansNamespaces bool
 
-	order     v1alpha1.QueueOrder
-	maxLength int
-	timeout   time.Duration
-	handover  *metav1.Duration
+	Order     v1alpha1.QueueOrder
+	MaxLength int
+	Timeout   time.Duration
+	HandoverTimeout  *metav1.Duration
 
 	label        string
 	requirements labels.Requirements
@@ -67,18 +67,18 @@ type Control struct {
 
 // Key is one thing that a control groups by.
 type Key struct {
-	Source Source
+	Source KeySource
 	Name   string
 }
 
-// Source is where a grouping key is looked up.
-type Source string
+// KeySource is where a grouping key is looked up.
+type KeySource string
 
 // The sources of grouping keys.
 const (
-	FromLabel      Source = "label"
-	FromAnnotation Source = "annotation"
-	FromParam      Source = "param"
+	FromLabel      KeySource = "label"
+	FromAnnotation KeySource = "annotation"
+	FromParam      KeySource = "param"
 )
 
 func (k Key) String() string { return string(k.Source) + " " + k.Name }
@@ -97,10 +97,10 @@ func Compile(r *Resource, now time.Time) *Control {
 		Strategy:   cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
 		Mode:       cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
 		Limit:      int(ptr.Deref(spec.Limit, 1)),
-		order:      cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
-		maxLength:  int(ptr.Deref(queue.MaxLength, unbounded)),
-		timeout:    ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
-		handover:   spec.HandoverTimeout,
+		Order:      cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
+		MaxLength:  int(ptr.Deref(queue.MaxLength, Unbounded)),
+		Timeout:    ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
+		HandoverTimeout:   spec.HandoverTimeout,
 		label:      v1alpha1.LabelGroupPrefix + r.Name,
 	}
 	if r.IsCluster() {
@@ -127,7 +127,7 @@ func (c *Control) compileSelectors(spec *v1alpha1.ClusterConcurrencyControlSpec)
 }
 
 // keysFrom sorts the keys, so that reordering them in a control moves no run.
-func keysFrom(source Source, names []string) []Key {
+func keysFrom(source KeySource, names []string) []Key {
 	var keys []Key
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		keys = append(keys, Key{Source: source, Name: name})
@@ -191,7 +191,7 @@ func (c *Control) ResourceKind() string {
 
 func (c *Control) String() string { return c.ResourceKind() + " " + c.Name }
 
-func compareControls(a, b *Control) int {
+func CompareControls(a, b *Control) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 

@@ -15,19 +15,19 @@ type groupID struct {
 
 // Group is the runs that share a limit.
 type Group struct {
-	Seat
+	Membership
 
 	// Namespace is empty for a group that spans namespaces.
 	Namespace string
 	// Running have the slots, oldest first. Waiting are in the order in which they will start.
-	Running, Waiting []*Placed
+	Running, Waiting []*RunInfo
 
 	members []*member
-	// line has the waiting members in the group's own order, and front is the first that may still start.
-	line  []*member
-	front int
-	// occupied counts slots, and leaving those among them whose runs are on their way out.
-	occupied, leaving int
+	// queue has the waiting members in the group's own order, and front is the first that may still start.
+	queue  []*member
+	next int
+	// usage counts slots, and leaving those among them whose runs are on their way out.
+	usage, leaving int
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
 }
@@ -48,7 +48,7 @@ func describeGroups(groups []*Group) string {
 
 // Wait is a run that stays held.
 type Wait struct {
-	*Placed
+	*RunInfo
 
 	// Blocker is the group that keeps it waiting, if one does.
 	Blocker *Group
@@ -76,16 +76,16 @@ func (w Wait) Why() string {
 	}
 }
 
-func (p *planner) waits() []Wait {
+func (p *cycle) waits() []Wait {
 	waits := make([]Wait, 0, len(p.members))
 	for _, m := range p.members {
 		if m.state != waiting {
 			continue
 		}
-		wait := Wait{Placed: m.Placed, follows: m.follows}
+		wait := Wait{RunInfo: m.RunInfo, follows: m.follows}
 		i := slices.IndexFunc(m.groups, func(g *Group) bool { return g.Control.Mode == v1alpha1.ControlModePaused })
 		if i < 0 {
-			i = slices.IndexFunc(m.groups, func(g *Group) bool { return !p.hasRoom(g, m) })
+			i = slices.IndexFunc(m.groups, func(g *Group) bool { return !p.fits(g, m) })
 		}
 		if i < 0 {
 			// Whoever sees only one namespace cannot see that such a group is full.

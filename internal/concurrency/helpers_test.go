@@ -30,12 +30,12 @@ func resource(name, spec string) *concurrency.Resource {
 	return r
 }
 
-// catalog takes controls as "name: spec".
-func catalog(controls ...string) *concurrency.Catalog {
+// index takes controls as "name: spec".
+func index(controls ...string) *concurrency.Index {
 	var compiled []*concurrency.Control
 	for _, control := range controls {
 		name, spec, _ := strings.Cut(control, ":")
 		compiled = append(compiled, concurrency.Compile(resource(name, spec), At(0)))
 	}
-	return concurrency.NewCatalog(compiled...)
+	return concurrency.NewIndex(compiled...)
 }

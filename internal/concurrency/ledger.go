@@ -24,9 +24,9 @@ const (
 	patience = 10
 )
 
-// Ledger remembers the writes that the cache has not shown yet, and those that
+// AssumeCache remembers the writes that the cache has not shown yet, and those that
 // failed. It is the only state that planning has, and a new leader starts with none.
-type Ledger struct {
+type AssumeCache struct {
 	mu      sync.Mutex
 	entries map[types.UID]*entry
 }
@@ -41,8 +41,8 @@ type entry struct {
 	retryAt     time.Time
 }
 
-// NewLedger returns an empty ledger.
-func NewLedger() *Ledger { return &Ledger{entries: map[types.UID]*entry{}} }
+// NewAssumeCache returns an empty ledger.
+func NewAssumeCache() *AssumeCache { return &AssumeCache{entries: map[types.UID]*entry{}} }
 
 // Newer reports whether a is a later version than b of the same run.
 func Newer(a, b *run.Run) bool {
@@ -50,9 +50,9 @@ func Newer(a, b *run.Run) bool {
 	return err == nil && order > 0
 }
 
-// AffectsPlan reports whether an update to a run can change a plan. Most of Tekton's cannot.
-func AffectsPlan(old, current *run.Run) bool {
-	return old.UID != current.UID || old.Status != current.Status || old.Outcome != current.Outcome || old.Parent != current.Parent ||
+// AffectsSchedule reports whether an update to a run can change a plan. Most of Tekton's cannot.
+func AffectsSchedule(old, current *run.Run) bool {
+	return old.UID != current.UID || old.SpecStatus != current.SpecStatus || old.Outcome != current.Outcome || old.Parent != current.Parent ||
 		old.Deleting != current.Deleting || old.Resolved != current.Resolved || old.HasStarted() != current.HasStarted() ||
 		(old.Reason == couldNotCancel) != (current.Reason == couldNotCancel) || old.Cancelling() != current.Cancelling() ||
 		!maps.Equal(old.Labels, current.Labels) || !maps.Equal(old.Annotations, current.Annotations)
@@ -60,7 +60,7 @@ func AffectsPlan(old, current *run.Run) bool {
 
 // Overlay replaces, in place, the cache's unfinished runs with any newer
 // versions that writes have returned, and forgets what the cache has caught up with.
-func (l *Ledger) Overlay(cached []*run.Run) []*run.Run {
+func (l *AssumeCache) Overlay(cached []*run.Run) []*run.Run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.entries) == 0 {
@@ -89,26 +89,26 @@ func (l *Ledger) Overlay(cached []*run.Run) []*run.Run {
 }
 
 // Inform marks the world's runs that are starting or deferred, and returns the releases to send again.
-func (l *Ledger) Inform(w *World) []Action {
+func (l *AssumeCache) Inform(w *Snapshot) []Action {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var resends []Action
 	for uid, e := range l.entries {
 		due := !e.retryAt.After(w.Now)
 		if e.unsure != nil {
-			w.Starting.Insert(uid)
+			w.Assumed.Insert(uid)
 			if due {
 				resends = append(resends, *e.unsure)
 			}
 		} else if !due {
-			w.Deferred.Insert(uid)
+			w.Backoff.Insert(uid)
 		}
 	}
 	return resends
 }
 
 // Next is when the next write that failed after since may be tried again. Zero is never.
-func (l *Ledger) Next(since time.Time) time.Time {
+func (l *AssumeCache) Next(since time.Time) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var next time.Time
@@ -121,18 +121,18 @@ func (l *Ledger) Next(since time.Time) time.Time {
 }
 
 // Stored records the run that a successful write returned.
-func (l *Ledger) Stored(r *run.Run) {
+func (l *AssumeCache) Stored(r *run.Run) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.entries[r.UID] = &entry{seen: r}
 }
 
-// Aftermath is what became of a write that returned an error.
-type Aftermath uint8
+// WriteOutcome is what became of a write that returned an error.
+type WriteOutcome uint8
 
 const (
 	// TookEffect means that only the reply was lost.
-	TookEffect Aftermath = iota
+	TookEffect WriteOutcome = iota
 	// Overtaken means that the run has changed or gone, and needs a new plan.
 	Overtaken
 	// WillRetry means that the run is as it was, or that nobody knows.
@@ -140,7 +140,7 @@ const (
 )
 
 // Failed records a write's error, given the result of reading the run afterwards.
-func (l *Ledger) Failed(action Action, err error, live *run.Run, readErr error, now time.Time) Aftermath {
+func (l *AssumeCache) Failed(action Action, err error, live *run.Run, readErr error, now time.Time) WriteOutcome {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	target := action.Run
@@ -180,9 +180,9 @@ func (l *Ledger) Failed(action Action, err error, live *run.Run, readErr error, 
 
 // hasMovedOn reports whether the run no longer meets the conditions of a patch that was made for target.
 func hasMovedOn(target, live *run.Run) bool {
-	return live.Status != target.Status || live.Held() != target.Held() || live.Cancelling() != target.Cancelling() ||
+	return live.SpecStatus != target.SpecStatus || live.Held() != target.Held() || live.Cancelling() != target.Cancelling() ||
 		live.Deleting != target.Deleting || live.Finished() ||
-		(target.Status == run.Go || target.Annotations == nil) && live.ResourceVersion != target.ResourceVersion
+		(target.SpecStatus == run.StatusNone || target.Annotations == nil) && live.ResourceVersion != target.ResourceVersion
 }
 
 // Refused reports whether the API server turned a write down for a reason that lies in the write.

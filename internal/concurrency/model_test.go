@@ -46,11 +46,11 @@ type model struct {
 	version int
 	truth   view
 	// backlog has the states that the cache has yet to go through.
-	backlog []view
-	cache   view
-	rules   map[string]rule
-	catalog *concurrency.Catalog
-	ledger  *concurrency.Ledger
+	backlog     []view
+	cache       view
+	rules       map[string]rule
+	index       *concurrency.Index
+	assumeCache *concurrency.AssumeCache
 	// arrivals has every run as it arrived.
 	arrivals []*run.Run
 	// cancelled has the runs that a user has cancelled, or that usher has marked.
@@ -59,7 +59,7 @@ type model struct {
 
 func newModel() *model {
 	empty := view{map[string]*run.Run{}, map[string]*run.Pod{}}
-	return &model{now: At(0), truth: empty, cache: empty.clone(), rules: map[string]rule{}, catalog: catalog(), ledger: concurrency.NewLedger(), cancelled: sets.New[string]()}
+	return &model{now: At(0), truth: empty, cache: empty.clone(), rules: map[string]rule{}, index: index(), assumeCache: concurrency.NewAssumeCache(), cancelled: sets.New[string]()}
 }
 
 func (m *model) publish() {
@@ -84,8 +84,8 @@ func (m *model) pick(t *rapid.T, condition func(*run.Run) bool) *run.Run {
 }
 
 func (m *model) admit(r *run.Run) {
-	concurrency.Admit(r, current, m.catalog, m.now).Change.Apply(r)
-	if !r.Parked() {
+	concurrency.Admit(r, current, m.index, m.now).Change.Apply(r)
+	if !r.UserPending() {
 		m.arrivals = append(m.arrivals, r)
 	}
 	m.store(r)
@@ -101,14 +101,14 @@ func (m *model) Arrive(t *rapid.T) {
 }
 
 func (m *model) Unpark(t *rapid.T) {
-	r := m.pick(t, (*run.Run).Parked)
-	r.Status = run.Go
+	r := m.pick(t, (*run.Run).UserPending)
+	r.SpecStatus = run.StatusNone
 	m.admit(r)
 }
 
 func (m *model) UserCancels(t *rapid.T) {
-	r := m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.Status.Cancels() })
-	r.Status = run.Cancelled
+	r := m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.SpecStatus.Cancels() })
+	r.SpecStatus = run.Cancelled
 	concurrency.HardenCancel(m.truth.runs[r.Name], r, "user").Apply(r)
 	m.cancelled.Insert(r.Name)
 	m.store(r)
@@ -120,12 +120,12 @@ func (m *model) Delete(t *rapid.T) {
 }
 
 func (m *model) TektonActs(t *rapid.T) {
-	m.advance(m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.Status.Pending() }))
+	m.advance(m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.SpecStatus.Pending() }))
 }
 
 // advance starts a run or finishes it. Its pod outlives it.
 func (m *model) advance(r *run.Run) {
-	if r.HasStarted() || r.Status != run.Go {
+	if r.HasStarted() || r.SpecStatus != run.StatusNone {
 		r.Outcome, r.Completed = run.Failed, m.now
 	} else {
 		labels := Builder{Run: r.Clone()}.Label(v1alpha1.LabelPipelineRun+"="+r.Name, v1alpha1.LabelPipelineRunUID+"="+string(r.UID)).Labels
@@ -168,7 +168,7 @@ func (m *model) compile() {
 		control.Since = r.since
 		controls = append(controls, control)
 	}
-	m.catalog = concurrency.NewCatalog(controls...)
+	m.index = concurrency.NewIndex(controls...)
 }
 
 func (m *model) TimePasses(t *rapid.T) {
@@ -187,7 +187,7 @@ func (m *model) deliver(n int) {
 
 // Restart loses the ledger. A new leader first waits for its cache.
 func (m *model) Restart(*rapid.T) {
-	m.ledger = concurrency.NewLedger()
+	m.assumeCache = concurrency.NewAssumeCache()
 	m.deliver(len(m.backlog))
 }
 
@@ -216,19 +216,19 @@ func (m *model) reconcile(t *rapid.T, draw func() luck) {
 			unfinished = append(unfinished, r)
 		}
 	}
-	runs := m.ledger.Overlay(unfinished)
-	survey := concurrency.TakeSurvey(runs, slices.Collect(maps.Values(m.cache.pods)), func(_ string, owner run.Owner) *run.Run { return m.cache.runs[owner.Name] }, m.now)
-	w := concurrency.World{Now: m.now, Catalog: m.catalog, Lingering: survey.Lingering, Starting: sets.New[types.UID](), Deferred: sets.New[types.UID]()}
-	for _, r := range append(runs, survey.Finished...) {
-		w.Runs = append(w.Runs, concurrency.NewPlaced(r, concurrency.Place(r, current, m.catalog)))
+	runs := m.assumeCache.Overlay(unfinished)
+	dependents := concurrency.FindDependents(runs, slices.Collect(maps.Values(m.cache.pods)), func(_ string, owner run.Owner) *run.Run { return m.cache.runs[owner.Name] }, m.now)
+	w := concurrency.Snapshot{Now: m.now, Index: m.index, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
+	for _, r := range append(runs, dependents.Finished...) {
+		w.Runs = append(w.Runs, concurrency.NewRunInfo(r, concurrency.Assign(r, current, m.index)))
 	}
-	for _, r := range survey.Remains {
-		w.Runs = append(w.Runs, concurrency.NewPlaced(r, concurrency.PlaceRemains(r, current, m.catalog)))
+	for _, r := range dependents.Tombstones {
+		w.Runs = append(w.Runs, concurrency.NewRunInfo(r, concurrency.AssignTombstone(r, current, m.index)))
 	}
-	for _, action := range m.ledger.Inform(&w) {
+	for _, action := range m.assumeCache.Inform(&w) {
 		m.write(t, action, draw(), false)
 	}
-	for _, action := range concurrency.Plan(w).Actions {
+	for _, action := range concurrency.Schedule(w).Actions {
 		m.write(t, action, draw(), true)
 	}
 }
@@ -253,11 +253,11 @@ func (m *model) write(t *rapid.T, action concurrency.Action, outcome luck, plann
 		after := stored.Clone()
 		action.Change.Apply(after)
 		m.checkWrite(t, action, stored, after)
-		if after.Status == run.Cancelled && !after.HasStarted() && after.CancelMark == nil {
+		if after.SpecStatus == run.Cancelled && !after.HasStarted() && after.CancelMark == nil {
 			t.Fatalf("%s is stored as Cancelled without its mark", name)
 		}
 		if m.store(after); outcome == answered {
-			m.ledger.Stored(after)
+			m.assumeCache.Stored(after)
 			return
 		}
 	} else if outcome == answered {
@@ -269,12 +269,12 @@ func (m *model) write(t *rapid.T, action concurrency.Action, outcome luck, plann
 	} else if m.truth.runs[name] == nil {
 		readErr = apierrors.NewNotFound(schema.GroupResource{}, name)
 	}
-	m.ledger.Failed(action, err, m.truth.runs[name], readErr, m.now)
+	m.assumeCache.Failed(action, err, m.truth.runs[name], readErr, m.now)
 }
 
 func passesTests(ops []patch.Op, r *run.Run) bool {
 	values := map[string]string{
-		"/metadata/uid": string(r.UID), "/metadata/resourceVersion": r.ResourceVersion, run.StatusPath: string(r.Status),
+		"/metadata/uid": string(r.UID), "/metadata/resourceVersion": r.ResourceVersion, run.StatusPath: string(r.SpecStatus),
 		patch.Member(run.LabelsPath, v1alpha1.LabelHeld): r.Labels[v1alpha1.LabelHeld],
 	}
 	if who, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; asked {
@@ -297,8 +297,8 @@ func (m *model) checkRoom(t *rapid.T, starting *run.Run) {
 	for name, rule := range m.rules {
 		occupants := sets.New[string]()
 		for _, r := range m.truth.runs {
-			seen := m.cache.runs[r.Name] != nil && m.cache.runs[r.Name].Status == run.Go
-			if going := !r.Finished() && (r.Status == run.Go || r.HasStarted()); going && (r.Released() || seen) && r.Labels[rule.key] == starting.Labels[rule.key] {
+			seen := m.cache.runs[r.Name] != nil && m.cache.runs[r.Name].SpecStatus == run.StatusNone
+			if going := !r.Finished() && (r.SpecStatus == run.StatusNone || r.HasStarted()); going && (r.Released() || seen) && r.Labels[rule.key] == starting.Labels[rule.key] {
 				occupants.Insert(r.Name)
 			}
 		}
@@ -316,14 +316,14 @@ func (m *model) checkRoom(t *rapid.T, starting *run.Run) {
 // checkWrite is invariants 2, 3, 5, 6, 7 and 10.
 func (m *model) checkWrite(t *rapid.T, action concurrency.Action, before, after *run.Run) {
 	switch {
-	case before.Parked() && !before.CancelRequested() || before.Status.Cancels():
-		t.Fatalf("usher wrote to %s, whose spec.status was its user's %s", before.Name, before.Status)
+	case before.UserPending() && !before.CancelRequested() || before.SpecStatus.Cancels():
+		t.Fatalf("usher wrote to %s, whose spec.status was its user's %s", before.Name, before.SpecStatus)
 	case action.Starts() && before.CancelRequested():
 		t.Fatalf("%s is started after its user cancelled it", before.Name)
 	case action.Starts(), m.cancelled.Has(before.Name):
 		return
-	case before.Held() && after.Status != run.Cancelled, !before.Held() && !before.HasStarted():
-		t.Fatalf("%s is cancelled with %s before it has started", before.Name, after.Status)
+	case before.Held() && after.SpecStatus != run.Cancelled, !before.Held() && !before.HasStarted():
+		t.Fatalf("%s is cancelled with %s before it has started", before.Name, after.SpecStatus)
 	case after.Annotations[v1alpha1.AnnotationCancelledBy] == "":
 		t.Fatalf("%s is cancelled without a reason", before.Name)
 	}
@@ -351,7 +351,7 @@ func (m *model) drain(t *rapid.T) {
 		m.deliver(len(m.backlog))
 		m.reconcile(t, func() luck { return answered })
 		for _, name := range slices.Sorted(maps.Keys(m.truth.runs)) {
-			if r := m.truth.runs[name]; !r.Finished() && !r.Status.Pending() {
+			if r := m.truth.runs[name]; !r.Finished() && !r.SpecStatus.Pending() {
 				m.advance(r.Clone())
 			}
 		}
@@ -364,7 +364,7 @@ func (m *model) drain(t *rapid.T) {
 }
 
 // The invariants are checked at every write, which is the only step of usher's that can break one.
-func TestPlannerKeepsItsInvariants(t *testing.T) {
+func TestSchedulerKeepsItsInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := newModel()
 		m.EditControl(t)

@@ -30,7 +30,7 @@ func (c Creation) Next(r *run.Run) Creation {
 }
 
 // SetCreation refines the place of a run that has no stamp.
-func (p *Placed) SetCreation(c Creation) {
+func (p *RunInfo) SetCreation(c Creation) {
 	p.sequence = c.Sequence
 	if !p.stamped && c.NotBefore.Truncate(time.Second).Equal(p.Run.Created) {
 		p.Arrived = c.NotBefore
@@ -38,7 +38,7 @@ func (p *Placed) SetCreation(c Creation) {
 }
 
 // compareArrival is the one total order of runs.
-func compareArrival(a, b *Placed) int {
+func compareArrival(a, b *RunInfo) int {
 	if order := a.Arrived.Compare(b.Arrived); order != 0 {
 		return order
 	}
@@ -46,7 +46,7 @@ func compareArrival(a, b *Placed) int {
 }
 
 // areKnownToBeNewer reports whether runs that compareArrival puts after p, given newest first, really came after it.
-func areKnownToBeNewer(newer []*member, p *Placed) bool {
+func areKnownToBeNewer(newer []*member, p *RunInfo) bool {
 	for _, other := range slices.Backward(newer) {
 		if other.Arrived.Unix() != p.Arrived.Unix() {
 			break

@@ -17,7 +17,7 @@ func TestRunIsCancelledOnlyForANewerOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(2, 5).Draw(t, "runs")
 		unwatched := rapid.IntRange(0, n).Draw(t, "unwatched")
-		w, at, next := world(catalog("c: strategy: Cancel")), 1.0, concurrency.Creation{Sequence: 1}
+		w, at, next := snapshot(index("c: strategy: Cancel")), 1.0, concurrency.Creation{Sequence: 1}
 		for i := range n {
 			at += rapid.SampledFrom([]float64{0.05, 0.3, 0.7}).Draw(t, "gap")
 			b := PipelineRun(fmt.Sprint(i)).StartedAt(at)
@@ -25,14 +25,14 @@ func TestRunIsCancelledOnlyForANewerOne(t *testing.T) {
 			if rapid.Bool().Draw(t, "missed") {
 				delete(b.Annotations, v1alpha1.AnnotationArrived)
 			}
-			placed := concurrency.NewPlaced(b.Run, concurrency.Place(b.Run, current, w.Catalog))
+			info := concurrency.NewRunInfo(b.Run, concurrency.Assign(b.Run, current, w.Index))
 			if i >= unwatched {
-				placed.SetCreation(next)
+				info.SetCreation(next)
 				next = next.Next(b.Run)
 			}
-			w.Runs = append(w.Runs, placed)
+			w.Runs = append(w.Runs, info)
 		}
-		actions := concurrency.Plan(w).Actions
+		actions := concurrency.Schedule(w).Actions
 		for _, action := range actions {
 			if action.Run.Name == fmt.Sprint(n-1) {
 				t.Fatalf("the newest run is cancelled: %s", action.Message)

@@ -35,7 +35,7 @@ func DropCopiedHold(old, updated *run.Run) run.Change {
 	var change run.Change
 	arrived, err := time.Parse(time.RFC3339Nano, updated.Annotations[v1alpha1.AnnotationArrived])
 	arrivedAnew := err == nil && arrived.After(old.Arrived())
-	if old.Parked() && updated.Held() && !arrivedAnew {
+	if old.UserPending() && updated.Held() && !arrivedAnew {
 		change.DropLabel(v1alpha1.LabelHeld)
 	}
 	return change

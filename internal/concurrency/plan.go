@@ -13,9 +13,9 @@ import (
 	"github.com/tekton-usher/usher/internal/wake"
 )
 
-// Placed is a run with its groups. It depends on no clock, so it can be kept between plans.
-type Placed struct {
-	Placement
+// RunInfo is a run with its groups. It depends on no clock, so it can be kept between plans.
+type RunInfo struct {
+	Assignment
 
 	Run      *run.Run
 	Arrived  time.Time
@@ -28,28 +28,28 @@ type Placed struct {
 	ended, cancelling bool
 }
 
-// NewPlaced prepares a run for planning.
-func NewPlaced(r *run.Run, p Placement) *Placed {
-	priority, _ := priorityOf(r) // Admission has warned of a bad one.
+// NewRunInfo prepares a run for planning.
+func NewRunInfo(r *run.Run, p Assignment) *RunInfo {
+	priority, _ := PriorityOf(r) // Admission has warned of a bad one.
 	_, stamped := r.ArrivalByStamp()
-	return &Placed{
-		Run: r, Placement: p, Arrived: r.Arrived(), stamped: stamped, priority: priority,
-		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.Foreign,
+	return &RunInfo{
+		Run: r, Assignment: p, Arrived: r.Arrived(), stamped: stamped, priority: priority,
+		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere,
 	}
 }
 
-// World is everything that a plan is made from.
-type World struct {
-	Now     time.Time
-	Catalog *Catalog
+// Snapshot is everything that a plan is made from.
+type Snapshot struct {
+	Now   time.Time
+	Index *Index
 	// Runs are the unfinished runs, and the lingering ones.
-	Runs []*Placed
-	// Lingering runs have work going, whether or not they have ended.
-	Lingering sets.Set[types.UID]
-	// Starting runs look held, but were sent a release that may have been stored.
-	Starting sets.Set[types.UID]
-	// Deferred runs cannot be written to just now. Others may pass them.
-	Deferred sets.Set[types.UID]
+	Runs []*RunInfo
+	// HasActiveDependents runs have work going, whether or not they have ended.
+	HasActiveDependents sets.Set[types.UID]
+	// Assumed runs look held, but were sent a release that may have been stored.
+	Assumed sets.Set[types.UID]
+	// Backoff runs cannot be written to just now. Others may pass them.
+	Backoff sets.Set[types.UID]
 }
 
 // Reason is why a run is started or cancelled.
@@ -79,8 +79,8 @@ type Action struct {
 // Starts reports whether the action releases its run. Any other cancels it.
 func (a Action) Starts() bool { return a.Reason == ReasonSlotFree || a.Reason == ReasonUngoverned }
 
-// Result is a plan. Its groups and waits describe the world once its actions are done.
-type Result struct {
+// Decision is a plan. Its groups and waits describe the world once its actions are done.
+type Decision struct {
 	// Actions has the starts first, in their order.
 	Actions []Action
 	Waits   []Wait
@@ -90,15 +90,15 @@ type Result struct {
 	Next time.Time
 }
 
-// Plan decides which runs to start and which to cancel.
-func Plan(w World) Result {
-	p := newPlanner(w)
+// Schedule decides which runs to start and which to cancel.
+func Schedule(w Snapshot) Decision {
+	p := newCycle(w)
 	p.finishCancels()
 	p.supersede()
 	p.expire()
 	p.start()
 	p.trim()
-	return Result{
+	return Decision{
 		Actions: append(p.starts, p.cancels...),
 		Audits:  p.audit(),
 		Waits:   p.waits(),
@@ -108,12 +108,12 @@ func Plan(w World) Result {
 }
 
 // Observe describes the groups as they are now, and plans nothing.
-func Observe(w World) Result {
-	p := newPlanner(w)
+func Observe(w Snapshot) Decision {
+	p := newCycle(w)
 	for _, g := range p.groups {
 		g.count()
 	}
-	return Result{Waits: p.waits(), Groups: p.report()}
+	return Decision{Waits: p.waits(), Groups: p.report()}
 }
 
 // state is a run's part in its groups.
@@ -130,15 +130,15 @@ const (
 const couldNotCancel = "PipelineRunCouldntCancel"
 
 func hasEnded(r *run.Run) bool {
-	return r.Finished() || r.Deleting || r.Status.Abrupt() && r.Reason == couldNotCancel
+	return r.Finished() || r.Deleting || r.SpecStatus.Abrupt() && r.Reason == couldNotCancel
 }
 
 // currentState adds what the run itself does not show.
-func (w *World) currentState(p *Placed) state {
+func (w *Snapshot) currentState(p *RunInfo) state {
 	switch {
-	case p.ended && w.Lingering.Has(p.Run.UID):
+	case p.ended && w.HasActiveDependents.Has(p.Run.UID):
 		return stopping
-	case p.shown == waiting && w.Starting.Has(p.Run.UID):
+	case p.shown == waiting && w.Assumed.Has(p.Run.UID):
 		return running
 	default:
 		return p.shown
@@ -147,13 +147,13 @@ func (w *World) currentState(p *Placed) state {
 
 func stateOf(r *run.Run) state {
 	switch {
-	case hasEnded(r), r.Parked():
+	case hasEnded(r), r.UserPending():
 		return absent
 	case r.Held():
 		return waiting
-	case r.Unreleased() && !r.Status.Graceful():
+	case r.Unreleased() && !r.SpecStatus.Graceful():
 		return absent
-	case r.Status.Cancels(), r.Cancelling():
+	case r.SpecStatus.Cancels(), r.Cancelling():
 		return stopping
 	default:
 		return running
@@ -162,7 +162,7 @@ func stateOf(r *run.Run) state {
 
 // member is a run while it is being planned.
 type member struct {
-	*Placed
+	*RunInfo
 
 	state state
 	// groups are those of its seats under controls that act.
@@ -173,33 +173,33 @@ type member struct {
 	follows bool
 }
 
-type planner struct {
-	World
+type cycle struct {
+	Snapshot
 
 	// members are oldest first, as are those of each group.
 	members         []*member
 	groups          []*Group
 	groupsByID      map[groupID]*Group
-	fetching        sets.Set[lane]
-	cancelling      []*Placed
+	fetching        sets.Set[FetchGroup]
+	cancelling      []*RunInfo
 	starts, cancels []Action
 	next            time.Time
 }
 
-func newPlanner(w World) *planner {
-	p := &planner{World: w, groupsByID: map[groupID]*Group{}, fetching: sets.New[lane]()}
+func newCycle(w Snapshot) *cycle {
+	p := &cycle{Snapshot: w, groupsByID: map[groupID]*Group{}, fetching: sets.New[FetchGroup]()}
 	members := make([]member, 0, len(w.Runs))
 	p.members = make([]*member, 0, len(w.Runs))
 	// Most runs have one group, and find room for it here with no allocation of their own.
 	firstGroups := make([]*Group, len(w.Runs))
 	for i, arrival := range inOrderOfArrival(w.Runs) {
-		placed := w.Runs[arrival.index]
-		if placed.cancelling {
-			p.cancelling = append(p.cancelling, placed)
+		info := w.Runs[arrival.index]
+		if info.cancelling {
+			p.cancelling = append(p.cancelling, info)
 		}
-		s := w.currentState(placed)
-		if s == waiting || s != absent && len(placed.Seats)+len(placed.Kept) > 0 {
-			members = append(members, member{Placed: placed, state: s, groups: firstGroups[i : i : i+1], frozen: w.Deferred.Has(placed.Run.UID)})
+		s := w.currentState(info)
+		if s == waiting || s != absent && len(info.Memberships)+len(info.Kept) > 0 {
+			members = append(members, member{RunInfo: info, state: s, groups: firstGroups[i : i : i+1], frozen: w.Backoff.Has(info.Run.UID)})
 			p.enrol(&members[len(members)-1])
 		}
 	}
@@ -212,7 +212,7 @@ type arrival struct {
 	index  int
 }
 
-func inOrderOfArrival(runs []*Placed) []arrival {
+func inOrderOfArrival(runs []*RunInfo) []arrival {
 	arrivals := make([]arrival, len(runs))
 	for i, r := range runs {
 		arrivals[i] = arrival{r.Arrived.UnixMicro(), i}
@@ -226,72 +226,72 @@ func inOrderOfArrival(runs []*Placed) []arrival {
 	return arrivals
 }
 
-func (p *planner) enrol(m *member) {
+func (p *cycle) enrol(m *member) {
 	p.members = append(p.members, m)
 	if m.state == waiting && len(m.Undecided) > 0 {
 		m.frozen = true
-		p.fetching.Insert(m.lanes...)
+		p.fetching.Insert(m.FetchGroups...)
 		return
 	}
-	if m.state == waiting && p.fetching.HasAny(m.lanes...) {
+	if m.state == waiting && p.fetching.HasAny(m.FetchGroups...) {
 		m.frozen, m.follows = true, true
 	}
-	for _, seat := range m.Seats {
-		g := p.group(m, seat)
+	for _, membership := range m.Memberships {
+		g := p.group(m, membership)
 		g.add(m)
-		if seat.Control.Acts() {
+		if membership.Control.Acts() {
 			m.groups = append(m.groups, g)
 		}
-		m.frozen = m.frozen || seat.Control.Mode == v1alpha1.ControlModePaused
+		m.frozen = m.frozen || membership.Control.Mode == v1alpha1.ControlModePaused
 	}
 	if m.state != waiting {
-		for _, seat := range m.Kept {
-			p.group(m, seat).add(m)
+		for _, membership := range m.Kept {
+			p.group(m, membership).add(m)
 		}
 	}
 }
 
-func (p *planner) group(m *member, seat Seat) *Group {
-	id := groupID{control: seat.Control, hash: seat.Hash}
-	if !seat.Control.SpansNamespaces {
+func (p *cycle) group(m *member, membership Membership) *Group {
+	id := groupID{control: membership.Control, hash: membership.Hash}
+	if !membership.Control.SpansNamespaces {
 		id.namespace = m.Run.Namespace
 	}
 	g := p.groupsByID[id]
 	if g == nil {
-		g = &Group{Seat: seat, Namespace: id.namespace}
+		g = &Group{Membership: membership, Namespace: id.namespace}
 		p.groupsByID[id] = g
 		p.groups = append(p.groups, g)
 	}
 	if g.Values == nil {
-		g.Values = seat.Values
+		g.Values = membership.Values
 	}
 	return g
 }
 
-func (p *planner) wakeAt(t time.Time) { p.next = wake.Earliest(p.next, t) }
+func (p *cycle) wakeAt(t time.Time) { p.next = wake.Earliest(p.next, t) }
 
-func (p *planner) cancelWaiting(m *member, c *Control, reason Reason, why string) {
+func (p *cycle) cancelWaiting(m *member, c *Control, reason Reason, why string) {
 	m.state = absent
 	message := c.String() + ": " + why
 	p.cancels = append(p.cancels, Action{Run: m.Run, Change: CancelWaiting(m.Run, message), Reason: reason, Message: message})
 }
 
-func (p *planner) report() []*Group {
+func (p *cycle) report() []*Group {
 	for _, g := range p.groups {
 		for _, m := range g.members {
 			if m.state == running || m.state == stopping {
-				g.Running = append(g.Running, m.Placed)
+				g.Running = append(g.Running, m.RunInfo)
 			}
 		}
-		for _, m := range g.line {
+		for _, m := range g.queue {
 			if m.state == waiting {
-				g.Waiting = append(g.Waiting, m.Placed)
+				g.Waiting = append(g.Waiting, m.RunInfo)
 			}
 		}
 	}
 	groups := slices.DeleteFunc(p.groups, func(g *Group) bool { return len(g.Running)+len(g.Waiting) == 0 })
 	slices.SortFunc(groups, func(a, b *Group) int {
-		return cmp.Or(compareControls(a.Control, b.Control), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Hash, b.Hash))
+		return cmp.Or(CompareControls(a.Control, b.Control), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Hash, b.Hash))
 	})
 	return groups
 }

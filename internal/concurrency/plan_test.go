@@ -16,10 +16,10 @@ import (
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
 
-func world(c *concurrency.Catalog, runs ...Builder) concurrency.World {
-	w := concurrency.World{Now: At(100), Catalog: c}
+func snapshot(c *concurrency.Index, runs ...Builder) concurrency.Snapshot {
+	w := concurrency.Snapshot{Now: At(100), Index: c}
 	for _, b := range runs {
-		w.Runs = append(w.Runs, concurrency.NewPlaced(b.Run, concurrency.Place(b.Run, current, c)))
+		w.Runs = append(w.Runs, concurrency.NewRunInfo(b.Run, concurrency.Assign(b.Run, current, c)))
 	}
 	return w
 }
@@ -31,15 +31,15 @@ func outline(actions []concurrency.Action) []string {
 		after := a.Run.Clone()
 		a.Change.Apply(after)
 		if a.Starts() {
-			lines = append(lines, "start "+after.Name+string(after.Status))
+			lines = append(lines, "start "+after.Name+string(after.SpecStatus))
 		} else {
-			lines = append(lines, string(after.Status)+" "+after.Name)
+			lines = append(lines, string(after.SpecStatus)+" "+after.Name)
 		}
 	}
 	return lines
 }
 
-func TestPlan(t *testing.T) {
+func TestSchedule(t *testing.T) {
 	pr := PipelineRun
 	deleting := func(r *run.Run) { r.Deleting = true }
 	const priority = v1alpha1.AnnotationPriority + "="
@@ -217,9 +217,9 @@ func TestPlan(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := world(catalog(tc.controls...), tc.runs...)
-			w.Lingering, w.Starting, w.Deferred = sets.New(tc.lingering), sets.New(tc.starting), sets.New(tc.deferred)
-			plan := concurrency.Plan(w)
+			w := snapshot(index(tc.controls...), tc.runs...)
+			w.HasActiveDependents, w.Assumed, w.Backoff = sets.New(tc.lingering), sets.New(tc.starting), sets.New(tc.deferred)
+			plan := concurrency.Schedule(w)
 			if diff := cmp.Diff(tc.want, outline(plan.Actions)); diff != "" {
 				t.Errorf("actions (-want +got):\n%s", diff)
 			}
@@ -231,7 +231,7 @@ func TestPlan(t *testing.T) {
 }
 
 func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
-	c := catalog("c: strategy: Cancel, groupBy: [env]")
+	c := index("c: strategy: Cancel, groupBy: [env]")
 	for name, tc := range map[string]struct {
 		labels []string
 		want   string
@@ -240,8 +240,8 @@ func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
 		"its user moved it":            {labels: []string{"env=staging"}, want: "[]"},
 	} {
 		next := PipelineRun("new").HeldAt(2).Label(tc.labels...)
-		old := PipelineRun("old").StartedAt(1).Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Place(next.Run, current, c).Seats[0].Hash)
-		if got := fmt.Sprint(outline(concurrency.Plan(world(c, old, next)).Actions)); got != tc.want {
+		old := PipelineRun("old").StartedAt(1).Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Assign(next.Run, current, c).Memberships[0].Hash)
+		if got := fmt.Sprint(outline(concurrency.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
 	}
@@ -262,11 +262,11 @@ func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
 		"its user took it out of the control":         {selects, "app=b", 1, "[]"},
 		"its user gave it another pipeline's name":    {selects, v1alpha1.LabelPipeline + "=other", 1, "[]"},
 	} {
-		c := catalog("c: " + tc.spec)
+		c := index("c: " + tc.spec)
 		next := PipelineRun("new").HeldAt(2).Label("app=a", v1alpha1.LabelPipeline+"=build").With(remote)
-		stamp := v1alpha1.LabelGroupPrefix + "c=" + concurrency.Place(next.Run, current, c).Seats[0].Hash
+		stamp := v1alpha1.LabelGroupPrefix + "c=" + concurrency.Assign(next.Run, current, c).Memberships[0].Hash
 		old := PipelineRun("old").StartedAt(tc.arrived).Label("app=a", v1alpha1.LabelPipeline+"=old", stamp, tc.label).With(remote)
-		if got := fmt.Sprint(outline(concurrency.Plan(world(c, old, next)).Actions)); got != tc.want {
+		if got := fmt.Sprint(outline(concurrency.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
 	}
@@ -283,25 +283,25 @@ func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
 }
 
 func TestPipelinesAnnotationGroupsARunBeforeItStarts(t *testing.T) {
-	c, facts := catalog("c: strategy: Cancel, groupByAnnotations: [team]"), current
+	c, facts := index("c: strategy: Cancel, groupByAnnotations: [team]"), current
 	facts.Definition = &run.Definition{Annotations: Pairs("team=a")}
-	early, late := concurrency.Place(PipelineRun("a").Run, facts, c), concurrency.Place(PipelineRun("a").Annotate("team=a").Run, current, c)
-	if early.Seats[0].Hash != late.Seats[0].Hash {
-		t.Errorf("the run moves from %s to %s", early.Seats[0].Describe(), late.Seats[0].Describe())
+	early, late := concurrency.Assign(PipelineRun("a").Run, facts, c), concurrency.Assign(PipelineRun("a").Annotate("team=a").Run, current, c)
+	if early.Memberships[0].Hash != late.Memberships[0].Hash {
+		t.Errorf("the run moves from %s to %s", early.Memberships[0].Describe(), late.Memberships[0].Describe())
 	}
 }
 
 func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T) {
-	c := catalog("q: strategy: Queue, groupBy: [tekton.dev/pipeline, app]")
+	c := index("q: strategy: Queue, groupBy: [tekton.dev/pipeline, app]")
 	remote := func(name, resolver, app string, at float64) Builder {
 		return PipelineRun(name).HeldAt(at).Label("app="+app, v1alpha1.LabelPipeline+"="+name).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: resolver} })
 	}
-	w, fetched := world(c, remote("slow", "git", "a", 2)), current
+	w, fetched := snapshot(c, remote("slow", "git", "a", 2)), current
 	for _, b := range []Builder{remote("older", "git", "a", 1), remote("newer", "git", "a", 3), remote("other-app", "git", "b", 4), remote("other-origin", "http", "a", 5)} {
 		fetched.Definition = &run.Definition{Name: b.Name}
-		w.Runs = append(w.Runs, concurrency.NewPlaced(b.Run, concurrency.Place(b.Run, fetched, c)))
+		w.Runs = append(w.Runs, concurrency.NewRunInfo(b.Run, concurrency.Assign(b.Run, fetched, c)))
 	}
-	plan := concurrency.Plan(w)
+	plan := concurrency.Schedule(w)
 	if diff := cmp.Diff([]string{"start older", "start other-app", "start other-origin"}, outline(plan.Actions)); diff != "" {
 		t.Error(diff)
 	}
@@ -311,22 +311,22 @@ func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T)
 }
 
 func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
-	c := catalog("q: strategy: Queue, groupBy: [app]")
+	c := index("q: strategy: Queue, groupBy: [app]")
 	a := PipelineRun("a").HeldAt(1).Label("app=shop", v1alpha1.LabelGroupPrefix+"deleted=abc")
-	concurrency.Plan(world(c, a)).Actions[0].Change.Apply(a.Run)
+	concurrency.Schedule(snapshot(c, a)).Actions[0].Change.Apply(a.Run)
 	if _, stale := a.Labels[v1alpha1.LabelGroupPrefix+"deleted"]; stale {
 		t.Error("the release kept the label of a control that is gone")
 	}
 	a.Label("app=blog")
-	plan := concurrency.Plan(world(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"), PipelineRun("blog").HeldAt(3).Label("app=blog")))
+	plan := concurrency.Schedule(snapshot(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"), PipelineRun("blog").HeldAt(3).Label("app=blog")))
 	if len(plan.Actions) > 0 || len(plan.Waits) != 2 {
 		t.Errorf("got %v; want both groups full", outline(plan.Actions))
 	}
 }
 
 func TestGroupLabelTakesNoSlotFromANamespaceThatTheControlLeavesOut(t *testing.T) {
-	c := catalog("cluster: strategy: Queue, scope: Cluster, namespaceSelector: {matchLabels: {team: a}}")
-	remains := PipelineRun("a").Label(v1alpha1.LabelClusterGroupPrefix + "cluster=hash").Run
+	c := index("cluster: strategy: Queue, scope: Cluster, namespaceSelector: {matchLabels: {team: a}}")
+	tombstone := PipelineRun("a").Label(v1alpha1.LabelClusterGroupPrefix + "cluster=hash").Run
 	for name, tc := range map[string]struct {
 		namespace map[string]string
 		want      bool
@@ -335,7 +335,7 @@ func TestGroupLabelTakesNoSlotFromANamespaceThatTheControlLeavesOut(t *testing.T
 		"another team's":             {Pairs("team=b"), false},
 		"one that could not be read": {nil, true},
 	} {
-		if got := concurrency.PlaceRemains(remains, concurrency.Facts{NamespaceLabels: tc.namespace}, c).TakesSlot(); got != tc.want {
+		if got := concurrency.AssignTombstone(tombstone, concurrency.Facts{NamespaceLabels: tc.namespace}, c).TakesSlot(); got != tc.want {
 			t.Errorf("in %s it takes a slot: %t", name, got)
 		}
 	}
@@ -349,15 +349,15 @@ func TestStatusListsTheBusiestGroupsOnlyInANamespace(t *testing.T) {
 		}
 	}
 	for name, listed := range map[string]int{"q": 10, "cluster": 0} {
-		c := catalog(name + ": strategy: Queue, groupBy: [g]")
-		status := concurrency.Status(c.All()[0], concurrency.Plan(world(c, runs...)).Groups, concurrency.Surroundings{}, v1alpha1.ControlStatus{}, At(0))
+		c := index(name + ": strategy: Queue, groupBy: [g]")
+		status := concurrency.Status(c.All()[0], concurrency.Schedule(snapshot(c, runs...)).Groups, concurrency.Surroundings{}, v1alpha1.ControlStatus{}, At(0))
 		if status.Running != 12 || status.Waiting != 66 || len(status.Groups) != listed || listed > 0 && status.Groups[0].Key != "g=11" {
 			t.Errorf("%s: %+v", name, status)
 		}
 	}
 }
 
-func TestSurvey(t *testing.T) {
+func TestFindDependents(t *testing.T) {
 	root := func() Builder { return PipelineRun("root").StartedAt(1) }
 	cancelled := func() Builder {
 		return root().Spec(run.Cancelled).Annotate(v1alpha1.AnnotationCancelledBy+"=c").EndedAt(90, run.Failed)
@@ -378,25 +378,25 @@ func TestSurvey(t *testing.T) {
 		pod             *run.Pod
 		lingers         bool
 		cancels, strays int
-		remains         int
+		tombstone       int
 	}{
 		"a pod within its grace period":               {runs: []Builder{cancelled(), task().EndedAt(90, run.Failed)}, pod: pod(At(120)), lingers: true},
 		"a pod past it":                               {runs: []Builder{cancelled(), task().EndedAt(90, run.Failed)}, pod: pod(At(95))},
 		"a pod that nothing ever stopped":             {runs: []Builder{cancelled(), task().EndedAt(60, run.Failed)}, pod: pod(time.Time{})},
-		"a pod of a deleted run":                      {pod: pod(At(120)), lingers: true, remains: 2},
-		"the same where pods have no run's UID":       {pod: &run.Pod{Namespace: Namespace, Owner: task().AsOwner(), Labels: Pairs(v1alpha1.LabelPipelineRun + "=root")}, remains: 2},
+		"a pod of a deleted run":                      {pod: pod(At(120)), lingers: true, tombstone: 2},
+		"the same where pods have no run's UID":       {pod: &run.Pod{Namespace: Namespace, Owner: task().AsOwner(), Labels: Pairs(v1alpha1.LabelPipelineRun + "=root")}, tombstone: 2},
 		"a task that usher's cancel missed":           {runs: []Builder{cancelled(), task()}, lingers: true, cancels: 1},
 		"a task that a user's cancel missed":          {runs: []Builder{root().Spec(run.Cancelled).EndedAt(90, run.Failed), task()}, lingers: true},
 		"a finally task":                              {runs: []Builder{root().Spec(run.CancelledRunFinally).Annotate(v1alpha1.AnnotationCancelledBy + "=c"), task()}, lingers: true},
 		"a pod that its TaskRun never recorded":       {runs: []Builder{cancelled(), task().Spec(run.TaskRunCancelled).EndedAt(90, run.Failed)}, pod: pod(time.Time{}), lingers: true, strays: 1},
 		"a pod left Pending by its failed task":       {runs: failed(), pod: with(func(p *run.Pod) { p.Pending = true }), lingers: true, strays: 1},
 		"a step that started after its task failed":   {runs: failed(), pod: with(func(p *run.Pod) { p.StepStarted = At(20) }), lingers: true, strays: 1},
-		"a task that was orphaned":                    {runs: []Builder{TaskRun("task").Label(inherited...)}, lingers: true, remains: 1},
+		"a task that was orphaned":                    {runs: []Builder{TaskRun("task").Label(inherited...)}, lingers: true, tombstone: 1},
 		"a task orphaned by a run behind a finalizer": {runs: []Builder{root().With(func(r *run.Run) { r.Deleting = true }), TaskRun("task").Label(inherited...)}, lingers: true},
 		"a copy of a task":                            {runs: []Builder{TaskRun("task").Label(inherited[:3]...)}},
-		"a pod that was orphaned":                     {pod: &run.Pod{Namespace: Namespace, Labels: Pairs(inherited...)}, lingers: true, remains: 2},
+		"a pod that was orphaned":                     {pod: &run.Pod{Namespace: Namespace, Labels: Pairs(inherited...)}, lingers: true, tombstone: 2},
 		"a pod with no task that never starts":        {pod: with(func(p *run.Pod) { p.Pending, p.Created = true, At(10) })},
-		"a pod with no task that is just starting":    {pod: with(func(p *run.Pod) { p.Pending, p.Created = true, At(90) }), lingers: true, remains: 2},
+		"a pod with no task that is just starting":    {pod: with(func(p *run.Pod) { p.Pending, p.Created = true, At(90) }), lingers: true, tombstone: 2},
 		"owners in a loop":                            {runs: []Builder{root().ChildOf(task()), task()}, lingers: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -413,8 +413,8 @@ func TestSurvey(t *testing.T) {
 			if tc.pod != nil {
 				pods = append(pods, tc.pod)
 			}
-			s := concurrency.TakeSurvey(unfinished, pods, func(_ string, owner run.Owner) *run.Run { return byUID[owner.UID] }, At(100))
-			if s.Lingering.Has("root") != tc.lingers || len(s.Cancels) != tc.cancels || len(s.StrayPods) != tc.strays || len(s.Remains) != tc.remains {
+			s := concurrency.FindDependents(unfinished, pods, func(_ string, owner run.Owner) *run.Run { return byUID[owner.UID] }, At(100))
+			if s.HasActiveDependents.Has("root") != tc.lingers || len(s.Cancels) != tc.cancels || len(s.StrayPods) != tc.strays || len(s.Tombstones) != tc.tombstone {
 				t.Errorf("got %+v", s)
 			}
 		})

@@ -8,8 +8,8 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 )
 
-// lineUp puts waiting runs, given oldest first, into the order in which they start.
-func lineUp(order v1alpha1.QueueOrder, line []*member) {
+// sortQueue puts waiting runs, given oldest first, into the order in which they start.
+func sortQueue(order v1alpha1.QueueOrder, line []*member) {
 	switch order {
 	case v1alpha1.OrderOldestFirst:
 	case v1alpha1.OrderNewestFirst:
@@ -20,10 +20,10 @@ func lineUp(order v1alpha1.QueueOrder, line []*member) {
 }
 
 // expire cancels the runs that have waited out a queue's timeout.
-func (p *planner) expire() {
+func (p *cycle) expire() {
 	for _, m := range p.members {
 		for _, g := range m.groups {
-			timeout := g.Control.timeout
+			timeout := g.Control.Timeout
 			if m.state != waiting || m.frozen || timeout == 0 {
 				continue
 			}
@@ -37,18 +37,18 @@ func (p *planner) expire() {
 }
 
 // trim cancels the oldest runs of a queue that is still too long after the starts.
-func (p *planner) trim() {
+func (p *cycle) trim() {
 	for _, g := range p.groups {
 		c := g.Control
-		if c.maxLength == unbounded || !c.Acts() {
+		if c.MaxLength == Unbounded || !c.Acts() {
 			continue
 		}
 		line := g.waitingMembers()
-		for _, m := range line[:max(len(line)-c.maxLength, 0)] {
+		for _, m := range line[:max(len(line)-c.MaxLength, 0)] {
 			if m.frozen || m.succeeds() {
 				continue
 			}
-			why := fmt.Sprintf("the queue's maxLength is %d", c.maxLength)
+			why := fmt.Sprintf("the queue's maxLength is %d", c.MaxLength)
 			if newest := line[len(line)-1]; newest != m {
 				why += fmt.Sprintf(", and %s %s is newer", c.Kind, newest.Run.Name)
 			}

@@ -7,7 +7,7 @@ import (
 )
 
 // start releases every run that has room in all its groups, each group in its own order.
-func (p *planner) start() {
+func (p *cycle) start() {
 	for _, g := range p.groups {
 		g.count()
 	}
@@ -19,7 +19,7 @@ func (p *planner) start() {
 	open := slices.DeleteFunc(slices.Clone(p.groups), func(g *Group) bool { return !g.Control.Acts() })
 	for {
 		// A run that cannot start now cannot later in this plan, so each line is walked once.
-		open = slices.DeleteFunc(open, func(g *Group) bool { return p.first(g) == nil })
+		open = slices.DeleteFunc(open, func(g *Group) bool { return p.head(g) == nil })
 		if len(open) == 0 {
 			break
 		}
@@ -30,88 +30,88 @@ func (p *planner) start() {
 
 // startRound starts the runs that are first in all their groups. If the groups'
 // orders contradict each other so that there is none, the oldest first run goes.
-func (p *planner) startRound(open []*Group) {
+func (p *cycle) startRound(open []*Group) {
 	var oldest *member
 	started := false
 	for _, g := range open {
-		m := p.first(g)
+		m := p.head(g)
 		switch {
 		case m == nil:
-		case !slices.ContainsFunc(m.groups, func(other *Group) bool { return p.first(other) != m }):
-			p.takeSlots(m)
+		case !slices.ContainsFunc(m.groups, func(other *Group) bool { return p.head(other) != m }):
+			p.reserve(m)
 			started = true
-		case oldest == nil || compareArrival(m.Placed, oldest.Placed) < 0:
+		case oldest == nil || compareArrival(m.RunInfo, oldest.RunInfo) < 0:
 			oldest = m
 		}
 	}
 	if !started {
-		p.takeSlots(oldest)
+		p.reserve(oldest)
 	}
 }
 
 func (g *Group) count() {
 	for _, m := range g.members {
 		if m.state == running || m.state == stopping {
-			g.occupied++
+			g.usage++
 		}
 		if m.state == stopping {
 			g.leaving++
 		}
 	}
-	g.line = g.waitingMembers()
-	lineUp(g.Control.order, g.line)
+	g.queue = g.waitingMembers()
+	sortQueue(g.Control.Order, g.queue)
 }
 
-// first returns the first run in g's line that could start now. One that is blocked elsewhere holds up no other.
-func (p *planner) first(g *Group) *member {
-	for ; g.front < len(g.line); g.front++ {
-		m := g.line[g.front]
-		if m.state == waiting && !m.frozen && !slices.ContainsFunc(m.groups, func(other *Group) bool { return !p.hasRoom(other, m) }) {
+// head returns the first run in g's line that could start now. One that is blocked elsewhere holds up no other.
+func (p *cycle) head(g *Group) *member {
+	for ; g.next < len(g.queue); g.next++ {
+		m := g.queue[g.next]
+		if m.state == waiting && !m.frozen && !slices.ContainsFunc(m.groups, func(other *Group) bool { return !p.fits(other, m) }) {
 			return m
 		}
 	}
 	return nil
 }
 
-func (p *planner) hasRoom(g *Group, m *member) bool {
-	occupied := g.occupied
-	if handover := g.Control.handover; handover != nil && !m.Arrived.Add(handover.Duration).After(p.Now) {
+func (p *cycle) fits(g *Group, m *member) bool {
+	occupied := g.usage
+	if handover := g.Control.HandoverTimeout; handover != nil && !m.Arrived.Add(handover.Duration).After(p.Now) {
 		occupied -= g.leaving
 	}
 	return occupied < g.Control.Limit
 }
 
-func (p *planner) takeSlots(m *member) {
+func (p *cycle) reserve(m *member) {
 	message := "took a slot in " + describeGroups(m.groups)
-	if slices.ContainsFunc(m.groups, func(g *Group) bool { return g.occupied >= g.Control.Limit }) {
+	if slices.ContainsFunc(m.groups, func(g *Group) bool { return g.usage >= g.Control.Limit }) {
 		message += ", since the older run has not stopped within the handoverTimeout"
 	}
 	for _, g := range m.groups {
-		g.occupied++
+		g.usage++
 	}
 	p.release(m, ReasonSlotFree, message)
 }
 
 // release also brings the group labels up to date: they record the slots that the run was started in.
-func (p *planner) release(m *member, reason Reason, message string) {
+func (p *cycle) release(m *member, reason Reason, message string) {
 	m.state = running
 	change := Release()
 	for key := range m.Run.Labels {
-		if run.IsGroupLabel(key) && !inherited(m.Run, key, p.Catalog) {
+		if run.IsGroupLabel(key) && !inherited(m.Run, key, p.Index) {
 			change.DropLabel(key)
 		}
 	}
-	stampGroups(&change, m.Placement)
+	stampGroups(&change, m.Assignment)
 	p.starts = append(p.starts, Action{Run: m.Run, Change: change, Reason: reason, Message: message})
 }
 
-func (p *planner) wakeForHandovers() {
+func (p *cycle) wakeForHandovers() {
 	for _, g := range p.groups {
-		if g.Control.handover == nil {
+		if g.Control.HandoverTimeout == nil {
 			continue
 		}
-		for _, m := range g.line {
-			if due := m.Arrived.Add(g.Control.handover.Duration); m.state == waiting && due.After(p.Now) {
+		for _, m := range g.queue {
+			if due := m.Arrived.Add(g.Control.HandoverTimeout.Duration); m.state == waiting && due.After(p.Now) {
 				p.wakeAt(due)
 			}
 		}

@@ -77,7 +77,7 @@ func busiest(groups []*Group) []v1alpha1.GroupStatus {
 	return listed
 }
 
-func count(runs []*Placed) int32 { return int32(min(len(runs), math.MaxInt32)) } //nolint:gosec // Bounded on this line.
+func count(runs []*RunInfo) int32 { return int32(min(len(runs), math.MaxInt32)) } //nolint:gosec // Bounded on this line.
 
 func readiness(c *Control, around Surroundings) metav1.Condition {
 	condition := func(status metav1.ConditionStatus, reason, message string) metav1.Condition {

@@ -9,9 +9,9 @@ import (
 )
 
 // supersede cancels the runs that newer ones have pushed out of a group with a
-// cancel strategy. Going from the newest down, a run that is itself cancelled
+// Cancel strategy. Going from the newest down, a run that is itself cancelled
 // pushes out no other.
-func (p *planner) supersede() {
+func (p *cycle) supersede() {
 	for _, m := range slices.Backward(p.members) {
 		if m.state != waiting && m.state != running {
 			continue
@@ -30,11 +30,11 @@ func (p *planner) supersede() {
 // exposure lists the groups in which a run can be superseded. They include one
 // that it was started in for lack of a key which its remote Pipeline then gave
 // it: its successors lack that key too, and would otherwise just wait for its slot.
-func (p *planner) exposure(m *member) []*Group {
+func (p *cycle) exposure(m *member) []*Group {
 	groups := slices.Clip(m.groups)
-	for _, seat := range m.Kept {
-		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == seat.Control })
-		if g := p.group(m, seat); selected && g.lacksAKey() {
+	for _, membership := range m.Kept {
+		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == membership.Control })
+		if g := p.group(m, membership); selected && g.LacksAKey() {
 			groups = append(groups, g)
 		}
 	}
@@ -54,7 +54,7 @@ func (g *Group) spare(m *member) {
 
 // pushesOut reports whether the newer runs seen so far leave no room for m.
 func (g *Group) pushesOut(m *member) bool {
-	if len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.Placed) {
+	if len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) {
 		return false
 	}
 	// Creating or editing a control cancels no started run by itself.
@@ -65,7 +65,7 @@ func (g *Group) supersededBy() string {
 	return fmt.Sprintf("superseded by %s %s", g.Control.Kind, g.survivors[0].Run.Name)
 }
 
-func (p *planner) cancelSuperseded(m *member, g *Group) {
+func (p *cycle) cancelSuperseded(m *member, g *Group) {
 	if m.state == waiting {
 		p.cancelWaiting(m, g.Control, ReasonSuperseded, g.supersededBy())
 		return
@@ -74,7 +74,7 @@ func (p *planner) cancelSuperseded(m *member, g *Group) {
 	// Tekton cancels from its list of children, which is stale just after a release.
 	if m.Run.HasStarted() {
 		message := g.Control.String() + ": " + g.supersededBy()
-		p.cancels = append(p.cancels, Action{Run: m.Run, Change: cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
+		p.cancels = append(p.cancels, Action{Run: m.Run, Change: Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
 	}
 }
 

@@ -25,15 +25,15 @@ const (
 // Finder returns the run that owner names, finished or not, or nil if it is gone.
 type Finder func(namespace string, owner run.Owner) *run.Run
 
-// Survey is the work that goes on beneath runs. Tekton calls a cancelled run
+// Dependents is the work that goes on beneath runs. Tekton calls a cancelled run
 // finished while its pods still run, and a slot is not free until they stop.
-type Survey struct {
-	// Lingering are the runs with work going, at any depth.
-	Lingering sets.Set[types.UID]
+type Dependents struct {
+	// HasActiveDependents are the runs with work going, at any depth.
+	HasActiveDependents sets.Set[types.UID]
 	// Finished are the lingering runs that have finished.
 	Finished []*run.Run
-	// Remains stand for lingering runs that are gone.
-	Remains []*run.Run
+	// Tombstones stand for lingering runs that are gone.
+	Tombstones []*run.Run
 	// Cancels end children that Tekton overlooked when usher cancelled their root.
 	Cancels []Action
 	// StrayPods are pods that Tekton overlooked in the same way, or abandoned.
@@ -52,20 +52,20 @@ type StrayPod struct {
 	Abandoned bool
 }
 
-// TakeSurvey follows the unfinished runs and pods up to their roots.
-func TakeSurvey(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Survey {
-	s := &Survey{Lingering: sets.New[types.UID](), find: find}
+// FindDependents follows the unfinished runs and pods up to their roots.
+func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
+	s := &Dependents{HasActiveDependents: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
-		if hasEnded(r) || r.Parked() {
+		if hasEnded(r) || r.UserPending() {
 			continue
 		}
 		if !r.IsChild() {
 			s.markAncestors(r.Namespace, s.orphanedBy(r), r.Labels)
 			continue
 		}
-		if cancelled := s.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.Status.Cancels() && overlooked(r, cancelled) {
+		if cancelled := s.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
 			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
-			s.Cancels = append(s.Cancels, Action{Run: r, Change: cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
+			s.Cancels = append(s.Cancels, Action{Run: r, Change: Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
 		}
 	}
 	for _, pod := range pods {
@@ -79,13 +79,13 @@ func TakeSurvey(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Ti
 // overlooked leaves alone what Tekton is still seeing to, such as finally tasks.
 func overlooked(child, cancelled *run.Run) bool {
 	stuck := cancelled.Reason == couldNotCancel
-	return cancelled.Finished() || stuck && (cancelled.Status.Abrupt() || child.Kind == run.PipelineRun)
+	return cancelled.Finished() || stuck && (cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun)
 }
 
 // orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes
 // the owner reference away and leaves the labels. Admission drops the group labels from a mere copy.
-func (s *Survey) orphanedBy(task *run.Run) run.Owner {
-	if task.Kind != run.TaskRun || !hasGroupLabel(task.Labels) {
+func (s *Dependents) orphanedBy(task *run.Run) run.Owner {
+	if task.Kind != run.TaskRun || !HasGroupLabel(task.Labels) {
 		return run.Owner{}
 	}
 	root := labelledOwner(run.PipelineRun, task.Namespace, task.Labels)
@@ -95,9 +95,9 @@ func (s *Survey) orphanedBy(task *run.Run) run.Owner {
 	return root
 }
 
-func (s *Survey) addPod(pod *run.Pod, now time.Time) {
+func (s *Dependents) addPod(pod *run.Pod, now time.Time) {
 	owner := pod.Owner
-	if owner.Kind == "" && hasGroupLabel(pod.Labels) {
+	if owner.Kind == "" && HasGroupLabel(pod.Labels) {
 		owner = labelledOwner(run.TaskRun, pod.Namespace, pod.Labels) // Its TaskRun was deleted without it.
 	}
 	if owner.Kind != run.TaskRun {
@@ -114,7 +114,7 @@ func (s *Survey) addPod(pod *run.Pod, now time.Time) {
 	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {
 		return
 	}
-	overlooked := cancelled != nil && task.Status.Abrupt() && task.PodName != pod.Name
+	overlooked := cancelled != nil && task.SpecStatus.Abrupt() && task.PodName != pod.Name
 	if overlooked || pod.AbandonedBy(task) {
 		s.StrayPods = append(s.StrayPods, StrayPod{Pod: pod, Task: task, Abandoned: !overlooked})
 	}
@@ -137,25 +137,25 @@ func countsUntil(pod *run.Pod, task *run.Run) time.Time {
 
 // markAncestors marks owner and its ancestors as lingering, and returns the nearest that
 // usher has cancelled. Those that are gone are rebuilt from the labels that they passed down, if given.
-func (s *Survey) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
+func (s *Dependents) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
 	for range maxDepth {
 		if owner.Kind != run.PipelineRun && owner.Kind != run.TaskRun {
 			break
 		}
-		r, known := s.find(namespace, owner), s.Lingering.Has(owner.UID)
+		r, known := s.find(namespace, owner), s.HasActiveDependents.Has(owner.UID)
 		switch {
 		case r == nil && inherited == nil:
 			return cancelled
 		case r == nil:
-			r = remainsOf(owner, namespace, inherited)
+			r = tombstoneOf(owner, namespace, inherited)
 			if !known {
-				s.Remains = append(s.Remains, r)
+				s.Tombstones = append(s.Tombstones, r)
 			}
 		case r.Finished() && !known:
 			s.Finished = append(s.Finished, r)
 		}
-		s.Lingering.Insert(owner.UID)
-		if cancelled == nil && r.Status.Cancels() && r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
+		s.HasActiveDependents.Insert(owner.UID)
+		if cancelled == nil && r.SpecStatus.Cancels() && r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
 			cancelled = r
 		}
 		if owner = r.Parent; !r.IsChild() {
@@ -165,7 +165,7 @@ func (s *Survey) markAncestors(namespace string, owner run.Owner, inherited map[
 	return cancelled
 }
 
-func remainsOf(owner run.Owner, namespace string, labels map[string]string) *run.Run {
+func tombstoneOf(owner run.Owner, namespace string, labels map[string]string) *run.Run {
 	r := &run.Run{Kind: owner.Kind, Namespace: namespace, Name: owner.Name, UID: owner.UID, Labels: labels, Resolved: true, Deleting: true}
 	if owner.Kind == run.TaskRun {
 		r.Parent = labelledOwner(run.PipelineRun, namespace, labels)

@@ -9,24 +9,24 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Unparks reports whether an update starts a run that its creator had kept from
+// StartsUserPending reports whether an update starts a run that its creator had kept from
 // starting, so that it arrives anew. It is also true once Admit has held the run.
 // The chart's match conditions say the same in CEL.
-func Unparks(old, updated *run.Run) bool {
+func StartsUserPending(old, updated *run.Run) bool {
 	if old.HasStarted() || old.Labels[v1alpha1.LabelHeld] == run.True {
 		return false
 	}
-	kept := old.Status.Pending() || old.Status.Cancels() && !old.Released()
-	return kept && (updated.Status == run.Go || updated.Held())
+	kept := old.SpecStatus.Pending() || old.SpecStatus.Cancels() && !old.Released()
+	return kept && (updated.SpecStatus == run.StatusNone || updated.Held())
 }
 
-// Tampering says why an update by someone without the bypass verb is refused, or is empty.
-func Tampering(old, updated *run.Run) string {
-	if old.Foreign || Unparks(old, updated) {
+// ValidateUpdate says why an update by someone without the bypass verb is refused, or is empty.
+func ValidateUpdate(old, updated *run.Run) string {
+	if old.ManagedElsewhere || StartsUserPending(old, updated) {
 		return ""
 	}
 	kind, verb := strings.ToLower(string(old.Kind)), "the verb "+v1alpha1.VerbBypass+" on concurrencycontrols.tekton.dev"
-	if old.Unreleased() && updated.Status == run.Go {
+	if old.Unreleased() && updated.SpecStatus == run.StatusNone {
 		return fmt.Sprintf("usher holds this run until it has a slot. See what it waits for with \"usher queue %[1]s -n %[2]s\", "+
 			"cancel it by setting spec.status to %[3]s, or ask someone with %[4]s to run \"usher release %[5]s/%[1]s -n %[2]s\"",
 			old.Name, old.Namespace, run.CancelStatus(old.Kind), verb, kind)
@@ -51,7 +51,7 @@ func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	replaced := copied || len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
 	reapplied := !slices.ContainsFunc(labels, func(key string) bool { return !applied.Labels[key] }) &&
 		!slices.ContainsFunc(annotations, func(key string) bool { return !applied.Annotations[key] })
-	if old.Foreign || !byTekton && !replaced && !reapplied {
+	if old.ManagedElsewhere || !byTekton && !replaced && !reapplied {
 		return change
 	}
 	for _, key := range labels {
@@ -63,10 +63,10 @@ func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	if old.CancelRequested() && replaced {
 		restore(old.Annotations, v1alpha1.AnnotationCancelRequestedBy, change.SetAnnotation, change.DropAnnotation)
 	}
-	dropsHold := old.Unreleased() && updated.Status == run.Go && (replaced || applied.Status)
-	bringsHold := !old.Status.Pending() && updated.Status.Pending() && applied.Labels[v1alpha1.LabelHeld] && applied.Status
+	dropsHold := old.Unreleased() && updated.SpecStatus == run.StatusNone && (replaced || applied.Status)
+	bringsHold := !old.SpecStatus.Pending() && updated.SpecStatus.Pending() && applied.Labels[v1alpha1.LabelHeld] && applied.Status
 	if dropsHold || bringsHold {
-		change.SetStatus(old.Status)
+		change.SetStatus(old.SpecStatus)
 	}
 	return change
 }

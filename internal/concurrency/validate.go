@@ -174,8 +174,8 @@ func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList 
 	return field.ErrorList{field.NotSupported(path, value, accepted)}
 }
 
-// Advise returns what the author of a valid control should know about where it will work.
-func Advise(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool) []string {
+// Warnings returns what the author of a valid control should know about where it will work.
+func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool) []string {
 	var advice []string
 	if c.Namespace != "" && !c.Cancels() && c.Acts() && namespaceLabels[v1alpha1.LabelStrict] != run.True {
 		advice = append(advice, "this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, past the limit. "+

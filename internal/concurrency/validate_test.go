@@ -43,9 +43,9 @@ func TestSelectorTooLargeToIndexStillSelects(t *testing.T) {
 	for i := range values {
 		values[i] = fmt.Sprint("v", i)
 	}
-	c := catalog("c: selector: {matchExpressions: [{key: k, operator: In, values: [" + strings.Join(values, ",") + "]}]}")
+	c := index("c: selector: {matchExpressions: [{key: k, operator: In, values: [" + strings.Join(values, ",") + "]}]}")
 	for label, want := range map[string]bool{"k=v999": true, "k=other": false} {
-		if got := concurrency.Place(PipelineRun("a").Label(label).Run, current, c).Governed(); got != want {
+		if got := concurrency.Assign(PipelineRun("a").Label(label).Run, current, c).Governed(); got != want {
 			t.Errorf("a run with %s is governed: %t", label, got)
 		}
 	}

@@ -39,8 +39,8 @@ type explainer struct {
 	Options
 	*input
 
-	catalog *concurrency.Catalog
-	size    reportSize
+	index *concurrency.Index
+	size  reportSize
 }
 
 // Explain reports on every run and control among the objects.
@@ -57,13 +57,13 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 	for _, c := range in.controls {
 		verdict := e.control(c)
 		if c.source != "" {
-			report.Controls = append(report.Controls, Control{Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Verdict: verdict})
+			report.Controls = append(report.Controls, Control{Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Findings: verdict})
 		}
 		if len(verdict.Refusals) == 0 {
 			admitted = append(admitted, c.Control)
 		}
 	}
-	e.catalog = concurrency.NewCatalog(admitted...)
+	e.index = concurrency.NewIndex(admitted...)
 	for _, r := range in.runs {
 		explained, err := e.run(r)
 		if err != nil {
@@ -77,8 +77,8 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 	return report, nil
 }
 
-func (e *explainer) control(c controlInput) Verdict {
-	var verdict Verdict
+func (e *explainer) control(c controlInput) Findings {
+	var verdict Findings
 	for _, err := range append(slices.Clone(c.mistakes), c.Problem) {
 		if err != nil {
 			verdict.Refusals = append(verdict.Refusals, err.Error())
@@ -90,7 +90,7 @@ func (e *explainer) control(c controlInput) Verdict {
 		labels = ns.Labels
 	}
 	if len(verdict.Refusals) == 0 {
-		verdict.Warnings = concurrency.Advise(c.Control, labels, e.Tekton.HoldsTaskRuns())
+		verdict.Warnings = concurrency.Warnings(c.Control, labels, e.Tekton.HoldsTaskRuns())
 	}
 	return verdict
 }
@@ -110,7 +110,7 @@ func (e *explainer) run(in runInput) (Run, error) {
 	out := Run{Source: in.Position(), Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, GenerateName: r.GenerateName, Mutated: in.JSON}
 	e.size.addLine(out.Source, r.Namespace, r.Name, r.GenerateName)
 	e.size.addWork(lineBytes * len(ns.Labels))
-	if r.Foreign || ns.Labels[v1alpha1.LabelIgnore] == run.True {
+	if r.ManagedElsewhere || ns.Labels[v1alpha1.LabelIgnore] == run.True {
 		out.Notes = append(out.Notes, "usher leaves this run alone: another controller manages it, or its namespace is ignored")
 		return out, nil
 	}
@@ -131,7 +131,7 @@ func (e *explainer) run(in runInput) (Run, error) {
 
 	out.Warnings = affinity.Check(r)
 	ops := affinity.Admit(r).Apply(r)
-	admission := concurrency.Admit(r, facts, e.catalog, e.Now)
+	admission := concurrency.Admit(r, facts, e.index, e.Now)
 	ops = append(ops, admission.Change.Apply(r)...)
 	out.Warnings = append(out.Warnings, admission.Warnings...)
 	if admission.Refusal != "" {
@@ -141,7 +141,7 @@ func (e *explainer) run(in runInput) (Run, error) {
 	if r.Cancelling() {
 		out.Notes = append(out.Notes, "its spec.status cancels it, so usher ends it without running its finally tasks")
 	}
-	e.groups(&out, r, facts, admission.Placement)
+	e.groups(&out, r, facts, admission.Assignment)
 	started := onceStarted(r, facts.Definition)
 	e.tasks(&out, started, tasks)
 	e.claims(&out, r, started, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
@@ -161,18 +161,18 @@ func onceStarted(r *run.Run, definition *run.Definition) *run.Run {
 	return started
 }
 
-func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placement concurrency.Placement) {
-	joined := sets.New(placement.Undecided...)
-	for _, c := range placement.Undecided {
+func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, assignment concurrency.Assignment) {
+	joined := sets.New(assignment.Undecided...)
+	for _, c := range assignment.Undecided {
 		out.Notes = append(out.Notes, fmt.Sprintf("%s depends on the Pipeline's name, so the run is placed once that is fetched", c))
 		e.size.addLine(c.Name)
 	}
-	for _, seat := range placement.Seats {
-		c := seat.Control
+	for _, membership := range assignment.Memberships {
+		c := membership.Control
 		joined.Insert(c)
-		group := Group{Control: c.String(), Selector: c.Selector(), Key: seat.Describe(), Hash: seat.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode}
+		group := Group{Control: c.String(), Selector: c.Selector(), Key: membership.Describe(), Hash: membership.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode}
 		out.Groups = append(out.Groups, group)
-		for _, value := range seat.Values {
+		for _, value := range membership.Values {
 			if value.Missing {
 				out.Warnings = append(out.Warnings, fmt.Sprintf("%s groups by %s, which this run lacks: it shares a group with every other run that lacks it", c, value.Key))
 				e.size.addLine(c.Name, value.Key.Name)
@@ -183,7 +183,7 @@ func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, placem
 		}
 	}
 	future := concurrency.FutureLabels(r, facts)
-	for _, c := range e.catalog.For(r.Namespace) {
+	for _, c := range e.index.For(r.Namespace) {
 		if e.size.addWork(e.controls[e.controlIndex[keyOf(c)]].size); e.size.isPastLimit() {
 			return
 		}
@@ -231,7 +231,7 @@ func stampsOf(before, after *run.Run) Stamps {
 	stamps.Labels, stamps.Annotations = changed(before.Labels, after.Labels), changed(before.Annotations, after.Annotations)
 	slices.Sort(stamps.Removed)
 	if after.Held() {
-		stamps.Status = after.Status
+		stamps.Status = after.SpecStatus
 	}
 	return stamps
 }

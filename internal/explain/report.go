@@ -15,8 +15,8 @@ type Report struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Verdict is what admission has against an object.
-type Verdict struct {
+// Findings is what admission has against an object.
+type Findings struct {
 	Refusals []string `json:"refusals"`
 	Warnings []string `json:"warnings"`
 }
@@ -27,7 +27,7 @@ type Control struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	Verdict   `json:",inline"`
+	Findings   `json:",inline"`
 }
 
 // Run is what will happen to one run.
@@ -45,7 +45,7 @@ type Run struct {
 	Claims       []Claim  `json:"claims"`
 	// Notes say what could not be known.
 	Notes   []string `json:"notes"`
-	Verdict `json:",inline"`
+	Findings `json:",inline"`
 
 	// Mutated is the manifest as admission would leave it.
 	Mutated []byte `json:"-"`
@@ -93,16 +93,16 @@ type Claim struct {
 }
 
 // Total gathers all refusals and warnings.
-func (r *Report) Total() Verdict {
-	total := Verdict{Warnings: r.Warnings}
-	add := func(v Verdict) {
-		total = Verdict{Refusals: slices.Concat(total.Refusals, v.Refusals), Warnings: slices.Concat(total.Warnings, v.Warnings)}
+func (r *Report) Total() Findings {
+	total := Findings{Warnings: r.Warnings}
+	add := func(v Findings) {
+		total = Findings{Refusals: slices.Concat(total.Refusals, v.Refusals), Warnings: slices.Concat(total.Warnings, v.Warnings)}
 	}
 	for _, c := range r.Controls {
-		add(c.Verdict)
+		add(c.Findings)
 	}
 	for _, explained := range r.Runs {
-		add(explained.Verdict)
+		add(explained.Findings)
 	}
 	return total
 }

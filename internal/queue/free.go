@@ -29,7 +29,7 @@ const (
 )
 
 // FreeAll gives the order to every held run in the cluster, until no more turn up. It stops at the first error from proceed.
-func FreeAll(ctx context.Context, c *cluster.Client, order Order, proceed func(context.Context) error) (freed []*run.Run, stuck []Stuck, err error) {
+func FreeAll(ctx context.Context, c *cluster.Client, order Command, proceed func(context.Context) error) (freed []*run.Run, stuck []Stuck, err error) {
 	tries, quiet := map[types.UID]int{}, 0
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		held, err := Held(ctx, c, "")
@@ -59,7 +59,7 @@ func FreeAll(ctx context.Context, c *cluster.Client, order Order, proceed func(c
 }
 
 // Tell writes the Events for what FreeAll has returned, for as long as there is time. The runs' stamps are the lasting record.
-func Tell(ctx context.Context, c *cluster.Client, order Order, freed []*run.Run, stuck []Stuck) {
+func Tell(ctx context.Context, c *cluster.Client, order Command, freed []*run.Run, stuck []Stuck) {
 	ctx, cancel := context.WithTimeout(ctx, eventBudget)
 	defer cancel()
 	for _, s := range stuck {

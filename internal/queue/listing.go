@@ -58,22 +58,22 @@ const (
 )
 
 // Listing describes the snapshot. Given a run, it keeps only that run's groups.
-func (s *Snapshot) Listing(only *run.Run) Listing {
+func (s *Queues) Listing(only *run.Run) Listing {
 	why := make(map[types.UID]string, len(s.Waits))
 	var listing Listing
 	for _, wait := range s.Waits {
 		why[wait.Run.UID] = wait.Why()
-		for _, unseen := range s.Catalog.Unknown(wait.Run) {
+		for _, unseen := range s.Index.Unknown(wait.Run) {
 			if unseen.Namespace == "" && wait.Blocker == nil {
 				why[wait.Run.UID] = "waiting under " + v1alpha1.KindClusterConcurrencyControl + " " + unseen.Name + ", which you cannot see"
 			}
 		}
-		if (len(wait.Seats) == 0 || len(wait.Undecided) > 0) && (only == nil || only.UID == wait.Run.UID) {
-			listing.Unplaced = append(listing.Unplaced, s.entry(wait.Placed, 0, why))
+		if (len(wait.Memberships) == 0 || len(wait.Undecided) > 0) && (only == nil || only.UID == wait.Run.UID) {
+			listing.Unplaced = append(listing.Unplaced, s.entry(wait.RunInfo, 0, why))
 		}
 	}
 	for _, g := range s.Groups {
-		if only != nil && !slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(p *concurrency.Placed) bool { return p.Run.UID == only.UID }) {
+		if only != nil && !slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(p *concurrency.RunInfo) bool { return p.Run.UID == only.UID }) {
 			continue
 		}
 		c := g.Control
@@ -89,14 +89,14 @@ func (s *Snapshot) Listing(only *run.Run) Listing {
 	return listing
 }
 
-func (s *Snapshot) entry(p *concurrency.Placed, position int, why map[types.UID]string) Entry {
+func (s *Queues) entry(p *concurrency.RunInfo, position int, why map[types.UID]string) Entry {
 	r := p.Run
 	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC(), Position: position, WaitingFor: why[r.UID]}
 	until := r.Started
 	switch {
 	case r.Held():
 		entry.State, until = Waiting, s.Now
-	case r.Finished() || r.Deleting || r.Status.Cancels() || r.Cancelling():
+	case r.Finished() || r.Deleting || r.SpecStatus.Cancels() || r.Cancelling():
 		entry.State = Stopping
 	}
 	if !p.Arrived.IsZero() && until.After(p.Arrived) {

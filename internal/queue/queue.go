@@ -25,14 +25,14 @@ type Reader struct {
 	TektonNamespace string
 }
 
-// Snapshot is the planner's view of the queues at one moment.
-type Snapshot struct {
-	concurrency.Result
+// Queues is the planner's view of the queues at one moment.
+type Queues struct {
+	concurrency.Decision
 
-	Catalog *concurrency.Catalog
-	Runs    []*run.Run
-	Now     time.Time
-	Notes   []string
+	Index *concurrency.Index
+	Runs  []*run.Run
+	Now   time.Time
+	Notes []string
 }
 
 // Runs lists the runs of both kinds.
@@ -48,7 +48,7 @@ func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
 // reading is one Read in progress.
 type reading struct {
 	Reader
-	*Snapshot
+	*Queues
 
 	settings    tekton.Settings
 	namespaces  map[string]map[string]string
@@ -56,8 +56,8 @@ type reading struct {
 }
 
 // Read places the given runs under the current controls.
-func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Snapshot, error) {
-	s := &reading{Reader: r, Snapshot: &Snapshot{Runs: runs, Now: now}, namespaces: map[string]map[string]string{}, definitions: map[string]*run.Definition{}}
+func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queues, error) {
+	s := &reading{Reader: r, Queues: &Queues{Runs: runs, Now: now}, namespaces: map[string]map[string]string{}, definitions: map[string]*run.Definition{}}
 	if err := s.readControls(ctx); err != nil {
 		return nil, err
 	}
@@ -76,16 +76,16 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Snap
 			unfinished = append(unfinished, candidate)
 		}
 	}
-	survey := concurrency.TakeSurvey(unfinished, pods, func(_ string, owner run.Owner) *run.Run { return byUID[owner.UID] }, now)
-	world := concurrency.World{Now: now, Catalog: s.Catalog, Lingering: survey.Lingering}
-	for _, candidate := range append(unfinished, survey.Finished...) {
-		world.Runs = append(world.Runs, concurrency.NewPlaced(candidate, s.place(ctx, candidate, concurrency.Place)))
+	dependents := concurrency.FindDependents(unfinished, pods, func(_ string, owner run.Owner) *run.Run { return byUID[owner.UID] }, now)
+	snapshot := concurrency.Snapshot{Now: now, Index: s.Index, HasActiveDependents: dependents.HasActiveDependents}
+	for _, candidate := range append(unfinished, dependents.Finished...) {
+		snapshot.Runs = append(snapshot.Runs, concurrency.NewRunInfo(candidate, s.place(ctx, candidate, concurrency.Assign)))
 	}
-	for _, remains := range survey.Remains {
-		world.Runs = append(world.Runs, concurrency.NewPlaced(remains, s.place(ctx, remains, concurrency.PlaceRemains)))
+	for _, tombstone := range dependents.Tombstones {
+		snapshot.Runs = append(snapshot.Runs, concurrency.NewRunInfo(tombstone, s.place(ctx, tombstone, concurrency.AssignTombstone)))
 	}
-	s.Result = concurrency.Observe(world)
-	return s.Snapshot, ctx.Err()
+	s.Decision = concurrency.Observe(snapshot)
+	return s.Queues, ctx.Err()
 }
 
 func (s *reading) tolerate(err error, note string) error {
@@ -109,13 +109,13 @@ func (s *reading) readControls(ctx context.Context) error {
 	for _, c := range append(own, shared...) {
 		controls = append(controls, c.Control)
 	}
-	s.Catalog = concurrency.NewCatalog(controls...)
+	s.Index = concurrency.NewIndex(controls...)
 	return s.tolerate(err, "you may not list cluster controls, so their groups are not shown")
 }
 
-func (s *reading) place(ctx context.Context, r *run.Run, place func(*run.Run, concurrency.Facts, *concurrency.Catalog) concurrency.Placement) concurrency.Placement {
-	if !s.Catalog.Covers(r.Namespace, r.Kind) {
-		return concurrency.Placement{}
+func (s *reading) place(ctx context.Context, r *run.Run, place func(*run.Run, concurrency.Facts, *concurrency.Index) concurrency.Assignment) concurrency.Assignment {
+	if !s.Index.Covers(r.Namespace, r.Kind) {
+		return concurrency.Assignment{}
 	}
 	// A look-up that fails leaves the run placed on what it has.
 	if _, read := s.namespaces[r.Namespace]; !read {
@@ -129,12 +129,12 @@ func (s *reading) place(ctx context.Context, r *run.Run, place func(*run.Run, co
 		s.definitions[key], _ = cluster.ReadDefinition(ctx, s.Client, r)
 	}
 	facts := concurrency.Facts{NamespaceLabels: s.namespaces[r.Namespace], Tekton: s.settings, Definition: s.definitions[key]}
-	placement := place(r, facts, s.Catalog)
-	if len(placement.Undecided) > 0 {
+	assignment := place(r, facts, s.Index)
+	if len(assignment.Undecided) > 0 {
 		facts.Definition, facts.Unresolvable, _ = s.fetched(ctx, r)
-		placement = place(r, facts, s.Catalog)
+		assignment = place(r, facts, s.Index)
 	}
-	return placement
+	return assignment
 }
 
 // fetched reads the answer to the request that the controller has made for the run's Pipeline.

@@ -23,14 +23,14 @@ func Held(ctx context.Context, c *cluster.Client, namespace string) ([]*run.Run,
 		if err != nil {
 			return nil, err
 		}
-		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() && !r.Cancelling() || r.Deleting || r.Foreign })...)
+		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() && !r.Cancelling() || r.Deleting || r.ManagedElsewhere })...)
 	}
 	slices.SortFunc(held, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })
 	return held, nil
 }
 
-// Order is something that a person, or an uninstall, does to a held run.
-type Order struct {
+// Command is something that a person, or an uninstall, does to a held run.
+type Command struct {
 	// Done is the order's past participle.
 	Done            string
 	change          func(*run.Run) run.Change
@@ -40,18 +40,18 @@ type Order struct {
 }
 
 // Release starts a run past its limits, and records who did.
-func Release(who string) Order {
+func Release(who string) Command {
 	release := func(*run.Run) run.Change {
 		change := concurrency.Release()
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
 	}
-	return Order{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
+	return Command{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
 }
 
 // Cancel cancels a run in a user's name.
-func Cancel(who string) Order {
-	return Order{
+func Cancel(who string) Command {
+	return Command{
 		Done: "cancelled", reason: string(concurrency.ReasonCancelledByHand), message: concurrency.CancelledWhileWaitingBy(who),
 		change:  func(r *run.Run) run.Change { return concurrency.CancelByUser(r, who) },
 		request: concurrency.RequestCancel(who),
@@ -59,8 +59,8 @@ func Cancel(who string) Order {
 }
 
 // CancelFor cancels a run in usher's own name.
-func CancelFor(why string) Order {
-	return Order{
+func CancelFor(why string) Command {
+	return Command{
 		Done: "cancelled", reason: string(concurrency.ReasonCancelResumed), message: "cancelled by usher: " + why,
 		change: func(r *run.Run) run.Change { return concurrency.CancelWaiting(r, why) },
 	}
@@ -70,7 +70,7 @@ func CancelFor(why string) Order {
 var ErrNotHeld = errors.New("it is no longer held")
 
 // Give carries out the order on each run that is still held when the write arrives, and yields the results in the runs' order.
-func (o Order) Give(ctx context.Context, c *cluster.Client, runs []*run.Run) iter.Seq2[*run.Run, error] {
+func (o Command) Give(ctx context.Context, c *cluster.Client, runs []*run.Run) iter.Seq2[*run.Run, error] {
 	return concurrently(runs, func(r *run.Run) error {
 		err := o.write(ctx, c, r)
 		if err == nil {
@@ -80,7 +80,7 @@ func (o Order) Give(ctx context.Context, c *cluster.Client, runs []*run.Run) ite
 	})
 }
 
-func (o Order) write(ctx context.Context, c *cluster.Client, r *run.Run) error {
+func (o Command) write(ctx context.Context, c *cluster.Client, r *run.Run) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if r.Cancelling() {
@@ -108,7 +108,7 @@ func (o Order) write(ctx context.Context, c *cluster.Client, r *run.Run) error {
 	return err
 }
 
-func (o Order) tell(ctx context.Context, c *cluster.Client, r *run.Run) error {
+func (o Command) tell(ctx context.Context, c *cluster.Client, r *run.Run) error {
 	return events.Write(ctx, c, events.Event{About: events.AboutRun(r), Reason: o.reason, Message: o.message})
 }
 

@@ -27,13 +27,13 @@ const (
 // that an older version of usher made in spite of that does not undo it.
 func (r *Run) CancelRequested() bool {
 	_, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
-	return asked && r.Kind == PipelineRun && (r.Status.Pending() || r.Released())
+	return asked && r.Kind == PipelineRun && (r.SpecStatus.Pending() || r.Released())
 }
 
 // Cancelling reports whether the run's cancel is decided, and its spec.status does not say so yet.
 func (r *Run) Cancelling() bool {
 	decided := r.CancelMark != nil || r.CancelRequested()
-	return decided && !r.Status.Cancels() && !r.Finished()
+	return decided && !r.SpecStatus.Cancels() && !r.Finished()
 }
 
 // MarkFirst has the run marked as cancelled before the rest of the change is written.

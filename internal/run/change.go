@@ -77,11 +77,11 @@ func (c Change) Apply(r *Run) []patch.Op {
 	}
 	ops := c.labels.apply(make([]patch.Op, 0, len(c.labels)+len(c.annotations)+1), LabelsPath, &r.Labels)
 	ops = c.annotations.apply(ops, AnnotationsPath, &r.Annotations)
-	if c.setsStatus && r.Status != c.status {
-		if r.Status = c.status; r.Status == Go {
+	if c.setsStatus && r.SpecStatus != c.status {
+		if r.SpecStatus = c.status; r.SpecStatus == StatusNone {
 			return append(ops, patch.Remove(StatusPath))
 		}
-		return append(ops, patch.Add(StatusPath, string(r.Status)))
+		return append(ops, patch.Add(StatusPath, string(r.SpecStatus)))
 	}
 	return ops
 }
@@ -124,11 +124,11 @@ func (c Change) Conditional(r *Run) []patch.Op {
 
 func preconditions(r *Run) []patch.Op {
 	ops := []patch.Op{patch.Test("/metadata/uid", string(r.UID))}
-	if r.Status == Go {
+	if r.SpecStatus == StatusNone {
 		// An empty status may be stored as "" or not at all, and a patch cannot test for either.
 		return append(ops, patch.Test("/metadata/resourceVersion", r.ResourceVersion))
 	}
-	ops = append(ops, patch.Test(StatusPath, string(r.Status)))
+	ops = append(ops, patch.Test(StatusPath, string(r.SpecStatus)))
 	if !r.Held() {
 		return ops
 	}

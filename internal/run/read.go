@@ -228,7 +228,7 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Labels:          meta.Labels,
 		Annotations:     meta.Annotations,
 		Parent:          ParentOf(meta.OwnerReferences.items),
-		Status:          spec.Status,
+		SpecStatus:          spec.Status,
 		Params:          spec.Params.items,
 		Workspaces:      claimBacked(spec.Workspaces.items),
 		Defaults:        cmp.Or(stored, spec.PipelineSpec, spec.TaskSpec).defaults(),
@@ -237,7 +237,7 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Completed:       status.CompletionTime.Time,
 		PodName:         status.PodName,
 		Resolved:        stored != nil,
-		Foreign:         spec.ManagedBy != "" && spec.ManagedBy != tektonController,
+		ManagedElsewhere:         spec.ManagedBy != "" && spec.ManagedBy != tektonController,
 		Deleting:        !meta.DeletionTimestamp.IsZero(),
 	}
 	r.Orphaning = r.Deleting && slices.Contains(meta.Finalizers.items, metav1.FinalizerOrphanDependents)

@@ -107,7 +107,7 @@ func (r *Revision) Applied() Applied {
 		for key, value := range last.Metadata.Annotations {
 			applied.Annotations[key] = r.Annotations[key] == value
 		}
-		applied.Status = last.Spec.Status != nil && *last.Spec.Status == r.Status
+		applied.Status = last.Spec.Status != nil && *last.Spec.Status == r.SpecStatus
 	}
 	for _, m := range r.managed {
 		if m.Operation != metav1.ManagedFieldsOperationApply {

@@ -20,12 +20,12 @@ const (
 	TaskRun     = v1alpha1.RunKindTaskRun
 )
 
-// Status is a run's spec.status: what its users have asked Tekton to do with it.
+// SpecStatus is a run's spec.status: what its users have asked Tekton to do with it.
 type Status string
 
 // The values of spec.status.
 const (
-	Go                  Status = ""
+	StatusNone                  Status = ""
 	PipelineRunPending  Status = "PipelineRunPending"
 	Cancelled           Status = "Cancelled"
 	CancelledRunFinally Status = "CancelledRunFinally"
@@ -85,7 +85,7 @@ type Run struct {
 	// Parent is the Tekton run that created this one, if any.
 	Parent Owner
 
-	Status     Status
+	SpecStatus     Status
 	Ref        *Ref // nil for an inline spec
 	Params     Params
 	Workspaces []Workspace
@@ -105,8 +105,8 @@ type Run struct {
 
 	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
 	Resolved bool
-	// Foreign is true when spec.managedBy names another controller than Tekton's.
-	Foreign  bool
+	// ManagedElsewhere is true when spec.managedBy names another controller than Tekton's.
+	ManagedElsewhere  bool
 	Deleting bool
 	// JustCreated is true of the version with which a watch has reported the run's creation.
 	JustCreated bool

@@ -13,12 +13,12 @@ const True = "true"
 
 // Held reports whether the run waits for usher to start it.
 func (r *Run) Held() bool {
-	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && !r.Cancelling()
+	return r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && !r.Cancelling()
 }
 
-// Parked reports whether the run waits for its creator to start it.
-func (r *Run) Parked() bool {
-	return r.Status.Pending() && r.Labels[v1alpha1.LabelHeld] != True
+// UserPending reports whether the run waits for its creator to start it.
+func (r *Run) UserPending() bool {
+	return r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] != True
 }
 
 // Released reports whether usher has let the run start.
@@ -27,8 +27,8 @@ func (r *Run) Released() bool { return r.Labels[v1alpha1.LabelReleased] == True 
 // Unreleased reports whether the run is held, or was cancelled while held and
 // would start if that cancel were withdrawn.
 func (r *Run) Unreleased() bool {
-	cancelledWhileHeld := r.Status.Cancels() && !r.Released() && !r.HasStarted()
-	return r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && (r.Status.Pending() || cancelledWhileHeld)
+	cancelledWhileHeld := r.SpecStatus.Cancels() && !r.Released() && !r.HasStarted()
+	return r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && (r.SpecStatus.Pending() || cancelledWhileHeld)
 }
 
 // arrivalSlack bounds how far an honest stamp lies from the API server's

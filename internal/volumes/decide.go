@@ -31,8 +31,8 @@ type Namespace struct {
 	Claims     []*Claim
 	Pods       []*run.Pod
 	Assistants []*run.Assistant
-	// Departed are runs that were deleted a moment ago. Their UIDs still prove their claims.
-	Departed []*run.Run
+	// Tombstones are runs that were deleted a moment ago. Their UIDs still prove their claims.
+	Tombstones []*run.Run
 	// Sightings are of the claims that were created lately, while the controller was watching.
 	Sightings map[types.UID]Sighting
 	// Mentioned are the claims that Mentions found in unfinished runs, where those were read whole.
@@ -104,14 +104,14 @@ func Decide(ns Namespace) Decision {
 	for _, a := range ns.Assistants {
 		d.assistant(a)
 	}
-	present, departed := origins(ns.Runs), origins(ns.Departed)
+	present, departed := origins(ns.Runs), origins(ns.Tombstones)
 	for _, c := range ns.Claims {
 		if o, named := present[c.Name]; named {
 			if o.made(c, ns.Sightings[c.UID]) {
 				d.claim(c, o)
 			}
 		} else if o, named := departed[c.Name]; named {
-			d.departedClaim(c, o)
+			d.claimOfDeletedRun(c, o)
 		} else if c.looksLeaked() && !c.Terminating() {
 			d.orphan(c)
 		}
@@ -149,7 +149,7 @@ func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
 // assistant removes one that Tekton forgot, because its mode changed while the run was going.
 func (d *decider) assistant(a *run.Assistant) {
 	r := d.uses.runs[a.Owner.UID]
-	if r == nil || r.Foreign || a.Deleting || !r.Finished() || d.uses.busy.Has(r.UID) || !d.due(r.Completed.Add(assistantGrace)) {
+	if r == nil || r.ManagedElsewhere || a.Deleting || !r.Finished() || d.uses.busy.Has(r.UID) || !d.due(r.Completed.Add(assistantGrace)) {
 		return
 	}
 	d.Steps = append(d.Steps, Step{Verb: RemoveAssistant, Assistant: a, Run: r, Why: "its run has finished"})
@@ -193,7 +193,7 @@ func (d *decider) unprotect(c *Claim, r *run.Run) {
 	}
 }
 
-func (d *decider) departedClaim(c *Claim, o origin) {
+func (d *decider) claimOfDeletedRun(c *Claim, o origin) {
 	seen := d.Sightings[c.UID]
 	switch {
 	case !o.made(c, seen):

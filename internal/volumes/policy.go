@@ -110,7 +110,7 @@ func (s Surroundings) willUseAssistant(r *run.Run) bool {
 // Check judges a run that is being created. The error is a reason to refuse it.
 // A child has its parent's annotations, and refusing it would fail that parent.
 func (s Surroundings) Check(r *run.Run) (warnings []string, err error) {
-	if r.Foreign || r.IsChild() {
+	if r.ManagedElsewhere || r.IsChild() {
 		return nil, nil
 	}
 	if _, err := (Surroundings{}).PolicyFor(r.Annotations); err != nil {

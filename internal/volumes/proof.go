@@ -47,7 +47,7 @@ func origins(runs []*run.Run) map[string]origin {
 func (o origin) made(c *Claim, seen Sighting) bool {
 	owned := slices.Contains(c.Owners, o.run.UID)
 	switch ended := o.run.Completed; {
-	case o.run.Foreign || c.Source != o.template.Source:
+	case o.run.ManagedElsewhere || c.Source != o.template.Source:
 		return false
 	case o.run.Finished() && o.viaAssistant && seen.ofController(c):
 		return c.Created.Before(ended.Add(recreationWindow))

@@ -137,7 +137,7 @@ func (l *life) watch(runs, claims int) {
 }
 
 func (l *life) decide(r *run.Run, c *volumes.Claim) []volumes.Step {
-	ns := volumes.Namespace{Now: At(l.now), Departed: l.departed, Sightings: l.sightings}
+	ns := volumes.Namespace{Now: At(l.now), Tombstones: l.departed, Sightings: l.sightings}
 	ns.Tekton.Coschedule = tekton.CoschedulePipelineRuns
 	if r != nil {
 		ns.Runs = []*run.Run{r}

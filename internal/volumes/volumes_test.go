@@ -128,7 +128,7 @@ func TestDecide(t *testing.T) {
 		"a copy made after the run":          {arrange: func(s *scene) { s.claim.Created = At(51) }},
 		"a copy from a snapshot":             {arrange: func(s *scene) { s.claim.Source = "snapshot" }},
 		"a claim that its user has disowned": {arrange: func(s *scene) { s.claim.Owners = nil }},
-		"a foreign run's claim":              {arrange: func(s *scene) { s.run.Foreign = true }},
+		"a foreign run's claim":              {arrange: func(s *scene) { s.run.ManagedElsewhere = true }},
 		"named by a held run": {arrange: func(s *scene) {
 			s.add(PipelineRun("held").HeldAt(1).Claim("w", s.claim.Name))
 		}},
@@ -159,7 +159,7 @@ func TestDecide(t *testing.T) {
 		"but not one restored by a user":                                    {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
 		"a deleted claim is freed":                                          {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
 		"also one that was disowned":                                        {arrange: func(s *scene) { s.claim.Deleted, s.claim.Owners = At(90), nil }, want: volumes.Unprotect},
-		"or whose run was deleted just now":                                 {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Departed = At(90), nil, s.Runs }, want: volumes.Unprotect},
+		"or whose run was deleted just now":                                 {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Tombstones = At(90), nil, s.Runs }, want: volumes.Unprotect},
 		"but not while its run is going":                                    {arrange: func(s *scene) { s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished }},
 		"nor a deleted copy":                                                {arrange: func(s *scene) { s.claim.Deleted, s.claim.Created = At(90), At(51) }},
 		"after a grace":                                                     {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
@@ -171,14 +171,14 @@ func TestDecide(t *testing.T) {
 		"unless the namespace says Never":        {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never") }, want: volumes.ReportOrphan},
 		"or a user made it":                      {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
 		"or it is in use":                        {arrange: func(s *scene) { s.leaked().DeleteOrphans = true; s.add(TaskRun("t").Claim("w", s.claim.Name)) }},
-		"a run deleted just now still proves":    {arrange: func(s *scene) { s.leaked().sighted("kube-controller-manager").Departed = Runs(s.run) }, want: volumes.Delete},
-		"but not a copy that was restored since": {arrange: func(s *scene) { s.leaked().sighted("velero").Departed, s.run.Outcome = Runs(s.run), run.Unfinished }},
+		"a run deleted just now still proves":    {arrange: func(s *scene) { s.leaked().sighted("kube-controller-manager").Tombstones = Runs(s.run) }, want: volumes.Delete},
+		"but not a copy that was restored since": {arrange: func(s *scene) { s.leaked().sighted("velero").Tombstones, s.run.Outcome = Runs(s.run), run.Unfinished }},
 		"a claim that was restored with its run is only reported": {arrange: func(s *scene) {
 			s.leaked().DeleteOrphans, s.run.UID = true, "restored"
 			s.add(s.run)
 		}, want: volumes.ReportOrphan},
 		"unless it left its claims on purpose": {arrange: func(s *scene) {
-			s.leaked().sighted("kube-controller-manager").Departed, s.run.Deleting = Runs(s.run), true
+			s.leaked().sighted("kube-controller-manager").Tombstones, s.run.Deleting = Runs(s.run), true
 		}, want: nothing},
 	} {
 		t.Run(name, func(t *testing.T) {

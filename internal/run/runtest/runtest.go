@@ -77,7 +77,7 @@ func (b Builder) Param(name, value string) Builder {
 
 // Spec sets spec.status.
 func (b Builder) Spec(status run.Status) Builder {
-	return b.With(func(r *run.Run) { r.Status = status })
+	return b.With(func(r *run.Run) { r.SpecStatus = status })
 }
 
 // ArrivedAt stamps the arrival.

@@ -11,12 +11,12 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// Environment caches what every concern needs: namespaces, and Tekton's settings.
-type Environment struct {
+// ClusterCache caches what every concern needs: namespaces, and Tekton's settings.
+type ClusterCache struct {
 	Client     *Client
-	Namespaces *Store[Namespace]
+	Namespaces *Informer[Namespace]
 
-	info, flags     *Store[corev1.ConfigMap]
+	info, flags     *Informer[corev1.ConfigMap]
 	tektonNamespace string
 	settings        atomic.Pointer[parsedSettings]
 }
@@ -26,22 +26,22 @@ type parsedSettings struct {
 	value       tekton.Settings
 }
 
-// NewEnvironment prepares the caches, which Sources lists.
-func NewEnvironment(c *Client, tektonNamespace string) *Environment {
-	return &Environment{
+// NewClusterCache prepares the caches, which Sources lists.
+func NewClusterCache(c *Client, tektonNamespace string) *ClusterCache {
+	return &ClusterCache{
 		Client:          c,
-		Namespaces:      NewStore(c, Namespaces, "", nil),
-		info:            NewStore(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
-		flags:           NewStore(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
+		Namespaces:      NewInformer(c, Namespaces, "", nil),
+		info:            NewInformer(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
+		flags:           NewInformer(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
 		tektonNamespace: tektonNamespace,
 	}
 }
 
-// Sources are the stores to start.
-func (e *Environment) Sources() []Source { return []Source{e.Namespaces, e.info, e.flags} }
+// Caches are the stores to start.
+func (e *ClusterCache) Caches() []Cache { return []Cache{e.Namespaces, e.info, e.flags} }
 
 // Tekton returns Tekton's current settings.
-func (e *Environment) Tekton() tekton.Settings {
+func (e *ClusterCache) Tekton() tekton.Settings {
 	info, flags := e.info.Get(e.tektonNamespace, tekton.InfoConfigMap), e.flags.Get(e.tektonNamespace, tekton.FlagsConfigMap)
 	parsed := e.settings.Load()
 	if parsed == nil || parsed.info != info || parsed.flags != flags {
@@ -52,13 +52,13 @@ func (e *Environment) Tekton() tekton.Settings {
 }
 
 // OnTektonChange calls changed whenever Tekton's settings may have changed.
-func (e *Environment) OnTektonChange(changed func()) {
+func (e *ClusterCache) OnTektonChange(changed func()) {
 	e.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 	e.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 }
 
 // Namespace reads live on a miss: CI systems create a namespace and its first run in one breath.
-func (e *Environment) Namespace(ctx context.Context, name string) (*Namespace, error) {
+func (e *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	if ns := e.Namespaces.Get("", name); ns != nil {
 		return ns, nil
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Catalog is an unchanging set of controls, indexed so that placing a run costs
+// Index is an unchanging set of controls, indexed so that placing a run costs
 // about the same however many controls do not select it.
-type Catalog struct {
+type Index struct {
 	// sections has the cluster controls under the empty namespace.
 	sections map[string]*section
 }
@@ -29,13 +29,13 @@ type section struct {
 }
 
 type sectionIndex struct {
-	shelves map[run.Kind]*shelf
+	buckets map[run.Kind]*bucket
 	byLabel map[string]*Control
 }
 
 type labelPair struct{ key, value string }
 
-type shelf struct {
+type bucket struct {
 	// requiring files a control under one label that it insists on.
 	requiring map[labelPair][]*Control
 	others    []*Control
@@ -43,17 +43,17 @@ type shelf struct {
 	byPipeline []*Control
 }
 
-// NewCatalog indexes controls.
-func NewCatalog(controls ...*Control) *Catalog {
+// NewIndex indexes controls.
+func NewIndex(controls ...*Control) *Index {
 	byNamespace := map[string][]*Control{}
 	for _, control := range controls {
 		byNamespace[control.Namespace] = append(byNamespace[control.Namespace], control)
 	}
-	return new(Catalog).With(byNamespace)
+	return new(Index).With(byNamespace)
 }
 
 // With returns a catalog in which some namespaces have other controls, and which shares the rest with c. It keeps the slices.
-func (c *Catalog) With(byNamespace map[string][]*Control) *Catalog {
+func (c *Index) With(byNamespace map[string][]*Control) *Index {
 	sections := make(map[string]*section, len(c.sections)+1)
 	maps.Copy(sections, c.sections)
 	for namespace, controls := range byNamespace {
@@ -61,19 +61,19 @@ func (c *Catalog) With(byNamespace map[string][]*Control) *Catalog {
 			delete(sections, namespace)
 			continue
 		}
-		slices.SortFunc(controls, compareControls)
+		slices.SortFunc(controls, CompareControls)
 		sections[namespace] = &section{controls, sync.OnceValue(func() *sectionIndex { return indexControls(controls) })}
 	}
-	return &Catalog{sections}
+	return &Index{sections}
 }
 
 // SameFor reports whether both catalogs have the very same controls for the runs of a namespace.
-func (c *Catalog) SameFor(other *Catalog, namespace string) bool {
+func (c *Index) SameFor(other *Index, namespace string) bool {
 	return c == other || other != nil && c.sections[namespace] == other.sections[namespace] && c.sections[""] == other.sections[""]
 }
 
 func indexControls(controls []*Control) *sectionIndex {
-	index := &sectionIndex{shelves: map[run.Kind]*shelf{}, byLabel: make(map[string]*Control, len(controls))}
+	index := &sectionIndex{buckets: map[run.Kind]*bucket{}, byLabel: make(map[string]*Control, len(controls))}
 	// Filing each control under its rarest label keeps the lists short when many share another.
 	demand := map[labelPair]int{}
 	for _, control := range controls {
@@ -88,24 +88,24 @@ func indexControls(controls []*Control) *sectionIndex {
 		if control.Problem != nil {
 			continue
 		}
-		if index.shelves[control.Kind] == nil {
-			index.shelves[control.Kind] = &shelf{requiring: map[labelPair][]*Control{}}
+		if index.buckets[control.Kind] == nil {
+			index.buckets[control.Kind] = &bucket{requiring: map[labelPair][]*Control{}}
 		}
-		index.shelves[control.Kind].file(control, demand)
+		index.buckets[control.Kind].file(control, demand)
 	}
 	return index
 }
 
 var noControls = &sectionIndex{}
 
-func (c *Catalog) indexOf(namespace string) *sectionIndex {
+func (c *Index) indexOf(namespace string) *sectionIndex {
 	if s := c.sections[namespace]; s != nil {
 		return s.index()
 	}
 	return noControls
 }
 
-func (s *shelf) file(c *Control, demand map[labelPair]int) {
+func (s *bucket) file(c *Control, demand map[labelPair]int) {
 	if c.usesPipelineName() {
 		s.byPipeline = append(s.byPipeline, c)
 	}
@@ -139,7 +139,7 @@ func requiredPairs(r labels.Requirement) []labelPair {
 }
 
 // All returns every control, invalid ones too, by namespace and name.
-func (c *Catalog) All() []*Control {
+func (c *Index) All() []*Control {
 	var all []*Control
 	for _, namespace := range slices.Sorted(maps.Keys(c.sections)) {
 		all = append(all, c.sections[namespace].controls...)
@@ -148,7 +148,7 @@ func (c *Catalog) All() []*Control {
 }
 
 // For returns the cluster controls and then those of one namespace, invalid ones too, by name.
-func (c *Catalog) For(namespace string) []*Control {
+func (c *Index) For(namespace string) []*Control {
 	var controls []*Control
 	for _, name := range slices.Compact([]string{"", namespace}) {
 		if s := c.sections[name]; s != nil {
@@ -159,17 +159,17 @@ func (c *Catalog) For(namespace string) []*Control {
 }
 
 // Covers reports whether any control might govern runs of this kind in this namespace.
-func (c *Catalog) Covers(namespace string, kind run.Kind) bool {
-	return c.indexOf(namespace).shelves[kind] != nil || c.indexOf("").shelves[kind] != nil
+func (c *Index) Covers(namespace string, kind run.Kind) bool {
+	return c.indexOf(namespace).buckets[kind] != nil || c.indexOf("").buckets[kind] != nil
 }
 
 // ForLabel returns the control that a group label on a run in namespace refers to, or nil.
-func (c *Catalog) ForLabel(namespace, label string) *Control {
+func (c *Index) ForLabel(namespace, label string) *Control {
 	return cmp.Or(c.indexOf(namespace).byLabel[label], c.indexOf("").byLabel[label])
 }
 
 // Unknown returns the controls that the run's group labels name and the catalog lacks.
-func (c *Catalog) Unknown(r *run.Run) []types.NamespacedName {
+func (c *Index) Unknown(r *run.Run) []types.NamespacedName {
 	var unknown []types.NamespacedName
 	for label := range r.Labels {
 		if name, ok := strings.CutPrefix(label, v1alpha1.LabelGroupPrefix); ok && c.ForLabel(r.Namespace, label) == nil {
@@ -183,10 +183,10 @@ func (c *Catalog) Unknown(r *run.Run) []types.NamespacedName {
 }
 
 // candidates returns the controls that may select a run with these labels, in a stable order.
-func (c *Catalog) candidates(r *run.Run, runLabels map[string]string, anyPipeline bool) []*Control {
+func (c *Index) candidates(r *run.Run, runLabels map[string]string, anyPipeline bool) []*Control {
 	var found []*Control
 	for _, namespace := range [...]string{"", r.Namespace} {
-		s := c.indexOf(namespace).shelves[r.Kind]
+		s := c.indexOf(namespace).buckets[r.Kind]
 		if s == nil {
 			continue
 		}
@@ -198,6 +198,6 @@ func (c *Catalog) candidates(r *run.Run, runLabels map[string]string, anyPipelin
 			found = append(found, s.byPipeline...)
 		}
 	}
-	slices.SortFunc(found, compareControls)
+	slices.SortFunc(found, CompareControls)
 	return slices.Compact(found)
 }

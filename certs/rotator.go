@@ -23,18 +23,18 @@ import (
 	"github.com/tekton-usher/usher/internal/patch"
 )
 
-// Keeper copies the Secret's CA bundle into usher's webhook configurations.
+// Rotator copies the Secret's CA bundle into usher's webhook configurations.
 // Given an Authority, it also fills the Secret and keeps it current.
-type Keeper struct {
+type Rotator struct {
 	Client            *cluster.Client
 	Namespace, Secret string
 	Authority         *Authority
 	Log               *slog.Logger
 	Clock             clock.PassiveClock
 
-	secrets    *cluster.Store[corev1.Secret]
-	mutating   *cluster.Store[admissionregistrationv1.MutatingWebhookConfiguration]
-	validating *cluster.Store[admissionregistrationv1.ValidatingWebhookConfiguration]
+	secrets    *cluster.Informer[corev1.Secret]
+	mutating   *cluster.Informer[admissionregistrationv1.MutatingWebhookConfiguration]
+	validating *cluster.Informer[admissionregistrationv1.ValidatingWebhookConfiguration]
 	trust      Trust
 	// lastSeen is when the Secret was last there.
 	lastSeen time.Time
@@ -44,10 +44,10 @@ type Keeper struct {
 const uninstallGrace = 10 * time.Second
 
 // Start keeps the certificates until ctx ends. Looking at three cached objects costs nothing, so it simply polls them.
-func (k *Keeper) Start(ctx context.Context) error {
-	k.secrets = cluster.NewStore(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
-	k.mutating = cluster.NewStore(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
-	k.validating = cluster.NewStore(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+func (k *Rotator) Start(ctx context.Context) error {
+	k.secrets = cluster.NewInformer(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
+	k.mutating = cluster.NewInformer(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+	k.validating = cluster.NewInformer(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
 	if cluster.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := k.keep(ctx); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
@@ -58,7 +58,7 @@ func (k *Keeper) Start(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) keep(ctx context.Context) error {
+func (k *Rotator) keep(ctx context.Context) error {
 	mutating, validating := k.bundles()
 	k.observeTrust(append(validating.bundles, mutating.bundles...))
 	secret := k.secrets.Get(k.Namespace, k.Secret)
@@ -85,7 +85,7 @@ type hooks struct {
 	bundles         [][]byte
 }
 
-func (k *Keeper) bundles() (mutating, validating hooks) {
+func (k *Rotator) bundles() (mutating, validating hooks) {
 	if c := k.mutating.Get("", config.WebhookConfiguration); c != nil {
 		mutating.resourceVersion = c.ResourceVersion
 		for _, hook := range c.Webhooks {
@@ -101,7 +101,7 @@ func (k *Keeper) bundles() (mutating, validating hooks) {
 	return mutating, validating
 }
 
-func (k *Keeper) observeTrust(bundles [][]byte) {
+func (k *Rotator) observeTrust(bundles [][]byte) {
 	seen := Trust{Since: k.Clock.Now()}
 	for _, bundle := range bundles {
 		if len(seen.Bundle) == 0 {
@@ -117,7 +117,7 @@ func (k *Keeper) observeTrust(bundles [][]byte) {
 }
 
 // advance writes conditionally, so that a stale cache never replaces a CA.
-func (k *Keeper) advance(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
+func (k *Rotator) advance(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
 	store := cluster.Secrets.Update
 	if secret == nil {
 		secret, store = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: k.Secret}}, cluster.Secrets.Create

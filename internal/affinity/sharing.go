@@ -18,19 +18,19 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// Plan maps each claim-backed workspace to the workspace whose assistant serves it.
+// Sharing maps each claim-backed workspace to the workspace whose assistant serves it.
 // It holds no assistant's name, since a run may not have a name yet when it is admitted.
-type Plan map[string]string
+type Sharing map[string]string
 
-// PlanFor works out which assistants Tekton will make for a PipelineRun.
-func PlanFor(r *run.Run) Plan {
+// SharingOf works out which assistants Tekton will make for a PipelineRun.
+func SharingOf(r *run.Run) Sharing {
 	lastOnClaim := map[string]string{}
 	for _, w := range r.Workspaces {
 		if w.Template == nil {
 			lastOnClaim[w.Claim] = w.Name
 		}
 	}
-	plan := make(Plan, len(r.Workspaces))
+	plan := make(Sharing, len(r.Workspaces))
 	for _, w := range r.Workspaces {
 		plan[w.Name] = w.Name
 		if w.Template == nil {
@@ -40,9 +40,9 @@ func PlanFor(r *run.Run) Plan {
 	return plan
 }
 
-// ReadPlan reads a stamped plan. A damaged one is empty.
-func ReadPlan(stamp string) Plan {
-	var plan Plan
+// ReadSharing reads a stamped plan. A damaged one is empty.
+func ReadSharing(stamp string) Sharing {
+	var plan Sharing
 	if json.Unmarshal([]byte(stamp), &plan) != nil {
 		return nil
 	}
@@ -50,7 +50,7 @@ func ReadPlan(stamp string) Plan {
 }
 
 // String is the plan as it is stamped: a JSON object with sorted keys.
-func (p Plan) String() string {
+func (p Sharing) String() string {
 	workspaces := slices.AppendSeq(make([]string, 0, 8), maps.Keys(p))
 	slices.Sort(workspaces)
 	encoded := append(make([]byte, 0, 128), '{')
@@ -67,9 +67,9 @@ func (p Plan) String() string {
 func Admit(r *run.Run) run.Change {
 	var change run.Change
 	switch {
-	case r.Foreign:
+	case r.ManagedElsewhere:
 	case r.Kind == run.PipelineRun && len(r.Workspaces) > 0:
-		change.SetAnnotation(v1alpha1.AnnotationAffinityPlan, PlanFor(r).String())
+		change.SetAnnotation(v1alpha1.AnnotationAffinityPlan, SharingOf(r).String())
 	case r.Kind == run.TaskRun && r.Parent.Kind == run.PipelineRun:
 		assign(&change, r)
 	default:
@@ -88,7 +88,7 @@ func assign(change *run.Change, task *run.Run) {
 		change.DropAnnotation(v1alpha1.AnnotationAssistant)
 		return
 	}
-	for workspace, served := range ReadPlan(task.Annotations[v1alpha1.AnnotationAffinityPlan]) {
+	for workspace, served := range ReadSharing(task.Annotations[v1alpha1.AnnotationAffinityPlan]) {
 		if current == tekton.AssistantName(workspace, task.Parent.Name) {
 			change.SetAnnotation(v1alpha1.AnnotationAssistant, tekton.AssistantName(served, task.Parent.Name))
 			return
@@ -98,7 +98,7 @@ func assign(change *run.Change, task *run.Run) {
 
 // Check warns of a misspelt opt-out, which would otherwise be ignored in silence.
 func Check(r *run.Run) []string {
-	if value, set := r.Annotations[v1alpha1.AnnotationAffinity]; set && value != v1alpha1.AffinityNone && !r.IsChild() && !r.Foreign {
+	if value, set := r.Annotations[v1alpha1.AnnotationAffinity]; set && value != v1alpha1.AffinityNone && !r.IsChild() && !r.ManagedElsewhere {
 		return []string{fmt.Sprintf("annotation %s is %.40q and has no effect: its only value is %q", v1alpha1.AnnotationAffinity, value, v1alpha1.AffinityNone)}
 	}
 	return nil

@@ -16,26 +16,26 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Governance caches what placing a run needs: the controls, Pipelines and Tasks.
-type Governance struct {
-	*Environment
-	*catalogKeeper
+// ControlCache caches what placing a run needs: the controls, Pipelines and Tasks.
+type ControlCache struct {
+	*ClusterCache
+	*liveIndex
 
-	Controls, ClusterControls *Store[Control]
-	Pipelines, Tasks          *Store[run.Definition]
+	Controls, ClusterControls *Informer[Control]
+	Pipelines, Tasks          *Informer[run.Definition]
 
 	liveReads namespaceLimiter
 }
 
-// NewGovernance prepares the caches, which Sources lists. With audit, its catalog has every control in Audit mode.
-func NewGovernance(env *Environment, audit bool) *Governance {
-	g := &Governance{
-		Environment:     env,
-		catalogKeeper:   newCatalogKeeper(clock.RealClock{}, audit),
-		Controls:        NewStore(env.Client, Controls, "", nil),
-		ClusterControls: NewStore(env.Client, ClusterControls, "", nil),
-		Pipelines:       NewStore(env.Client, smallOnly(Pipelines), "", nil),
-		Tasks:           NewStore(env.Client, smallOnly(Tasks), "", nil),
+// NewControlCache prepares the caches, which Sources lists. With audit, its catalog has every control in Audit mode.
+func NewControlCache(env *ClusterCache, audit bool) *ControlCache {
+	g := &ControlCache{
+		ClusterCache:    env,
+		liveIndex:       newLiveIndex(clock.RealClock{}, audit),
+		Controls:        NewInformer(env.Client, Controls, "", nil),
+		ClusterControls: NewInformer(env.Client, ClusterControls, "", nil),
+		Pipelines:       NewInformer(env.Client, smallOnly(Pipelines), "", nil),
+		Tasks:           NewInformer(env.Client, smallOnly(Tasks), "", nil),
 	}
 	g.Controls.OnChange(g.observe)
 	g.ClusterControls.OnChange(g.observe)
@@ -60,7 +60,7 @@ func smallOnly(definitions Resource[run.Definition]) Resource[run.Definition] {
 }
 
 // Stored returns the cached object of a control, or nil if that has been edited or deleted since.
-func (g *Governance) Stored(c *concurrency.Control) *Control {
+func (g *ControlCache) Stored(c *concurrency.Control) *Control {
 	store := g.Controls
 	if c.Namespace == "" {
 		store = g.ClusterControls
@@ -71,13 +71,13 @@ func (g *Governance) Stored(c *concurrency.Control) *Control {
 	return nil
 }
 
-// Sources are the stores to start, besides the environment's.
-func (g *Governance) Sources() []Source {
-	return []Source{g.Controls, g.ClusterControls, g.Pipelines, g.Tasks}
+// Caches are the stores to start, besides the environment's.
+func (g *ControlCache) Caches() []Cache {
+	return []Cache{g.Controls, g.ClusterControls, g.Pipelines, g.Tasks}
 }
 
 // Facts gathers what the run's placement depends on, from the caches where they have it.
-func (g *Governance) Facts(ctx context.Context, r *run.Run) (concurrency.Facts, error) {
+func (g *ControlCache) Facts(ctx context.Context, r *run.Run) (concurrency.Facts, error) {
 	facts := concurrency.Facts{Tekton: g.Tekton()}
 	ns, err := g.Namespace(ctx, r.Namespace)
 	if err != nil {
@@ -100,32 +100,32 @@ func (g *Governance) Facts(ctx context.Context, r *run.Run) (concurrency.Facts, 
 }
 
 // Cached returns the controls and the facts for an arriving run, from the caches.
-func (g *Governance) Cached(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
-	catalog := g.Catalog()
-	if !catalog.Covers(r.Namespace, r.Kind) {
-		return catalog, concurrency.Facts{}, nil
+func (g *ControlCache) Cached(ctx context.Context, r *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+	index := g.Index()
+	if !index.Covers(r.Namespace, r.Kind) {
+		return index, concurrency.Facts{}, nil
 	}
 	facts, err := g.Facts(ctx, r)
-	return catalog, facts, err
+	return index, facts, err
 }
 
 // Live is Cached for a strict namespace, where a control created a moment ago must hold.
-func (g *Governance) Live(ctx context.Context, r *run.Run) (catalog *concurrency.Catalog, facts concurrency.Facts, err error) {
+func (g *ControlCache) Live(ctx context.Context, r *run.Run) (index *concurrency.Index, facts concurrency.Facts, err error) {
 	err = g.liveReads.do(ctx, r.Namespace, func() (err error) {
-		catalog, facts, err = g.readLive(ctx, r)
+		index, facts, err = g.readLive(ctx, r)
 		return err
 	})
-	return catalog, facts, err
+	return index, facts, err
 }
 
-func (g *Governance) readLive(ctx context.Context, r *run.Run) (*concurrency.Catalog, concurrency.Facts, error) {
-	catalog, err := g.readControls(ctx, r.Namespace)
+func (g *ControlCache) readLive(ctx context.Context, r *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+	index, err := g.readControls(ctx, r.Namespace)
 	if err != nil {
 		return nil, concurrency.Facts{}, err
 	}
 	facts := concurrency.Facts{Tekton: g.Tekton()}
-	if !catalog.Covers(r.Namespace, r.Kind) {
-		return catalog, facts, nil
+	if !index.Covers(r.Namespace, r.Kind) {
+		return index, facts, nil
 	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
@@ -133,7 +133,7 @@ func (g *Governance) readLive(ctx context.Context, r *run.Run) (*concurrency.Cat
 		return err
 	})
 	// Only cluster controls look at the namespace.
-	if catalog.Covers("", r.Kind) {
+	if index.Covers("", r.Kind) {
 		reads.Go(func() error {
 			ns, err := Namespaces.Get(ctx, g.Client, "", r.Namespace)
 			if err == nil {
@@ -143,13 +143,13 @@ func (g *Governance) readLive(ctx context.Context, r *run.Run) (*concurrency.Cat
 		})
 	}
 	err = reads.Wait()
-	return catalog, facts, err
+	return index, facts, err
 }
 
 // readControls reads a namespace's controls and the cluster controls, live. One that only the cache has may be about to be created again.
-func (g *Governance) readControls(ctx context.Context, namespace string) (*concurrency.Catalog, error) {
+func (g *ControlCache) readControls(ctx context.Context, namespace string) (*concurrency.Index, error) {
 	var (
-		cached      = g.Catalog()
+		cached      = g.Index()
 		own, shared []*concurrency.Control
 		reads       errgroup.Group
 	)
@@ -183,7 +183,7 @@ func (g *Governance) readControls(ctx context.Context, namespace string) (*concu
 			controls = append(controls, tombstone)
 		}
 	}
-	return concurrency.NewCatalog(controls...), nil
+	return concurrency.NewIndex(controls...), nil
 }
 
 // ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.

@@ -16,33 +16,33 @@ import (
 	"github.com/tekton-usher/usher/internal/text"
 )
 
-// Placement says which groups a run belongs to.
-type Placement struct {
-	// Seats has one entry for each control that selects the run.
-	Seats []Seat
+// Assignment says which groups a run belongs to.
+type Assignment struct {
+	// Memberships has one entry for each control that selects the run.
+	Memberships []Membership
 	// Kept are groups that the run was started in and no longer matches. It keeps its slot there.
-	Kept []Seat
+	Kept []Membership
 	// Undecided are the controls that cannot place the run until its remote Pipeline is fetched.
 	Undecided []*Control
 
-	lanes []lane
+	FetchGroups []FetchGroup
 }
 
-// lane is the runs under one control that nothing but their remote Pipelines
+// FetchGroup is the runs under one control that nothing but their remote Pipelines
 // can tell apart. They start in order, whichever fetch ends first.
-type lane struct {
+type FetchGroup struct {
 	control                   *Control
 	namespace, resolver, hash string
 }
 
-func (c *Control) lane(r *run.Run) lane {
+func (c *Control) fetchGroup(r *run.Run) FetchGroup {
 	own := maps.Clone(r.Labels)
 	delete(own, v1alpha1.LabelPipeline) // Until the run starts, Tekton sets it to the run's name.
-	return lane{c, r.Namespace, r.Ref.Resolver, c.seat(r, own, nil).Hash}
+	return FetchGroup{c, r.Namespace, r.Ref.Resolver, c.membership(r, own, nil).Hash}
 }
 
-// Seat is a run's membership of one group.
-type Seat struct {
+// Membership is a run's membership of one group.
+type Membership struct {
 	Control *Control
 	// Hash identifies the group among the control's, and is the value of its label.
 	Hash   string
@@ -56,20 +56,20 @@ type Value struct {
 	Missing bool
 }
 
-func (s Seat) lacksAKey() bool {
+func (s Membership) LacksAKey() bool {
 	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
 
 // Governed reports whether any control may hold the run.
-func (p Placement) Governed() bool {
-	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Seats, func(s Seat) bool { return s.Control.Acts() })
+func (p Assignment) Governed() bool {
+	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Memberships, func(s Membership) bool { return s.Control.Acts() })
 }
 
 // controls counts those that select the run, and still exist.
-func (p Placement) controls() int {
+func (p Assignment) controls() int {
 	n := len(p.Undecided)
-	for _, seat := range p.Seats {
-		if !seat.Control.Deleted {
+	for _, membership := range p.Memberships {
+		if !membership.Control.Deleted {
 			n++
 		}
 	}
@@ -77,29 +77,29 @@ func (p Placement) controls() int {
 }
 
 // TakesSlot reports whether the run, once started, occupies a slot that others wait for.
-func (p Placement) TakesSlot() bool {
-	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Seat) bool { return s.Control.Acts() })
+func (p Assignment) TakesSlot() bool {
+	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Membership) bool { return s.Control.Acts() })
 }
 
 // Governable reports whether controls apply to the run at all. A child
 // PipelineRun runs in its root's slot: queueing it behind that root would deadlock.
 func Governable(r *run.Run, facts Facts) bool {
 	if r.Kind == run.TaskRun {
-		return !r.Foreign && facts.Tekton.HoldsTaskRuns()
+		return !r.ManagedElsewhere && facts.Tekton.HoldsTaskRuns()
 	}
-	return !r.Foreign && !r.IsChild()
+	return !r.ManagedElsewhere && !r.IsChild()
 }
 
-// Place finds the run's groups.
-func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
-	var p Placement
-	if !catalog.Covers(r.Namespace, r.Kind) || !Governable(r, facts) {
+// Assign finds the run's groups.
+func Assign(r *run.Run, facts Facts, index *Index) Assignment {
+	var p Assignment
+	if !index.Covers(r.Namespace, r.Kind) || !Governable(r, facts) {
 		return p
 	}
 	future := FutureLabels(r, facts)
 	remote := HasUnnamedPipeline(r) && !r.HasStarted()
 	unnamed := remote && facts.Definition == nil && !facts.Unresolvable
-	for _, c := range catalog.candidates(r, future, unnamed) {
+	for _, c := range index.candidates(r, future, unnamed) {
 		if !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) {
 			continue
 		}
@@ -107,64 +107,64 @@ func Place(r *run.Run, facts Facts, catalog *Catalog) Placement {
 		case undecided && c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil:
 			p.Undecided = append(p.Undecided, c)
 		case !undecided && c.unmet(future, "") == nil:
-			p.Seats = append(p.Seats, c.seat(r, future, facts.Definition))
+			p.Memberships = append(p.Memberships, c.membership(r, future, facts.Definition))
 		default:
 			continue
 		}
-		if remote && c.usesPipelineName() && c.Acts() && c.order == v1alpha1.OrderOldestFirst {
-			p.lanes = append(p.lanes, c.lane(r))
+		if remote && c.usesPipelineName() && c.Acts() && c.Order == v1alpha1.OrderOldestFirst {
+			p.FetchGroups = append(p.FetchGroups, c.fetchGroup(r))
 		}
 	}
-	if !r.Status.Pending() {
-		p.Kept = keptSeats(r, p.Seats, facts, catalog)
+	if !r.SpecStatus.Pending() {
+		p.Kept = keptMemberships(r, p.Memberships, facts, index)
 	}
 	if hasLostPipelineName(r) {
-		p.restoreSeats(r, facts)
+		p.restoreMemberships(r, facts)
 	}
 	return p
 }
 
-// restoreSeats puts a run back in the groups that it was stamped with while its Pipeline's name was known.
+// restoreMemberships puts a run back in the groups that it was stamped with while its Pipeline's name was known.
 // A control that was edited since may no longer mean that Pipeline, so there the run only keeps its slot.
-func (p *Placement) restoreSeats(r *run.Run, facts Facts) {
-	var kept []Seat
-	for _, seat := range p.Kept {
-		c := seat.Control
+func (p *Assignment) restoreMemberships(r *run.Run, facts Facts) {
+	var kept []Membership
+	for _, membership := range p.Kept {
+		c := membership.Control
 		selects := c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) && c.unmet(r.Labels, v1alpha1.LabelPipeline) == nil
 		if !selects || !c.usesPipelineName() || r.Arrived().Before(c.Since) {
-			kept = append(kept, seat)
+			kept = append(kept, membership)
 			continue
 		}
-		p.Seats = append(slices.DeleteFunc(p.Seats, func(s Seat) bool { return s.Control == c }), seat)
+		p.Memberships = append(slices.DeleteFunc(p.Memberships, func(s Membership) bool { return s.Control == c }), membership)
 	}
 	p.Kept = kept
-	slices.SortFunc(p.Seats, func(a, b Seat) int { return compareControls(a.Control, b.Control) })
+	slices.SortFunc(p.Memberships, func(a, b Membership) int { return CompareControls(a.Control, b.Control) })
 }
 
-// PlaceRemains places what is left of a deleted run, which is known only by its pods' labels.
-func PlaceRemains(r *run.Run, facts Facts, catalog *Catalog) Placement {
-	p := Place(r, facts, catalog)
-	p.Seats = slices.DeleteFunc(p.Seats, func(s Seat) bool {
+// AssignTombstone places what is left of a deleted run, which is known only by its pods' labels.
+func AssignTombstone(r *run.Run, facts Facts, index *Index) Assignment {
+	p := Assign(r, facts, index)
+	p.Memberships = slices.DeleteFunc(p.Memberships, func(s Membership) bool {
 		return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Key.Source != FromLabel })
 	})
-	p.Kept = keptSeats(r, p.Seats, facts, catalog)
+	p.Kept = keptMemberships(r, p.Memberships, facts, index)
 	return p
 }
 
-func keptSeats(r *run.Run, current []Seat, facts Facts, catalog *Catalog) []Seat {
-	var kept []Seat
+func keptMemberships(r *run.Run, current []Membership, facts Facts, index *Index) []Membership {
+	var kept []Membership
 	for label, hash := range r.Labels {
 		if !run.IsGroupLabel(label) {
 			continue
 		}
-		c := catalog.ForLabel(r.Namespace, label)
+		c := index.ForLabel(r.Namespace, label)
 		if c == nil || c.Problem != nil || c.Kind != r.Kind {
 			continue
 		}
 		// Anyone can put the label on a pod, in any namespace. Where the namespace could not be read, the slot stays taken.
 		isOutsider := facts.NamespaceLabels != nil && !c.namespaces.Matches(labels.Set(facts.NamespaceLabels))
-		if !isOutsider && !slices.ContainsFunc(current, func(s Seat) bool { return s.Control == c && s.Hash == hash }) {
-			kept = append(kept, Seat{Control: c, Hash: hash})
+		if !isOutsider && !slices.ContainsFunc(current, func(s Membership) bool { return s.Control == c && s.Hash == hash }) {
+			kept = append(kept, Membership{Control: c, Hash: hash})
 		}
 	}
 	return kept
@@ -187,7 +187,7 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 		return "the control is invalid"
 	case c.Kind != r.Kind:
 		return "it governs " + string(c.Kind) + "s"
-	case r.Foreign:
+	case r.ManagedElsewhere:
 		return "spec.managedBy names another controller"
 	case !Governable(r, facts) && r.Kind == run.TaskRun:
 		return "this Tekton cannot hold TaskRuns"
@@ -206,14 +206,14 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 	return fmt.Sprintf("it needs %s, and the run has no label %s", requirement, requirement.Key())
 }
 
-func (c *Control) seat(r *run.Run, future map[string]string, definition *run.Definition) Seat {
-	seat := Seat{Control: c, Values: make([]Value, len(c.keys))}
+func (c *Control) membership(r *run.Run, future map[string]string, definition *run.Definition) Membership {
+	membership := Membership{Control: c, Values: make([]Value, len(c.keys))}
 	// Lengths make the encoding unambiguous, whatever the values hold.
 	encoded := make([]byte, 0, 256)
 	for i, key := range c.keys {
 		value, present := lookUp(key, r, future, definition)
 		value = run.Digest(value)
-		seat.Values[i] = Value{Key: key, Text: value, Missing: !present}
+		membership.Values[i] = Value{Key: key, Text: value, Missing: !present}
 		encoded = append(append(append(encoded, key.Source...), ' '), key.Name...)
 		if present {
 			encoded = append(append(strconv.AppendInt(append(encoded, '='), int64(len(value)), 10), ':'), value...)
@@ -221,8 +221,8 @@ func (c *Control) seat(r *run.Run, future map[string]string, definition *run.Def
 		encoded = append(encoded, '\n')
 	}
 	sum := sha256.Sum256(encoded)
-	seat.Hash = hex.EncodeToString(sum[:10])
-	return seat
+	membership.Hash = hex.EncodeToString(sum[:10])
+	return membership
 }
 
 func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Definition) (value string, present bool) {
@@ -245,7 +245,7 @@ func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Defin
 }
 
 // Describe shows the values that the seat's group shares.
-func (s Seat) Describe() string {
+func (s Membership) Describe() string {
 	const maxValue = 80
 	if s.Values == nil {
 		return "group " + text.Printable(s.Hash)

@@ -12,34 +12,34 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 )
 
-// catalogKeeper follows the controls' changes. An edit makes it look again only at the controls of that namespace.
-type catalogKeeper struct {
+// liveIndex follows the controls' changes. An edit makes it look again only at the controls of that namespace.
+type liveIndex struct {
 	clock clock.WithDelayedExecution
 	// audit puts every control in Audit mode.
 	audit bool
 
 	// current is nil while edited is not empty.
-	current atomic.Pointer[concurrency.Catalog]
+	current atomic.Pointer[concurrency.Index]
 
 	mu sync.Mutex
 	// controls has the tombstones too, by namespace and name.
 	controls  map[string]map[string]*concurrency.Control
-	last      *concurrency.Catalog
+	last      *concurrency.Index
 	edited    sets.Set[string]
 	listeners []func()
 }
 
-func newCatalogKeeper(clk clock.WithDelayedExecution, audit bool) *catalogKeeper {
-	return &catalogKeeper{
+func newLiveIndex(clk clock.WithDelayedExecution, audit bool) *liveIndex {
+	return &liveIndex{
 		clock: clk, audit: audit,
-		controls: map[string]map[string]*concurrency.Control{}, last: concurrency.NewCatalog(), edited: sets.New[string](),
+		controls: map[string]map[string]*concurrency.Control{}, last: concurrency.NewIndex(), edited: sets.New[string](),
 	}
 }
 
-// Catalog returns the current controls. It is the same pointer until one is edited.
-func (k *catalogKeeper) Catalog() *concurrency.Catalog {
-	if catalog := k.current.Load(); catalog != nil {
-		return catalog
+// Index returns the current controls. It is the same pointer until one is edited.
+func (k *liveIndex) Index() *concurrency.Index {
+	if index := k.current.Load(); index != nil {
+		return index
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -56,13 +56,13 @@ func (k *catalogKeeper) Catalog() *concurrency.Catalog {
 }
 
 // OnEdit calls edited after a control is created, edited or deleted, once Catalog shows that. It must not block.
-func (k *catalogKeeper) OnEdit(edited func()) {
+func (k *liveIndex) OnEdit(edited func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.listeners = append(k.listeners, edited)
 }
 
-func (k *catalogKeeper) observe(old, current *Control) {
+func (k *liveIndex) observe(old, current *Control) {
 	// A generation that is already compiled keeps the time at which it was first seen.
 	if old != nil && current != nil && isSameGeneration(old.Control, current.Control) {
 		return
@@ -81,7 +81,7 @@ func (k *catalogKeeper) observe(old, current *Control) {
 }
 
 // bury puts a deleted control's tombstone in its place, for a while.
-func (k *catalogKeeper) bury(namespace, name string) {
+func (k *liveIndex) bury(namespace, name string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	tombstone := k.controls[namespace][name].Tombstone()
@@ -99,7 +99,7 @@ func (k *catalogKeeper) bury(namespace, name string) {
 }
 
 // set stores a control, or removes it if that is nil. The caller holds the lock.
-func (k *catalogKeeper) set(namespace, name string, control *concurrency.Control) {
+func (k *liveIndex) set(namespace, name string, control *concurrency.Control) {
 	if k.controls[namespace] == nil {
 		k.controls[namespace] = map[string]*concurrency.Control{}
 	}

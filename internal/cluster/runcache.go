@@ -6,29 +6,29 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Workload caches the runs, and their unfinished pods. Only the controller has one.
-type Workload struct {
-	PipelineRuns, TaskRuns *Store[run.Run]
-	Pods                   *Store[run.Pod]
+// RunCache caches the runs, and their unfinished pods. Only the controller has one.
+type RunCache struct {
+	PipelineRuns, TaskRuns *Informer[run.Run]
+	Pods                   *Informer[run.Pod]
 }
 
-// NewWorkload prepares the caches.
-func NewWorkload(c *Client, namespace string) *Workload {
+// NewRunCache prepares the caches.
+func NewRunCache(c *Client, namespace string) *RunCache {
 	unfinished := func(r *run.Run) bool { return !r.Finished() }
-	return &Workload{
-		PipelineRuns: NewStore(c, PipelineRuns, namespace, unfinished),
-		TaskRuns:     NewStore(c, TaskRuns, namespace, unfinished),
-		Pods:         NewStore(c, TaskPods, namespace, nil),
+	return &RunCache{
+		PipelineRuns: NewInformer(c, PipelineRuns, namespace, unfinished),
+		TaskRuns:     NewInformer(c, TaskRuns, namespace, unfinished),
+		Pods:         NewInformer(c, TaskPods, namespace, nil),
 	}
 }
 
 // Current reports whether all three stores follow the cluster just now.
-func (w *Workload) Current() bool {
+func (w *RunCache) Current() bool {
 	return w.PipelineRuns.Current() && w.TaskRuns.Current() && w.Pods.Current()
 }
 
 // Runs is the store for a kind of run.
-func (w *Workload) Runs(kind run.Kind) *Store[run.Run] {
+func (w *RunCache) Runs(kind run.Kind) *Informer[run.Run] {
 	if kind == run.TaskRun {
 		return w.TaskRuns
 	}
@@ -36,12 +36,12 @@ func (w *Workload) Runs(kind run.Kind) *Store[run.Run] {
 }
 
 // Unfinished returns the unfinished runs of both kinds.
-func (w *Workload) Unfinished() []*run.Run {
+func (w *RunCache) Unfinished() []*run.Run {
 	return slices.Concat(w.PipelineRuns.Active(), w.TaskRuns.Active())
 }
 
 // Find returns the run that owner names, or nil. A new run under the same name is not it.
-func (w *Workload) Find(namespace string, owner run.Owner) *run.Run {
+func (w *RunCache) Find(namespace string, owner run.Owner) *run.Run {
 	if r := w.Runs(owner.Kind).Get(namespace, owner.Name); r != nil && r.UID == owner.UID {
 		return r
 	}
@@ -49,7 +49,7 @@ func (w *Workload) Find(namespace string, owner run.Owner) *run.Run {
 }
 
 // OnRunChange is Store.OnChange for both kinds of run.
-func (w *Workload) OnRunChange(changed func(old, current *run.Run)) {
+func (w *RunCache) OnRunChange(changed func(old, current *run.Run)) {
 	w.PipelineRuns.OnChange(changed)
 	w.TaskRuns.OnChange(changed)
 }

@@ -18,9 +18,9 @@ func control(namespace string, uid types.UID, mode v1alpha1.ControlMode) *Contro
 	return &Control{Control: concurrency.Compile(r, time.Time{})}
 }
 
-func modes(k *catalogKeeper) string {
+func modes(k *liveIndex) string {
 	var all []string
-	for _, c := range k.Catalog().All() {
+	for _, c := range k.Index().All() {
 		all = append(all, c.Namespace+" "+string(c.Mode))
 	}
 	return strings.Join(all, ", ")
@@ -28,7 +28,7 @@ func modes(k *catalogKeeper) string {
 
 func TestDeletedControlHoldsRunsUntilItIsBackOrItsTimeIsUp(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Now())
-	k := newCatalogKeeper(clock, false)
+	k := newLiveIndex(clock, false)
 	for _, c := range []*Control{control("audited", "1", "Audit"), control("deleted", "2", "Enforce"), control("replaced", "3", "Enforce")} {
 		k.observe(nil, c)
 		k.observe(c, nil)
@@ -46,11 +46,11 @@ func TestDeletedControlHoldsRunsUntilItIsBackOrItsTimeIsUp(t *testing.T) {
 }
 
 func TestEditLeavesOtherNamespacesAsTheyWere(t *testing.T) {
-	k := newCatalogKeeper(clocktesting.NewFakeClock(time.Now()), false)
+	k := newLiveIndex(clocktesting.NewFakeClock(time.Now()), false)
 	k.observe(nil, control("quiet", "1", "Enforce"))
-	before := k.Catalog()
+	before := k.Index()
 	k.observe(nil, control("busy", "2", "Enforce"))
-	if after := k.Catalog(); !after.SameFor(before, "quiet") || after.SameFor(before, "busy") {
+	if after := k.Index(); !after.SameFor(before, "quiet") || after.SameFor(before, "busy") {
 		t.Error("want only the edited namespace indexed again")
 	}
 }
