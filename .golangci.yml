@@ -34,7 +34,7 @@ linters:
           - {pkg: github.com/tekton-usher/usher/controllers, desc: internal and api are below the servers}
           - {pkg: github.com/tekton-usher/usher/certs, desc: internal and api are below the servers}
         decisions-have-no-client:
-          files: ["**/internal/affinity/**", "**/internal/concurrency/**", "**/internal/volumes/**", "**/internal/resolution/**"]
+          files: ["**/internal/affinity/**", "**/internal/scheduler/**", "**/internal/concurrency/**", "**/internal/volumes/**", "**/internal/resolution/**"]
           deny:
           - {pkg: k8s.io/client-go, desc: a decision is a pure function}
           - {pkg: github.com/tekton-usher/usher/internal/cluster, desc: a decision is a pure function}

@@ -13,18 +13,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 )
 
 // AnnotationSecret names the serving Secret, as namespace/name, on the webhook configurations.
 const AnnotationSecret = "usher.tekton.dev/tls-secret" //nolint:gosec // A key's name.
 
-var certificates = cluster.Whole[certmanagerv1.Certificate]("/apis/cert-manager.io/v1", "certificates")
+var certificates = kube.Whole[certmanagerv1.Certificate]("/apis/cert-manager.io/v1", "certificates")
 
 // Inspect finds the certificate behind a webhook configuration. It returns when
 // that expires, and what is wrong with it, if anything.
-func Inspect(ctx context.Context, c *cluster.Client, configuration metav1.Object, now time.Time) (expires time.Time, problem string, err error) {
+func Inspect(ctx context.Context, c *kube.Client, configuration metav1.Object, now time.Time) (expires time.Time, problem string, err error) {
 	if namespace, name, ok := strings.Cut(configuration.GetAnnotations()[certmanagerv1.WantInjectAnnotation], "/"); ok {
-		certificate, err := cluster.Optional(certificates.Get(ctx, c, namespace, name))
+		certificate, err := kube.Optional(certificates.Get(ctx, c, namespace, name))
 		if certificate == nil {
 			return time.Time{}, fmt.Sprintf("cert-manager's Certificate %s/%s does not exist", namespace, name), err
 		}
@@ -35,7 +36,7 @@ func Inspect(ctx context.Context, c *cluster.Client, configuration metav1.Object
 	if !ok {
 		return time.Time{}, "the webhook configuration has lost its annotation " + AnnotationSecret, nil
 	}
-	secret, err := cluster.Optional(cluster.Secrets.Get(ctx, c, namespace, name))
+	secret, err := kube.Optional(cluster.Secrets.Get(ctx, c, namespace, name))
 	if secret == nil {
 		return time.Time{}, fmt.Sprintf("Secret %s/%s does not exist", namespace, name), err
 	}

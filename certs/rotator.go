@@ -20,21 +20,22 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 )
 
 // Rotator copies the Secret's CA bundle into usher's webhook configurations.
 // Given an Authority, it also fills the Secret and keeps it current.
 type Rotator struct {
-	Client            *cluster.Client
+	Client            *kube.Client
 	Namespace, Secret string
 	Authority         *Authority
 	Log               *slog.Logger
 	Clock             clock.PassiveClock
 
-	secrets    *cluster.Informer[corev1.Secret]
-	mutating   *cluster.Informer[admissionregistrationv1.MutatingWebhookConfiguration]
-	validating *cluster.Informer[admissionregistrationv1.ValidatingWebhookConfiguration]
+	secrets    *kube.Informer[corev1.Secret]
+	mutating   *kube.Informer[admissionregistrationv1.MutatingWebhookConfiguration]
+	validating *kube.Informer[admissionregistrationv1.ValidatingWebhookConfiguration]
 	trust      Trust
 	// lastSeen is when the Secret was last there.
 	lastSeen time.Time
@@ -45,10 +46,10 @@ const uninstallGrace = 10 * time.Second
 
 // Start keeps the certificates until ctx ends. Looking at three cached objects costs nothing, so it simply polls them.
 func (k *Rotator) Start(ctx context.Context) error {
-	k.secrets = cluster.NewInformer(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
-	k.mutating = cluster.NewInformer(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
-	k.validating = cluster.NewInformer(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
-	if cluster.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
+	k.secrets = kube.NewInformer(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
+	k.mutating = kube.NewInformer(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+	k.validating = kube.NewInformer(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
+	if kube.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := k.keep(ctx); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 				k.Log.Error("cannot keep the certificates current, and will try again", "error", err)
@@ -136,7 +137,7 @@ func (k *Rotator) advance(ctx context.Context, secret *corev1.Secret) (*corev1.S
 	return updated, nil
 }
 
-func inject[T any](ctx context.Context, c *cluster.Client, resource cluster.Resource[T], current hooks, bundle []byte) error {
+func inject[T any](ctx context.Context, c *kube.Client, resource kube.Resource[T], current hooks, bundle []byte) error {
 	ops := []patch.Op{patch.IfUnchanged(current.resourceVersion)}
 	for i, has := range current.bundles {
 		if !bytes.Equal(has, bundle) {

@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/metrics"
 )
 

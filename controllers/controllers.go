@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -33,7 +34,7 @@ type Deps struct {
 
 // InScope reports whether admission sees the run. The controller leaves any other alone.
 func (d Deps) InScope(ctx context.Context, r *run.Run) (bool, error) {
-	ns, err := cluster.Optional(d.Namespace(ctx, r.Namespace))
+	ns, err := kube.Optional(d.Namespace(ctx, r.Namespace))
 	return ns != nil && d.Config.Scope.For(r.Kind).Covers(ns.Labels, r.Labels), err
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/cases"
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/queue"
+	"github.com/tekton-usher/usher/internal/cli/queue"
 )
 
 // queued fills two groups: a1 runs before a2 and a3, and b1 before b2.

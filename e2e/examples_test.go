@@ -14,7 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/run"
 )
 

@@ -18,6 +18,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -170,8 +171,8 @@ func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 	Same(t, "whether it was retried", request.Attempt() > 2, true)
 }
 
-func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *resolution.NewRequest {
-	return &resolution.NewRequest{
+func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *cluster.NewRequest {
+	return &cluster.NewRequest{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: name, Labels: map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)}, OwnerReferences: owners},
 		Spec:       resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params},
@@ -193,11 +194,11 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	s, from := env.Space(t), env.AnyOrigin(t)
 	owner := s.Submit(PipelineRun("owner").UserPending())
 	owned, unowned := newRequest(s, "owned", from.Ref("task"), env.OwnedBy(owner)), newRequest(s, "unowned", from.Ref("task"), nil)
-	create := func(c *cluster.Client, request *resolution.NewRequest) error {
+	create := func(c *kube.Client, request *cluster.NewRequest) error {
 		_, err := cluster.Requests.Create(t.Context(), c, request)
 		return err
 	}
-	for _, request := range []*resolution.NewRequest{owned, unowned} {
+	for _, request := range []*cluster.NewRequest{owned, unowned} {
 		Must(t, create(env.Client, request))
 		awaitOutcome(t, s, request.Name)
 		Same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)

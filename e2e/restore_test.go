@@ -57,6 +57,8 @@ func TestRestoredClaimIsKept(t *testing.T) {
 	s.EndPod("owner")
 	s.Await("owner", Succeeded)
 	awaitGone(t, s, saved.Name)
+	// Tekton deletes the claim again whenever it looks at the finished run, as it does just after the end.
+	awaitSweep(t, s, "settled")
 
 	restore(t, s, saved)
 	checkLeftAlone(t, s, saved.Name, "restored")

@@ -17,6 +17,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -44,7 +45,7 @@ func claimNames(s *Space) []string {
 func awaitGone(t *testing.T, s *Space, claim string) {
 	t.Helper()
 	Eventually(t, func() error {
-		found, err := cluster.Optional(cluster.Claims.Get(t.Context(), env.Client, s.Name, claim))
+		found, err := kube.Optional(cluster.Claims.Get(t.Context(), env.Client, s.Name, claim))
 		return Unless(found == nil && err == nil, "claim %s is still there (%v)", claim, err)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 )
 
 const (
@@ -19,24 +20,24 @@ const (
 
 // The APIs that usher can start without. Installers create CRDs one at a time, and in any order.
 var (
-	controlAPIs = []cluster.API{cluster.Controls.API, cluster.ClusterControls.API}
-	requestAPIs = []cluster.API{cluster.Requests.API}
+	controlAPIs = []kube.API{cluster.Controls.API, cluster.ClusterControls.API}
+	requestAPIs = []kube.API{cluster.Requests.API}
 )
 
 // concern is a part of a server that comes on when the cluster serves the APIs that it needs.
 type concern struct {
 	name    string
 	enabled bool
-	needs   []cluster.API
-	caches  []cluster.Cache
+	needs   []kube.API
+	caches  []kube.Cache
 	// setup, if any, is called once the caches are filled.
 	setup func() error
 }
 
 // awaitTekton waits, since usher may be installed first. From then on it keeps the client's API version current.
-func (s *server) awaitTekton(ctx context.Context, c *cluster.Client) error {
+func (s *server) awaitTekton(ctx context.Context, c *kube.Client) error {
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		_, _ = c.DiscoverTekton(ctx) // On a failure the last choice stands.
+		_, _ = c.Discover(ctx, cluster.Tekton) // On a failure the last choice stands.
 	}, tektonAPIPoll)
 	return s.await(ctx, func(ctx context.Context) string {
 		switch served, err := c.Serves(ctx, cluster.PipelineRuns.API, cluster.TaskRuns.API); {
@@ -51,7 +52,7 @@ func (s *server) awaitTekton(ctx context.Context, c *cluster.Client) error {
 }
 
 // startServed turns on the enabled concerns whose APIs are served, and returns those that have to wait.
-func (s *server) startServed(ctx context.Context, c *cluster.Client, concerns []concern) (waiting []concern, err error) {
+func (s *server) startServed(ctx context.Context, c *kube.Client, concerns []concern) (waiting []concern, err error) {
 	for _, concern := range concerns {
 		if !concern.enabled {
 			continue
@@ -78,7 +79,7 @@ func (s *server) startServed(ctx context.Context, c *cluster.Client, concerns []
 }
 
 // startWhenServed turns each concern on as its APIs appear, and returns when all are on.
-func startWhenServed(ctx context.Context, c *cluster.Client, waiting []concern) error {
+func startWhenServed(ctx context.Context, c *kube.Client, waiting []concern) error {
 	return wait.PollUntilContextCancel(ctx, missingAPIPoll, true, func(ctx context.Context) (bool, error) {
 		var still []concern
 		for _, concern := range waiting {
@@ -98,7 +99,7 @@ func startWhenServed(ctx context.Context, c *cluster.Client, waiting []concern) 
 }
 
 func (c concern) start(ctx context.Context) error {
-	if err := cluster.Start(ctx, c.caches...); err != nil || c.setup == nil {
+	if err := kube.Start(ctx, c.caches...); err != nil || c.setup == nil {
 		return err
 	}
 	return c.setup()

@@ -25,6 +25,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 )
 
@@ -79,7 +80,7 @@ func (s *controllerServer) run(ctx context.Context) error {
 }
 
 // newManager also returns the client, which can write only while this replica leads.
-func (s *controllerServer) newManager() (manager.Manager, *cluster.Client, error) {
+func (s *controllerServer) newManager() (manager.Manager, *kube.Client, error) {
 	identity, err := config.Identity()
 	if err != nil {
 		return nil, nil, err
@@ -91,7 +92,7 @@ func (s *controllerServer) newManager() (manager.Manager, *cluster.Client, error
 	}
 	fenced := rest.CopyConfig(s.rest)
 	fenced.Wrap(lock.Fence)
-	client, err := cluster.NewClient(fenced)
+	client, err := kube.NewClient(fenced)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -109,7 +110,7 @@ func (s *controllerServer) newManager() (manager.Manager, *cluster.Client, error
 }
 
 // addConcerns fills the caches on every replica, so that a standby takes over at once. It returns when all concerns are on.
-func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager, client *cluster.Client) error {
+func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager, client *kube.Client) error {
 	if err := s.awaitTekton(ctx, client); err != nil {
 		return err
 	}
@@ -122,7 +123,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		Clock:        clock.RealClock{},
 	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, append(deps.Caches(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
+	if err := kube.Start(ctx, append(deps.Caches(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
 		return err
 	}
 	markLeader := manager.RunnableFunc(func(context.Context) error {
@@ -143,19 +144,19 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) []concern {
 	var (
 		controlCache = cluster.NewControlCache(deps.ClusterCache, s.Concurrency == config.Audit)
-		assistants   = cluster.NewInformer(deps.Client, cluster.Assistants, "", nil)
-		claims       = cluster.NewInformer(deps.Client, cluster.Claims, "", nil)
-		requests     = cluster.NewInformer(deps.Client, cluster.Requests, "", nil)
+		assistants   = kube.NewInformer(deps.Client, cluster.Assistants, "", nil)
+		claims       = kube.NewInformer(deps.Client, cluster.Claims, "", nil)
+		requests     = kube.NewInformer(deps.Client, cluster.Requests, "", nil)
 	)
 	return []concern{
 		{
 			name: "affinity", enabled: s.Affinity != config.Disabled,
-			caches: []cluster.Cache{deps.Pods, assistants},
+			caches: []kube.Cache{deps.Pods, assistants},
 			setup:  func() error { return affinity.Setup(mgr, deps, assistants) },
 		},
 		{
 			name: "the early fetch of remote Pipelines", enabled: s.Concurrency != config.Disabled, needs: requestAPIs,
-			caches: []cluster.Cache{requests},
+			caches: []kube.Cache{requests},
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
@@ -164,12 +165,12 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 		},
 		{
 			name: "volumes", enabled: s.Volumes != config.Disabled,
-			caches: []cluster.Cache{deps.Pods, assistants, claims},
+			caches: []kube.Cache{deps.Pods, assistants, claims},
 			setup:  func() error { return volumes.Setup(mgr, deps, claims, assistants) },
 		},
 		{
 			name: "resolution", enabled: s.Resolution != config.Disabled, needs: requestAPIs,
-			caches: []cluster.Cache{requests},
+			caches: []kube.Cache{requests},
 			setup:  func() error { return resolutioncontroller.Setup(mgr, deps, requests) },
 		},
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/mutators"
@@ -45,7 +46,7 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		return cfg.Duplicates == config.AbsorbAlways || cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
 	}
 	requestExists := func(ctx context.Context, namespace, name string) (bool, error) {
-		request, err := cluster.Optional(cluster.Requests.Get(ctx, controlCache.Client, namespace, name))
+		request, err := kube.Optional(cluster.Requests.Get(ctx, controlCache.Client, namespace, name))
 		return request != nil, err
 	}
 

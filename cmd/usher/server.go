@@ -19,7 +19,6 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/ops"
 	"github.com/tekton-usher/usher/internal/version"
 )
 
@@ -30,7 +29,7 @@ type server struct {
 	kubeconfig string
 	logLevel   slog.Level
 	rest       *rest.Config
-	readiness  ops.Readiness
+	readiness  Readiness
 }
 
 func (s *server) command(name, short string, run func(context.Context) error) *cobra.Command {
@@ -72,7 +71,7 @@ func (s *server) start(ctx context.Context) (stop func(), err error) {
 		return nil, fmt.Errorf("finding the cluster: %w", err)
 	}
 	s.rest.WarningHandler = rest.NoWarnings{}
-	return ops.Serve(ctx, s.address(s.MetricsPort), ops.NewHandler(&s.readiness, ctrlmetrics.Registry))
+	return serveHealth(ctx, s.address(s.MetricsPort), newHealthHandler(&s.readiness, ctrlmetrics.Registry))
 }
 
 func (s *server) address(port int) string { return net.JoinHostPort(s.BindAddress, strconv.Itoa(port)) }

@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/certs"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/webhook"
 )
@@ -34,7 +35,7 @@ func newWebhookCommand() *cobra.Command {
 }
 
 func (s *webhookServer) run(ctx context.Context) error {
-	client, err := cluster.NewClient(s.rest)
+	client, err := kube.NewClient(s.rest)
 	if err != nil {
 		return err
 	}
@@ -43,12 +44,12 @@ func (s *webhookServer) run(ctx context.Context) error {
 	}
 	measured := metrics.NewWebhook(ctrlmetrics.Registry)
 	reloader := &certs.Reloader{Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid}
-	secrets := cluster.NewInformer(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
+	secrets := kube.NewInformer(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
 	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
 
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
-	if err := cluster.Start(ctx, append(controlCache.ClusterCache.Caches(), secrets)...); err != nil {
+	if err := kube.Start(ctx, append(controlCache.ClusterCache.Caches(), secrets)...); err != nil {
 		return err
 	}
 	// Until its caches start they are empty, which is true of a cluster that serves no controls.

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -29,12 +30,12 @@ const (
 type reconciler struct {
 	controllers.Deps
 
-	assistants *cluster.Informer[run.Assistant]
+	assistants *kube.Informer[run.Assistant]
 	rebuilds   *cache.Expiring
 }
 
 // Setup adds the reconciler, whose keys are pods.
-func Setup(mgr manager.Manager, deps controllers.Deps, assistants *cluster.Informer[run.Assistant]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, assistants *kube.Informer[run.Assistant]) error {
 	r := &reconciler{Deps: deps, assistants: assistants, rebuilds: cache.NewExpiring()}
 	return controllers.Register(mgr, "affinity", 2, r, r.watch)
 }
@@ -68,7 +69,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	if a := r.assistants.Get(pod.Namespace, pod.Assistant); a != nil && !a.Deleting {
 		return reconcile.Result{}, nil
 	}
-	task, err := cluster.Optional(cluster.TaskRuns.Get(ctx, r.Client, pod.Namespace, pod.Owner.Name))
+	task, err := kube.Optional(cluster.TaskRuns.Get(ctx, r.Client, pod.Namespace, pod.Owner.Name))
 	if task == nil {
 		return reconcile.Result{}, err
 	}

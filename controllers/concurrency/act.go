@@ -10,10 +10,10 @@ import (
 
 	"github.com/tekton-usher/usher/controllers/leader"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 )
 
 // act writes each namespace's actions in their order, and namespaces side by side. It reports whether it got through them all.
-func (r *reconciler) act(ctx context.Context, actions []concurrency.Action) bool {
-	byNamespace := map[string][]concurrency.Action{}
+func (r *reconciler) act(ctx context.Context, actions []scheduler.Action) bool {
+	byNamespace := map[string][]scheduler.Action{}
 	for _, action := range actions {
 		byNamespace[action.Run.Namespace] = append(byNamespace[action.Run.Namespace], action)
 	}
@@ -50,7 +50,7 @@ func (r *reconciler) act(ctx context.Context, actions []concurrency.Action) bool
 	return !cutOff.Load()
 }
 
-func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
+func (r *reconciler) write(ctx context.Context, action scheduler.Action) {
 	target, runs := action.Run, cluster.Runs(action.Run.Kind)
 	stored, err := cluster.ChangeRun(ctx, r.Client, target, action.Change, r.Clock.Now())
 	if err == nil {
@@ -63,25 +63,25 @@ func (r *reconciler) write(ctx context.Context, action concurrency.Action) {
 	defer cancel()
 	live, readErr := runs.Get(readCtx, r.Client, target.Namespace, target.Name)
 	switch r.assumeCache.Failed(action, err, live, readErr, r.Clock.Now()) {
-	case concurrency.TookEffect:
+	case scheduler.TookEffect:
 		r.tell(action)
-	case concurrency.Overtaken:
-	case concurrency.WillRetry:
+	case scheduler.Overtaken:
+	case scheduler.WillRetry:
 		r.Metrics.FailedWrites.Inc()
 		log.FromContext(ctx).Error(err, "cannot write to a run, and will try again", "kind", target.Kind, "run", target.Key(), "reason", action.Reason)
-		if concurrency.Refused(err) {
+		if scheduler.Refused(err) {
 			r.Events.Record(events.Event{About: events.AboutRun(target), Warning: true, Reason: "WriteRefused", Message: "usher cannot start or cancel this run, and will keep trying: " + err.Error()})
 		}
 	}
 }
 
-func (r *reconciler) tell(action concurrency.Action) {
+func (r *reconciler) tell(action scheduler.Action) {
 	event := events.Event{About: events.AboutRun(action.Run), Reason: string(action.Reason), Message: "cancelled by usher: " + action.Message}
 	switch {
 	case action.Starts():
 		event.Reason, event.Message = "Released", "held on arrival, and started by usher: "+action.Message
 		r.Metrics.Wait.Observe(max(r.Clock.Since(action.Run.Arrived()), 0).Seconds())
-	case action.Reason == concurrency.ReasonCancelledByHand:
+	case action.Reason == scheduler.ReasonCancelledByHand:
 		event.Message = action.Message
 	default:
 		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
@@ -90,7 +90,7 @@ func (r *reconciler) tell(action concurrency.Action) {
 }
 
 // tellWaits says once why each run waits. Saying its position would cost a write to every run whenever the queue moved.
-func (r *reconciler) tellWaits(plan concurrency.Decision) {
+func (r *reconciler) tellWaits(plan scheduler.Decision) {
 	for _, wait := range plan.Waits {
 		known := r.placer.known[wait.Run.UID]
 		if known != nil && !known.toldWhy && (wait.Blocker != nil || len(wait.Undecided) > 0) {

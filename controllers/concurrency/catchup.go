@@ -9,8 +9,9 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // catchUp waits until the cache shows every run that the previous leader
@@ -36,9 +37,9 @@ func (r *reconciler) catchUp(ctx context.Context) error {
 func (r *reconciler) awaitInCache(ctx context.Context, live *run.Run) error {
 	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 10*time.Second, true, func(ctx context.Context) (bool, error) {
 		if cached := r.Find(live.Namespace, live.AsOwner()); cached != nil {
-			return !concurrency.Newer(live, cached), nil
+			return !scheduler.Newer(live, cached), nil
 		}
-		current, err := cluster.Optional(cluster.Runs(live.Kind).Get(ctx, r.Client, live.Namespace, live.Name))
+		current, err := kube.Optional(cluster.Runs(live.Kind).Get(ctx, r.Client, live.Namespace, live.Name))
 		return current == nil || current.UID != live.UID, err
 	})
 }

@@ -6,20 +6,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // creations remembers the order in which the unfinished PipelineRuns were stored. A standby does too.
 type creations struct {
 	mu       sync.Mutex
-	next     concurrency.Creation
-	byUID    map[types.UID]concurrency.Creation
+	next     scheduler.Creation
+	byUID    map[types.UID]scheduler.Creation
 	recorded func()
 }
 
 func (c *creations) watch(runCache *cluster.RunCache) {
-	c.next, c.byUID = concurrency.Creation{Sequence: 1}, map[types.UID]concurrency.Creation{}
+	c.next, c.byUID = scheduler.Creation{Sequence: 1}, map[types.UID]scheduler.Creation{}
 	// What the cache has now is replayed in any order.
 	replayed := map[*run.Run]bool{}
 	for _, r := range runCache.PipelineRuns.Active() {
@@ -57,7 +57,7 @@ func (c *creations) observe(old, current *run.Run) {
 	}
 }
 
-func (c *creations) of(uid types.UID) concurrency.Creation {
+func (c *creations) of(uid types.UID) scheduler.Creation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.byUID[uid]

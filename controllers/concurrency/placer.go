@@ -11,8 +11,10 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // lookupBudget bounds the live reads of one plan. The runs that it cuts off are placed by the next.
@@ -23,7 +25,7 @@ type assignmentCache struct {
 	controllers.Deps
 
 	controlCache *cluster.ControlCache
-	requests     *cluster.Informer[resolution.Request]
+	requests     *kube.Informer[resolution.Request]
 	creations    creations
 
 	index    *concurrency.Index
@@ -36,30 +38,30 @@ type assignmentCache struct {
 
 // placing is what is known of one run.
 type placing struct {
-	info *concurrency.RunInfo
+	info *scheduler.RunInfo
 	// current is false once placed has to be worked out again.
 	current bool
 	// catalog is the last one under which placed was found to hold.
 	index  *concurrency.Index
 	remote remote
 	// creation is what placed was last told of the run's creation.
-	creation concurrency.Creation
+	creation scheduler.Creation
 	pass     int64
 	// toldWhy is true once an Event has said why the run waits.
 	toldWhy bool
 }
 
-func newPlacer(deps controllers.Deps, controlCache *cluster.ControlCache, requests *cluster.Informer[resolution.Request]) *assignmentCache {
+func newPlacer(deps controllers.Deps, controlCache *cluster.ControlCache, requests *kube.Informer[resolution.Request]) *assignmentCache {
 	return &assignmentCache{Deps: deps, controlCache: controlCache, requests: requests, known: map[types.UID]*placing{}}
 }
 
 // place fills in the world's catalog and runs. A run that cannot be placed for now is deferred.
-func (p *assignmentCache) place(ctx context.Context, snapshot *concurrency.Snapshot, revision int64, runs, tombstone []*run.Run) {
+func (p *assignmentCache) place(ctx context.Context, snapshot *scheduler.Snapshot, revision int64, runs, tombstone []*run.Run) {
 	ctx, cancel := context.WithTimeout(ctx, lookupBudget)
 	defer cancel()
 	p.begin(revision)
 	snapshot.Index = p.index
-	snapshot.Runs = make([]*concurrency.RunInfo, 0, len(runs)+len(tombstone))
+	snapshot.Runs = make([]*scheduler.RunInfo, 0, len(runs)+len(tombstone))
 	for _, r := range runs {
 		if !r.Held() && !r.Cancelling() && !p.index.Covers(r.Namespace, r.Kind) {
 			continue
@@ -92,7 +94,7 @@ func (p *assignmentCache) place(ctx context.Context, snapshot *concurrency.Snaps
 	for _, r := range tombstone {
 		if ns := p.Namespaces.Get("", r.Namespace); ns != nil && p.Config.Scope.For(r.Kind).Covers(ns.Labels, r.Labels) {
 			facts := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: p.Tekton()}
-			snapshot.Runs = append(snapshot.Runs, concurrency.NewRunInfo(r, concurrency.AssignTombstone(r, facts, p.index)))
+			snapshot.Runs = append(snapshot.Runs, scheduler.NewRunInfo(r, concurrency.AssignTombstone(r, facts, p.index)))
 		}
 	}
 	for uid, known := range p.known {
@@ -119,7 +121,7 @@ func (p *assignmentCache) begin(revision int64) {
 func (p *assignmentCache) placeAnew(ctx context.Context, r *run.Run, known *placing) error {
 	inScope, err := p.InScope(ctx, r)
 	if !inScope && err == nil {
-		known.info, known.current = concurrency.NewRunInfo(r, concurrency.Assignment{}), true
+		known.info, known.current = scheduler.NewRunInfo(r, concurrency.Assignment{}), true
 		return nil
 	}
 	facts, factsErr := p.controlCache.Facts(ctx, r)
@@ -134,7 +136,7 @@ func (p *assignmentCache) placeAnew(ctx context.Context, r *run.Run, known *plac
 		known.remote.inform(r, &facts)
 		assignment = concurrency.Assign(r, facts, p.index)
 	}
-	known.info, known.current = concurrency.NewRunInfo(r, assignment), err == nil && len(assignment.Undecided) == 0
+	known.info, known.current = scheduler.NewRunInfo(r, assignment), err == nil && len(assignment.Undecided) == 0
 	return err
 }
 
@@ -146,7 +148,7 @@ func (p *assignmentCache) confirmControls(ctx context.Context, r *run.Run) error
 	for _, key := range p.index.Unknown(r) {
 		absent, asked := p.absent[key]
 		if !asked {
-			control, err := cluster.Optional(cluster.ControlsIn(key.Namespace).Get(ctx, p.Client, key.Namespace, key.Name))
+			control, err := kube.Optional(cluster.ControlsIn(key.Namespace).Get(ctx, p.Client, key.Namespace, key.Name))
 			if err != nil {
 				return err
 			}

@@ -20,10 +20,10 @@ import (
 
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/wake"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 const (
@@ -37,7 +37,7 @@ type reconciler struct {
 
 	controlCache *cluster.ControlCache
 	placer       *assignmentCache
-	assumeCache  *concurrency.AssumeCache
+	assumeCache  *scheduler.AssumeCache
 	reporter     *reporter
 	// revision counts the changes that may move runs between groups.
 	revision atomic.Int64
@@ -48,12 +48,12 @@ type reconciler struct {
 }
 
 // Setup adds the reconciler. requests stays empty while the cluster serves none.
-func Setup(mgr manager.Manager, deps controllers.Deps, controlCache *cluster.ControlCache, requests *cluster.Informer[resolution.Request]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, controlCache *cluster.ControlCache, requests *kube.Informer[resolution.Request]) error {
 	r := &reconciler{
 		Deps:         deps,
 		controlCache: controlCache,
 		placer:       newPlacer(deps, controlCache, requests),
-		assumeCache:  concurrency.NewAssumeCache(),
+		assumeCache:  scheduler.NewAssumeCache(),
 		reporter:     &reporter{Deps: deps, controlCache: controlCache},
 	}
 	r.placer.creations.watch(deps.RunCache)
@@ -65,7 +65,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps, controlCache *cluster.Con
 	})
 }
 
-func (r *reconciler) watch(plan func(), requests *cluster.Informer[resolution.Request]) {
+func (r *reconciler) watch(plan func(), requests *kube.Informer[resolution.Request]) {
 	placeAnew := func() {
 		r.revision.Add(1)
 		plan()
@@ -81,7 +81,7 @@ func (r *reconciler) watch(plan func(), requests *cluster.Informer[resolution.Re
 		}
 	})
 	r.OnRunChange(func(old, current *run.Run) {
-		if old == nil || current == nil || concurrency.AffectsSchedule(old, current) {
+		if old == nil || current == nil || scheduler.AffectsSchedule(old, current) {
 			plan()
 		}
 	})
@@ -111,26 +111,26 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	now := r.Clock.Now()
 	runs := r.assumeCache.Overlay(r.Unfinished())
-	dependents := concurrency.FindDependents(runs, r.countedPods(), r.Find, now)
+	dependents := scheduler.FindDependents(runs, r.countedPods(), r.Find, now)
 	r.vanished.inform(dependents, runs, r.Find, now)
-	snapshot := concurrency.Snapshot{Now: now, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
+	snapshot := scheduler.Snapshot{Now: now, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
 	r.placer.place(ctx, &snapshot, r.revision.Load(), append(runs, dependents.Finished...), dependents.Tombstones)
 	next := dependents.Next
 	if len(snapshot.Backoff) > 0 {
-		next = wake.Earliest(next, now.Add(unsettledRetry))
+		next = run.Earliest(next, now.Add(unsettledRetry))
 	}
 	resends := r.assumeCache.Inform(&snapshot)
 
-	plan := concurrency.Schedule(snapshot)
+	plan := scheduler.Schedule(snapshot)
 	r.vanished.starting(plan.Actions)
-	leftovers := slices.DeleteFunc(dependents.Cancels, func(a concurrency.Action) bool { return snapshot.Backoff.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
+	leftovers := slices.DeleteFunc(dependents.Cancels, func(a scheduler.Action) bool { return snapshot.Backoff.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
 	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
 		next = now
 	}
 	if !r.deleteStrayPods(ctx, dependents.StrayPods) {
-		next = wake.Earliest(next, now.Add(unsettledRetry))
+		next = run.Earliest(next, now.Add(unsettledRetry))
 	}
 	r.tellWaits(plan)
 	r.reporter.publish(snapshot.Index, plan)
-	return r.WakeAt(wake.Earliest(wake.Earliest(next, plan.Next), r.assumeCache.Next(now))), nil
+	return r.WakeAt(run.Earliest(run.Earliest(next, plan.Next), r.assumeCache.Next(now))), nil
 }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // remote follows the fetching of one held run's Pipeline, whose name a control depends on.
@@ -27,7 +29,7 @@ func (f *remote) inform(r *run.Run, facts *concurrency.Facts) {
 }
 
 // fetch takes the next step: it creates the request, or reads its answer.
-func (f *remote) fetch(ctx context.Context, env *cluster.ClusterCache, requests *cluster.Informer[resolution.Request], r *run.Run) error {
+func (f *remote) fetch(ctx context.Context, env *cluster.ClusterCache, requests *kube.Informer[resolution.Request], r *run.Run) error {
 	if f.request == "" {
 		if err := f.create(ctx, env, r); err != nil || f.failed {
 			return err
@@ -49,7 +51,7 @@ func (f *remote) create(ctx context.Context, env *cluster.ClusterCache, r *run.R
 	if err != nil {
 		return err
 	}
-	request, err := resolution.ForPipeline(manifest, env.Tekton())
+	request, err := cluster.RequestForPipeline(manifest, env.Tekton())
 	if err != nil {
 		f.failed = true
 		return nil //nolint:nilerr // Tekton will report the same mistake on the run.
@@ -58,7 +60,7 @@ func (f *remote) create(ctx context.Context, env *cluster.ClusterCache, r *run.R
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		f.request = request.Name
-	case concurrency.Refused(err): // Also where the cluster serves no ResolutionRequests.
+	case scheduler.Refused(err): // Also where the cluster serves no ResolutionRequests.
 		log.FromContext(ctx).Error(err, "cannot fetch a run's Pipeline early, so the run is placed on the labels that it has", "run", r.Key())
 		f.failed = true
 	default:

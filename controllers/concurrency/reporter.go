@@ -16,7 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/wake"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // reportEvery coalesces a control's status writes, however fast its queue moves.
@@ -32,10 +32,10 @@ type reporter struct {
 
 type report struct {
 	index *concurrency.Index
-	plan  concurrency.Decision
+	plan  scheduler.Decision
 }
 
-func (r *reporter) publish(index *concurrency.Index, plan concurrency.Decision) {
+func (r *reporter) publish(index *concurrency.Index, plan scheduler.Decision) {
 	r.latest.Store(&report{index, plan})
 }
 
@@ -50,12 +50,12 @@ func (r *reporter) Start(ctx context.Context) error {
 	return nil
 }
 
-func (r *reporter) setGauges(plan concurrency.Decision) {
+func (r *reporter) setGauges(plan scheduler.Decision) {
 	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
 	var oldest time.Time
 	for _, w := range plan.Waits {
 		held[w.Run.Kind]++
-		oldest = wake.Earliest(oldest, w.Arrived)
+		oldest = run.Earliest(oldest, w.Arrived)
 	}
 	for _, g := range plan.Groups {
 		longest = max(longest, len(g.Waiting))
@@ -68,7 +68,7 @@ func (r *reporter) setGauges(plan concurrency.Decision) {
 }
 
 func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
-	groups := map[*concurrency.Control][]*concurrency.Group{}
+	groups := map[*concurrency.Control][]*scheduler.Group{}
 	for _, g := range latest.plan.Groups {
 		groups[g.Control] = append(groups[g.Control], g)
 	}
@@ -78,11 +78,11 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
 		if stored == nil {
 			continue
 		}
-		around := concurrency.Surroundings{HoldsTaskRuns: r.Tekton().HoldsTaskRuns()}
+		around := scheduler.Surroundings{HoldsTaskRuns: r.Tekton().HoldsTaskRuns()}
 		if ns := r.Namespaces.Get("", c.Namespace); ns != nil {
 			around.Excluded = !r.Config.Scope.For(c.Kind).CoversNamespace(ns.Labels)
 		}
-		status := concurrency.Status(c, groups[c], around, stored.Status, r.Clock.Now())
+		status := scheduler.Status(c, groups[c], around, stored.Status, r.Clock.Now())
 		if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionReady) {
 			notReady++
 		}

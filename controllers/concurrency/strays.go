@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // maxNesting stops a walk along owner references that someone has made into a loop.
@@ -33,7 +33,7 @@ func (r *reconciler) countedPods() []*run.Pod {
 }
 
 // deleteStrayPods reports whether all are dealt with. If not, another plan is due.
-func (r *reconciler) deleteStrayPods(ctx context.Context, strays []concurrency.StrayPod) (done bool) {
+func (r *reconciler) deleteStrayPods(ctx context.Context, strays []scheduler.StrayPod) (done bool) {
 	done = true
 	for _, stray := range strays {
 		// Where no run waits for its slot, an abandoned pod stays for its user to look at, as on plain Tekton.
@@ -58,9 +58,9 @@ func (r *reconciler) takesSlot(task *run.Run) bool {
 	return false
 }
 
-func (r *reconciler) deleteStrayPod(ctx context.Context, stray concurrency.StrayPod) (done bool) {
+func (r *reconciler) deleteStrayPod(ctx context.Context, stray scheduler.StrayPod) (done bool) {
 	pod := stray.Pod
-	event := events.Event{About: events.AboutRun(stray.Task), Reason: string(concurrency.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"}
+	event := events.Event{About: events.AboutRun(stray.Task), Reason: string(scheduler.ReasonLeftGoing), Message: "deleted pod " + pod.Name + ", which Tekton's cancel overlooked"}
 	if stray.Abandoned {
 		event.Reason, event.Message = "PodRemoved", "deleted pod "+pod.Name+", which could have run a step of this finished task beside the next run"
 	}
@@ -70,7 +70,7 @@ func (r *reconciler) deleteStrayPod(ctx context.Context, stray concurrency.Stray
 	case err == nil:
 		r.Events.Record(event)
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err):
-	case stray.Abandoned && concurrency.Refused(err):
+	case stray.Abandoned && scheduler.Refused(err):
 		r.sparedPods.Insert(pod.UID)
 		r.Events.Record(events.Event{About: event.About, Warning: true, Reason: "WriteRefused", Message: "usher cannot delete pod " + pod.Name + ", and gives its slot away: " + err.Error()})
 		return false

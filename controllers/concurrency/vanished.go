@@ -5,9 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/wake"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // lastPodGrace is how long a run that was deleted while going keeps its slot
@@ -26,7 +25,7 @@ type departure struct {
 }
 
 // starting adds the runs that a plan releases, which may be gone before any plan has seen them going.
-func (v *tombstones) starting(actions []concurrency.Action) {
+func (v *tombstones) starting(actions []scheduler.Action) {
 	for _, action := range actions {
 		if action.Starts() {
 			released := action.Run.Clone()
@@ -37,7 +36,7 @@ func (v *tombstones) starting(actions []concurrency.Action) {
 }
 
 // inform adds them to the survey's lingering runs.
-func (v *tombstones) inform(dependents *concurrency.Dependents, unfinished []*run.Run, find concurrency.Finder, now time.Time) {
+func (v *tombstones) inform(dependents *scheduler.Dependents, unfinished []*run.Run, find scheduler.Finder, now time.Time) {
 	if v.gone == nil {
 		v.gone = map[types.UID]departure{}
 	}
@@ -59,7 +58,7 @@ func (v *tombstones) inform(dependents *concurrency.Dependents, unfinished []*ru
 			delete(v.gone, uid)
 			continue
 		}
-		dependents.Next = wake.Earliest(dependents.Next, d.until)
+		dependents.Next = run.Earliest(dependents.Next, d.until)
 		if !dependents.HasActiveDependents.Has(uid) {
 			dependents.HasActiveDependents.Insert(uid)
 			dependents.Finished = append(dependents.Finished, d.run)

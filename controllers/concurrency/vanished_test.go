@@ -7,13 +7,14 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 func TestRunDeletedWhileGoingLingersBriefly(t *testing.T) {
 	var v tombstones
-	look := func(at float64, runs ...Builder) *concurrency.Dependents {
+	look := func(at float64, runs ...Builder) *scheduler.Dependents {
 		none := func(string, run.Owner) *run.Run { return nil }
-		dependents := concurrency.FindDependents(nil, nil, none, At(at))
+		dependents := scheduler.FindDependents(nil, nil, none, At(at))
 		v.inform(dependents, Runs(runs...), none, At(at))
 		return dependents
 	}
@@ -30,7 +31,7 @@ func TestRunBehindAFinalizerGetsTheSameGraceOnce(t *testing.T) {
 	var v tombstones
 	look := func(at float64, b Builder) bool {
 		find := func(string, run.Owner) *run.Run { return b.Run }
-		dependents := concurrency.FindDependents(nil, nil, find, At(at))
+		dependents := scheduler.FindDependents(nil, nil, find, At(at))
 		v.inform(dependents, Runs(b), find, At(at))
 		return dependents.HasActiveDependents.Has("a")
 	}
@@ -43,9 +44,9 @@ func TestRunBehindAFinalizerGetsTheSameGraceOnce(t *testing.T) {
 
 func TestRunDeletedJustAfterItsReleaseLingersBriefly(t *testing.T) {
 	var v tombstones
-	v.starting([]concurrency.Action{{Run: PipelineRun("a").HeldAt(0).Run, Change: concurrency.Release(), Reason: concurrency.ReasonSlotFree}})
+	v.starting([]scheduler.Action{{Run: PipelineRun("a").HeldAt(0).Run, Change: concurrency.Release(), Reason: scheduler.ReasonSlotFree}})
 	none := func(string, run.Owner) *run.Run { return nil }
-	dependents := concurrency.FindDependents(nil, nil, none, At(1))
+	dependents := scheduler.FindDependents(nil, nil, none, At(1))
 	if v.inform(dependents, nil, none, At(1)); !dependents.HasActiveDependents.Has("a") {
 		t.Errorf("just after the deletion: %+v", dependents)
 	}

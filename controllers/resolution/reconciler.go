@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -26,11 +27,11 @@ import (
 type reconciler struct {
 	controllers.Deps
 
-	requests *cluster.Informer[resolution.Request]
+	requests *kube.Informer[resolution.Request]
 }
 
 // Setup adds the reconciler, whose keys are ResolutionRequests.
-func Setup(mgr manager.Manager, deps controllers.Deps, requests *cluster.Informer[resolution.Request]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, requests *kube.Informer[resolution.Request]) error {
 	return controllers.Register(mgr, "resolution", 4, &reconciler{deps, requests}, func(queue controllers.Queue) {
 		requests.OnChange(func(_, request *resolution.Request) {
 			if request != nil {
@@ -92,7 +93,7 @@ func (r *reconciler) audit(ctx context.Context, request *resolution.Request) err
 	if request.Outcome() != run.Failed || class == resolution.Permanent {
 		return nil
 	}
-	ns, err := cluster.Optional(r.Namespace(ctx, request.Namespace))
+	ns, err := kube.Optional(r.Namespace(ctx, request.Namespace))
 	if ns != nil && r.Config.Scope.Requests.Covers(ns.Labels, request.Labels) {
 		r.Events.Record(events.Event{
 			About: subject(request), Warning: true, Reason: "WouldRetryResolution",

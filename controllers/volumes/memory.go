@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -30,9 +30,9 @@ type memory struct {
 	// sightings holds a volumes.Sighting for each claim that was created lately.
 	sightings *cache.Expiring
 
-	mu       sync.Mutex
+	mu         sync.Mutex
 	tombstones []tombstone
-	orphans  map[string]int
+	orphans    map[string]int
 }
 
 type tombstone struct {
@@ -81,7 +81,7 @@ func (m *memory) tombstonesIn(namespace string) []*run.Run {
 }
 
 // watchClaims records the claims that are created from now on. Of those that are there already, the first version is not known.
-func (m *memory) watchClaims(claims *cluster.Informer[volumes.Claim]) {
+func (m *memory) watchClaims(claims *kube.Informer[volumes.Claim]) {
 	earlier := sets.New[types.UID]()
 	for _, c := range claims.All() {
 		earlier.Insert(c.UID)

@@ -16,9 +16,9 @@ import (
 
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
-	"github.com/tekton-usher/usher/internal/wake"
 )
 
 const (
@@ -35,15 +35,15 @@ const (
 type reconciler struct {
 	controllers.Deps
 
-	claims     *cluster.Informer[volumes.Claim]
-	assistants *cluster.Informer[run.Assistant]
+	claims     *kube.Informer[volumes.Claim]
+	assistants *kube.Informer[run.Assistant]
 	memory     *memory
 	// nextLive holds, by namespace, the time before which it is not read live again.
 	nextLive *cache.Expiring
 }
 
 // Setup adds the reconciler. Its keys are namespaces, so that one live read serves all the claims that are due.
-func Setup(mgr manager.Manager, deps controllers.Deps, claims *cluster.Informer[volumes.Claim], assistants *cluster.Informer[run.Assistant]) error {
+func Setup(mgr manager.Manager, deps controllers.Deps, claims *kube.Informer[volumes.Claim], assistants *kube.Informer[run.Assistant]) error {
 	r := &reconciler{Deps: deps, claims: claims, assistants: assistants, memory: newMemory(deps), nextLive: cache.NewExpiring()}
 	// A standby remembers too, in case it takes over in the next minutes.
 	r.memory.watchClaims(claims)
@@ -111,7 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	r.memory.countOrphans(name, orphans)
 	if destroys {
 		again, err := r.destroy(ctx, name)
-		decision.Next, errs = wake.Earliest(decision.Next, again), append(errs, err)
+		decision.Next, errs = run.Earliest(decision.Next, again), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return reconcile.Result{}, err
@@ -143,7 +143,7 @@ func (r *reconciler) destroy(ctx context.Context, name string) (time.Time, error
 		next, _ := stored.(time.Time)
 		return next, nil
 	}
-	ns, err := cluster.Optional(cluster.Namespaces.Get(ctx, r.Client, "", name))
+	ns, err := kube.Optional(cluster.Namespaces.Get(ctx, r.Client, "", name))
 	if ns == nil {
 		return time.Time{}, err
 	}
@@ -189,7 +189,7 @@ func (r *reconciler) stillStands(ctx context.Context, ns *cluster.Namespace, obj
 			return r.Current() && slices.ContainsFunc(r.decide(ns, latest).Steps, same), nil
 		}
 		for _, newcomer := range newcomers {
-			manifest, err := cluster.Optional(cluster.Runs(newcomer.Kind).GetJSON(ctx, r.Client, ns.Name, newcomer.Name))
+			manifest, err := kube.Optional(cluster.Runs(newcomer.Kind).GetJSON(ctx, r.Client, ns.Name, newcomer.Name))
 			if err != nil {
 				return false, err
 			}

@@ -86,7 +86,7 @@ func (r *reconciler) adopt(ctx context.Context, c *volumes.Claim, owner *run.Run
 		return err
 	}
 	// The garbage collector never acts on an owner whose version is not served.
-	apiVersion, err := r.Client.TektonAPIVersion(ctx)
+	apiVersion, err := r.Client.APIVersion(ctx, cluster.Tekton)
 	if err != nil {
 		return err
 	}

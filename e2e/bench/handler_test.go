@@ -26,6 +26,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/mutators"
@@ -38,7 +39,7 @@ const arrivals = "/mutate/runs"
 func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(env.Client, sandbox.TektonNamespace), false)
-	Must(b, cluster.Start(b.Context(), append(controlCache.Caches(), controlCache.ClusterCache.Caches()...)...))
+	Must(b, kube.Start(b.Context(), append(controlCache.Caches(), controlCache.ClusterCache.Caches()...)...))
 	measured := metrics.NewWebhook(prometheus.NewRegistry())
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
 		measured.Observe(path, string(outcome), took)

@@ -15,6 +15,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -63,13 +64,13 @@ func measureHandovers(b *testing.B, env *Cluster, s, plain *Space) {
 		run *run.Run
 		at  time.Time
 	}
-	sightings, store := make(chan sighting, 4*handovers), cluster.NewInformer(env.Client, cluster.PipelineRuns, "", nil)
+	sightings, store := make(chan sighting, 4*handovers), kube.NewInformer(env.Client, cluster.PipelineRuns, "", nil)
 	store.OnChange(func(old, current *run.Run) {
 		if old != nil && current != nil {
 			sightings <- sighting{current, time.Now()}
 		}
 	})
-	Must(b, cluster.Start(b.Context(), store))
+	Must(b, kube.Start(b.Context(), store))
 	await := func(space *Space, name string) time.Time {
 		select {
 		case seen := <-sightings:

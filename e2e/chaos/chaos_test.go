@@ -21,7 +21,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -87,7 +87,7 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	s.furnish()
 	config, err := env.StartObserver(t.Context())
 	Must(t, err)
-	observer, err := cluster.NewClient(config)
+	observer, err := kube.NewClient(config)
 	Must(t, err)
 	recorder, err := history.Record(t.Context(), observer, "")
 	Must(t, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -194,9 +195,9 @@ func (b *Builder) Object(namespace string) metav1.Object {
 }
 
 // Create submits the run, and returns it as it was admitted.
-func (b *Builder) Create(ctx context.Context, c *cluster.Client, namespace string) (*run.Run, error) {
+func (b *Builder) Create(ctx context.Context, c *kube.Client, namespace string) (*run.Run, error) {
 	object := b.Object(namespace)
-	apiVersion, err := c.TektonAPIVersion(ctx)
+	apiVersion, err := c.APIVersion(ctx, cluster.Tekton)
 	if err == nil && apiVersion == cluster.TektonV1beta1 {
 		object, err = asV1beta1(ctx, object)
 	}

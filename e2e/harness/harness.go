@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 )
 
 // Patience is how long any condition is waited for. It is no claim about speed.
@@ -26,7 +26,7 @@ var Patience = flag.Duration("patience", 3*time.Minute, "how long to wait for a 
 type Cluster struct {
 	*sandbox.Sandbox
 
-	Client *cluster.Client
+	Client *kube.Client
 }
 
 // Start starts a sandbox.
@@ -36,7 +36,7 @@ func Start(ctx context.Context, options sandbox.Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := cluster.NewClient(s.Config)
+	client, err := kube.NewClient(s.Config)
 	return &Cluster{Sandbox: s, Client: client}, err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -233,7 +234,7 @@ func (s *Space) AwaitEvent(name, reason string) (messages string) {
 }
 
 // List reads the namespace's objects of one resource.
-func List[V any](s *Space, resource cluster.Resource[V]) []*V {
+func List[V any](s *Space, resource kube.Resource[V]) []*V {
 	s.tb.Helper()
 	views, err := resource.List(s.tb.Context(), s.Client, s.Name)
 	Must(s.tb, err)

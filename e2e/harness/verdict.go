@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 )
 
 // reportedRun is what Pipelines-as-Code reads of a PipelineRun to post its final status.
@@ -36,7 +37,8 @@ func (s *Space) ForbidFalseSuccess() {
 		passed = sets.New[string]()
 	)
 	ctx, stop := context.WithCancel(context.Background())
-	runs := cluster.NewInformer(s.Client, cluster.Whole[reportedRun](cluster.PipelineRuns.Path, cluster.PipelineRuns.Plural), s.Name, nil)
+	resource := kube.Whole[reportedRun]("/apis/"+s.APIVersion(), cluster.PipelineRuns.Plural)
+	runs := kube.NewInformer(s.Client, resource, s.Name, nil)
 	runs.OnChange(func(_, r *reportedRun) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -52,5 +54,5 @@ func (s *Space) ForbidFalseSuccess() {
 			s.tb.Errorf("Pipelines-as-Code would have passed the commits of the cancelled runs %v", sets.List(passed))
 		}
 	})
-	Must(s.tb, cluster.Start(ctx, runs))
+	Must(s.tb, kube.Start(ctx, runs))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -41,26 +42,26 @@ type Recorder struct {
 }
 
 // Record starts watching, until ctx ends.
-func Record(ctx context.Context, c *cluster.Client, namespace string) (*Recorder, error) {
+func Record(ctx context.Context, c *kube.Client, namespace string) (*Recorder, error) {
 	r, pods := &Recorder{}, cluster.TaskPods
 	pods.Fields = "" // Finished pods too.
 	ofRun := func(v *run.Run) (Event, string) { return Event{Run: v}, v.ResourceVersion }
 	ofControl := func(v *concurrency.Resource) (Event, string) { return Event{Control: v}, v.ResourceVersion }
-	asStored := func(api cluster.API) cluster.Resource[concurrency.Resource] {
-		return cluster.Whole[concurrency.Resource](api.Path, api.Plural)
+	asStored := func(api kube.API) kube.Resource[concurrency.Resource] {
+		return kube.Whole[concurrency.Resource](api.Path, api.Plural)
 	}
-	return r, cluster.Start(ctx,
-		follow(r, cluster.NewInformer(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
-		follow(r, cluster.NewInformer(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
-		follow(r, cluster.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
-		follow(r, cluster.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
-		follow(r, cluster.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
-		follow(r, cluster.NewInformer(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
-		follow(r, cluster.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
+	return r, kube.Start(ctx,
+		follow(r, kube.NewInformer(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
+		follow(r, kube.NewInformer(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
+		follow(r, kube.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
+		follow(r, kube.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
+		follow(r, kube.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
+		follow(r, kube.NewInformer(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
+		follow(r, kube.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
 	)
 }
 
-func follow[V any](r *Recorder, store *cluster.Informer[V], describe func(*V) (Event, string)) cluster.Cache {
+func follow[V any](r *Recorder, store *kube.Informer[V], describe func(*V) (Event, string)) kube.Cache {
 	store.OnChange(func(old, current *V) {
 		event, version := describe(cmp.Or(current, old))
 		event.Revision, _ = strconv.ParseInt(version, 10, 64) // etcd's are numbers.

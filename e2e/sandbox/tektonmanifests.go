@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/cli/manifest"
 )
 
 // TektonManifests returns Tekton's own, as its release would have them, but with no public address and no autoscaler. Namespaces come first.

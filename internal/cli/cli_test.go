@@ -13,7 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/e2e/cases"
 	"github.com/tekton-usher/usher/internal/cli"
-	"github.com/tekton-usher/usher/internal/explain"
+	"github.com/tekton-usher/usher/internal/cli/explain"
 )
 
 type result struct {

@@ -15,8 +15,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/queue"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -72,7 +73,7 @@ func (c *connection) open() (queue.Reader, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	reader := queue.Reader{TektonNamespace: c.tektonNamespace}
-	if reader.Client, err = cluster.NewClient(config); err == nil && !c.allNamespaces {
+	if reader.Client, err = kube.NewClient(config); err == nil && !c.allNamespaces {
 		reader.Namespace, _, err = loaded.Namespace()
 	}
 	return reader, err
@@ -99,8 +100,8 @@ func heldNames(ctx context.Context, r queue.Reader) (names []string) {
 	return names
 }
 
-func whoAmI(ctx context.Context, c *cluster.Client) (string, error) {
-	reviews := cluster.Whole[authenticationv1.SelfSubjectReview]("/apis/authentication.k8s.io/v1", "selfsubjectreviews")
+func whoAmI(ctx context.Context, c *kube.Client) (string, error) {
+	reviews := kube.Whole[authenticationv1.SelfSubjectReview]("/apis/authentication.k8s.io/v1", "selfsubjectreviews")
 	review, err := reviews.Create(ctx, c, &authenticationv1.SelfSubjectReview{})
 	if err != nil {
 		return "", err

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tekton-usher/usher/internal/doctor"
-	"github.com/tekton-usher/usher/internal/text"
+	"github.com/tekton-usher/usher/internal/cli/doctor"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
@@ -46,7 +46,7 @@ It exits 0, or 1 if it found anything, or 2 if it found nothing but could not ma
 			} else if err := output.write(cmd.OutOrStdout(), report); err != nil {
 				return err
 			}
-			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", text.Count(len(report.Findings), "finding"))
+			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", run.Count(len(report.Findings), "finding"))
 			switch {
 			case slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return !f.Unchecked }):
 				return errNo

@@ -16,12 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cli/explain"
+	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/explain"
-	"github.com/tekton-usher/usher/internal/manifest"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
-	"github.com/tekton-usher/usher/internal/text"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
@@ -103,8 +103,8 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	if err := e.print(cmd.OutOrStdout(), messages, report); err != nil {
 		return err
 	}
-	messages.linef(plain, "%s, %s: %s, %s", text.Count(len(report.Runs), "run"), text.Count(len(report.Controls), "control"),
-		text.Count(len(total.Refusals), "refusal"), text.Count(len(total.Warnings), "warning"))
+	messages.linef(plain, "%s, %s: %s, %s", run.Count(len(report.Runs), "run"), run.Count(len(report.Controls), "control"),
+		run.Count(len(total.Refusals), "refusal"), run.Count(len(total.Warnings), "warning"))
 	if len(total.Refusals) > 0 || e.strict && len(total.Warnings) > 0 {
 		return errNo
 	}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cli/queue"
+	"github.com/tekton-usher/usher/internal/cli/uninstall"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/queue"
-	"github.com/tekton-usher/usher/internal/text"
-	"github.com/tekton-usher/usher/internal/uninstall"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 type fate string
@@ -96,7 +96,7 @@ func (f *freeCommand) run(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *freeCommand) stopController(ctx context.Context, c *cluster.Client, namespace string) error {
+func (f *freeCommand) stopController(ctx context.Context, c *kube.Client, namespace string) error {
 	if !f.removeController {
 		return nil
 	}
@@ -106,14 +106,14 @@ func (f *freeCommand) stopController(ctx context.Context, c *cluster.Client, nam
 	return nil
 }
 
-func (f *freeCommand) free(cmd *cobra.Command, c *cluster.Client, stillWanted func(context.Context) error) error {
+func (f *freeCommand) free(cmd *cobra.Command, c *kube.Client, stillWanted func(context.Context) error) error {
 	order := queue.Release(f.why)
 	if f.fate == fateCancel {
 		order = queue.CancelFor(f.why)
 	}
 	freed, stuck, err := queue.FreeAll(cmd.Context(), c, order, stillWanted)
 	out := newScreen(cmd.OutOrStdout())
-	out.linef(plain, "%s %s", order.Done, text.Count(len(freed), "held run"))
+	out.linef(plain, "%s %s", order.Done, run.Count(len(freed), "held run"))
 	// These do not fail the hook: that would leave usher half removed, and free no more of them.
 	for _, s := range stuck {
 		out.linef(plain, "could not free %s: %s", nameOf(s.Run.Kind, s.Run.Namespace, s.Run.Name, true), oneLine(s.Err))

@@ -17,7 +17,6 @@ import (
 
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 type format string
@@ -104,7 +103,7 @@ func isTerminal(out io.Writer) bool {
 }
 
 func (s screen) linef(style style, format string, args ...any) {
-	line := text.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " "))
+	line := run.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " "))
 	if s.colour && style != plain {
 		line = "\x1b[" + string(style) + "m" + line + "\x1b[0m"
 	}
@@ -118,7 +117,7 @@ func (s screen) table(indent string, rows [][]string) {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			row[i] = text.Printable(row[i])
+			row[i] = run.Printable(row[i])
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}

@@ -16,8 +16,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/queue"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -96,7 +97,7 @@ func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader qu
 		default:
 		}
 	})
-	if err := cluster.Start(ctx, runCache.PipelineRuns, runCache.TaskRuns); err != nil {
+	if err := kube.Start(ctx, runCache.PipelineRuns, runCache.TaskRuns); err != nil {
 		return err
 	}
 	for {

@@ -16,8 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/tekton-usher/usher/internal/doctor"
-	"github.com/tekton-usher/usher/internal/text"
+	"github.com/tekton-usher/usher/internal/cli/doctor"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/version"
 )
 
@@ -103,7 +103,7 @@ func oneLine(err error) string {
 	case apierrors.IsUnauthorized(err):
 		message = "the cluster does not accept your credentials: log in again"
 	}
-	return text.Printable(strings.Join(strings.Fields(message), " "))
+	return run.Printable(strings.Join(strings.Fields(message), " "))
 }
 
 func newVersion() *cobra.Command {

@@ -13,10 +13,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/queue"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -37,7 +38,7 @@ func (s *steerCommand) addFlags(cmd *cobra.Command) {
 }
 
 // give carries out an order on each run, and goes on past those that fail.
-func (s *steerCommand) give(cmd *cobra.Command, c *cluster.Client, order queue.Command, runs []*run.Run) error {
+func (s *steerCommand) give(cmd *cobra.Command, c *kube.Client, order queue.Command, runs []*run.Run) error {
 	out, messages, suffix := newScreen(cmd.OutOrStdout()), newScreen(cmd.ErrOrStderr()), ""
 	if s.dryRun != noDryRun {
 		c, suffix = c.DryRun(), " (dry run)"
@@ -127,7 +128,7 @@ func (s *steerCommand) release(cmd *cobra.Command, names []string) error {
 
 // requireBypass asks first, for a clear answer whether or not the webhook is there to refuse.
 func requireBypass(ctx context.Context, reader queue.Reader, who string) error {
-	reviews := cluster.Whole[authorizationv1.SelfSubjectAccessReview]("/apis/authorization.k8s.io/v1", "selfsubjectaccessreviews")
+	reviews := kube.Whole[authorizationv1.SelfSubjectAccessReview]("/apis/authorization.k8s.io/v1", "selfsubjectaccessreviews")
 	review, err := reviews.Create(ctx, reader.Client, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: reader.Namespace, Verb: v1alpha1.VerbBypass, Group: v1alpha1.GroupVersion.Group, Resource: cluster.Controls.Plural},
 	}})

@@ -7,16 +7,17 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
 // ChangeRun writes a change to a run that is still as it was seen, and returns the result. If the change needs a mark, that goes first.
-func ChangeRun(ctx context.Context, c *Client, r *run.Run, change run.Change, now time.Time) (*run.Run, error) {
+func ChangeRun(ctx context.Context, c *kube.Client, r *run.Run, change run.Change, now time.Time) (*run.Run, error) {
 	runs := Runs(r.Kind)
 	if mark := change.Mark(r, now); mark != nil {
 		marked, err := runs.Patch(ctx, c, r.Namespace, r.Name, run.MarkPatch(r, mark), "status")
-		if err != nil || c.dryRun {
+		if err != nil || c.IsDryRun() {
 			return marked, err // In a dry run, the second write would not find the mark.
 		}
 		r = marked
@@ -25,7 +26,7 @@ func ChangeRun(ctx context.Context, c *Client, r *run.Run, change run.Change, no
 }
 
 // WriteStatus replaces the status of this very control.
-func WriteStatus(ctx context.Context, c *Client, control *concurrency.Control, status v1alpha1.ControlStatus) error {
+func WriteStatus(ctx context.Context, c *kube.Client, control *concurrency.Control, status v1alpha1.ControlStatus) error {
 	encoded, err := json.Marshal(status)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -11,7 +12,7 @@ import (
 //
 // Claims come first, so that any claim's run is in the later lists unless it is
 // really gone. Pods come last, to be as fresh as possible when a claim is deleted.
-func ReadVolumes(ctx context.Context, c *Client, namespace string) (ns volumes.Namespace, err error) {
+func ReadVolumes(ctx context.Context, c *kube.Client, namespace string) (ns volumes.Namespace, err error) {
 	if ns.Claims, err = Claims.List(ctx, c, namespace); err != nil {
 		return ns, err
 	}
@@ -24,7 +25,7 @@ func ReadVolumes(ctx context.Context, c *Client, namespace string) (ns volumes.N
 			ns.Mentioned = append(ns.Mentioned, volumes.Mentions(manifest, ns.Claims)...)
 		}
 	}
-	for _, runs := range []Resource[run.Run]{PipelineRuns, TaskRuns} {
+	for _, runs := range []kube.Resource[run.Run]{PipelineRuns, TaskRuns} {
 		if err := runs.Each(ctx, c, namespace, collect); err != nil {
 			return ns, err
 		}

@@ -6,17 +6,17 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
 // ClusterCache caches what every concern needs: namespaces, and Tekton's settings.
 type ClusterCache struct {
-	Client     *Client
-	Namespaces *Informer[Namespace]
+	Client     *kube.Client
+	Namespaces *kube.Informer[Namespace]
 
-	info, flags     *Informer[corev1.ConfigMap]
+	info, flags     *kube.Informer[corev1.ConfigMap]
 	tektonNamespace string
 	settings        atomic.Pointer[parsedSettings]
 }
@@ -27,18 +27,18 @@ type parsedSettings struct {
 }
 
 // NewClusterCache prepares the caches, which Sources lists.
-func NewClusterCache(c *Client, tektonNamespace string) *ClusterCache {
+func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 	return &ClusterCache{
 		Client:          c,
-		Namespaces:      NewInformer(c, Namespaces, "", nil),
-		info:            NewInformer(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
-		flags:           NewInformer(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
+		Namespaces:      kube.NewInformer(c, Namespaces, "", nil),
+		info:            kube.NewInformer(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
+		flags:           kube.NewInformer(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
 		tektonNamespace: tektonNamespace,
 	}
 }
 
 // Caches are the stores to start.
-func (e *ClusterCache) Caches() []Cache { return []Cache{e.Namespaces, e.info, e.flags} }
+func (e *ClusterCache) Caches() []kube.Cache { return []kube.Cache{e.Namespaces, e.info, e.flags} }
 
 // Tekton returns Tekton's current settings.
 func (e *ClusterCache) Tekton() tekton.Settings {
@@ -66,9 +66,9 @@ func (e *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, 
 }
 
 // ReadTekton reads Tekton's settings live.
-func ReadTekton(ctx context.Context, c *Client, namespace string) (tekton.Settings, error) {
-	info, infoErr := Optional(ConfigMaps.Get(ctx, c, namespace, tekton.InfoConfigMap))
-	flags, flagsErr := Optional(ConfigMaps.Get(ctx, c, namespace, tekton.FlagsConfigMap))
+func ReadTekton(ctx context.Context, c *kube.Client, namespace string) (tekton.Settings, error) {
+	info, infoErr := kube.Optional(ConfigMaps.Get(ctx, c, namespace, tekton.InfoConfigMap))
+	flags, flagsErr := kube.Optional(ConfigMaps.Get(ctx, c, namespace, tekton.FlagsConfigMap))
 	return tekton.ReadSettings(dataOf(info), dataOf(flags)), errors.Join(infoErr, flagsErr)
 }
 
@@ -77,19 +77,4 @@ func dataOf(configMap *corev1.ConfigMap) map[string]string {
 		return nil
 	}
 	return configMap.Data
-}
-
-// Optional turns "not found" into an empty result.
-func Optional[T any](result T, err error) (T, error) {
-	if apierrors.IsNotFound(err) {
-		var none T
-		return none, nil
-	}
-	return result, err
-}
-
-// IgnoreNotFound is Optional for a call with no result.
-func IgnoreNotFound(err error) error {
-	_, err = Optional(struct{}{}, err)
-	return err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -21,8 +22,8 @@ type ControlCache struct {
 	*ClusterCache
 	*liveIndex
 
-	Controls, ClusterControls *Informer[Control]
-	Pipelines, Tasks          *Informer[run.Definition]
+	Controls, ClusterControls *kube.Informer[Control]
+	Pipelines, Tasks          *kube.Informer[run.Definition]
 
 	liveReads namespaceLimiter
 }
@@ -32,10 +33,10 @@ func NewControlCache(env *ClusterCache, audit bool) *ControlCache {
 	g := &ControlCache{
 		ClusterCache:    env,
 		liveIndex:       newLiveIndex(clock.RealClock{}, audit),
-		Controls:        NewInformer(env.Client, Controls, "", nil),
-		ClusterControls: NewInformer(env.Client, ClusterControls, "", nil),
-		Pipelines:       NewInformer(env.Client, smallOnly(Pipelines), "", nil),
-		Tasks:           NewInformer(env.Client, smallOnly(Tasks), "", nil),
+		Controls:        kube.NewInformer(env.Client, Controls, "", nil),
+		ClusterControls: kube.NewInformer(env.Client, ClusterControls, "", nil),
+		Pipelines:       kube.NewInformer(env.Client, smallOnly(Pipelines), "", nil),
+		Tasks:           kube.NewInformer(env.Client, smallOnly(Tasks), "", nil),
 	}
 	g.Controls.OnChange(g.observe)
 	g.ClusterControls.OnChange(g.observe)
@@ -48,7 +49,7 @@ const maxCachedDefinition = 32 << 10
 // tooLargeToCache stands for a definition that is read live whenever a run needs it.
 var tooLargeToCache = &run.Definition{}
 
-func smallOnly(definitions Resource[run.Definition]) Resource[run.Definition] {
+func smallOnly(definitions kube.Resource[run.Definition]) kube.Resource[run.Definition] {
 	definitions.Read = func(data []byte) (*run.Definition, error) {
 		definition, err := run.ReadDefinition(data)
 		if err == nil && definition.Size() > maxCachedDefinition {
@@ -72,8 +73,8 @@ func (g *ControlCache) Stored(c *concurrency.Control) *Control {
 }
 
 // Caches are the stores to start, besides the environment's.
-func (g *ControlCache) Caches() []Cache {
-	return []Cache{g.Controls, g.ClusterControls, g.Pipelines, g.Tasks}
+func (g *ControlCache) Caches() []kube.Cache {
+	return []kube.Cache{g.Controls, g.ClusterControls, g.Pipelines, g.Tasks}
 }
 
 // Facts gathers what the run's placement depends on, from the caches where they have it.
@@ -164,7 +165,7 @@ func (g *ControlCache) readControls(ctx context.Context, namespace string) (*con
 			}
 			*into = append(*into, live.Control)
 		})
-		return IgnoreNotFound(err)
+		return kube.IgnoreNotFound(err)
 	}
 	reads.Go(func() error { return read(namespace, &own) })
 	reads.Go(func() error { return read("", &shared) })
@@ -187,7 +188,7 @@ func (g *ControlCache) readControls(ctx context.Context, namespace string) (*con
 }
 
 // ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.
-func ReadDefinition(ctx context.Context, c *Client, r *run.Run) (*run.Definition, error) {
+func ReadDefinition(ctx context.Context, c *kube.Client, r *run.Run) (*run.Definition, error) {
 	name, definitions := concurrency.LocalDefinition(r), Pipelines
 	if r.Kind == run.TaskRun {
 		definitions = Tasks
@@ -195,11 +196,11 @@ func ReadDefinition(ctx context.Context, c *Client, r *run.Run) (*run.Definition
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, nil //nolint:nilnil // No object can have such a name, which is Tekton's to report.
 	}
-	return Optional(definitions.Get(ctx, c, r.Namespace, name))
+	return kube.Optional(definitions.Get(ctx, c, r.Namespace, name))
 }
 
 // ReadFetched reads a ResolutionRequest for a Pipeline, live. Both results are empty while it is unfinished.
-func ReadFetched(ctx context.Context, c *Client, namespace, name string) (definition *run.Definition, failed bool, err error) {
+func ReadFetched(ctx context.Context, c *kube.Client, namespace, name string) (definition *run.Definition, failed bool, err error) {
 	data, err := Requests.GetJSON(ctx, c, namespace, name)
 	if err != nil {
 		return nil, false, err

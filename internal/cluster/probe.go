@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -24,8 +25,8 @@ type probeRun struct {
 
 // Probe sends a dry-run PipelineRun through admission, and returns the version
 // of the webhook that answered. The probe's rule fails closed, so an error names the real cause.
-func Probe(ctx context.Context, c *Client, namespace string) (string, error) {
-	apiVersion, err := c.TektonAPIVersion(ctx)
+func Probe(ctx context.Context, c *kube.Client, namespace string) (string, error) {
+	apiVersion, err := c.APIVersion(ctx, Tekton)
 	if err != nil {
 		return "", err
 	}

@@ -1,3 +1,4 @@
+// Package cluster reads and writes the cluster in terms of usher's small views: its resources, its caches and its live reads.
 package cluster
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -21,40 +23,48 @@ import (
 )
 
 const (
-	corePath = "/api/v1"
-	// tektonPath lacks a version. The client adds its TektonAPIVersion.
-	tektonPath    = "/apis/tekton.dev"
+	corePath      = "/api/v1"
 	controlsPath  = "/apis/tekton.dev/v1alpha1"
 	admissionPath = "/apis/admissionregistration.k8s.io/v1"
 )
 
+// The API versions in which usher can read and write Tekton's runs, Pipelines and Tasks.
+const (
+	TektonV1      = "tekton.dev/v1"
+	TektonV1beta1 = "tekton.dev/v1beta1"
+)
+
+// Tekton is the group of runs, Pipelines and Tasks. Any version but the stored one passes through
+// Tekton's conversion webhook, which may be down, and which in old releases drops a run's status.
+var Tekton = &kube.Group{APIVersions: []string{TektonV1, TektonV1beta1}, Witness: "pipelineruns"}
+
 // The resources that more than one part of usher uses.
 var (
-	PipelineRuns = Resource[run.Run]{API: API{tektonPath, "pipelineruns"}, Read: readRun, onCreate: func(r *run.Run) { r.JustCreated = true }}
-	TaskRuns     = Resource[run.Run]{API: API{tektonPath, "taskruns"}, Read: readRun}
-	Pipelines    = Resource[run.Definition]{API: API{tektonPath, "pipelines"}, Read: run.ReadDefinition}
-	Tasks        = Resource[run.Definition]{API: API{tektonPath, "tasks"}, Read: run.ReadDefinition}
+	PipelineRuns = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun, OnCreate: func(r *run.Run) { r.JustCreated = true }}
+	TaskRuns     = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "taskruns"}, Read: readRun}
+	Pipelines    = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: run.ReadDefinition}
+	Tasks        = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: run.ReadDefinition}
 	// Requests leave out what was fetched.
-	Requests = Resource[resolution.Request]{API: API{"/apis/resolution.tekton.dev/v1beta1", "resolutionrequests"}, Read: readRequest}
+	Requests = kube.Resource[resolution.Request]{API: kube.API{Path: "/apis/resolution.tekton.dev/v1beta1", Plural: "resolutionrequests"}, Read: readRequest}
 
-	Controls        = Resource[Control]{API: API{controlsPath, "concurrencycontrols"}, Read: readControl}
-	ClusterControls = Resource[Control]{API: API{controlsPath, "clusterconcurrencycontrols"}, Read: readControl}
+	Controls        = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "concurrencycontrols"}, Read: readControl}
+	ClusterControls = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "clusterconcurrencycontrols"}, Read: readControl}
 
-	Namespaces     = Resource[Namespace]{API: API{corePath, "namespaces"}, Read: viewed(NamespaceOf)}
-	Claims         = Resource[volumes.Claim]{API: API{corePath, "persistentvolumeclaims"}, Read: viewed(volumes.ClaimOf)}
-	UnfinishedPods = Resource[run.Pod]{API: API{corePath, "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: viewed(run.PodOf)}
+	Namespaces     = kube.Resource[Namespace]{API: kube.API{Path: corePath, Plural: "namespaces"}, Read: kube.Viewed(NamespaceOf)}
+	Claims         = kube.Resource[volumes.Claim]{API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf)}
+	UnfinishedPods = kube.Resource[run.Pod]{API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(run.PodOf)}
 	TaskPods       = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
-	Assistants     = Resource[run.Assistant]{API: API{"/apis/apps/v1", "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant, Read: viewed[appsv1.StatefulSet](run.AssistantOf)}
+	Assistants     = kube.Resource[run.Assistant]{API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant, Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf)}
 
-	ConfigMaps         = Whole[corev1.ConfigMap](corePath, "configmaps")
-	Events             = Whole[corev1.Event](corePath, "events")
-	Secrets            = Whole[corev1.Secret](corePath, "secrets")
-	MutatingWebhooks   = Whole[admissionregistrationv1.MutatingWebhookConfiguration](admissionPath, "mutatingwebhookconfigurations")
-	ValidatingWebhooks = Whole[admissionregistrationv1.ValidatingWebhookConfiguration](admissionPath, "validatingwebhookconfigurations")
+	ConfigMaps         = kube.Whole[corev1.ConfigMap](corePath, "configmaps")
+	Events             = kube.Whole[corev1.Event](corePath, "events")
+	Secrets            = kube.Whole[corev1.Secret](corePath, "secrets")
+	MutatingWebhooks   = kube.Whole[admissionregistrationv1.MutatingWebhookConfiguration](admissionPath, "mutatingwebhookconfigurations")
+	ValidatingWebhooks = kube.Whole[admissionregistrationv1.ValidatingWebhookConfiguration](admissionPath, "validatingwebhookconfigurations")
 )
 
 // Runs is the resource for a kind of run.
-func Runs(kind run.Kind) Resource[run.Run] {
+func Runs(kind run.Kind) kube.Resource[run.Run] {
 	if kind == run.TaskRun {
 		return TaskRuns
 	}
@@ -62,26 +72,11 @@ func Runs(kind run.Kind) Resource[run.Run] {
 }
 
 // ControlsIn is the resource for the controls of a namespace, or for cluster controls if it is empty.
-func ControlsIn(namespace string) Resource[Control] {
+func ControlsIn(namespace string) kube.Resource[Control] {
 	if namespace == "" {
 		return ClusterControls
 	}
 	return Controls
-}
-
-// Whole is a resource whose view is its Kubernetes type.
-func Whole[T any](path, plural string) Resource[T] {
-	return Resource[T]{API: API{path, plural}, Read: viewed(func(object *T) *T { return object })}
-}
-
-func viewed[T, V any](view func(*T) *V) func([]byte) (*V, error) {
-	return func(data []byte) (*V, error) {
-		object := new(T)
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(data, object); err != nil {
-			return nil, err
-		}
-		return view(object), nil
-	}
 }
 
 func readRun(data []byte) (*run.Run, error) {

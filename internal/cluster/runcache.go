@@ -3,22 +3,23 @@ package cluster
 import (
 	"slices"
 
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
 // RunCache caches the runs, and their unfinished pods. Only the controller has one.
 type RunCache struct {
-	PipelineRuns, TaskRuns *Informer[run.Run]
-	Pods                   *Informer[run.Pod]
+	PipelineRuns, TaskRuns *kube.Informer[run.Run]
+	Pods                   *kube.Informer[run.Pod]
 }
 
 // NewRunCache prepares the caches.
-func NewRunCache(c *Client, namespace string) *RunCache {
+func NewRunCache(c *kube.Client, namespace string) *RunCache {
 	unfinished := func(r *run.Run) bool { return !r.Finished() }
 	return &RunCache{
-		PipelineRuns: NewInformer(c, PipelineRuns, namespace, unfinished),
-		TaskRuns:     NewInformer(c, TaskRuns, namespace, unfinished),
-		Pods:         NewInformer(c, TaskPods, namespace, nil),
+		PipelineRuns: kube.NewInformer(c, PipelineRuns, namespace, unfinished),
+		TaskRuns:     kube.NewInformer(c, TaskRuns, namespace, unfinished),
+		Pods:         kube.NewInformer(c, TaskPods, namespace, nil),
 	}
 }
 
@@ -28,7 +29,7 @@ func (w *RunCache) Current() bool {
 }
 
 // Runs is the store for a kind of run.
-func (w *RunCache) Runs(kind run.Kind) *Informer[run.Run] {
+func (w *RunCache) Runs(kind run.Kind) *kube.Informer[run.Run] {
 	if kind == run.TaskRun {
 		return w.TaskRuns
 	}

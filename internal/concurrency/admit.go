@@ -121,6 +121,7 @@ func stampGroups(change *run.Change, p Assignment) {
 	}
 }
 
+// PriorityOf reads the run's priority. One that is not an integer is 0, with an error that says so.
 func PriorityOf(r *run.Run) (int64, error) {
 	value, ok := r.Annotations[v1alpha1.AnnotationPriority]
 	if !ok {
@@ -139,5 +140,17 @@ func Release() run.Change {
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
 	change.SetStatus(run.StatusNone)
+	return change
+}
+
+// ReleaseInto is Release that also brings the group labels up to date: they record the slots that the run was started in.
+func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
+	change := Release()
+	for key := range r.Labels {
+		if run.IsGroupLabel(key) && !inherited(r, key, index) {
+			change.DropLabel(key)
+		}
+	}
+	stampGroups(&change, assignment)
 	return change
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -61,7 +62,7 @@ func TestAdmit(t *testing.T) {
 		"unless another label rules it out":    {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			facts, c, r := current, index("q: strategy: Queue, "+tc.control), tc.run.Run
+			facts, c, r := Current, Controls("q: strategy: Queue, "+tc.control), tc.run.Run
 			if tc.version != "" {
 				facts.Tekton.Version = tc.version
 			}
@@ -88,7 +89,7 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 		controls = append(controls, fmt.Sprint("q", i, ": strategy: Queue, runKind: TaskRun"))
 	}
 	refusal := func(b Builder, n int) string {
-		return concurrency.Admit(b.Run, current, index(controls[:n]...), At(0)).Refusal
+		return concurrency.Admit(b.Run, Current, Controls(controls[:n]...), At(0)).Refusal
 	}
 	if refusal(TaskRun("a"), len(controls)) == "" || refusal(TaskRun("a"), concurrency.MaxControls) != "" || refusal(TaskRun("a").ChildOf(PipelineRun("p")), len(controls)) != "" {
 		t.Error("want only a run of its own refused, and only beyond the limit")
@@ -96,7 +97,7 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 }
 
 func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
-	c := index("q: strategy: Queue, groupByAnnotations: [a, b]")
+	c := Controls("q: strategy: Queue, groupByAnnotations: [a, b]")
 	value := rapid.SampledFrom([]string{"", "x", "x\n", "=1:x", "x\nannotation b", "x\nannotation b=1:x", strings.Repeat("long", 200), strings.Repeat("long", 201)})
 	annotations := rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), value)
 	rapid.Check(t, func(t *rapid.T) {
@@ -104,7 +105,7 @@ func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 		one.Annotations, other.Annotations = annotations.Draw(t, "one"), annotations.Draw(t, "other")
 		equal := cmp.Equal(one.Annotations, other.Annotations)
 		other.Compact() // As the controller sees it.
-		if shared := concurrency.Assign(one, current, c).Memberships[0].Hash == concurrency.Assign(other, current, c).Memberships[0].Hash; shared != equal {
+		if shared := concurrency.Assign(one, Current, c).Memberships[0].Hash == concurrency.Assign(other, Current, c).Memberships[0].Hash; shared != equal {
 			t.Fatalf("share a group: %t", shared)
 		}
 	})
@@ -141,11 +142,11 @@ func TestGroupHashIsStable(t *testing.T) {
 		"the Pipeline's default":    {"groupByParams: [env]", referring(), "4b51d767e336454682fb"},
 		"several keys, unsorted":    {"groupBy: [b, app], groupByAnnotations: [branch], groupByParams: [env]", referring().Label("b=1"), "726c7abbb4f962769d4c"},
 	} {
-		facts := current
+		facts := Current
 		if tc.run.Ref != nil {
 			facts.Definition = definition
 		}
-		if got := concurrency.Assign(tc.run.Run, facts, index("q: strategy: Queue, "+tc.keys)).Memberships[0].Hash; got != tc.want {
+		if got := concurrency.Assign(tc.run.Run, facts, Controls("q: strategy: Queue, "+tc.keys)).Memberships[0].Hash; got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
 	}
@@ -168,14 +169,14 @@ func TestIndexFindsWhatAScanWould(t *testing.T) {
 			want, got []string
 		)
 		for i := range 8 {
-			control := resource(fmt.Sprint("c", i), "")
+			control := Resource(fmt.Sprint("c", i), "")
 			control.Spec.Selector = metav1.LabelSelector{MatchLabels: rapid.MapOfN(word, word, 0, 2).Draw(t, "match"), MatchExpressions: rapid.SliceOfN(requirement, 0, 2).Draw(t, "expressions")}
 			controls = append(controls, concurrency.Compile(control, At(0)))
 			if selector, _ := metav1.LabelSelectorAsSelector(&control.Spec.Selector); selector.Matches(labels.Set(r.Labels)) {
 				want = append(want, control.Name)
 			}
 		}
-		for _, membership := range concurrency.Assign(r, current, concurrency.NewIndex(controls...)).Memberships {
+		for _, membership := range concurrency.Assign(r, Current, concurrency.NewIndex(controls...)).Memberships {
 			got = append(got, membership.Control.Name)
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -198,7 +199,7 @@ func TestEditTakesEffectNoEarlierThanItWasMade(t *testing.T) {
 		"a restart reads it from the status":     {generation: 2, written: at(99), status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(7)},
 		"but not from an older generation's":     {generation: 3, status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(100)},
 	} {
-		r := resource("c", "")
+		r := Resource("c", "")
 		r.Generation, r.Status, r.ManagedFields = tc.generation, tc.status, []metav1.ManagedFieldsEntry{{Time: tc.written}}
 		if got := concurrency.Compile(r, At(100.5)).Since; !got.Equal(tc.want) {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
@@ -228,23 +229,38 @@ func TestValidateUpdate(t *testing.T) {
 	}
 }
 
-func FuzzStamps(f *testing.F) {
-	f.Add("2026-01-01T00:00:01.5Z", "7", "6225be022636c7cb7f18")
-	f.Add("9999-12-31T23:59:59+23:59", "99999999999999999999", "\x1b[2J")
-	c := index("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
-	f.Fuzz(func(t *testing.T, arrived, priority, hash string) {
-		stamped := func(b Builder) Builder {
-			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
+func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
+	r, err := run.Read([]byte(`{"kind":"PipelineRun","spec":{"pipelineRef":{"name":"build","bundle":"registry.example.com/ci"}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if local, name := concurrency.LocalDefinition(r), concurrency.FutureLabels(r, Current)[v1alpha1.LabelPipeline]; local != "" || name != "build" {
+		t.Errorf("the local Pipeline is %q, and the label will be %q", local, name)
+	}
+}
+
+func TestPipelinesAnnotationGroupsARunBeforeItStarts(t *testing.T) {
+	c, facts := Controls("c: strategy: Cancel, groupByAnnotations: [team]"), Current
+	facts.Definition = &run.Definition{Annotations: Pairs("team=a")}
+	early, late := concurrency.Assign(PipelineRun("a").Run, facts, c), concurrency.Assign(PipelineRun("a").Annotate("team=a").Run, Current, c)
+	if early.Memberships[0].Hash != late.Memberships[0].Hash {
+		t.Errorf("the run moves from %s to %s", early.Memberships[0].Describe(), late.Memberships[0].Describe())
+	}
+}
+
+func TestGroupLabelTakesNoSlotFromANamespaceThatTheControlLeavesOut(t *testing.T) {
+	c := Controls("cluster: strategy: Queue, scope: Cluster, namespaceSelector: {matchLabels: {team: a}}")
+	tombstone := PipelineRun("a").Label(v1alpha1.LabelClusterGroupPrefix + "cluster=hash").Run
+	for name, tc := range map[string]struct {
+		namespace map[string]string
+		want      bool
+	}{
+		"its own team's":             {Pairs("team=a"), true},
+		"another team's":             {Pairs("team=b"), false},
+		"one that could not be read": {nil, true},
+	} {
+		if got := concurrency.AssignTombstone(tombstone, concurrency.Facts{NamespaceLabels: tc.namespace}, c).TakesSlot(); got != tc.want {
+			t.Errorf("in %s it takes a slot: %t", name, got)
 		}
-		if plan := concurrency.Schedule(snapshot(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
-			t.Errorf("got %v; want one of two runs started", outline(plan.Actions))
-		}
-		started := stamped(PipelineRun("a").StartedAt(1))
-		if plan := concurrency.Schedule(snapshot(c, started, PipelineRun("b").HeldAt(2))); len(plan.Actions) > 0 {
-			t.Errorf("got %v; want the group full", outline(plan.Actions))
-		}
-		if at := started.Arrived(); at.Sub(started.Created).Abs() > 3*time.Minute {
-			t.Errorf("a run that started at once arrived at %s", at)
-		}
-	})
+	}
 }

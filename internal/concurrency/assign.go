@@ -13,7 +13,6 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 // Assignment says which groups a run belongs to.
@@ -25,6 +24,7 @@ type Assignment struct {
 	// Undecided are the controls that cannot place the run until its remote Pipeline is fetched.
 	Undecided []*Control
 
+	// FetchGroups are set while the run's remote Pipeline decides its groups.
 	FetchGroups []FetchGroup
 }
 
@@ -56,6 +56,7 @@ type Value struct {
 	Missing bool
 }
 
+// LacksAKey reports whether the group is that of the runs without some key.
 func (s Membership) LacksAKey() bool {
 	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
@@ -248,14 +249,14 @@ func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Defin
 func (s Membership) Describe() string {
 	const maxValue = 80
 	if s.Values == nil {
-		return "group " + text.Printable(s.Hash)
+		return "group " + run.Printable(s.Hash)
 	}
 	if len(s.Values) == 0 {
 		return "all runs"
 	}
 	parts := make([]string, len(s.Values))
 	for i, v := range s.Values {
-		parts[i] = v.Key.Name + "=" + text.Printable(text.Truncate(v.Text, maxValue))
+		parts[i] = v.Key.Name + "=" + run.Printable(run.Truncate(v.Text, maxValue))
 		if v.Missing {
 			parts[i] = "no " + v.Key.Name
 		}

@@ -1,8 +1,6 @@
 package concurrency
 
 import (
-	"time"
-
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -10,9 +8,6 @@ import (
 const (
 	labelManagedBy  = "app.kubernetes.io/managed-by"
 	pipelinesAsCode = "pipelinesascode.tekton.dev"
-
-	// markerGrace is how long whoever has marked a run as cancelled is given to set its spec.status.
-	markerGrace = 5 * time.Second
 )
 
 // CancelWaiting cancels a held run in usher's name. A graceful status would create its claims and run its finally tasks.
@@ -35,16 +30,6 @@ func RequestCancel(who string) run.Change {
 	var change run.Change
 	change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, who)
 	return change
-}
-
-// FinishCancel is the rest of the cancel of a run that is Cancelling.
-func FinishCancel(r *run.Run) Action {
-	if r.CancelRequested() {
-		who := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
-		return Action{Run: r, Change: CancelByUser(r, who), Reason: ReasonCancelledByHand, Message: CancelledWhileWaitingBy(who)}
-	}
-	why := r.CancelMark.Message
-	return Action{Run: r, Change: Cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}
 }
 
 // HardenCancel keeps a user's cancel of a run that has not started from running its finally tasks,
@@ -71,6 +56,7 @@ func HardenCancel(old, updated *run.Run, who string) run.Change {
 	return change
 }
 
+// HasGroupLabel reports whether usher has stamped a group on the run that these labels are of, or come from.
 func HasGroupLabel(labels map[string]string) bool {
 	for key := range labels {
 		if run.IsGroupLabel(key) {
@@ -80,6 +66,7 @@ func HasGroupLabel(labels map[string]string) bool {
 	return false
 }
 
+// Cancel ends a run with the given status, and records why in usher's name.
 func Cancel(r *run.Run, status run.Status, why string) run.Change {
 	change := setCancelled(r, status, why)
 	change.SetAnnotation(v1alpha1.AnnotationCancelledBy, why)
@@ -95,20 +82,4 @@ func setCancelled(r *run.Run, status run.Status, why string) run.Change {
 		change.MarkFirst(why)
 	}
 	return change
-}
-
-// finishCancels carries out the cancels that users have requested, and those whose writer stopped after the mark.
-func (p *cycle) finishCancels() {
-	for _, info := range p.cancelling {
-		r := info.Run
-		if r.CancelMark != nil {
-			if due := r.CancelMark.LastTransitionTime.Add(markerGrace); due.After(p.Now) {
-				p.wakeAt(due)
-				continue
-			}
-		}
-		if !p.Backoff.Has(r.UID) {
-			p.cancels = append(p.cancels, FinishCancel(r))
-		}
-	}
 }

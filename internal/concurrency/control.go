@@ -31,7 +31,7 @@ type Resource struct {
 // IsCluster reports whether the resource is a ClusterConcurrencyControl.
 func (r *Resource) IsCluster() bool { return r.Kind == v1alpha1.KindClusterConcurrencyControl }
 
-// Unbounded is the maxLength of a queue that has none.
+// Unbounded is the MaxLength of a queue that has none.
 const Unbounded = -1
 
 // Control is a control with its defaults applied and its selectors compiled.
@@ -54,10 +54,11 @@ type Control struct {
 	// SpansNamespaces is true under scope Cluster.
 	SpansNamespaces bool
 
-	Order     v1alpha1.QueueOrder
-	MaxLength int
-	Timeout   time.Duration
-	HandoverTimeout  *metav1.Duration
+	// Order, MaxLength and Timeout are the queue's.
+	Order           v1alpha1.QueueOrder
+	MaxLength       int
+	Timeout         time.Duration
+	HandoverTimeout *metav1.Duration
 
 	label        string
 	requirements labels.Requirements
@@ -88,20 +89,20 @@ func Compile(r *Resource, now time.Time) *Control {
 	spec := &r.Spec
 	queue := ptr.Deref(spec.Queue, v1alpha1.QueueSpec{})
 	c := &Control{
-		Namespace:  r.Namespace,
-		Name:       r.Name,
-		UID:        r.UID,
-		Generation: r.Generation,
-		Since:      effectiveSince(r, now),
-		Kind:       cmp.Or(spec.RunKind, run.PipelineRun),
-		Strategy:   cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
-		Mode:       cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
-		Limit:      int(ptr.Deref(spec.Limit, 1)),
-		Order:      cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
-		MaxLength:  int(ptr.Deref(queue.MaxLength, Unbounded)),
-		Timeout:    ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
-		HandoverTimeout:   spec.HandoverTimeout,
-		label:      v1alpha1.LabelGroupPrefix + r.Name,
+		Namespace:       r.Namespace,
+		Name:            r.Name,
+		UID:             r.UID,
+		Generation:      r.Generation,
+		Since:           effectiveSince(r, now),
+		Kind:            cmp.Or(spec.RunKind, run.PipelineRun),
+		Strategy:        cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
+		Mode:            cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
+		Limit:           int(ptr.Deref(spec.Limit, 1)),
+		Order:           cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
+		MaxLength:       int(ptr.Deref(queue.MaxLength, Unbounded)),
+		Timeout:         ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
+		HandoverTimeout: spec.HandoverTimeout,
+		label:           v1alpha1.LabelGroupPrefix + r.Name,
 	}
 	if r.IsCluster() {
 		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
@@ -159,6 +160,13 @@ func effectiveSince(r *Resource, now time.Time) time.Time {
 	return now.Truncate(time.Second)
 }
 
+// Audited returns the control in Audit mode.
+func (c *Control) Audited() *Control {
+	audited := *c
+	audited.Mode = v1alpha1.ControlModeAudit
+	return &audited
+}
+
 // TombstoneLife is how long a deleted control goes on holding runs. "kubectl replace --force" and Argo CD's Force delete a control and create it again.
 const TombstoneLife = 5 * time.Second
 
@@ -191,6 +199,7 @@ func (c *Control) ResourceKind() string {
 
 func (c *Control) String() string { return c.ResourceKind() + " " + c.Name }
 
+// CompareControls orders controls by namespace and name.
 func CompareControls(a, b *Control) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

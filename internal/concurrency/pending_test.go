@@ -5,6 +5,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -28,7 +29,7 @@ func TestOnlyUshersOwnPendingBecomesAHoldAtCreation(t *testing.T) {
 		r.AsCreated(Namespace)
 		// The API server may call the webhook twice.
 		for pass := range 2 {
-			concurrency.Admit(r, current, index("q: strategy: Queue"), At(5)).Change.Apply(r)
+			concurrency.Admit(r, Current, Controls("q: strategy: Queue"), At(5)).Change.Apply(r)
 			if r.UserPending() != tc.parked || r.Held() == tc.parked {
 				t.Errorf("%s: after pass %d, spec.status is %q and the labels are %v", name, pass+1, r.SpecStatus, r.Labels)
 			}
@@ -55,7 +56,7 @@ func TestHoldLabelThatComesWithAnUpdateIsDropped(t *testing.T) {
 
 func TestOwnHoldSurvivesASecondPassOnAReplicaWhoseClockIsBehind(t *testing.T) {
 	old, updated := PipelineRun("a").ArrivedAt(60).Spec(run.PipelineRunPending).Run, PipelineRun("a").ArrivedAt(60).Run
-	concurrency.Admit(updated, current, index("q: strategy: Queue"), concurrency.NextArrival(old, At(5))).Change.Apply(updated)
+	concurrency.Admit(updated, Current, Controls("q: strategy: Queue"), concurrency.NextArrival(old, At(5))).Change.Apply(updated)
 	concurrency.DropCopiedHold(old, updated).Apply(updated)
 	if !updated.Held() {
 		t.Errorf("spec.status is %q and the labels are %v", updated.SpecStatus, updated.Labels)

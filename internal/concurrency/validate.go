@@ -14,7 +14,6 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 // Limits on what a tenant's control may cost every replica. A cluster control is the admin's, and its selectors have none.
@@ -70,7 +69,7 @@ func validateSelector(r *Resource, path *field.Path) field.ErrorList {
 func summarize(errs field.ErrorList) error {
 	var listed []error
 	for _, err := range errs[:min(len(errs), maxMistakes)] {
-		listed = append(listed, errors.New(text.Truncate(err.Error(), maxMistakeLength)))
+		listed = append(listed, errors.New(run.Truncate(err.Error(), maxMistakeLength)))
 	}
 	if more := len(errs) - len(listed); more > 0 {
 		listed = append(listed, fmt.Errorf("and %d more", more))
@@ -182,9 +181,10 @@ func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool)
 			"For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")
 	}
 	if c.Kind == run.TaskRun && !holdsTaskRuns {
-		advice = append(advice, noTaskRunPending)
+		advice = append(advice, NoTaskRunPending)
 	}
 	return advice
 }
 
-const noTaskRunPending = "this control holds nothing: TaskRuns can wait only on Tekton v1.11 or later, and the pipelines-info ConfigMap names no such version"
+// NoTaskRunPending says why a control for TaskRuns does not work on this Tekton.
+const NoTaskRunPending = "this control holds nothing: TaskRuns can wait only on Tekton v1.11 or later, and the pipelines-info ConfigMap names no such version"

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 const (
@@ -51,9 +51,9 @@ func (e Event) name() string {
 }
 
 // Write stores the Event now, unless it is already there.
-func Write(ctx context.Context, c *cluster.Client, e Event) (err error) {
+func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 	if e.About.APIVersion == "" {
-		if e.About.APIVersion, err = c.TektonAPIVersion(ctx); err != nil {
+		if e.About.APIVersion, err = c.APIVersion(ctx, cluster.Tekton); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func Write(ctx context.Context, c *cluster.Client, e Event) (err error) {
 		InvolvedObject:      e.About,
 		Type:                corev1.EventTypeNormal,
 		Reason:              e.Reason,
-		Message:             text.Truncate(text.Printable(e.Message), maxMessage),
+		Message:             run.Truncate(run.Printable(e.Message), maxMessage),
 		Source:              corev1.EventSource{Component: component},
 		ReportingController: component,
 		FirstTimestamp:      now,
@@ -81,13 +81,13 @@ func Write(ctx context.Context, c *cluster.Client, e Event) (err error) {
 
 // Recorder writes Events in the background, so that no decision waits for one.
 type Recorder struct {
-	client *cluster.Client
+	client *kube.Client
 	queue  workqueue.TypedRateLimitingInterface[Event]
 	told   *cache.Expiring
 }
 
 // NewRecorder returns a recorder, which writes once it is started.
-func NewRecorder(c *cluster.Client) *Recorder {
+func NewRecorder(c *kube.Client) *Recorder {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[Event](100*time.Millisecond, 30*time.Second)
 	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Event]{Queue: newFairQueue()})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[Event]{Queue: fair})
@@ -101,7 +101,7 @@ func (r *Recorder) Record(e Event) {
 		return
 	}
 	r.told.Set(e.name(), struct{}{}, memory)
-	e.Message = text.Truncate(e.Message, maxMessage)
+	e.Message = run.Truncate(e.Message, maxMessage)
 	r.queue.Add(e)
 }
 

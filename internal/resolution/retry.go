@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 const (
@@ -85,7 +84,7 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 
 	next := Record{
 		Attempt: old.Attempt(), Last: now, First: cmp.Or(record.First, now), Since: now,
-		Class: class, Reason: failure.Reason, Cause: text.Truncate(failure.Message, maxCause),
+		Class: class, Reason: failure.Reason, Cause: run.Truncate(failure.Message, maxCause),
 	}
 	if record.Class == class {
 		next.Since = record.Since
@@ -104,7 +103,7 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 }
 
 func giveUp(reason, cause string, attempts int) Verdict {
-	return Verdict{Ruling: GiveUp, Reason: reason, Message: fmt.Sprintf("%s (usher gave up after %s)", cause, text.Count(attempts, "attempt"))}
+	return Verdict{Ruling: GiveUp, Reason: reason, Message: fmt.Sprintf("%s (usher gave up after %s)", cause, run.Count(attempts, "attempt"))}
 }
 
 // NextAttempt says when to wake the resolver for attempt number r.Attempt()+1, if at all.

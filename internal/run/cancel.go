@@ -9,7 +9,6 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/patch"
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 // Pipelines-as-Code posts a run's final status as soon as spec.status is Cancelled, and posts
@@ -37,7 +36,7 @@ func (r *Run) Cancelling() bool {
 }
 
 // MarkFirst has the run marked as cancelled before the rest of the change is written.
-func (c *Change) MarkFirst(why string) { c.mark = text.Truncate(why, maxMessage) }
+func (c *Change) MarkFirst(why string) { c.mark = Truncate(why, maxMessage) }
 
 // Mark is the condition to write before the change, or nil if the change needs none or the run has it.
 func (c Change) Mark(r *Run, now time.Time) *Condition {

@@ -10,8 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/tekton-usher/usher/internal/text"
 )
 
 const (
@@ -219,26 +217,26 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	meta, spec, status := &m.Metadata, &m.Spec, &m.Status
 	stored := cmp.Or(status.PipelineSpec, status.TaskSpec)
 	*r = Run{
-		Kind:            m.Kind,
-		Namespace:       meta.Namespace,
-		Name:            meta.Name,
-		GenerateName:    meta.GenerateName,
-		UID:             meta.UID,
-		ResourceVersion: meta.ResourceVersion,
-		Labels:          meta.Labels,
-		Annotations:     meta.Annotations,
-		Parent:          ParentOf(meta.OwnerReferences.items),
-		SpecStatus:          spec.Status,
-		Params:          spec.Params.items,
-		Workspaces:      claimBacked(spec.Workspaces.items),
-		Defaults:        cmp.Or(stored, spec.PipelineSpec, spec.TaskSpec).defaults(),
-		Created:         meta.CreationTimestamp.Time,
-		Started:         status.StartTime.Time,
-		Completed:       status.CompletionTime.Time,
-		PodName:         status.PodName,
-		Resolved:        stored != nil,
-		ManagedElsewhere:         spec.ManagedBy != "" && spec.ManagedBy != tektonController,
-		Deleting:        !meta.DeletionTimestamp.IsZero(),
+		Kind:             m.Kind,
+		Namespace:        meta.Namespace,
+		Name:             meta.Name,
+		GenerateName:     meta.GenerateName,
+		UID:              meta.UID,
+		ResourceVersion:  meta.ResourceVersion,
+		Labels:           meta.Labels,
+		Annotations:      meta.Annotations,
+		Parent:           ParentOf(meta.OwnerReferences.items),
+		SpecStatus:       spec.Status,
+		Params:           spec.Params.items,
+		Workspaces:       claimBacked(spec.Workspaces.items),
+		Defaults:         cmp.Or(stored, spec.PipelineSpec, spec.TaskSpec).defaults(),
+		Created:          meta.CreationTimestamp.Time,
+		Started:          status.StartTime.Time,
+		Completed:        status.CompletionTime.Time,
+		PodName:          status.PodName,
+		Resolved:         stored != nil,
+		ManagedElsewhere: spec.ManagedBy != "" && spec.ManagedBy != tektonController,
+		Deleting:         !meta.DeletionTimestamp.IsZero(),
 	}
 	r.Orphaning = r.Deleting && slices.Contains(meta.Finalizers.items, metav1.FinalizerOrphanDependents)
 	if ref := cmp.Or(spec.PipelineRef, spec.TaskRef); ref != nil {
@@ -264,7 +262,7 @@ func (m *manifest) excess() error {
 func (r *Run) readConditions(stored []storedCondition) {
 	conditions := make(Conditions, len(stored))
 	for i, c := range stored {
-		conditions[i] = Condition{c.Type, c.Status, c.Reason, text.Truncate(c.Message, maxMessage), c.LastTransitionTime.Time}
+		conditions[i] = Condition{c.Type, c.Status, c.Reason, Truncate(c.Message, maxMessage), c.LastTransitionTime.Time}
 	}
 	r.CancelMark = conditions.cancelMark()
 	i := conditions.Succeeded()

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/wake"
 )
 
 const (
@@ -124,7 +123,7 @@ func (d *decider) due(t time.Time) bool {
 	if !t.After(d.Now) {
 		return true
 	}
-	d.Next = wake.Earliest(d.Next, t)
+	d.Next = run.Earliest(d.Next, t)
 	return false
 }
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 )
 
 func main() {
@@ -65,7 +65,7 @@ func demo(ctx context.Context) error {
 
 // playAll plays the cases side by side, one coschedule mode after the other.
 func playAll(ctx context.Context, s *sandbox.Sandbox, prefix string) ([]outcome, error) {
-	client, err := cluster.NewClient(s.Config)
+	client, err := kube.NewClient(s.Config)
 	if err != nil {
 		return nil, err
 	}

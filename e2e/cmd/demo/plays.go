@@ -13,7 +13,6 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/text"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
@@ -82,9 +81,9 @@ func deletedRun(ctx context.Context, s *stage) outcome {
 	made := len(list(ctx, s, cluster.Claims))
 	s.kubectl(ctx, "", "delete", "pipelinerun", name)
 	if s.within(ctx, grace, func() bool { return len(list(ctx, s, cluster.Claims)) == 0 }) {
-		return outcome{text.Count(made, "claim") + " gone", made == 2}
+		return outcome{run.Count(made, "claim") + " gone", made == 2}
 	}
-	return outcome{text: text.Count(len(list(ctx, s, cluster.Claims)), "claim") + " leaked"}
+	return outcome{text: run.Count(len(list(ctx, s, cluster.Claims)), "claim") + " leaked"}
 }
 
 func deletedClaim(ctx context.Context, s *stage) outcome {
@@ -106,7 +105,7 @@ func deletedClaim(ctx context.Context, s *stage) outcome {
 		return outcome{text: "stuck Terminating"}
 	}
 	pods := len(strings.Fields(s.kubectl(ctx, "", "get", "pods", "-o", "name")))
-	return outcome{"gone, " + text.Count(pods, "pod") + " kept", pods == 2}
+	return outcome{"gone, " + run.Count(pods, "pod") + " kept", pods == 2}
 }
 
 func flakyOrigin(ctx context.Context, s *stage) outcome {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -16,7 +17,7 @@ import (
 type stage struct {
 	*sandbox.Sandbox
 
-	client    *cluster.Client
+	client    *kube.Client
 	namespace string
 	err       error
 }
@@ -41,7 +42,7 @@ func (s *stage) create(ctx context.Context, manifests string) string {
 	return names[strings.LastIndex(names, "/")+1:]
 }
 
-func list[V any](ctx context.Context, s *stage, resource cluster.Resource[V]) (views []*V) {
+func list[V any](ctx context.Context, s *stage, resource kube.Resource[V]) (views []*V) {
 	if s.err == nil {
 		views, s.err = resource.List(ctx, s.client, s.namespace)
 	}

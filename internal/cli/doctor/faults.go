@@ -1,0 +1,160 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
+	pods, err := cluster.TaskPods.List(ctx, d.Client, d.Namespace)
+	if err != nil {
+		return "", nil, err
+	}
+	assistants, err := cluster.Assistants.List(ctx, d.Client, d.Namespace)
+	if err != nil {
+		return "", nil, err
+	}
+	byNamespace := map[string][]*run.Assistant{}
+	for _, a := range assistants {
+		byNamespace[a.Namespace] = append(byNamespace[a.Namespace], a)
+	}
+	var findings []Finding
+	for _, pod := range pods {
+		if !pod.AwaitsAssistant() || pod.Owner.Kind != run.TaskRun {
+			continue
+		}
+		task, err := kube.Optional(cluster.TaskRuns.Get(ctx, d.Client, pod.Namespace, pod.Owner.Name))
+		if err != nil {
+			return "", nil, err
+		}
+		if task == nil {
+			continue
+		}
+		if repair := affinity.Diagnose(pod, task, byNamespace[pod.Namespace]); repair != nil {
+			edit := "-"
+			if repair.Assistant != "" {
+				edit = "=" + repair.Assistant + " --overwrite"
+			}
+			byHand := fmt.Sprintf("kubectl -n %[1]s annotate taskrun %s %s%s && kubectl -n %[1]s delete pod %[5]s", pod.Namespace, task.Name, v1alpha1.AnnotationAssistant, edit, pod.Name)
+			findings = append(findings, Finding{Object: "TaskRun " + task.Key().String(), Problem: repair.Why, Remedy: d.remedy("affinity", byHand)})
+		}
+	}
+	return "no task waits for a missing assistant", findings, nil
+}
+
+func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
+	claims, err := cluster.Claims.List(ctx, d.Client, d.Namespace)
+	if err != nil {
+		return "", nil, err
+	}
+	namespaces := sets.New[string]()
+	for _, c := range claims {
+		if volumes.MayBeFromTemplate(c.Name) {
+			namespaces.Insert(c.Namespace)
+		}
+	}
+	settings, _ := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace) // The version check reports this.
+	var findings []Finding
+	for _, name := range sets.List(namespaces) {
+		objects, err := cluster.ReadVolumes(ctx, d.Client, name)
+		if err != nil {
+			return "", nil, err
+		}
+		objects.Now, objects.Tekton = d.Now, settings
+		if d.installed {
+			// A policy that cannot be read may be keeping any claim.
+			objects.Chart = ptr.Deref(d.chartPolicy, volumes.Policy{Cleanup: volumes.Never, Retention: math.MaxInt64})
+		}
+		if ns, err := cluster.Namespaces.Get(ctx, d.Client, "", name); err == nil {
+			objects.Namespace = ns.Settings
+		}
+		steps := volumes.Decide(objects).Steps
+		for _, c := range volumes.Pinned(objects) {
+			if !slices.ContainsFunc(steps, func(step volumes.Step) bool { return step.Claim == c }) {
+				steps = append(steps, volumes.Step{Verb: volumes.Unprotect, Claim: c})
+			}
+		}
+		for _, step := range steps {
+			if step.Verb != volumes.Adopt || step.Run.Finished() {
+				findings = append(findings, d.claimFinding(name, step))
+			}
+		}
+	}
+	return "no template claim is stuck or orphaned", findings, nil
+}
+
+func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
+	if step.Verb == volumes.RemoveAssistant {
+		return Finding{
+			Object: "StatefulSet " + namespace + "/" + step.Name(), Problem: "an assistant is left behind: " + step.Why,
+			Remedy: d.remedy("volumes", fmt.Sprintf("kubectl -n %s delete statefulset %s", namespace, step.Name())),
+		}
+	}
+	remove := fmt.Sprintf("kubectl -n %s delete pvc %s", namespace, step.Name())
+	finding := Finding{Object: "PersistentVolumeClaim " + namespace + "/" + step.Name(), Bytes: step.Claim.Bytes}
+	size := resource.NewQuantity(step.Claim.Bytes, resource.BinarySI)
+	switch step.Verb {
+	case volumes.Unprotect:
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s stuck Terminating behind finished pods", size), "delete the finished pods that name it"
+		if step.Run != nil {
+			finding.Remedy = d.remedy("volumes", finding.Remedy)
+		}
+	case volumes.ReportOrphan:
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s orphaned: %s", size, step.Why), "if its data is not needed: "+remove+"; or set volumes.deleteOrphans"
+	case volumes.ReportPolicy:
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s kept: %s", size, step.Why), "correct that value"
+	default:
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s left behind by %s %s, which has finished", size, step.Run.Kind, step.Run.Name), d.remedy("volumes", remove)
+	}
+	return finding
+}
+
+var gaveUp = regexp.MustCompile(` \(usher gave up after \d+ attempts?\)$`)
+
+func (d *Doctor) lostRuns(ctx context.Context) (string, []Finding, error) {
+	requests, err := kube.Optional(cluster.Requests.List(ctx, d.Client, d.Namespace))
+	if err != nil {
+		return "", nil, err
+	}
+	byRun := map[string]Finding{}
+	for _, request := range requests {
+		failure := request.Condition
+		cause := gaveUp.ReplaceAllString(failure.Message, "")
+		// A "not found" that outlasted usher's retries is a missing file.
+		class := resolution.Classifier{}.Classify(request.Resolver(), failure.Reason, cause)
+		retried := cause != failure.Message
+		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() || class == resolution.Permanent || retried && class == resolution.Ambiguous {
+			continue
+		}
+		finding := Finding{
+			Object:  fmt.Sprintf("%s %s/%s", request.Owner.Kind, request.Namespace, request.Owner.Name),
+			Problem: "lost to a fault that may have passed: " + run.Truncate(failure.Message, 300),
+			Remedy:  d.remedy("resolution", "run it again; deleting the run clears this finding"),
+		}
+		if retried {
+			finding.Remedy = "the outage outlasted resolution.budget: run it again, and raise the budget if this recurs; deleting the run clears this finding"
+		}
+		byRun[finding.Object] = finding
+	}
+	var findings []Finding
+	for _, object := range slices.Sorted(maps.Keys(byRun)) {
+		findings = append(findings, byRun[object])
+	}
+	return "no stored run was lost to a passing fault of its origin", findings, nil
+}

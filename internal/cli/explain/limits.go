@@ -1,0 +1,69 @@
+package explain
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tekton-usher/usher/internal/cli/manifest"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Limits on the objects that are explained. With those of package manifest, they keep the command within 1 GiB.
+const (
+	// maxObjectBytes is the API server's own limit on a request.
+	maxObjectBytes  = 3 << 20
+	maxObjectDepth  = 100
+	maxObjectValues = 200_000
+	maxValues       = 4_000_000
+	// maxReportBytes is needed since every run is set against every control, and against every task of its Pipeline.
+	maxReportBytes = 64 << 20
+	lineBytes      = 100
+)
+
+// checkSize counts an object towards the limits, before it is decoded.
+func (in *input) checkSize(o manifest.Object) error {
+	if len(o.JSON) > maxObjectBytes {
+		return o.Errorf("", "the %s is larger than the API server's limit of %d MiB", o.Kind, maxObjectBytes>>20)
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(o.JSON), run.JSONOptions)
+	for values := 0; ; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return nil //nolint:nilerr // The end: it was read as JSON before.
+		}
+		if token.Kind() == ']' || token.Kind() == '}' {
+			continue
+		}
+		values++
+		in.values++
+		switch {
+		case decoder.StackDepth() > maxObjectDepth:
+			return o.Errorf("", "the %s is nested deeper than the limit of %d levels", o.Kind, maxObjectDepth)
+		case values > maxObjectValues:
+			return o.Errorf("", "the %s has more keys and values than the limit of %d", o.Kind, maxObjectValues)
+		case in.values > maxValues:
+			return o.Errorf("", "the input has more keys and values than the limit of %d: explain fewer files at a time", maxValues)
+		}
+	}
+}
+
+// reportSize is an estimate of the report's bytes, and of the work behind them.
+type reportSize int
+
+var errReportTooLarge = fmt.Errorf("the report would be larger than the limit of %d MiB: explain fewer runs or controls at a time", maxReportBytes>>20)
+
+// addLine counts one line, as large as any format would write it.
+func (s *reportSize) addLine(texts ...string) {
+	*s += lineBytes
+	for _, text := range texts {
+		*s += reportSize(len(strconv.QuoteToASCII(text)))
+	}
+}
+
+// addWork counts a look at some bytes of input, which costs less than a line of that length.
+func (s *reportSize) addWork(size int) { *s += reportSize(size / 8) }
+
+func (s reportSize) isPastLimit() bool { return s > maxReportBytes }

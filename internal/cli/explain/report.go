@@ -1,0 +1,108 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Report is the JSON output of "usher explain".
+type Report struct {
+	Runs     []Run     `json:"runs"`
+	Controls []Control `json:"controls"`
+	// Warnings are about objects that are neither.
+	Warnings []string `json:"warnings"`
+}
+
+// Findings is what admission has against an object.
+type Findings struct {
+	Refusals []string `json:"refusals"`
+	Warnings []string `json:"warnings"`
+}
+
+// Control is a control in the input.
+type Control struct {
+	Source    string `json:"source"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	Findings  `json:",inline"`
+}
+
+// Run is what will happen to one run.
+type Run struct {
+	Source       string   `json:"source"`
+	Kind         run.Kind `json:"kind"`
+	Namespace    string   `json:"namespace"`
+	Name         string   `json:"name,omitempty"`
+	GenerateName string   `json:"generateName,omitempty"`
+	Held         bool     `json:"held"`
+	Stamps       Stamps   `json:"stamps"`
+	Groups       []Group  `json:"groups"`
+	Misses       []Miss   `json:"misses"`
+	Tasks        []Task   `json:"tasks"`
+	Claims       []Claim  `json:"claims"`
+	// Notes say what could not be known.
+	Notes    []string `json:"notes"`
+	Findings `json:",inline"`
+
+	// Mutated is the manifest as admission would leave it.
+	Mutated []byte `json:"-"`
+}
+
+// Stamps are what admission sets and removes.
+type Stamps struct {
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
+	Status      run.Status        `json:"status,omitempty"`
+	Removed     []string          `json:"removed"`
+}
+
+// Group is one that the run joins.
+type Group struct {
+	Control  string               `json:"control"`
+	Selector string               `json:"selector"`
+	Key      string               `json:"key"`
+	Hash     string               `json:"hash"`
+	Strategy v1alpha1.Strategy    `json:"strategy"`
+	Limit    int                  `json:"limit"`
+	Mode     v1alpha1.ControlMode `json:"mode"`
+}
+
+// Miss is a control that does not select the run.
+type Miss struct {
+	Control string `json:"control"`
+	Why     string `json:"why"`
+}
+
+// Task is a pipeline task and its affinity assistant.
+type Task struct {
+	Name string `json:"name"`
+	// Assistant is empty if there is none, or if the run has no name yet.
+	Assistant string `json:"assistant,omitempty"`
+	Why       string `json:"why"`
+}
+
+// Claim is what becomes of a workspace's claim.
+type Claim struct {
+	Workspace string `json:"workspace"`
+	// Claim is empty for a template, whose claim is named from the run's UID.
+	Claim string `json:"claim,omitempty"`
+	Fate  string `json:"fate"`
+}
+
+// Total gathers all refusals and warnings.
+func (r *Report) Total() Findings {
+	total := Findings{Warnings: r.Warnings}
+	add := func(v Findings) {
+		total = Findings{Refusals: slices.Concat(total.Refusals, v.Refusals), Warnings: slices.Concat(total.Warnings, v.Warnings)}
+	}
+	for _, c := range r.Controls {
+		add(c.Findings)
+	}
+	for _, explained := range r.Runs {
+		add(explained.Findings)
+	}
+	return total
+}

@@ -1,0 +1,135 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// Held lists the runs that wait for usher in a namespace, or in all if it is empty, oldest first. Some may wait only for their cancel.
+func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, error) {
+	var held []*run.Run
+	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
+		labelled, err := kube.Optional(cluster.Runs(kind).WithLabels(v1alpha1.LabelHeld+"="+run.True).List(ctx, c, namespace))
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() && !r.Cancelling() || r.Deleting || r.ManagedElsewhere })...)
+	}
+	slices.SortFunc(held, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })
+	return held, nil
+}
+
+// Command is something that a person, or an uninstall, does to a held run.
+type Command struct {
+	// Done is the order's past participle.
+	Done            string
+	change          func(*run.Run) run.Change
+	reason, message string
+	// request, if set, is written to a PipelineRun in place of the change.
+	request run.Change
+}
+
+// Release starts a run past its limits, and records who did.
+func Release(who string) Command {
+	release := func(*run.Run) run.Change {
+		change := concurrency.Release()
+		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
+		return change
+	}
+	return Command{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
+}
+
+// Cancel cancels a run in a user's name.
+func Cancel(who string) Command {
+	return Command{
+		Done: "cancelled", reason: string(scheduler.ReasonCancelledByHand), message: concurrency.CancelledWhileWaitingBy(who),
+		change:  func(r *run.Run) run.Change { return concurrency.CancelByUser(r, who) },
+		request: concurrency.RequestCancel(who),
+	}
+}
+
+// CancelFor cancels a run in usher's own name.
+func CancelFor(why string) Command {
+	return Command{
+		Done: "cancelled", reason: string(scheduler.ReasonCancelResumed), message: "cancelled by usher: " + why,
+		change: func(r *run.Run) run.Change { return concurrency.CancelWaiting(r, why) },
+	}
+}
+
+// ErrNotHeld means that the run has been started, cancelled or deleted meanwhile.
+var ErrNotHeld = errors.New("it is no longer held")
+
+// Give carries out the order on each run that is still held when the write arrives, and yields the results in the runs' order.
+func (o Command) Give(ctx context.Context, c *kube.Client, runs []*run.Run) iter.Seq2[*run.Run, error] {
+	return concurrently(runs, func(r *run.Run) error {
+		err := o.write(ctx, c, r)
+		if err == nil {
+			_ = o.tell(ctx, c, r) // Few users may create Events, and the order stands without one.
+		}
+		return err
+	})
+}
+
+func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if r.Cancelling() {
+		// No order undoes a cancel, and there may be no controller left to finish it.
+		_, err := cluster.ChangeRun(ctx, c, r, scheduler.FinishCancel(r).Change, time.Now())
+		return cmp.Or(err, ErrNotHeld)
+	}
+	change := o.change(r)
+	if r.Kind == run.PipelineRun && !o.request.IsZero() {
+		change = o.request
+	}
+	stored, err := cluster.ChangeRun(ctx, c, r, change, time.Now())
+	if err == nil {
+		if stored.Cancelling() {
+			// The role edit may not write the status. The controller finishes what is left.
+			_, _ = cluster.ChangeRun(ctx, c, stored, o.change(stored), time.Now())
+		}
+		return nil
+	}
+	live, readErr := kube.Optional(cluster.Runs(r.Kind).Get(ctx, c, r.Namespace, r.Name))
+	stillWaits := live != nil && live.UID == r.UID && (live.Held() || live.CancelMark != nil && live.Cancelling())
+	if readErr == nil && !stillWaits {
+		return ErrNotHeld
+	}
+	return err
+}
+
+func (o Command) tell(ctx context.Context, c *kube.Client, r *run.Run) error {
+	return events.Write(ctx, c, events.Event{About: events.AboutRun(r), Reason: o.reason, Message: o.message})
+}
+
+// writers is how many runs are written to at once.
+const writers = 32
+
+// concurrently works on several runs at once, and yields each result in turn. Once the caller stops, no more work starts.
+func concurrently(runs []*run.Run, work func(*run.Run) error) iter.Seq2[*run.Run, error] {
+	return func(yield func(*run.Run, error) bool) {
+		var started []chan error
+		for i, r := range runs {
+			for _, next := range runs[len(started):min(i+writers, len(runs))] {
+				result := make(chan error, 1)
+				started = append(started, result)
+				go func() { result <- work(next) }()
+			}
+			if !yield(r, <-started[i]) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,79 @@
+// Package uninstall has the steps of the chart's hook besides freeing the held runs, and the check that the hook is still wanted.
+package uninstall
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+const (
+	// controllerName is that of the Deployment and of the Lease.
+	controllerName = config.Name + "-controller"
+	// controllerExit is how long the controller's pods are waited for. One on a dead node never goes, and writes nothing either.
+	controllerExit = 20 * time.Second
+	writers        = 16
+)
+
+var (
+	deployments = kube.Whole[metav1.PartialObjectMetadata]("/apis/apps/v1", "deployments")
+	leases      = kube.API{Path: "/apis/coordination.k8s.io/v1", Plural: "leases"}
+)
+
+// StopHolding removes the mutating rules by which runs are held. The one for
+// updates stays, since a release may need it to get past Tekton's defaults.
+func StopHolding(ctx context.Context, c *kube.Client) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		rules, err := kube.Optional(cluster.MutatingWebhooks.Get(ctx, c, "", config.WebhookConfiguration))
+		if rules == nil {
+			return err
+		}
+		rules.Webhooks = slices.DeleteFunc(rules.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
+			return strings.HasPrefix(hook.Name, "arrival.") || strings.HasPrefix(hook.Name, "strict-arrival.")
+		})
+		_, err = cluster.MutatingWebhooks.Update(ctx, c, rules)
+		return err
+	})
+}
+
+// RemoveController deletes the controller, which would go on saying that the controls are in force, and then what Helm would leave behind.
+func RemoveController(ctx context.Context, c *kube.Client, namespace string) error {
+	if err := deployments.DeleteWithDependents(ctx, c, namespace, controllerName); kube.IgnoreNotFound(err) != nil {
+		return err
+	}
+	// Whether or not it has gone, the next steps are the same.
+	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, controllerExit, true, func(ctx context.Context) (bool, error) {
+		deployment, err := kube.Optional(deployments.Get(ctx, c, namespace, controllerName))
+		return deployment == nil && err == nil, nil
+	})
+	return errors.Join(
+		kube.IgnoreNotFound(leases.Delete(ctx, c, namespace, controllerName, metav1.Preconditions{})),
+		kube.IgnoreNotFound(cluster.ConfigMaps.Delete(ctx, c, namespace, revisionName, metav1.Preconditions{})),
+	)
+}
+
+// MarkControlsIdle writes into the status of every control that it governs nothing, and why.
+func MarkControlsIdle(ctx context.Context, c *kube.Client, why string) error {
+	own, ownErr := kube.Optional(cluster.Controls.List(ctx, c, ""))
+	shared, sharedErr := kube.Optional(cluster.ClusterControls.List(ctx, c, ""))
+	var writes errgroup.Group
+	writes.SetLimit(writers)
+	for _, control := range slices.Concat(own, shared) {
+		status := scheduler.IdleStatus(control.Control, control.Status, why, time.Now())
+		writes.Go(func() error { return kube.IgnoreNotFound(cluster.WriteStatus(ctx, c, control.Control, status)) })
+	}
+	return errors.Join(ownErr, sharedErr, writes.Wait())
+}

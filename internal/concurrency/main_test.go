@@ -1,0 +1,9 @@
+package concurrency_test
+
+import (
+	"testing"
+
+	"github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+func TestMain(m *testing.M) { runtest.SeededMain(m, 400, 120) }

@@ -1,0 +1,64 @@
+// Package kube is a client and an informer for any resource. It knows none of usher's types.
+//
+// Objects are turned into views as they come off the wire, one at a time. So a
+// cache of large runs stays small, and one object that cannot be read does not
+// spoil the list that it is in.
+package kube
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+
+	"github.com/tekton-usher/usher/internal/version"
+)
+
+// Client talks JSON to one API server.
+type Client struct {
+	rest   rest.Interface
+	dryRun bool
+	// apiVersions holds the APIVersion of each *Group, once that is known.
+	apiVersions *sync.Map
+}
+
+// NewClient leaves rate limiting to the API server's priority and fairness.
+func NewClient(config *rest.Config) (*Client, error) {
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	config.UserAgent = "usher/" + version.String()
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.GroupVersion = &schema.GroupVersion{}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	return &Client{rest: client, apiVersions: new(sync.Map)}, err
+}
+
+// DryRun returns a client whose writes pass through admission and are not stored.
+func (c *Client) DryRun() *Client {
+	return &Client{rest: c.rest, dryRun: true, apiVersions: c.apiVersions}
+}
+
+// IsDryRun reports whether the client's writes are not stored.
+func (c *Client) IsDryRun() bool { return c.dryRun }
+
+func (c *Client) write(ctx context.Context, request *rest.Request) ([]byte, error) {
+	if c.dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
+	return do(ctx, request)
+}
+
+func do(ctx context.Context, request *rest.Request) ([]byte, error) {
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
+}

@@ -1,0 +1,187 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+const (
+	// graceSlack covers the rounding of timestamps to seconds, and the kubelet's kill.
+	graceSlack = 2 * time.Second
+	// ownerlessStartup is how long a pod with no TaskRun may stay Pending and still count. Nothing would ever time it out.
+	ownerlessStartup = time.Minute
+	// maxDepth stops a walk along owner references that someone has made into a loop.
+	maxDepth = 32
+)
+
+// Finder returns the run that owner names, finished or not, or nil if it is gone.
+type Finder func(namespace string, owner run.Owner) *run.Run
+
+// Dependents is the work that goes on beneath runs. Tekton calls a cancelled run
+// finished while its pods still run, and a slot is not free until they stop.
+type Dependents struct {
+	// HasActiveDependents are the runs with work going, at any depth.
+	HasActiveDependents sets.Set[types.UID]
+	// Finished are the lingering runs that have finished.
+	Finished []*run.Run
+	// Tombstones stand for lingering runs that are gone.
+	Tombstones []*run.Run
+	// Cancels end children that Tekton overlooked when usher cancelled their root.
+	Cancels []Action
+	// StrayPods are pods that Tekton overlooked in the same way, or abandoned.
+	StrayPods []StrayPod
+	// Next is when a pod's grace period ends. Zero is never.
+	Next time.Time
+
+	find Finder
+}
+
+// StrayPod is a pod that goes on, or may still start, under a TaskRun that has finished.
+type StrayPod struct {
+	Pod  *run.Pod
+	Task *run.Run
+	// Abandoned is false for a pod that a cancelled TaskRun never recorded. An abandoned one keeps its slot until it is deleted.
+	Abandoned bool
+}
+
+// FindDependents follows the unfinished runs and pods up to their roots.
+func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
+	s := &Dependents{HasActiveDependents: sets.New[types.UID](), find: find}
+	for _, r := range unfinished {
+		if hasEnded(r) || r.UserPending() {
+			continue
+		}
+		if !r.IsChild() {
+			s.markAncestors(r.Namespace, s.orphanedBy(r), r.Labels)
+			continue
+		}
+		if cancelled := s.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
+			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
+			s.Cancels = append(s.Cancels, Action{Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
+		}
+	}
+	for _, pod := range pods {
+		if !pod.Finished {
+			s.addPod(pod, now)
+		}
+	}
+	return s
+}
+
+// overlooked leaves alone what Tekton is still seeing to, such as finally tasks.
+func overlooked(child, cancelled *run.Run) bool {
+	stuck := cancelled.Reason == couldNotCancel
+	return cancelled.Finished() || stuck && (cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun)
+}
+
+// orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes
+// the owner reference away and leaves the labels. Admission drops the group labels from a mere copy.
+func (s *Dependents) orphanedBy(task *run.Run) run.Owner {
+	if task.Kind != run.TaskRun || !concurrency.HasGroupLabel(task.Labels) {
+		return run.Owner{}
+	}
+	root := labelledOwner(run.PipelineRun, task.Namespace, task.Labels)
+	if r := s.find(task.Namespace, root); r != nil && !r.Deleting {
+		return run.Owner{}
+	}
+	return root
+}
+
+func (s *Dependents) addPod(pod *run.Pod, now time.Time) {
+	owner := pod.Owner
+	if owner.Kind == "" && concurrency.HasGroupLabel(pod.Labels) {
+		owner = labelledOwner(run.TaskRun, pod.Namespace, pod.Labels) // Its TaskRun was deleted without it.
+	}
+	if owner.Kind != run.TaskRun {
+		return
+	}
+	task := s.find(pod.Namespace, owner)
+	if ends := countsUntil(pod, task); !ends.IsZero() {
+		if ends = ends.Add(graceSlack); !ends.After(now) {
+			return
+		}
+		s.Next = run.Earliest(s.Next, ends)
+	}
+	cancelled := s.markAncestors(pod.Namespace, owner, pod.Labels)
+	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {
+		return
+	}
+	overlooked := cancelled != nil && task.SpecStatus.Abrupt() && task.PodName != pod.Name
+	if overlooked || pod.AbandonedBy(task) {
+		s.StrayPods = append(s.StrayPods, StrayPod{Pod: pod, Task: task, Abandoned: !overlooked})
+	}
+}
+
+// countsUntil is when a pod gives up its slot even if it is still there. Zero is never.
+func countsUntil(pod *run.Pod, task *run.Run) time.Time {
+	switch {
+	case !pod.GraceEnds.IsZero():
+		return pod.GraceEnds
+	case task == nil && pod.Pending:
+		return pod.Created.Add(ownerlessStartup)
+	case task != nil && task.Finished() && !pod.AbandonedBy(task):
+		// Nothing may ever stop a sidecar, and it must not keep the slot for good.
+		return task.Completed.Add(pod.Grace)
+	default:
+		return time.Time{}
+	}
+}
+
+// markAncestors marks owner and its ancestors as lingering, and returns the nearest that
+// usher has cancelled. Those that are gone are rebuilt from the labels that they passed down, if given.
+func (s *Dependents) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
+	for range maxDepth {
+		if owner.Kind != run.PipelineRun && owner.Kind != run.TaskRun {
+			break
+		}
+		r, known := s.find(namespace, owner), s.HasActiveDependents.Has(owner.UID)
+		switch {
+		case r == nil && inherited == nil:
+			return cancelled
+		case r == nil:
+			r = tombstoneOf(owner, namespace, inherited)
+			if !known {
+				s.Tombstones = append(s.Tombstones, r)
+			}
+		case r.Finished() && !known:
+			s.Finished = append(s.Finished, r)
+		}
+		s.HasActiveDependents.Insert(owner.UID)
+		if cancelled == nil && r.SpecStatus.Cancels() && r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
+			cancelled = r
+		}
+		if owner = r.Parent; !r.IsChild() {
+			owner = s.orphanedBy(r)
+		}
+	}
+	return cancelled
+}
+
+func tombstoneOf(owner run.Owner, namespace string, labels map[string]string) *run.Run {
+	r := &run.Run{Kind: owner.Kind, Namespace: namespace, Name: owner.Name, UID: owner.UID, Labels: labels, Resolved: true, Deleting: true}
+	if owner.Kind == run.TaskRun {
+		r.Parent = labelledOwner(run.PipelineRun, namespace, labels)
+	}
+	return r
+}
+
+// labelledOwner is the run of the given kind that Tekton's labels name, if they name one.
+func labelledOwner(kind run.Kind, namespace string, labels map[string]string) run.Owner {
+	name, uid := labels[v1alpha1.LabelPipelineRun], labels[v1alpha1.LabelPipelineRunUID]
+	if kind == run.TaskRun {
+		name, uid = labels[v1alpha1.LabelTaskRun], labels[v1alpha1.LabelTaskRunUID]
+	}
+	if name == "" && uid == "" {
+		return run.Owner{}
+	}
+	// Before Tekton v0.63 there is only the name, which a new run may have taken. So the owner gets an identity of its own.
+	return run.Owner{Kind: kind, Name: name, UID: types.UID(cmp.Or(uid, string(kind)+"/"+namespace+"/"+name))}
+}

@@ -1,0 +1,61 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// A run that was created while no webhook answered has no arrival stamp, and its creationTimestamp
+// has only the second. Within that second, runs are in the order in which a watch reported them.
+
+// Creation is a run's place among those whose creation one watch has reported.
+type Creation struct {
+	// Sequence counts from 1. Zero means that the creation was not seen.
+	Sequence uint64
+	// NotBefore is the latest arrival of the runs that were stored before it.
+	NotBefore time.Time
+}
+
+// Next is the Creation of the run that is stored after r, whose own is c.
+func (c Creation) Next(r *run.Run) Creation {
+	c.Sequence++
+	// A stamp from the future would spoil the order until that time.
+	if arrived := r.Arrived(); arrived.After(c.NotBefore) && arrived.Unix() <= r.Created.Unix() {
+		c.NotBefore = arrived
+	}
+	return c
+}
+
+// SetCreation refines the place of a run that has no stamp.
+func (p *RunInfo) SetCreation(c Creation) {
+	p.sequence = c.Sequence
+	if !p.stamped && c.NotBefore.Truncate(time.Second).Equal(p.Run.Created) {
+		p.Arrived = c.NotBefore
+	}
+}
+
+// compareArrival is the one total order of runs.
+func compareArrival(a, b *RunInfo) int {
+	if order := a.Arrived.Compare(b.Arrived); order != 0 {
+		return order
+	}
+	return cmp.Or(a.Run.Created.Compare(b.Run.Created), cmp.Compare(a.sequence, b.sequence), run.CompareCreation(a.Run, b.Run))
+}
+
+// areKnownToBeNewer reports whether runs that compareArrival puts after p, given newest first, really came after it.
+func areKnownToBeNewer(newer []*member, p *RunInfo) bool {
+	for _, other := range slices.Backward(newer) {
+		if other.Arrived.Unix() != p.Arrived.Unix() {
+			break
+		}
+		byStamps := other.stamped && p.stamped
+		byWatch := p.sequence != 0 && other.sequence > p.sequence
+		if !byStamps && !byWatch {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,69 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// Runs come a few tenths of a second apart, with random UIDs. The webhook misses some, and the controller may have started after the first few.
+func TestRunIsCancelledOnlyForANewerOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		n := rapid.IntRange(2, 5).Draw(t, "runs")
+		unwatched := rapid.IntRange(0, n).Draw(t, "unwatched")
+		w, at, next := snapshot(Controls("c: strategy: Cancel")), 1.0, scheduler.Creation{Sequence: 1}
+		for i := range n {
+			at += rapid.SampledFrom([]float64{0.05, 0.3, 0.7}).Draw(t, "gap")
+			b := PipelineRun(fmt.Sprint(i)).StartedAt(at)
+			b.UID = types.UID(fmt.Sprint(rapid.IntRange(0, 9).Draw(t, "uid"), i))
+			if rapid.Bool().Draw(t, "missed") {
+				delete(b.Annotations, v1alpha1.AnnotationArrived)
+			}
+			info := scheduler.NewRunInfo(b.Run, concurrency.Assign(b.Run, Current, w.Index))
+			if i >= unwatched {
+				info.SetCreation(next)
+				next = next.Next(b.Run)
+			}
+			w.Runs = append(w.Runs, info)
+		}
+		actions := scheduler.Schedule(w).Actions
+		for _, action := range actions {
+			if action.Run.Name == fmt.Sprint(n-1) {
+				t.Fatalf("the newest run is cancelled: %s", action.Message)
+			}
+		}
+		if unwatched == 0 && len(actions) != n-1 {
+			t.Fatalf("the order is known, and yet the plan is %v", outline(actions))
+		}
+	})
+}
+
+func FuzzStamps(f *testing.F) {
+	f.Add("2026-01-01T00:00:01.5Z", "7", "6225be022636c7cb7f18")
+	f.Add("9999-12-31T23:59:59+23:59", "99999999999999999999", "\x1b[2J")
+	c := Controls("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
+	f.Fuzz(func(t *testing.T, arrived, priority, hash string) {
+		stamped := func(b Builder) Builder {
+			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
+		}
+		if plan := scheduler.Schedule(snapshot(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
+			t.Errorf("got %v; want one of two runs started", outline(plan.Actions))
+		}
+		started := stamped(PipelineRun("a").StartedAt(1))
+		if plan := scheduler.Schedule(snapshot(c, started, PipelineRun("b").HeldAt(2))); len(plan.Actions) > 0 {
+			t.Errorf("got %v; want the group full", outline(plan.Actions))
+		}
+		if at := started.Arrived(); at.Sub(started.Created).Abs() > 3*time.Minute {
+			t.Errorf("a run that started at once arrived at %s", at)
+		}
+	})
+}

@@ -1,0 +1,94 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// supersede cancels the runs that newer ones have pushed out of a group with a
+// Cancel strategy. Going from the newest down, a run that is itself cancelled
+// pushes out no other.
+func (p *cycle) supersede() {
+	for _, m := range slices.Backward(p.members) {
+		if m.state != waiting && m.state != running {
+			continue
+		}
+		exposed := p.exposure(m)
+		if i := slices.IndexFunc(exposed, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
+			p.cancelSuperseded(m, exposed[i])
+			continue
+		}
+		for _, g := range m.groups {
+			g.spare(m)
+		}
+	}
+}
+
+// exposure lists the groups in which a run can be superseded. They include one
+// that it was started in for lack of a key which its remote Pipeline then gave
+// it: its successors lack that key too, and would otherwise just wait for its slot.
+func (p *cycle) exposure(m *member) []*Group {
+	groups := slices.Clip(m.groups)
+	for _, membership := range m.Kept {
+		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == membership.Control })
+		if g := p.group(m, membership); selected && g.LacksAKey() {
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+// succeeds reports whether the run waits for a run that it has superseded to stop.
+func (m *member) succeeds() bool {
+	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
+}
+
+func (g *Group) spare(m *member) {
+	if g.Control.Cancels() && len(g.survivors) < g.Control.Limit {
+		g.survivors = append(g.survivors, m)
+	}
+}
+
+// pushesOut reports whether the newer runs seen so far leave no room for m.
+func (g *Group) pushesOut(m *member) bool {
+	if len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) {
+		return false
+	}
+	// Creating or editing a control cancels no started run by itself.
+	return m.state == waiting || !g.survivors[0].Arrived.Before(g.Control.Since)
+}
+
+func (g *Group) supersededBy() string {
+	return fmt.Sprintf("superseded by %s %s", g.Control.Kind, g.survivors[0].Run.Name)
+}
+
+func (p *cycle) cancelSuperseded(m *member, g *Group) {
+	if m.state == waiting {
+		p.cancelWaiting(m, g.Control, ReasonSuperseded, g.supersededBy())
+		return
+	}
+	m.state = stopping
+	// Tekton cancels from its list of children, which is stale just after a release.
+	if m.Run.HasStarted() {
+		message := g.Control.String() + ": " + g.supersededBy()
+		p.cancels = append(p.cancels, Action{Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
+	}
+}
+
+func gentlest(groups []*Group) run.Status {
+	has := func(strategy v1alpha1.Strategy) bool {
+		return slices.ContainsFunc(groups, func(g *Group) bool { return g.Control.Strategy == strategy })
+	}
+	switch {
+	case has(v1alpha1.StrategyGracefullyStop):
+		return run.StoppedRunFinally
+	case has(v1alpha1.StrategyGracefullyCancel):
+		return run.CancelledRunFinally
+	default:
+		return run.Cancelled
+	}
+}
