@@ -26,7 +26,8 @@ linters:
     depguard:
       rules:
         imports-point-one-way:
-          files: ["**/internal/**", "**/api/**", "!$test"]
+          # The command line is a program like the servers, and runs their admission chain.
+          files: ["**/internal/**", "**/api/**", "!**/internal/cli/**", "!$test"]
           deny:
           - {pkg: github.com/tekton-usher/usher/webhook, desc: internal and api are below the servers}
           - {pkg: github.com/tekton-usher/usher/mutators, desc: internal and api are below the servers}

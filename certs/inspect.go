@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 )
 
@@ -36,8 +35,8 @@ func Inspect(ctx context.Context, c *kube.Client, configuration metav1.Object, n
 	if !ok {
 		return time.Time{}, "the webhook configuration has lost its annotation " + AnnotationSecret, nil
 	}
-	secret, err := kube.Optional(cluster.Secrets.Get(ctx, c, namespace, name))
-	if secret == nil {
+	secret, err := kube.Optional(c.Core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{}))
+	if secret == nil || err != nil {
 		return time.Time{}, fmt.Sprintf("Secret %s/%s does not exist", namespace, name), err
 	}
 	expires, problem = inspectSecret(secret, now)

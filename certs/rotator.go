@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -33,7 +34,7 @@ type Rotator struct {
 	Log               *slog.Logger
 	Clock             clock.PassiveClock
 
-	secrets    *kube.Informer[corev1.Secret]
+	secret     atomic.Pointer[corev1.Secret]
 	mutating   *kube.Informer[admissionregistrationv1.MutatingWebhookConfiguration]
 	validating *kube.Informer[admissionregistrationv1.ValidatingWebhookConfiguration]
 	trust      Trust
@@ -46,10 +47,11 @@ const uninstallGrace = 10 * time.Second
 
 // Start keeps the certificates until ctx ends. Looking at three cached objects costs nothing, so it simply polls them.
 func (k *Rotator) Start(ctx context.Context) error {
-	k.secrets = kube.NewInformer(k.Client, cluster.Secrets.Named(k.Secret), k.Namespace, nil)
 	k.mutating = kube.NewInformer(k.Client, cluster.MutatingWebhooks.Named(config.WebhookConfiguration), "", nil)
 	k.validating = kube.NewInformer(k.Client, cluster.ValidatingWebhooks.Named(config.WebhookConfiguration), "", nil)
-	if kube.Start(ctx, k.secrets, k.mutating, k.validating) == nil {
+	err := WatchSecret(ctx, k.Client.Core.Secrets(k.Namespace), k.Secret, k.secret.Store)
+	// Both fail only when ctx ends.
+	if err == nil && kube.Start(ctx, k.mutating, k.validating) == nil {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			if err := k.keep(ctx); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 				k.Log.Error("cannot keep the certificates current, and will try again", "error", err)
@@ -62,13 +64,15 @@ func (k *Rotator) Start(ctx context.Context) error {
 func (k *Rotator) keep(ctx context.Context) error {
 	mutating, validating := k.bundles()
 	k.observeTrust(append(validating.bundles, mutating.bundles...))
-	secret := k.secrets.Get(k.Namespace, k.Secret)
+	secret := k.secret.Load()
 	if secret != nil {
 		k.lastSeen = k.Clock.Now()
 	}
-	if k.Authority != nil && (secret != nil || k.Clock.Since(k.lastSeen) > uninstallGrace) {
+	mayWrite := secret != nil || k.Clock.Since(k.lastSeen) > uninstallGrace
+	if k.Authority != nil && mayWrite {
 		var err error
-		if secret, err = k.advance(ctx, secret); err != nil {
+		secret, err = k.advance(ctx, secret)
+		if err != nil {
 			return err
 		}
 	}
@@ -119,9 +123,9 @@ func (k *Rotator) observeTrust(bundles [][]byte) {
 
 // advance writes conditionally, so that a stale cache never replaces a CA.
 func (k *Rotator) advance(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
-	store := cluster.Secrets.Update
-	if secret == nil {
-		secret, store = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: k.Secret}}, cluster.Secrets.Create
+	isNew := secret == nil
+	if isNew {
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: k.Namespace, Name: k.Secret}}
 	}
 	data, err := k.Authority.Advance(secret.Data, k.trust, k.Clock.Now())
 	if err != nil || maps.EqualFunc(data, secret.Data, bytes.Equal) {
@@ -129,7 +133,12 @@ func (k *Rotator) advance(ctx context.Context, secret *corev1.Secret) (*corev1.S
 	}
 	updated := secret.DeepCopy()
 	updated.Data = data
-	if updated, err = store(ctx, k.Client, updated); err != nil {
+	if isNew {
+		updated, err = k.Client.Core.Secrets(k.Namespace).Create(ctx, updated, metav1.CreateOptions{})
+	} else {
+		updated, err = k.Client.Core.Secrets(k.Namespace).Update(ctx, updated, metav1.UpdateOptions{})
+	}
+	if err != nil {
 		return nil, fmt.Errorf("writing Secret %s: %w", k.Secret, err)
 	}
 	k.Log.Info("updated the certificates",
@@ -147,7 +156,8 @@ func inject[T any](ctx context.Context, c *kube.Client, resource kube.Resource[T
 	if len(ops) == 1 {
 		return nil
 	}
-	if _, err := resource.Patch(ctx, c, "", config.WebhookConfiguration, ops); err != nil {
+	_, err := resource.Patch(ctx, c, "", config.WebhookConfiguration, ops)
+	if err != nil {
 		return fmt.Errorf("injecting the CA into %s: %w", resource.Plural, err)
 	}
 	return nil

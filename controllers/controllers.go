@@ -16,26 +16,29 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
-	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Deps are what every reconciler is given.
+// Deps are what each reconciler's Setup is given. The reconciler itself keeps the Env,
+// and sees Cache and Client only through interfaces that list what it reads and writes.
 type Deps struct {
-	*cluster.ClusterCache
-	*cluster.RunCache
+	Env
 
-	Config  *config.Config
-	Events  *events.Recorder
-	Metrics *metrics.Controller
-	Clock   clock.PassiveClock
+	Cache  *cluster.ControllerCache
+	Client cluster.Client
 }
 
-// InScope reports whether admission sees the run. The controller leaves any other alone.
-func (d Deps) InScope(ctx context.Context, r *run.Run) (bool, error) {
-	ns, err := kube.Optional(d.Namespace(ctx, r.Namespace))
-	return ns != nil && d.Config.Scope.For(r.Kind).Covers(ns.Labels, r.Labels), err
+// Env is what every reconciler uses besides the cluster.
+type Env struct {
+	Config  *config.Config
+	Events  EventRecorder
+	Metrics *metrics.Controller
+	Clock   clock.Clock
+}
+
+// EventRecorder writes an Event in the background, unless it has done so lately.
+type EventRecorder interface {
+	Record(events.Event)
 }
 
 // Queue takes the keys that a reconciler is to look at.
@@ -66,9 +69,9 @@ func Register(mgr manager.Manager, name string, workers int, r reconcile.Reconci
 }
 
 // WakeAt asks for another reconcile at t, or for none if t is zero.
-func (d Deps) WakeAt(t time.Time) reconcile.Result {
+func (e Env) WakeAt(t time.Time) reconcile.Result {
 	if t.IsZero() {
 		return reconcile.Result{}
 	}
-	return reconcile.Result{RequeueAfter: max(t.Sub(d.Clock.Now()), time.Millisecond)}
+	return reconcile.Result{RequeueAfter: max(t.Sub(e.Clock.Now()), time.Millisecond)}
 }

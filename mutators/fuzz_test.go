@@ -104,22 +104,18 @@ func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	t.Helper()
 	control := &concurrency.Resource{}
 	control.Namespace, control.Name, control.Spec.Strategy, control.Spec.GroupByParams = "ci", "all", "Queue", []string{"p"}
-	hold := mutators.Hold(func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+	chain := mutators.CreateChain(true, func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
 		return concurrency.NewIndex(concurrency.Compile(control, runtest.At(0))), concurrency.Facts{}, nil
 	}, clocktesting.NewFakePassiveClock(runtest.At(1)))
 	req, err := webhook.ReadReview[run.Run](wrap(object))
 	if err != nil {
 		return nil, nil, err
 	}
-	var ops []patch.Op
-	for _, step := range []admission.Step[run.Run]{mutators.PrepareForCreate, mutators.Affinity, hold} {
-		result, err := step(t.Context(), req)
-		if err != nil {
-			t.Fatal(err)
-		}
-		ops = append(ops, result.Patch...)
+	result, err := admission.Chain(t.Context(), req, chain)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return req.Object, ops, nil
+	return req.Object, result.Patch, nil
 }
 
 // Every patch applies cleanly, touches only documented paths, and leaves nothing for a second pass.

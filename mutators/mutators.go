@@ -8,10 +8,24 @@ import (
 	"context"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/run"
 )
+
+// CreateChain is all that is done to an arriving run, by the webhook and by "usher explain" alike.
+// With affinity false, or a nil lookup, that concern's step is left out.
+func CreateChain(affinity bool, lookup Lookup, clk clock.PassiveClock) []admission.Step[run.Run] {
+	chain := []admission.Step[run.Run]{PrepareForCreate, RefuseExcess}
+	if affinity {
+		chain = append(chain, Affinity)
+	}
+	if lookup != nil {
+		chain = append(chain, Hold(lookup, clk))
+	}
+	return chain
+}
 
 // PrepareForCreate comes first in a chain. It changes only usher's view: a
 // manifest saved from an old run has that run's status until admission is over.

@@ -11,7 +11,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/tekton-usher/usher/internal/admission"
-	"github.com/tekton-usher/usher/internal/patch"
 )
 
 // Accepts says which requests a route understands. It admits any other unchanged, with a warning.
@@ -48,7 +47,7 @@ func NewRoute[T any](path string, accepts Accepts, steps ...admission.Step[T]) R
 		if req.Object == nil || req.Operation == admissionv1.Update && req.OldObject == nil {
 			return v, &httpError{http.StatusBadRequest, "the request lacks its object or oldObject"}
 		}
-		v.Result, err = runSteps(ctx, req, steps)
+		v.Result, err = admission.Chain(ctx, req, steps)
 		return v, err
 	}}
 }
@@ -64,25 +63,6 @@ func passUnreadable(body []byte, cause error) (verdict, error) {
 		Result: admission.Result{Warnings: []string{"usher left this object alone: " + cause.Error()}},
 		uid:    req.UID, kind: req.Kind.Kind, namespace: req.Namespace, name: req.Name,
 	}, nil
-}
-
-// usualOps has room for the stamps of a held run.
-const usualOps = 6
-
-func runSteps[T any](ctx context.Context, req *admission.Request[T], steps []admission.Step[T]) (admission.Result, error) {
-	all := admission.Result{Patch: make([]patch.Op, 0, usualOps)}
-	for _, step := range steps {
-		result, err := step(ctx, req)
-		if err != nil {
-			return admission.Result{}, err
-		}
-		all.Patch = append(all.Patch, result.Patch...)
-		all.Warnings = append(all.Warnings, result.Warnings...)
-		if all.Denial = result.Denial; all.Denial != nil {
-			break
-		}
-	}
-	return all, nil
 }
 
 // panicError carries a panic's stack to the log.

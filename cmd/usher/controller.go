@@ -63,12 +63,12 @@ func (s *controllerServer) run(ctx context.Context) error {
 		return err
 	}
 	if s.duty != leaveCertificates {
-		keeper := &certs.Rotator{Client: client, Namespace: s.Namespace, Secret: s.TLSSecret, Log: slog.Default(), Clock: clock.RealClock{}}
+		rotator := &certs.Rotator{Client: client, Namespace: s.Namespace, Secret: s.TLSSecret, Log: slog.Default(), Clock: clock.RealClock{}}
 		if s.duty == issueCertificates {
 			s.authority.DNSName = config.Name + "-webhook." + s.Namespace + ".svc"
-			keeper.Authority = &s.authority
+			rotator.Authority = &s.authority
 		}
-		if err := mgr.Add(keeper); err != nil {
+		if err := mgr.Add(rotator); err != nil {
 			return err
 		}
 	}
@@ -114,23 +114,21 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 	if err := s.awaitTekton(ctx, client); err != nil {
 		return err
 	}
+	cache, recorder := cluster.NewControllerCache(client, s.TektonNamespace, s.Concurrency == config.Audit), events.NewRecorder(client)
 	deps := controllers.Deps{
-		ClusterCache: cluster.NewClusterCache(client, s.TektonNamespace),
-		RunCache:     cluster.NewRunCache(client, ""),
-		Config:       &s.Config,
-		Events:       events.NewRecorder(client),
-		Metrics:      metrics.NewController(ctrlmetrics.Registry),
-		Clock:        clock.RealClock{},
+		Env:    controllers.Env{Config: &s.Config, Events: recorder, Metrics: metrics.NewController(ctrlmetrics.Registry), Clock: clock.RealClock{}},
+		Cache:  cache,
+		Client: cluster.Client{Kube: client},
 	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := kube.Start(ctx, append(deps.Caches(), deps.PipelineRuns, deps.TaskRuns)...); err != nil {
+	if err := kube.Start(ctx, append(cache.ClusterCache.Caches(), cache.PipelineRuns, cache.TaskRuns)...); err != nil {
 		return err
 	}
 	markLeader := manager.RunnableFunc(func(context.Context) error {
 		deps.Metrics.Leader.Set(1)
 		return nil
 	})
-	if err := errors.Join(mgr.Add(deps.Events), mgr.Add(markLeader)); err != nil {
+	if err := errors.Join(mgr.Add(recorder), mgr.Add(markLeader)); err != nil {
 		return err
 	}
 	waiting, err := s.startServed(ctx, client, s.concerns(mgr, deps))
@@ -142,36 +140,31 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 }
 
 func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) []concern {
-	var (
-		controlCache = cluster.NewControlCache(deps.ClusterCache, s.Concurrency == config.Audit)
-		assistants   = kube.NewInformer(deps.Client, cluster.Assistants, "", nil)
-		claims       = kube.NewInformer(deps.Client, cluster.Claims, "", nil)
-		requests     = kube.NewInformer(deps.Client, cluster.Requests, "", nil)
-	)
+	cache := deps.Cache
 	return []concern{
 		{
 			name: "affinity", enabled: s.Affinity != config.Disabled,
-			caches: []kube.Cache{deps.Pods, assistants},
-			setup:  func() error { return affinity.Setup(mgr, deps, assistants) },
+			caches: []kube.Cache{cache.Pods, cache.Assistants},
+			setup:  func() error { return affinity.Setup(mgr, deps) },
 		},
 		{
 			name: "the early fetch of remote Pipelines", enabled: s.Concurrency != config.Disabled, needs: requestAPIs,
-			caches: []kube.Cache{requests},
+			caches: []kube.Cache{cache.Requests},
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(controlCache.Caches(), deps.Pods),
-			setup:  func() error { return concurrency.Setup(mgr, deps, controlCache, requests) },
+			caches: append(cache.ControlCache.Caches(), cache.Pods),
+			setup:  func() error { return concurrency.Setup(mgr, deps) },
 		},
 		{
 			name: "volumes", enabled: s.Volumes != config.Disabled,
-			caches: []kube.Cache{deps.Pods, assistants, claims},
-			setup:  func() error { return volumes.Setup(mgr, deps, claims, assistants) },
+			caches: []kube.Cache{cache.Pods, cache.Assistants, cache.Claims},
+			setup:  func() error { return volumes.Setup(mgr, deps) },
 		},
 		{
 			name: "resolution", enabled: s.Resolution != config.Disabled, needs: requestAPIs,
-			caches: []kube.Cache{requests},
-			setup:  func() error { return resolutioncontroller.Setup(mgr, deps, requests) },
+			caches: []kube.Cache{cache.Requests},
+			setup:  func() error { return resolutioncontroller.Setup(mgr, deps) },
 		},
 	}
 }

@@ -35,15 +35,14 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 	}
 	clk := clock.RealClock{}
 	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
-		return []admission.Step[run.Run]{
-			mutators.PrepareForCreate,
-			mutators.RefuseExcess,
-			enforced(cfg.Affinity, mutators.Affinity),
-			enforced(cfg.Concurrency, mutators.Hold(lookup, clk)),
+		if cfg.Concurrency != config.Enforce {
+			lookup = nil
 		}
+		return mutators.CreateChain(cfg.Affinity == config.Enforce, lookup, clk)
 	}
 	absorbs := func() bool {
-		return cfg.Duplicates == config.AbsorbAlways || cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
+		isNeeded := cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
+		return isNeeded || cfg.Duplicates == config.AbsorbAlways
 	}
 	requestExists := func(ctx context.Context, namespace, name string) (bool, error) {
 		request, err := kube.Optional(cluster.Requests.Get(ctx, controlCache.Client, namespace, name))
@@ -54,7 +53,7 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
 		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
-		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.RefuseExcess, mutators.Affinity),
+		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.CreateChain(true, nil, clk)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
 			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -44,12 +43,12 @@ func (s *webhookServer) run(ctx context.Context) error {
 	}
 	measured := metrics.NewWebhook(ctrlmetrics.Registry)
 	reloader := &certs.Reloader{Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid}
-	secrets := kube.NewInformer(client, cluster.Secrets.Named(s.TLSSecret), s.Namespace, nil)
-	secrets.OnChange(func(_, secret *corev1.Secret) { reloader.Load(secret) })
-
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
-	if err := kube.Start(ctx, append(controlCache.ClusterCache.Caches(), secrets)...); err != nil {
+	if err := certs.WatchSecret(ctx, client.Core.Secrets(s.Namespace), s.TLSSecret, reloader.Load); err != nil {
+		return err
+	}
+	if err := kube.Start(ctx, controlCache.ClusterCache.Caches()...); err != nil {
 		return err
 	}
 	// Until its caches start they are empty, which is true of a cluster that serves no controls.

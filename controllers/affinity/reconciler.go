@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -27,20 +26,39 @@ const (
 	maxRebuilds = 5
 )
 
-type reconciler struct {
-	controllers.Deps
+type caches interface {
+	Pod(namespace, name string) *run.Pod
+	Assistant(namespace, name string) *run.Assistant
+	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
+}
 
-	assistants *kube.Informer[run.Assistant]
-	rebuilds   *cache.Expiring
+type client interface {
+	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
+	ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error)
+	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
+	DeletePod(ctx context.Context, pod *run.Pod) error
+}
+
+type reconciler struct {
+	controllers.Env
+
+	caches caches
+	client client
+	// rebuilds counts, by TaskRun, the pods that were deleted for it.
+	rebuilds *cache.Expiring
+}
+
+func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
+	return &reconciler{Env: env, caches: caches, client: client, rebuilds: cache.NewExpiringWithClock(env.Clock)}
 }
 
 // Setup adds the reconciler, whose keys are pods.
-func Setup(mgr manager.Manager, deps controllers.Deps, assistants *kube.Informer[run.Assistant]) error {
-	r := &reconciler{Deps: deps, assistants: assistants, rebuilds: cache.NewExpiring()}
-	return controllers.Register(mgr, "affinity", 2, r, r.watch)
+func Setup(mgr manager.Manager, deps controllers.Deps) error {
+	r := newReconciler(deps.Env, deps.Cache, deps.Client)
+	return controllers.Register(mgr, "affinity", 2, r, func(queue controllers.Queue) { watch(deps.Cache, queue) })
 }
 
-func (r *reconciler) watch(queue controllers.Queue) {
+func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 	check := func(pods ...*run.Pod) {
 		for _, pod := range pods {
 			if pod != nil && pod.AwaitsAssistant() {
@@ -48,35 +66,37 @@ func (r *reconciler) watch(queue controllers.Queue) {
 			}
 		}
 	}
-	r.Pods.OnChange(func(_, pod *run.Pod) { check(pod) })
-	r.assistants.OnChange(func(old, current *run.Assistant) {
-		if old != nil && (current == nil || current.Deleting) {
-			check(r.Pods.In(old.Namespace)...)
+	c.Pods.OnChange(func(_, pod *run.Pod) { check(pod) })
+	c.Assistants.OnChange(func(old, current *run.Assistant) {
+		isGoing := current == nil || current.Deleting
+		if old != nil && isGoing {
+			check(c.PodsIn(old.Namespace)...)
 		}
 	})
-	r.Namespaces.OnChange(func(old, current *cluster.Namespace) {
+	c.Namespaces.OnChange(func(old, current *cluster.Namespace) {
 		if old != nil && current != nil {
-			check(r.Pods.In(current.Name)...)
+			check(c.PodsIn(current.Name)...)
 		}
 	})
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
-	pod := r.Pods.Get(key.Namespace, key.Name)
+	pod := r.caches.Pod(key.Namespace, key.Name)
 	if pod == nil || !pod.AwaitsAssistant() || pod.Owner.Kind != run.TaskRun {
 		return reconcile.Result{}, nil
 	}
-	if a := r.assistants.Get(pod.Namespace, pod.Assistant); a != nil && !a.Deleting {
+	if a := r.caches.Assistant(pod.Namespace, pod.Assistant); a != nil && !a.Deleting {
 		return reconcile.Result{}, nil
 	}
-	task, err := kube.Optional(cluster.TaskRuns.Get(ctx, r.Client, pod.Namespace, pod.Owner.Name))
+	task, err := kube.Optional(r.client.GetRun(ctx, pod.Namespace, pod.Owner))
 	if task == nil {
 		return reconcile.Result{}, err
 	}
-	if inScope, err := r.InScope(ctx, task); !inScope {
+	ns, err := kube.Optional(r.caches.Namespace(ctx, pod.Namespace))
+	if ns == nil || !r.Config.Scope.TaskRuns.Covers(ns.Labels, task.Labels) {
 		return reconcile.Result{}, err
 	}
-	assistants, err := cluster.Assistants.List(ctx, r.Client, pod.Namespace)
+	assistants, err := r.client.ListAssistants(ctx, pod.Namespace)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -92,21 +112,23 @@ func (r *reconciler) repair(ctx context.Context, pod *run.Pod, task *run.Run, re
 	event := events.Event{About: events.AboutRun(task), Warning: true}
 	switch {
 	case r.Config.Affinity == config.Audit:
-		event.Reason, event.Message = "WouldRepairAffinity", repair.Why
+		event.Reason, event.Message = events.WouldRepairAffinity, repair.Why
 	case rebuilds >= maxRebuilds:
-		event.Reason, event.Message = "AffinityNotRepaired", fmt.Sprintf("each new pod waits for %s again: look for it in the pod template", pod.Assistant)
+		event.Reason = events.AffinityNotRepaired
+		event.Message = fmt.Sprintf("each new pod waits for %s again: look for it in the pod template", pod.Assistant)
 	default:
-		if _, err := cluster.TaskRuns.Patch(ctx, r.Client, task.Namespace, task.Name, repair.Change.Conditional(task)); err != nil {
+		_, err := r.client.ChangeRun(ctx, task, repair.Change, r.Clock.Now())
+		if err != nil {
 			return fmt.Errorf("correcting TaskRun %s: %w", task.Key(), err)
 		}
 		// Being scheduled changes the resource version, so no scheduled pod is ever deleted.
-		err := cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
+		err = r.client.DeletePod(ctx, pod)
 		if err != nil {
 			return fmt.Errorf("deleting the pod of TaskRun %s: %w", task.Key(), err)
 		}
 		r.rebuilds.Set(task.UID, rebuilds+1, time.Hour)
 		r.Metrics.Repairs.Inc()
-		event.Warning, event.Reason, event.Message = false, "AffinityRepaired", repair.Why
+		event.Warning, event.Reason, event.Message = false, events.AffinityRepaired, repair.Why
 	}
 	r.Events.Record(event)
 	return nil

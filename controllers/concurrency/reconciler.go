@@ -1,136 +1,89 @@
-// Package concurrency starts and cancels runs as the planner says.
+// Package concurrency starts and cancels runs as package scheduler decides.
 //
-// It has one key for the whole cluster, because a run may be in several groups
-// and a group may span namespaces. A plan takes time in proportion to the
-// unfinished runs, and changes that come meanwhile share the next one.
+// Its keys are namespaces. Namespaces that share a group under a control with scope Cluster are one
+// partition, and share a key. The worker only decides: every request goes to the namespace's own lane
+// in the background, so a namespace whose writes hang delays no other.
 package concurrency
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
-	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-const (
-	// unsettledRetry is when what could not be placed or deleted is tried again.
-	unsettledRetry    = time.Second
-	disconnectedRetry = 100 * time.Millisecond
-)
+type caches interface {
+	scheduler.Source
+	Index() *concurrency.Index
+	Tekton() tekton.Settings
+	WaitForCacheSync(ctx context.Context) error
+}
+
+type client interface {
+	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
+	Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error)
+
+	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
+	Fetch(ctx context.Context, fetch scheduler.Fetch, settings tekton.Settings) (scheduler.Fetched, error)
+	DeletePod(ctx context.Context, pod *run.Pod) error
+}
 
 type reconciler struct {
-	controllers.Deps
+	controllers.Env
 
-	controlCache *cluster.ControlCache
-	placer       *assignmentCache
-	assumeCache  *scheduler.AssumeCache
-	reporter     *reporter
-	// revision counts the changes that may move runs between groups.
-	revision atomic.Int64
-	caughtUp bool
-	vanished tombstones
-	// sparedPods are abandoned pods that are left where they are.
-	sparedPods sets.Set[types.UID]
+	caches caches
+	client client
+	// add puts a key in the work queue.
+	add func(key string)
+
+	cache       *scheduler.Cache
+	partitioner scheduler.Partitioner
+	lanes       lanes
+	reports     reports
 }
 
-// Setup adds the reconciler. requests stays empty while the cluster serves none.
-func Setup(mgr manager.Manager, deps controllers.Deps, controlCache *cluster.ControlCache, requests *kube.Informer[resolution.Request]) error {
-	r := &reconciler{
-		Deps:         deps,
-		controlCache: controlCache,
-		placer:       newPlacer(deps, controlCache, requests),
-		assumeCache:  scheduler.NewAssumeCache(),
-		reporter:     &reporter{Deps: deps, controlCache: controlCache},
-	}
-	r.placer.creations.watch(deps.RunCache)
-	if err := mgr.Add(r.reporter); err != nil {
-		return err
-	}
-	return controllers.Register(mgr, "concurrency", 1, r, func(queue controllers.Queue) {
-		r.watch(func() { queue.Add(reconcile.Request{}) }, requests)
-	})
+func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
+	options := scheduler.Options{Holds: env.Config.Scope.Holds, Audit: env.Config.Concurrency == config.Audit}
+	return &reconciler{Env: env, caches: caches, client: client, cache: scheduler.NewCache(options)}
 }
 
-func (r *reconciler) watch(plan func(), requests *kube.Informer[resolution.Request]) {
-	placeAnew := func() {
-		r.revision.Add(1)
-		plan()
-	}
-	r.controlCache.OnEdit(plan)
-	r.placer.creations.onRecord(plan)
-	r.OnTektonChange(placeAnew)
-	r.controlCache.Pipelines.OnChange(func(_, _ *run.Definition) { placeAnew() })
-	r.controlCache.Tasks.OnChange(func(_, _ *run.Definition) { placeAnew() })
-	r.Namespaces.OnChange(func(old, current *cluster.Namespace) {
-		if old != nil && current != nil && !maps.Equal(old.Labels, current.Labels) {
-			placeAnew()
-		}
-	})
-	r.OnRunChange(func(old, current *run.Run) {
-		if old == nil || current == nil || scheduler.AffectsSchedule(old, current) {
-			plan()
-		}
-	})
-	r.Pods.OnChange(func(old, current *run.Pod) {
-		if old == nil || current == nil || !old.GraceEnds.Equal(current.GraceEnds) {
-			plan()
-		}
-	})
-	requests.OnChange(func(old, current *resolution.Request) {
-		if cmp.Or(current, old).Owner.Kind == run.PipelineRun && (current == nil || current.Outcome() != run.Unfinished) {
-			plan()
-		}
-	})
-	plan()
-}
-
-func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
 	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
-	if !r.Current() || !r.controlCache.Controls.Current() || !r.controlCache.ClusterControls.Current() {
-		return reconcile.Result{RequeueAfter: disconnectedRetry}, nil
+	if err := r.caches.WaitForCacheSync(ctx); err != nil {
+		return reconcile.Result{}, err
 	}
-	if !r.caughtUp {
-		if err := r.catchUp(ctx); err != nil {
-			return reconcile.Result{}, err
-		}
-		r.caughtUp = true
+	partition, isItsKey := r.partitionOf(key.Name)
+	if !isItsKey {
+		return reconcile.Result{}, nil
 	}
-	now := r.Clock.Now()
-	runs := r.assumeCache.Overlay(r.Unfinished())
-	dependents := scheduler.FindDependents(runs, r.countedPods(), r.Find, now)
-	r.vanished.inform(dependents, runs, r.Find, now)
-	snapshot := scheduler.Snapshot{Now: now, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
-	r.placer.place(ctx, &snapshot, r.revision.Load(), append(runs, dependents.Finished...), dependents.Tombstones)
-	next := dependents.Next
-	if len(snapshot.Backoff) > 0 {
-		next = run.Earliest(next, now.Add(unsettledRetry))
-	}
-	resends := r.assumeCache.Inform(&snapshot)
+	snapshot := r.cache.Snapshot(r.caches, partition, r.Clock.Now())
+	decision := scheduler.Schedule(snapshot)
+	r.cache.Assume(decision)
+	r.dispatch(ctx, partition, decision)
+	r.tellWaits(decision)
+	r.reports.publish(partition, decision)
+	return r.WakeAt(decision.Next), nil
+}
 
-	plan := scheduler.Schedule(snapshot)
-	r.vanished.starting(plan.Actions)
-	leftovers := slices.DeleteFunc(dependents.Cancels, func(a scheduler.Action) bool { return snapshot.Backoff.Has(a.Run.UID) || !r.mayTouch(ctx, a.Run) })
-	if !r.act(ctx, slices.Concat(resends, plan.Actions, leftovers)) {
-		next = now
+// enqueue asks for a pass over the namespace's partition.
+func (r *reconciler) enqueue(namespace string) { r.add(r.partitioner.Key(namespace)) }
+
+// partitionOf hands the work on to other keys, where namespaces have been joined or parted.
+func (r *reconciler) partitionOf(namespace string) (_ scheduler.Partition, isItsKey bool) {
+	partition, regrouped := r.partitioner.PartitionOf(namespace, r.caches.Index(), r.caches.Tekton())
+	for _, other := range regrouped {
+		r.enqueue(other)
 	}
-	if !r.deleteStrayPods(ctx, dependents.StrayPods) {
-		next = run.Earliest(next, now.Add(unsettledRetry))
+	isItsKey = partition.Key() == namespace
+	if !isItsKey {
+		r.enqueue(namespace)
 	}
-	r.tellWaits(plan)
-	r.reporter.publish(snapshot.Index, plan)
-	return r.WakeAt(run.Earliest(run.Earliest(next, plan.Next), r.assumeCache.Next(now))), nil
+	return partition, isItsKey
 }

@@ -2,63 +2,76 @@ package concurrency
 
 import (
 	"context"
-	"sync/atomic"
+	"fmt"
+	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// reportEvery coalesces a control's status writes, however fast its queue moves.
-const reportEvery = 2 * time.Second
+const (
+	// reportEvery coalesces a control's status writes, however fast its queue moves.
+	reportEvery   = 2 * time.Second
+	statusWriters = 8
+)
 
-// reporter turns the latest plan into statuses and gauges, off the path that starts runs.
+type controlCache interface {
+	Index() *concurrency.Index
+	Stored(control *concurrency.Control) *cluster.Control
+	Tekton() tekton.Settings
+}
+
+type statusWriter interface {
+	WriteStatus(ctx context.Context, control *concurrency.Control, status v1alpha1.ControlStatus) error
+}
+
+// reporter turns the latest decisions into statuses and gauges, off the path that starts runs.
 type reporter struct {
-	controllers.Deps
+	controllers.Env
 
-	controlCache *cluster.ControlCache
-	latest       atomic.Pointer[report]
-}
-
-type report struct {
-	index *concurrency.Index
-	plan  scheduler.Decision
-}
-
-func (r *reporter) publish(index *concurrency.Index, plan scheduler.Decision) {
-	r.latest.Store(&report{index, plan})
+	controls   controlCache
+	client     statusWriter
+	namespaces *scheduler.Partitioner
+	reports    *reports
 }
 
 // Start reports while this replica leads.
 func (r *reporter) Start(ctx context.Context) error {
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if latest := r.latest.Load(); latest != nil {
-			r.setGauges(latest.plan)
-			r.writeStatuses(ctx, latest)
-		}
-	}, reportEvery)
+	wait.UntilWithContext(ctx, r.report, reportEvery)
 	return nil
 }
 
-func (r *reporter) setGauges(plan scheduler.Decision) {
+func (r *reporter) report(ctx context.Context) {
+	if latest := r.reports.latest(); len(latest) > 0 {
+		r.setGauges(latest)
+		r.writeStatuses(ctx, latest)
+	}
+}
+
+func (r *reporter) setGauges(latest map[string]report) {
 	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
 	var oldest time.Time
-	for _, w := range plan.Waits {
-		held[w.Run.Kind]++
-		oldest = run.Earliest(oldest, w.Arrived)
-	}
-	for _, g := range plan.Groups {
-		longest = max(longest, len(g.Waiting))
+	for _, found := range latest {
+		for _, w := range found.waits {
+			held[w.Run.Kind]++
+			oldest = run.Earliest(oldest, w.Arrived)
+		}
+		for _, g := range found.groups {
+			longest = max(longest, len(g.Waiting))
+		}
 	}
 	for kind, n := range held {
 		r.Metrics.Held.WithLabelValues(string(kind)).Set(float64(n))
@@ -67,31 +80,58 @@ func (r *reporter) setGauges(plan scheduler.Decision) {
 	r.Metrics.OldestHeld.Set(float64(max(oldest.Unix(), 0)))
 }
 
-func (r *reporter) writeStatuses(ctx context.Context, latest *report) {
+func (r *reporter) writeStatuses(ctx context.Context, latest map[string]report) {
 	groups := map[*concurrency.Control][]*scheduler.Group{}
-	for _, g := range latest.plan.Groups {
-		groups[g.Control] = append(groups[g.Control], g)
+	for _, found := range latest {
+		for _, g := range found.groups {
+			groups[g.Control] = append(groups[g.Control], g)
+		}
 	}
+	index := r.controls.Index()
+	clusterIsCounted := !slices.ContainsFunc(r.namespaces.Names(), func(name string) bool {
+		return latest[name].clusterControls != index.RevisionFor("")
+	})
+	var writes errgroup.Group
+	writes.SetLimit(statusWriters)
 	notReady := 0
-	for _, c := range latest.index.All() {
-		stored := r.controlCache.Stored(c)
+	for _, c := range index.All() {
+		stored := r.controls.Stored(c)
 		if stored == nil {
 			continue
 		}
-		around := scheduler.Surroundings{HoldsTaskRuns: r.Tekton().HoldsTaskRuns()}
-		if ns := r.Namespaces.Get("", c.Namespace); ns != nil {
-			around.Excluded = !r.Config.Scope.For(c.Kind).CoversNamespace(ns.Labels)
-		}
-		status := scheduler.Status(c, groups[c], around, stored.Status, r.Clock.Now())
+		status := scheduler.Status(c, groups[c], r.surroundingsOf(c), stored.Status, r.Clock.Now())
 		if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionReady) {
 			notReady++
 		}
-		if equality.Semantic.DeepEqual(status, stored.Status) {
-			continue
+		// Just after an edit, no run has been counted under the new generation yet.
+		isCounted := clusterIsCounted
+		if c.Namespace != "" {
+			isCounted = latest[c.Namespace].controls == index.RevisionFor(c.Namespace)
 		}
-		if err := cluster.WriteStatus(ctx, r.Client, c, status); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
-			log.FromContext(ctx).Error(err, "cannot write a control's status", "namespace", c.Namespace, "name", c.Name)
+		if isCounted && !equality.Semantic.DeepEqual(status, stored.Status) {
+			writes.Go(func() error { return r.writeStatus(ctx, c, status) })
 		}
 	}
 	r.Metrics.ControlsNotReady.Set(float64(notReady))
+	err := writes.Wait()
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "cannot write a control's status, and will try again")
+	}
+}
+
+func (r *reporter) writeStatus(ctx context.Context, c *concurrency.Control, status v1alpha1.ControlStatus) error {
+	err := kube.IgnoreNotFound(r.client.WriteStatus(ctx, c, status))
+	if err != nil {
+		return fmt.Errorf("%s in namespace %q: %w", c, c.Namespace, err)
+	}
+	return nil
+}
+
+func (r *reporter) surroundingsOf(c *concurrency.Control) scheduler.Surroundings {
+	rule, labels := r.Config.Scope.For(c.Kind), r.namespaces.Labels(c.Namespace)
+	return scheduler.Surroundings{
+		HoldsTaskRuns: r.controls.Tekton().HoldsTaskRuns(),
+		RuleDisabled:  rule.Disabled,
+		Excluded:      labels != nil && !rule.CoversNamespace(labels),
+	}
 }

@@ -7,26 +7,24 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
-const (
-	// tombstoneLife is how long a deleted run can still prove its claims.
-	tombstoneLife = 10 * time.Minute
-	// cacheLag is how long a write is given to show in the cache.
-	cacheLag = 30 * time.Second
-)
+// tombstoneLife is how long a deleted run can still prove that its claims are its own.
+const tombstoneLife = 10 * time.Minute
 
 // memory is the little that the reconciler keeps between looks. Losing it deletes nothing.
 type memory struct {
-	deps controllers.Deps
-	// taken holds the steps that need not be taken again for now, and reclaimed the claims to count when they go.
-	taken, reclaimed *cache.Expiring
+	env controllers.Env
+	// postponed holds, for a step that need not be taken for now, the time until which that is so.
+	postponed *cache.Expiring
+	// reclaimed holds the claims to count when they go.
+	reclaimed *cache.Expiring
+	// nextPass holds, by namespace, the time before which nothing more is destroyed there.
+	nextPass *cache.Expiring
 	// sightings holds a volumes.Sighting for each claim that was created lately.
 	sightings *cache.Expiring
 
@@ -55,18 +53,21 @@ func keyOf(step volumes.Step) stepKey {
 	return stepKey{step.Verb, step.Claim.UID}
 }
 
-func newMemory(deps controllers.Deps) *memory {
-	return &memory{deps: deps, taken: cache.NewExpiring(), reclaimed: cache.NewExpiring(), sightings: cache.NewExpiring(), orphans: map[string]int{}}
+func newMemory(env controllers.Env) *memory {
+	expiring := func() *cache.Expiring { return cache.NewExpiringWithClock(env.Clock) }
+	return &memory{
+		env: env, postponed: expiring(), reclaimed: expiring(), nextPass: expiring(), sightings: expiring(), orphans: map[string]int{},
+	}
 }
 
 func (m *memory) bury(r *run.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tombstones = slices.DeleteFunc(m.tombstones, m.expired)
-	m.tombstones = append(m.tombstones, tombstone{r, m.deps.Clock.Now()})
+	m.tombstones = append(m.tombstones, tombstone{r, m.env.Clock.Now()})
 }
 
-func (m *memory) expired(d tombstone) bool { return m.deps.Clock.Since(d.at) > tombstoneLife }
+func (m *memory) expired(d tombstone) bool { return m.env.Clock.Since(d.at) > tombstoneLife }
 
 func (m *memory) tombstonesIn(namespace string) []*run.Run {
 	m.mu.Lock()
@@ -80,23 +81,17 @@ func (m *memory) tombstonesIn(namespace string) []*run.Run {
 	return runs
 }
 
-// watchClaims records the claims that are created from now on. Of those that are there already, the first version is not known.
-func (m *memory) watchClaims(claims *kube.Informer[volumes.Claim]) {
-	earlier := sets.New[types.UID]()
-	for _, c := range claims.All() {
-		earlier.Insert(c.UID)
+// observeCreation starts a claim's Sighting. Of a claim that was there before the watch, the first version is not known.
+func (m *memory) observeCreation(c *volumes.Claim) {
+	if volumes.MayBeFromTemplate(c.Name) {
+		m.sightings.Set(c.UID, volumes.Sight(c), tombstoneLife)
 	}
-	claims.OnChange(func(old, c *volumes.Claim) {
-		switch {
-		case c == nil || !volumes.MayBeFromTemplate(c.Name):
-		case old == nil && !earlier.Has(c.UID):
-			m.sightings.Set(c.UID, volumes.Sight(c), tombstoneLife)
-		default:
-			if seen, ok := m.sightingOf(c); ok {
-				m.sightings.Set(c.UID, seen.Next(c), tombstoneLife)
-			}
-		}
-	})
+}
+
+func (m *memory) observeUpdate(c *volumes.Claim) {
+	if seen, ok := m.sightingOf(c); ok {
+		m.sightings.Set(c.UID, seen.Next(c), tombstoneLife)
+	}
 }
 
 func (m *memory) sightingOf(c *volumes.Claim) (volumes.Sighting, bool) {
@@ -115,20 +110,26 @@ func (m *memory) sightingsOf(claims []*volumes.Claim) map[types.UID]volumes.Sigh
 	return sightings
 }
 
-func (m *memory) adopted(c *volumes.Claim) {
-	m.taken.Set(stepKey{volumes.Adopt, c.UID}, struct{}{}, cacheLag)
+func (m *memory) postpone(step volumes.Step, d time.Duration) {
+	m.postponed.Set(keyOf(step), m.env.Clock.Now().Add(d), d)
 }
 
-// audit notes a step that was only reported, and so stays due. It would otherwise be read live for ever.
-func (m *memory) audit(step volumes.Step) {
-	if step.Verb.Destroys() {
-		m.taken.Set(keyOf(step), struct{}{}, time.Hour)
-	}
+// postponedUntil is zero for a step that may be taken now.
+func (m *memory) postponedUntil(step volumes.Step) time.Time {
+	stored, _ := m.postponed.Get(keyOf(step))
+	until, _ := stored.(time.Time)
+	return until
 }
 
-func (m *memory) hasTaken(step volumes.Step) bool {
-	_, taken := m.taken.Get(keyOf(step))
-	return taken
+func (m *memory) endPass(namespace string) {
+	m.nextPass.Set(namespace, m.env.Clock.Now().Add(passGap), passGap)
+}
+
+// nextPassAt is zero if a pass may begin now.
+func (m *memory) nextPassAt(namespace string) time.Time {
+	stored, _ := m.nextPass.Get(namespace)
+	at, _ := stored.(time.Time)
+	return at
 }
 
 func (m *memory) reclaiming(c *volumes.Claim) { m.reclaimed.Set(c.UID, struct{}{}, time.Hour) }
@@ -136,16 +137,17 @@ func (m *memory) reclaiming(c *volumes.Claim) { m.reclaimed.Set(c.UID, struct{}{
 func (m *memory) gone(c *volumes.Claim) {
 	if _, ours := m.reclaimed.Get(c.UID); ours {
 		m.reclaimed.Delete(c.UID)
-		m.deps.Metrics.ClaimsReclaimed.Inc()
-		m.deps.Metrics.BytesReclaimed.Add(float64(max(c.Bytes, 0)))
+		m.env.Metrics.ClaimsReclaimed.Inc()
+		m.env.Metrics.BytesReclaimed.Add(float64(max(c.Bytes, 0)))
 	}
 }
 
 func (m *memory) countOrphans(namespace string, n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.deps.Metrics.Orphans.Add(float64(n - m.orphans[namespace]))
-	if m.orphans[namespace] = n; n == 0 {
+	m.env.Metrics.Orphans.Add(float64(n - m.orphans[namespace]))
+	m.orphans[namespace] = n
+	if n == 0 {
 		delete(m.orphans, namespace)
 	}
 }

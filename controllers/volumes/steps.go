@@ -3,113 +3,101 @@ package volumes
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strconv"
+	"time"
 
-	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
-	"github.com/tekton-usher/usher/internal/patch"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
-// wording is a step's Event, as done and as audited.
-type wording struct{ reason, did, auditReason, would string }
+const (
+	// cacheLag is how long a write is given to show in the cache.
+	cacheLag = 30 * time.Second
+	// auditAgain is how soon a step that was only reported, and so stays due, is checked again.
+	auditAgain = time.Hour
+)
 
-var wordings = map[volumes.Verb]wording{
-	volumes.Adopt:           {"", "", "WouldAdoptClaim", "would make the run the owner of claim"},
-	volumes.RemoveAssistant: {"AssistantRemoved", "removed", "WouldRemoveAssistant", "would remove"},
-	volumes.RemovePod:       {"PodRemoved", "deleted pod", "WouldRemovePod", "would delete pod"},
-	volumes.Delete:          {"ClaimDeleted", "deleted claim", "WouldDeleteClaim", "would delete claim"},
-	volumes.Unprotect:       {"ClaimFreed", "removed the protection from claim", "WouldFreeClaim", "would remove the protection from claim"},
-	volumes.ReportOrphan:    {"ClaimOrphaned", "kept claim", "ClaimOrphaned", "kept claim"},
-	volumes.ReportPolicy:    {"InvalidCleanupPolicy", "kept claim", "InvalidCleanupPolicy", "kept claim"},
+// wording is an Event's reason, and the words with which its message starts.
+type wording struct {
+	reason events.Reason
+	action string
+}
+
+var wordings = map[volumes.Verb]struct{ done, audited wording }{
+	volumes.Adopt:           {audited: wording{events.WouldAdoptClaim, "would make the run the owner of claim"}},
+	volumes.RemoveAssistant: {wording{events.AssistantRemoved, "removed"}, wording{events.WouldRemoveAssistant, "would remove"}},
+	volumes.RemovePod:       {wording{events.PodRemoved, "deleted pod"}, wording{events.WouldRemovePod, "would delete pod"}},
+	volumes.Delete:          {wording{events.ClaimDeleted, "deleted claim"}, wording{events.WouldDeleteClaim, "would delete claim"}},
+	volumes.Unprotect: {
+		wording{events.ClaimFreed, "removed the protection from claim"}, wording{events.WouldFreeClaim, "would remove the protection from claim"},
+	},
+	volumes.ReportOrphan: {wording{events.ClaimOrphaned, "kept claim"}, wording{events.ClaimOrphaned, "kept claim"}},
+	volumes.ReportPolicy: {wording{events.InvalidCleanupPolicy, "kept claim"}, wording{events.InvalidCleanupPolicy, "kept claim"}},
 }
 
 func (r *reconciler) take(ctx context.Context, step volumes.Step) error {
 	words := wordings[step.Verb]
 	if r.Config.Volumes == config.Audit {
-		r.memory.audit(step)
-		r.tell(step, words.auditReason, words.would)
+		if step.Verb.Destroys() {
+			r.memory.postpone(step, auditAgain)
+		}
+		r.tell(step, words.audited)
 		return nil
 	}
-	if err := r.perform(ctx, step); err != nil {
-		return client.IgnoreNotFound(fmt.Errorf("%s %s: %w", step.Verb, step.Name(), err))
+	err := r.perform(ctx, step)
+	if err != nil {
+		return kube.IgnoreNotFound(fmt.Errorf("%s %s: %w", step.Verb, step.Name(), err))
 	}
 	if step.Verb.Destroys() {
-		log.FromContext(ctx).Info(words.did, "object", step.Name(), "why", step.Why)
+		r.memory.postpone(step, cacheLag)
+		log.FromContext(ctx).Info(words.done.action, "object", step.Name(), "why", step.Why)
 	}
-	if words.reason != "" {
-		r.tell(step, words.reason, words.did)
+	if words.done.reason != "" {
+		r.tell(step, words.done)
 	}
 	return nil
 }
 
 func (r *reconciler) perform(ctx context.Context, step volumes.Step) error {
-	c := step.Claim
 	switch step.Verb {
 	case volumes.Adopt:
-		return r.adopt(ctx, c, step.Run)
+		return r.adopt(ctx, step)
 	case volumes.RemoveAssistant:
-		a := step.Assistant
-		return cluster.Assistants.Delete(ctx, r.Client, a.Namespace, a.Name, metav1.Preconditions{UID: &a.UID})
+		return r.client.DeleteAssistant(ctx, step.Assistant)
 	case volumes.RemovePod:
-		pod := step.Pod
-		return cluster.TaskPods.Delete(ctx, r.Client, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
+		return r.client.DeletePod(ctx, step.Pod)
 	case volumes.Delete:
-		r.memory.reclaiming(c)
-		return cluster.Claims.Delete(ctx, r.Client, c.Namespace, c.Name, metav1.Preconditions{UID: &c.UID, ResourceVersion: &c.ResourceVersion})
+		r.memory.reclaiming(step.Claim)
+		return r.client.DeleteClaim(ctx, step.Claim)
 	case volumes.Unprotect:
-		r.memory.reclaiming(c)
-		finalizer := "/metadata/finalizers/" + strconv.Itoa(slices.Index(c.Finalizers, volumes.Protection))
-		_, err := cluster.Claims.Patch(ctx, r.Client, c.Namespace, c.Name, []patch.Op{
-			patch.Test("/metadata/uid", string(c.UID)), patch.Test(finalizer, volumes.Protection), patch.Remove(finalizer),
-		})
-		return err
+		r.memory.reclaiming(step.Claim)
+		return r.client.UnprotectClaim(ctx, step.Claim)
 	default:
 		return nil
 	}
 }
 
-// adopt adds a plain owner: the StatefulSet controller minds a claim that has another controller.
-func (r *reconciler) adopt(ctx context.Context, c *volumes.Claim, owner *run.Run) error {
+func (r *reconciler) adopt(ctx context.Context, step volumes.Step) error {
 	// The cache may show a claim that has just been orphaned before it shows that the run is being deleted.
-	live, err := cluster.Runs(owner.Kind).Get(ctx, r.Client, owner.Namespace, owner.Name)
-	if err != nil || live.UID != owner.UID || live.Deleting {
+	live, err := r.client.GetRun(ctx, step.Run.Namespace, step.Run.AsOwner())
+	if err != nil || live.UID != step.Run.UID || live.Deleting {
 		return err
 	}
-	// The garbage collector never acts on an owner whose version is not served.
-	apiVersion, err := r.Client.APIVersion(ctx, cluster.Tekton)
-	if err != nil {
-		return err
-	}
-	reference, err := json.Marshal(metav1.OwnerReference{APIVersion: apiVersion, Kind: string(owner.Kind), Name: owner.Name, UID: owner.UID})
-	if err != nil {
-		return err
-	}
-	const owners = "/metadata/ownerReferences"
-	ops := []patch.Op{patch.Test("/metadata/uid", string(c.UID))}
-	if len(c.Owners) == 0 {
-		ops = append(ops, patch.TestJSON(owners, patch.Null), patch.AddJSON(owners, []byte("[]")))
-	}
-	_, err = cluster.Claims.Patch(ctx, r.Client, c.Namespace, c.Name, append(ops, patch.AddJSON(owners+"/-", reference)))
+	err = r.client.AddClaimOwner(ctx, step.Claim, step.Run)
 	if err == nil {
-		r.memory.adopted(c)
+		r.memory.postpone(step, cacheLag)
 	}
 	return err
 }
 
-func (r *reconciler) tell(step volumes.Step, reason, action string) {
+func (r *reconciler) tell(step volumes.Step, words wording) {
 	event := events.Event{
 		Warning: step.Verb == volumes.ReportOrphan || step.Verb == volumes.ReportPolicy,
-		Reason:  reason, Message: fmt.Sprintf("%s %s: %s", action, step.Name(), step.Why),
+		Reason:  words.reason, Message: fmt.Sprintf("%s %s: %s", words.action, step.Name(), step.Why),
 	}
 	if c := step.Claim; step.Run == nil {
 		event.About = corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: c.Namespace, Name: c.Name, UID: c.UID}

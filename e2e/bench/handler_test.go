@@ -46,7 +46,7 @@ func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	}
 	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
 	return webhook.NewHandler(slog.Default(), observe,
-		webhook.NewRoute(arrivals, accepts, mutators.PrepareForCreate, mutators.Affinity, mutators.Hold(controlCache.Cached, clock.RealClock{})))
+		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, controlCache.Cached, clock.RealClock{})...))
 }
 
 // stamper makes usher's change to a typed object. It is spared the decision.

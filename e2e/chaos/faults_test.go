@@ -20,7 +20,6 @@ import (
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
 )
 
 // fault breaks something, and returns once it is whole again. A sleep in one is how long it lasts.
@@ -241,7 +240,7 @@ func (s *soak) changeDefaults(*rand.Rand) {
 func (s *soak) rotateCertificate(*rand.Rand) {
 	s.kubectl(s.steady[0], "", "patch", "secret", "usher-tls", "-n", sandbox.UsherNamespace, "-p", `{"data":{"tls.crt":""}}`)
 	s.insist("see a new certificate", func(ctx context.Context) error {
-		secret, err := cluster.Secrets.Get(ctx, env.Client, sandbox.UsherNamespace, "usher-tls")
+		secret, err := env.Client.Core.Secrets(sandbox.UsherNamespace).Get(ctx, "usher-tls", metav1.GetOptions{})
 		return Unless(err == nil && len(secret.Data[corev1.TLSCertKey]) > 0, "there is none (%v)", err)
 	})
 }

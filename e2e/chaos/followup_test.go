@@ -13,7 +13,7 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// readStaller keeps usher waiting for one read, as a namespace with thousands of runs does.
+// readStaller keeps usher waiting for one read, as a busy API server does.
 type readStaller struct{ next atomic.Pointer[stall] }
 
 type stall struct {
@@ -37,8 +37,8 @@ func TestClaimIsKeptForARunThatIsStoredDuringTheLastRead(t *testing.T) {
 	s := env.Space(t, Strict)
 	const onCompletion = v1alpha1.AnnotationCleanup + "=OnCompletion"
 	s.Control("paused", "selector: {matchLabels: {held: 'yes'}}, strategy: Queue, mode: Paused")
-	// By the time usher asks for the TaskRuns, it has read the PipelineRuns.
-	stalled := &stall{"/namespaces/" + s.Name + "/taskruns", make(chan struct{})}
+	// By the time usher asks for the pods, its caches have caught up with the runs.
+	stalled := &stall{"/namespaces/" + s.Name + "/pods", make(chan struct{})}
 	reads.next.Store(stalled)
 	claim := tekton.ClaimName("", "data", s.Submit(PipelineRun("first").Template("data").Annotate(onCompletion)).UID)
 	Eventually(t, func() error { return Unless(reads.next.Load() == nil, "usher has not begun to delete the claim") })

@@ -18,6 +18,8 @@ type listCounter struct {
 func (l *listCounter) wrap(apiServer http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		query, ofControls := r.URL.Query(), strings.HasSuffix(r.URL.Path, "/v1alpha1/concurrencycontrols")
+		// A live read names a namespace, and the question for the latest version has a limit of 1.
+		ofControls = ofControls && query.Get("limit") != "1"
 		switch streams := query.Has("sendInitialEvents"); {
 		case streams && l.refuseStreams.Load():
 			http.Error(w, "sendInitialEvents is forbidden for watch", http.StatusUnprocessableEntity)

@@ -101,11 +101,11 @@ func TestAdminsSecretIsReloadedAndACorruptOneIsNot(t *testing.T) {
 	data, err := authority.Advance(nil, certs.Trust{}, time.Now())
 	Must(t, err)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "own"}, Data: data}
-	_, err = cluster.Secrets.Create(t.Context(), env.Client, secret)
+	_, err = env.Client.Core.Secrets(secret.Namespace).Create(t.Context(), secret, metav1.CreateOptions{})
 	Must(t, err)
 	env.Install(t, "--set", "certificates.source=Secret,certificates.secret.name=own")
 	store := func() {
-		_, err := cluster.Secrets.Update(t.Context(), env.Client, secret)
+		_, err := env.Client.Core.Secrets(secret.Namespace).Update(t.Context(), secret, metav1.UpdateOptions{})
 		Must(t, err)
 	}
 	defer env.Traffic(t)()

@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
 )
 
 // careless is a tenant's namespace. Once the test ends, no process of usher's may have passed its memory limit, and another tenant's run is still held.
@@ -100,7 +100,7 @@ func manyDefaults(n int) string {
 // The requests go straight to one replica. Through the API server, two cores could not bring them at once.
 func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 	s := careless(t)
-	secret, err := cluster.Secrets.Get(t.Context(), env.Client, sandbox.UsherNamespace, "usher-tls")
+	secret, err := env.Client.Core.Secrets(sandbox.UsherNamespace).Get(t.Context(), "usher-tls", metav1.GetOptions{})
 	Must(t, err)
 	trusted := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "usher-webhook.usher.svc"}
 	trusted.RootCAs.AppendCertsFromPEM(secret.Data["ca.crt"])

@@ -52,6 +52,25 @@ func Deny(code int32, message string) Result {
 	return Result{Denial: &Denial{Code: code, Message: message}}
 }
 
+// Chain runs the steps in order, and joins their answers. A denial or an error ends it.
+func Chain[T any](ctx context.Context, req *Request[T], steps []Step[T]) (Result, error) {
+	const usualOps = 6 // The stamps of a held run.
+	all := Result{Patch: make([]patch.Op, 0, usualOps)}
+	for _, step := range steps {
+		result, err := step(ctx, req)
+		if err != nil {
+			return Result{}, err
+		}
+		all.Patch = append(all.Patch, result.Patch...)
+		all.Warnings = append(all.Warnings, result.Warnings...)
+		all.Denial = result.Denial
+		if all.Denial != nil {
+			break
+		}
+	}
+	return all, nil
+}
+
 // Step is a mutator or a validator. An error means that it could not decide,
 // which leaves the outcome to the webhook's failure policy.
 type Step[T any] func(context.Context, *Request[T]) (Result, error)

@@ -116,6 +116,7 @@ func (e *explainCommand) options(cmd *cobra.Command) (explain.Options, error) {
 		Namespace: cmp.Or(e.overrides.Context.Namespace, metav1.NamespaceDefault),
 		Tekton:    tekton.Settings{Version: tekton.Development, Coschedule: e.coschedule},
 		Claims:    e.claims,
+		Scope:     config.WidestScope(),
 		Now:       time.Now(),
 	}
 	if !e.useCluster {
@@ -126,6 +127,7 @@ func (e *explainCommand) options(cmd *cobra.Command) (explain.Options, error) {
 		return options, err
 	}
 	options.Cluster, options.Namespace = reader.Client, reader.Namespace
+	options.Scope = cluster.ReadScope(cmd.Context(), reader.Client)
 	// Few users may read Tekton's flags, and --coschedule is there for the others.
 	settings, err := cluster.ReadTekton(cmd.Context(), reader.Client, e.tektonNamespace)
 	options.Tekton.Version = cmp.Or(settings.Version, tekton.Development)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 
@@ -114,21 +115,14 @@ func (s screen) blank() { fmt.Fprintln(s.out) }
 
 // table aligns rows as kubectl does.
 func (s screen) table(indent string, rows [][]string) {
-	var widths []int
+	const padding = 3
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, padding, ' ', 0)
 	for _, row := range rows {
-		for i := range row {
-			row[i] = run.Printable(row[i])
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], len([]rune(row[i])))
-		}
+		fmt.Fprintln(columns, strings.Join(mapped(row, run.Printable), "\t"))
 	}
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			fmt.Fprintf(&line, "%-*s   ", widths[i], cell)
-		}
-		s.linef(plain, "%s%s", indent, line.String())
+	_ = columns.Flush() // A strings.Builder takes everything.
+	for line := range strings.Lines(aligned.String()) {
+		s.linef(plain, "%s%s", indent, strings.TrimSuffix(line, "\n"))
 	}
 }

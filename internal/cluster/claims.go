@@ -8,27 +8,20 @@ import (
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
-// ReadVolumes reads, live, the objects that bear on a namespace's claims.
+// ReadVolumes reads, live, the objects that bear on a namespace's claims, for a command that has no caches.
 //
 // Claims come first, so that any claim's run is in the later lists unless it is
-// really gone. Pods come last, to be as fresh as possible when a claim is deleted.
+// really gone.
 func ReadVolumes(ctx context.Context, c *kube.Client, namespace string) (ns volumes.Namespace, err error) {
 	if ns.Claims, err = Claims.List(ctx, c, namespace); err != nil {
 		return ns, err
 	}
-	collect := func(r *run.Run, manifest []byte) {
-		if r != nil {
-			ns.Runs = append(ns.Runs, r)
-		}
-		// A run that cannot be read may still name a claim.
-		if r == nil || !r.Finished() {
-			ns.Mentioned = append(ns.Mentioned, volumes.Mentions(manifest, ns.Claims)...)
-		}
-	}
-	for _, runs := range []kube.Resource[run.Run]{PipelineRuns, TaskRuns} {
-		if err := runs.Each(ctx, c, namespace, collect); err != nil {
+	for _, resource := range []kube.Resource[run.Run]{PipelineRuns, TaskRuns} {
+		runs, err := resource.List(ctx, c, namespace)
+		if err != nil {
 			return ns, err
 		}
+		ns.Runs = append(ns.Runs, runs...)
 	}
 	if ns.Assistants, err = Assistants.List(ctx, c, namespace); err != nil {
 		return ns, err

@@ -26,7 +26,7 @@ type parsedSettings struct {
 	value       tekton.Settings
 }
 
-// NewClusterCache prepares the caches, which Sources lists.
+// NewClusterCache prepares the caches, which Caches lists.
 func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 	return &ClusterCache{
 		Client:          c,
@@ -37,7 +37,7 @@ func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 	}
 }
 
-// Caches are the stores to start.
+// Caches are the informers to start.
 func (e *ClusterCache) Caches() []kube.Cache { return []kube.Cache{e.Namespaces, e.info, e.flags} }
 
 // Tekton returns Tekton's current settings.

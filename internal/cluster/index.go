@@ -26,7 +26,7 @@ type liveIndex struct {
 	controls  map[string]map[string]*concurrency.Control
 	last      *concurrency.Index
 	edited    sets.Set[string]
-	listeners []func()
+	listeners []func(namespace string)
 }
 
 func newLiveIndex(clk clock.WithDelayedExecution, audit bool) *liveIndex {
@@ -55,8 +55,9 @@ func (k *liveIndex) Index() *concurrency.Index {
 	return k.last
 }
 
-// OnEdit calls edited after a control is created, edited or deleted, once Catalog shows that. It must not block.
-func (k *liveIndex) OnEdit(edited func()) {
+// OnEdit calls edited after a control is created, edited or deleted, once Index shows that.
+// The namespace is empty for a cluster control. edited must neither block nor call Index.
+func (k *liveIndex) OnEdit(edited func(namespace string)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.listeners = append(k.listeners, edited)
@@ -103,7 +104,8 @@ func (k *liveIndex) set(namespace, name string, control *concurrency.Control) {
 	if k.controls[namespace] == nil {
 		k.controls[namespace] = map[string]*concurrency.Control{}
 	}
-	if k.controls[namespace][name] = control; control == nil {
+	k.controls[namespace][name] = control
+	if control == nil {
 		delete(k.controls[namespace], name)
 	}
 	if len(k.controls[namespace]) == 0 {
@@ -112,7 +114,7 @@ func (k *liveIndex) set(namespace, name string, control *concurrency.Control) {
 	k.edited.Insert(namespace)
 	k.current.Store(nil)
 	for _, edited := range k.listeners {
-		edited()
+		edited(namespace)
 	}
 }
 

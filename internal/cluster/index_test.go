@@ -38,7 +38,7 @@ func TestDeletedControlHoldsRunsUntilItIsBackOrItsTimeIsUp(t *testing.T) {
 	}
 	k.observe(nil, control("replaced", "4", "Enforce"))
 	edits := 0
-	k.OnEdit(func() { edits++ })
+	k.OnEdit(func(string) { edits++ })
 	clock.Step(concurrency.TombstoneLife)
 	if got, want := modes(k), "replaced Enforce"; got != want || edits != 1 {
 		t.Errorf("later the controls are %q, after %d edits; want %q", got, edits, want)
@@ -50,7 +50,8 @@ func TestEditLeavesOtherNamespacesAsTheyWere(t *testing.T) {
 	k.observe(nil, control("quiet", "1", "Enforce"))
 	before := k.Index()
 	k.observe(nil, control("busy", "2", "Enforce"))
-	if after := k.Index(); !after.SameFor(before, "quiet") || after.SameFor(before, "busy") {
+	after := k.Index()
+	if after.RevisionFor("quiet") != before.RevisionFor("quiet") || after.RevisionFor("busy") == before.RevisionFor("busy") {
 		t.Error("want only the edited namespace indexed again")
 	}
 }
@@ -68,7 +69,7 @@ func TestLargeDefinitionIsNotCached(t *testing.T) {
 		"thousands of defaults":       {pipeline(3000, strings.Repeat("x", 400)), false},
 	} {
 		definition, err := smallOnly(Pipelines).Read(tc.manifest)
-		if err != nil || (definition != tooLargeToCache) != tc.cached || definition.Size() > maxCachedDefinition {
+		if err != nil || definition.Omitted == tc.cached || definition.Size() > maxCachedDefinition {
 			t.Errorf("%s: %d bytes are kept (%v)", name, definition.Size(), err)
 		}
 	}

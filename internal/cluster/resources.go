@@ -40,7 +40,7 @@ var Tekton = &kube.Group{APIVersions: []string{TektonV1, TektonV1beta1}, Witness
 
 // The resources that more than one part of usher uses.
 var (
-	PipelineRuns = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun, OnCreate: func(r *run.Run) { r.JustCreated = true }}
+	PipelineRuns = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun}
 	TaskRuns     = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "taskruns"}, Read: readRun}
 	Pipelines    = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: run.ReadDefinition}
 	Tasks        = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: run.ReadDefinition}
@@ -54,11 +54,11 @@ var (
 	Claims         = kube.Resource[volumes.Claim]{API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf)}
 	UnfinishedPods = kube.Resource[run.Pod]{API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(run.PodOf)}
 	TaskPods       = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
+	OtherPods      = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
 	Assistants     = kube.Resource[run.Assistant]{API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant, Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf)}
 
 	ConfigMaps         = kube.Whole[corev1.ConfigMap](corePath, "configmaps")
-	Events             = kube.Whole[corev1.Event](corePath, "events")
-	Secrets            = kube.Whole[corev1.Secret](corePath, "secrets")
+	Deployments        = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")
 	MutatingWebhooks   = kube.Whole[admissionregistrationv1.MutatingWebhookConfiguration](admissionPath, "mutatingwebhookconfigurations")
 	ValidatingWebhooks = kube.Whole[admissionregistrationv1.ValidatingWebhookConfiguration](admissionPath, "validatingwebhookconfigurations")
 )
@@ -83,6 +83,9 @@ func readRun(data []byte) (*run.Run, error) {
 	r, err := run.Read(data)
 	if err == nil {
 		r.Compact()
+	}
+	if err == nil && !r.Finished() {
+		r.Mentions = run.MentionsIn(data)
 	}
 	return r, err
 }

@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -23,34 +21,32 @@ func NewRunCache(c *kube.Client, namespace string) *RunCache {
 	}
 }
 
-// Current reports whether all three stores follow the cluster just now.
-func (w *RunCache) Current() bool {
-	return w.PipelineRuns.Current() && w.TaskRuns.Current() && w.Pods.Current()
-}
-
-// Runs is the store for a kind of run.
-func (w *RunCache) Runs(kind run.Kind) *kube.Informer[run.Run] {
+// Runs is the informer for a kind of run.
+func (c *RunCache) Runs(kind run.Kind) *kube.Informer[run.Run] {
 	if kind == run.TaskRun {
-		return w.TaskRuns
+		return c.TaskRuns
 	}
-	return w.PipelineRuns
+	return c.PipelineRuns
 }
 
-// Unfinished returns the unfinished runs of both kinds.
-func (w *RunCache) Unfinished() []*run.Run {
-	return slices.Concat(w.PipelineRuns.Active(), w.TaskRuns.Active())
+// UnfinishedIn returns a namespace's unfinished runs of both kinds.
+func (c *RunCache) UnfinishedIn(namespace string) []*run.Run {
+	return append(c.PipelineRuns.ActiveIn(namespace), c.TaskRuns.ActiveIn(namespace)...)
 }
+
+// PodsIn returns a namespace's unfinished task pods.
+func (c *RunCache) PodsIn(namespace string) []*run.Pod { return c.Pods.In(namespace) }
 
 // Find returns the run that owner names, or nil. A new run under the same name is not it.
-func (w *RunCache) Find(namespace string, owner run.Owner) *run.Run {
-	if r := w.Runs(owner.Kind).Get(namespace, owner.Name); r != nil && r.UID == owner.UID {
+func (c *RunCache) Find(namespace string, owner run.Owner) *run.Run {
+	if r := c.Runs(owner.Kind).Get(namespace, owner.Name); r != nil && r.UID == owner.UID {
 		return r
 	}
 	return nil
 }
 
-// OnRunChange is Store.OnChange for both kinds of run.
-func (w *RunCache) OnRunChange(changed func(old, current *run.Run)) {
-	w.PipelineRuns.OnChange(changed)
-	w.TaskRuns.OnChange(changed)
+// OnRunChange is Informer.OnChange for both kinds of run.
+func (c *RunCache) OnRunChange(changed func(old, current *run.Run)) {
+	c.PipelineRuns.OnChange(changed)
+	c.TaskRuns.OnChange(changed)
 }

@@ -101,7 +101,7 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	remote := HasUnnamedPipeline(r) && !r.HasStarted()
 	unnamed := remote && facts.Definition == nil && !facts.Unresolvable
 	for _, c := range index.candidates(r, future, unnamed) {
-		if !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) {
+		if !c.SelectsNamespace(facts.NamespaceLabels) {
 			continue
 		}
 		switch undecided := unnamed && c.usesPipelineName(); {
@@ -131,7 +131,7 @@ func (p *Assignment) restoreMemberships(r *run.Run, facts Facts) {
 	var kept []Membership
 	for _, membership := range p.Kept {
 		c := membership.Control
-		selects := c.namespaces.Matches(labels.Set(facts.NamespaceLabels)) && c.unmet(r.Labels, v1alpha1.LabelPipeline) == nil
+		selects := c.SelectsNamespace(facts.NamespaceLabels) && c.unmet(r.Labels, v1alpha1.LabelPipeline) == nil
 		if !selects || !c.usesPipelineName() || r.Arrived().Before(c.Since) {
 			kept = append(kept, membership)
 			continue
@@ -163,7 +163,7 @@ func keptMemberships(r *run.Run, current []Membership, facts Facts, index *Index
 			continue
 		}
 		// Anyone can put the label on a pod, in any namespace. Where the namespace could not be read, the slot stays taken.
-		isOutsider := facts.NamespaceLabels != nil && !c.namespaces.Matches(labels.Set(facts.NamespaceLabels))
+		isOutsider := facts.NamespaceLabels != nil && !c.SelectsNamespace(facts.NamespaceLabels)
 		if !isOutsider && !slices.ContainsFunc(current, func(s Membership) bool { return s.Control == c && s.Hash == hash }) {
 			kept = append(kept, Membership{Control: c, Hash: hash})
 		}
@@ -194,7 +194,7 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 		return "this Tekton cannot hold TaskRuns"
 	case !Governable(r, facts):
 		return "a child PipelineRun runs in its root's slot"
-	case !c.namespaces.Matches(labels.Set(facts.NamespaceLabels)):
+	case !c.SelectsNamespace(facts.NamespaceLabels):
 		return fmt.Sprintf("it needs a namespace with %s", c.namespaces)
 	}
 	requirement := c.unmet(future, "")

@@ -1,8 +1,7 @@
-// Package concurrency decides which runs are held, started and cancelled.
+// Package concurrency sets one run against the controls. Package scheduler then sets all runs against each other.
 //
-// Place finds the groups that a run belongs to. Admit turns that into the stamps
-// and the hold of an arriving run. Plan looks at all current runs at once and
-// says what to do next. It keeps no queue: the runs are the queue.
+// Compile validates a control, and an Index holds the compiled ones. Assign finds the groups that a run belongs to.
+// Admit turns that into the stamps and the hold of an arriving run, and ValidateUpdate protects those afterwards.
 package concurrency
 
 import (
@@ -182,6 +181,11 @@ func (c *Control) Tombstone() *Control {
 
 // Label is the key under which runs carry their group.
 func (c *Control) Label() string { return c.label }
+
+// SelectsNamespace reports whether a valid control applies to a namespace with these labels, as far as its namespaceSelector goes.
+func (c *Control) SelectsNamespace(namespaceLabels map[string]string) bool {
+	return c.namespaces.Matches(labels.Set(namespaceLabels))
+}
 
 // Cancels reports whether the control has one of the cancel strategies.
 func (c *Control) Cancels() bool { return c.Strategy != v1alpha1.StrategyQueue }

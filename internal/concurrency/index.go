@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// Index is an unchanging set of controls, indexed so that placing a run costs
+// Index is an unchanging set of controls, indexed so that assigning a run costs
 // about the same however many controls do not select it.
 type Index struct {
 	// sections has the cluster controls under the empty namespace.
@@ -52,7 +49,7 @@ func NewIndex(controls ...*Control) *Index {
 	return new(Index).With(byNamespace)
 }
 
-// With returns a catalog in which some namespaces have other controls, and which shares the rest with c. It keeps the slices.
+// With returns an index in which some namespaces have other controls, and which shares the rest with c. It keeps the slices.
 func (c *Index) With(byNamespace map[string][]*Control) *Index {
 	sections := make(map[string]*section, len(c.sections)+1)
 	maps.Copy(sections, c.sections)
@@ -67,9 +64,15 @@ func (c *Index) With(byNamespace map[string][]*Control) *Index {
 	return &Index{sections}
 }
 
-// SameFor reports whether both catalogs have the very same controls for the runs of a namespace.
-func (c *Index) SameFor(other *Index, namespace string) bool {
-	return c == other || other != nil && c.sections[namespace] == other.sections[namespace] && c.sections[""] == other.sections[""]
+// Revision identifies the controls that bear on one namespace. Two are equal until one of those controls is edited.
+type Revision struct{ own, cluster *section }
+
+// RevisionFor takes the empty namespace for the cluster controls alone.
+func (c *Index) RevisionFor(namespace string) Revision {
+	if namespace == "" {
+		return Revision{cluster: c.sections[""]}
+	}
+	return Revision{own: c.sections[namespace], cluster: c.sections[""]}
 }
 
 func indexControls(controls []*Control) *sectionIndex {
@@ -168,18 +171,15 @@ func (c *Index) ForLabel(namespace, label string) *Control {
 	return cmp.Or(c.indexOf(namespace).byLabel[label], c.indexOf("").byLabel[label])
 }
 
-// Unknown returns the controls that the run's group labels name and the catalog lacks.
-func (c *Index) Unknown(r *run.Run) []types.NamespacedName {
-	var unknown []types.NamespacedName
-	for label := range r.Labels {
-		if name, ok := strings.CutPrefix(label, v1alpha1.LabelGroupPrefix); ok && c.ForLabel(r.Namespace, label) == nil {
-			unknown = append(unknown, types.NamespacedName{Namespace: r.Namespace, Name: name})
-		}
-		if name, ok := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix); ok && c.ForLabel("", label) == nil {
-			unknown = append(unknown, types.NamespacedName{Name: name})
-		}
+// Governs is Covers that also asks which namespaces the cluster controls select. Nil labels may be any.
+func (c *Index) Governs(namespace string, namespaceLabels map[string]string, kind run.Kind) bool {
+	if c.indexOf(namespace).buckets[kind] != nil {
+		return true
 	}
-	return unknown
+	selects := func(control *Control) bool {
+		return control.Kind == kind && control.Problem == nil && (namespaceLabels == nil || control.SelectsNamespace(namespaceLabels))
+	}
+	return c.sections[""] != nil && slices.ContainsFunc(c.sections[""].controls, selects)
 }
 
 // candidates returns the controls that may select a run with these labels, in a stable order.

@@ -87,6 +87,14 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.TLSSecret, "tls-secret", "usher-tls", "Secret that holds the serving certificate")
 }
 
+// FromArgs reads the settings from a server's command line, and passes over the flags that are not settings.
+func FromArgs(args []string) (*Config, error) {
+	c, flags := new(Config), pflag.NewFlagSet("server", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	c.AddFlags(flags)
+	return c, flags.Parse(args)
+}
+
 func (c *Config) addPattern(value string) error {
 	var pattern resolution.Pattern
 	if err := json.Unmarshal([]byte(value), &pattern, json.RejectUnknownMembers(true)); err != nil {

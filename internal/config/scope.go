@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -28,9 +29,25 @@ func (s *Scope) For(kind run.Kind) Rule {
 	return s.PipelineRuns
 }
 
+// Holds reports whether usher governs a run with these labels, in a namespace with those.
+// Claims and affinity assistants are looked after even where the hook is disabled, since that needs no admission.
+func (s *Scope) Holds(kind run.Kind, namespaceLabels, runLabels map[string]string) bool {
+	rule := s.For(kind)
+	return !rule.Disabled && rule.Covers(namespaceLabels, runLabels)
+}
+
+// WidestScope is what the rules cover at most, whatever the chart's values are. The command line assumes it where it cannot read those.
+func WidestScope() Scope {
+	notIgnored, _ := labels.Parse(v1alpha1.LabelIgnore + " notin (" + run.True + ")") // It is constant.
+	rule := Rule{namespaces: notIgnored}
+	return Scope{PipelineRuns: rule, TaskRuns: rule, Requests: rule}
+}
+
 // Rule is the selectors of one hook.
 type Rule struct {
 	namespaces, objects labels.Selector
+	// Disabled is true when the hook is not installed at all.
+	Disabled bool
 }
 
 // NewRule compiles a hook's selectors. Nil selects everything.
@@ -53,10 +70,12 @@ func (r *Rule) UnmarshalJSON(data []byte) error {
 	var selectors struct {
 		Namespaces *metav1.LabelSelector `json:"namespaceSelector"`
 		Objects    *metav1.LabelSelector `json:"objectSelector"`
+		Disabled   bool                  `json:"disabled"`
 	}
 	err := json.Unmarshal(data, &selectors)
 	if err == nil {
 		*r, err = NewRule(selectors.Namespaces, selectors.Objects)
+		r.Disabled = selectors.Disabled
 	}
 	return err
 }

@@ -33,9 +33,10 @@ const (
 
 // Event is one thing to tell.
 type Event struct {
-	About           corev1.ObjectReference
-	Warning         bool
-	Reason, Message string
+	About   corev1.ObjectReference
+	Warning bool
+	Reason  Reason
+	Message string
 }
 
 // AboutRun refers to a run.
@@ -47,7 +48,7 @@ func AboutOwner(namespace string, owner run.Owner) corev1.ObjectReference {
 }
 
 func (e Event) name() string {
-	return fmt.Sprintf("%s.%.16x", component, sha256.Sum256([]byte(string(e.About.UID)+e.Reason+e.Message)))
+	return fmt.Sprintf("%s.%.16x", component, sha256.Sum256([]byte(string(e.About.UID)+string(e.Reason)+e.Message)))
 }
 
 // Write stores the Event now, unless it is already there.
@@ -62,7 +63,7 @@ func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 		ObjectMeta:          metav1.ObjectMeta{Namespace: e.About.Namespace, Name: e.name()},
 		InvolvedObject:      e.About,
 		Type:                corev1.EventTypeNormal,
-		Reason:              e.Reason,
+		Reason:              string(e.Reason),
 		Message:             run.Truncate(run.Printable(e.Message), maxMessage),
 		Source:              corev1.EventSource{Component: component},
 		ReportingController: component,
@@ -73,10 +74,15 @@ func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 	if e.Warning {
 		event.Type = corev1.EventTypeWarning
 	}
-	if _, err := cluster.Events.Create(ctx, c, event); !apierrors.IsAlreadyExists(err) {
-		return err
+	var options metav1.CreateOptions
+	if c.IsDryRun() {
+		options.DryRun = []string{metav1.DryRunAll}
 	}
-	return nil
+	_, err = c.Core.Events(event.Namespace).Create(ctx, event, options)
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
 // Recorder writes Events in the background, so that no decision waits for one.

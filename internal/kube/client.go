@@ -7,12 +7,15 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/tekton-usher/usher/internal/version"
@@ -20,6 +23,10 @@ import (
 
 // Client talks JSON to one API server.
 type Client struct {
+	// Core and Coordination are client-go's own, for the objects that need no view: Secrets, Events and Leases.
+	Core         corev1client.CoreV1Interface
+	Coordination coordinationv1client.CoordinationV1Interface
+
 	rest   rest.Interface
 	dryRun bool
 	// apiVersions holds the APIVersion of each *Group, once that is known.
@@ -33,16 +40,24 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	config.UserAgent = "usher/" + version.String()
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	core, coreErr := corev1client.NewForConfigAndClient(config, httpClient)
+	coordination, coordinationErr := coordinationv1client.NewForConfigAndClient(config, httpClient)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.GroupVersion = &schema.GroupVersion{}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	client, err := rest.RESTClientFor(config)
-	return &Client{rest: client, apiVersions: new(sync.Map)}, err
+	client, err := rest.RESTClientForConfigAndClient(config, httpClient)
+	return &Client{Core: core, Coordination: coordination, rest: client, apiVersions: new(sync.Map)}, errors.Join(err, coreErr, coordinationErr)
 }
 
-// DryRun returns a client whose writes pass through admission and are not stored.
+// DryRun returns a client whose writes of a Resource pass through admission and are not stored. The typed clients take that as an option.
 func (c *Client) DryRun() *Client {
-	return &Client{rest: c.rest, dryRun: true, apiVersions: c.apiVersions}
+	dry := *c
+	dry.dryRun = true
+	return &dry
 }
 
 // IsDryRun reports whether the client's writes are not stored.

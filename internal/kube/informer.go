@@ -2,7 +2,10 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -12,134 +15,240 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-const activeIndex = "active"
-
-// Informer is an informer's cache of views. They are shared, and must not be changed.
+// Informer caches the views of a resource. They are shared, and must not be changed.
+//
+// Unlike client-go's, it has no queue between its reflector, its store and its handlers.
+// So once it has reached a resource version, its handlers have seen everything up to there.
 type Informer[V any] struct {
-	informer cache.SharedIndexInformer
-	link     *link
-	started  atomic.Bool
-	// earlyHandlers were added before the start.
-	earlyHandlers []cache.ResourceEventHandlerRegistration
+	client    *Client
+	resource  Resource[V]
+	namespace string
+	isActive  func(*V) bool
+
+	started atomic.Bool
+	link    link
+	// version is the resource version that the views and the handlers have reached. It is nil until the first list.
+	version atomic.Pointer[string]
+
+	mu          sync.RWMutex
+	all, active views[V]
+
+	// delivering is held from a change of the views until the handlers have returned.
+	delivering sync.Mutex
+	onChange   []func(old, current *V)
+	onCreate   []func(*V)
 }
 
-// NewInformer watches a namespace, or all if it is empty. active, if not nil, chooses the views that Active lists.
-func NewInformer[V any](c *Client, resource Resource[V], namespace string, active func(*V) bool) *Informer[V] {
-	link := new(link)
+// views are by namespace and name.
+type views[V any] map[string]map[string]*V
+
+// put removes the entry if view is nil.
+func (vs views[V]) put(namespace, name string, view *V) {
+	if view == nil {
+		delete(vs[namespace], name)
+		if len(vs[namespace]) == 0 {
+			delete(vs, namespace)
+		}
+		return
+	}
+	if vs[namespace] == nil {
+		vs[namespace] = map[string]*V{}
+	}
+	vs[namespace][name] = view
+}
+
+func (vs views[V]) in(namespace string) []*V {
+	return slices.AppendSeq(make([]*V, 0, len(vs[namespace])), maps.Values(vs[namespace]))
+}
+
+// NewInformer watches a namespace, or all if it is empty. isActive, if not nil, chooses the views that ActiveIn lists.
+func NewInformer[V any](c *Client, resource Resource[V], namespace string, isActive func(*V) bool) *Informer[V] {
+	return &Informer[V]{client: c, resource: resource, namespace: namespace, isActive: isActive, all: views[V]{}, active: views[V]{}}
+}
+
+// Start keeps the views current in the background, until ctx ends. Concerns share informers, so a second call does nothing.
+func (i *Informer[V]) Start(ctx context.Context) {
+	if i.started.Swap(true) {
+		return
+	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			i.link.broken()
 			var (
 				list internalversion.List
 				err  error
 			)
-			list.ListMeta, err = resource.page(ctx, c, namespace, options, func(data []byte) { list.Items = append(list.Items, resource.item(data)) })
+			collect := func(data []byte) { list.Items = append(list.Items, i.resource.item(data)) }
+			list.ListMeta, err = i.resource.page(ctx, i.client, i.namespace, options, collect)
 			return &list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return resource.watch(ctx, c, namespace, options, link)
+			return i.resource.watch(ctx, i.client, i.namespace, options, &i.link)
 		},
 	}
-	indexers := cache.Indexers{
-		cache.NamespaceIndex: cache.MetaNamespaceIndexFunc,
-		activeIndex: func(object any) ([]string, error) {
-			if view := viewOf[V](object); view != nil && active != nil && active(view) {
-				return []string{activeIndex}, nil
-			}
-			return nil, nil
-		},
-	}
-	options := cache.SharedIndexInformerOptions{Indexers: indexers, ObjectDescription: resource.Plural}
-	return &Informer[V]{informer: cache.NewSharedIndexInformerWithOptions(source, &item[V]{}, options), link: link}
+	options := cache.ReflectorOptions{Name: i.resource.Plural, TypeDescription: i.resource.Plural}
+	go cache.NewReflectorWithOptions(source, &item[V]{}, store[V]{i}, options).RunWithContext(ctx)
 }
 
-func viewOf[V any](object any) *V {
-	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-		object = tombstone.Obj
-	}
-	if i, ok := object.(*item[V]); ok {
-		return i.view
-	}
-	return nil
-}
-
-// Start keeps the store current in the background, until ctx ends. Concerns share stores, so a second call does nothing.
-func (s *Informer[V]) Start(ctx context.Context) {
-	if !s.started.Swap(true) {
-		go s.informer.RunWithContext(ctx)
-	}
-}
-
-// Synced reports whether the store has been filled, and whoever asked for its changes before the start has been told of all that it holds.
-func (s *Informer[V]) Synced() bool {
-	isBehind := func(handler cache.ResourceEventHandlerRegistration) bool { return !handler.HasSynced() }
-	return s.informer.HasSynced() && !slices.ContainsFunc(s.earlyHandlers, isBehind)
-}
-
-// Current reports whether the store follows the cluster just now. After an
-// outage each store reconnects in its own time, up to a minute later.
-func (s *Informer[V]) Current() bool { return s.link.settled() }
+// Synced reports whether the informer has been filled.
+func (i *Informer[V]) Synced() bool { return i.version.Load() != nil }
 
 // Get returns one view, or nil.
-func (s *Informer[V]) Get(namespace, name string) *V {
-	object, _, _ := s.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String()) // An informer's store never fails.
-	return viewOf[V](object)
+func (i *Informer[V]) Get(namespace, name string) *V {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return i.all[namespace][name]
 }
 
 // All returns every view.
-func (s *Informer[V]) All() []*V { return viewsOf[V](s.informer.GetStore().List()) }
+func (i *Informer[V]) All() []*V {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	var all []*V
+	for _, byName := range i.all {
+		all = slices.AppendSeq(all, maps.Values(byName))
+	}
+	return all
+}
 
 // In returns the views of one namespace.
-func (s *Informer[V]) In(namespace string) []*V { return s.indexed(cache.NamespaceIndex, namespace) }
-
-// Active returns the views that the store's test chose.
-func (s *Informer[V]) Active() []*V { return s.indexed(activeIndex, activeIndex) }
-
-func (s *Informer[V]) indexed(index, value string) []*V {
-	objects, _ := s.informer.GetIndexer().ByIndex(index, value) // Fails only for an index that NewStore did not add.
-	return viewsOf[V](objects)
+func (i *Informer[V]) In(namespace string) []*V {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return i.all.in(namespace)
 }
 
-func viewsOf[V any](objects []any) []*V {
-	views := make([]*V, 0, len(objects))
+// ActiveIn returns the views of one namespace that isActive has chosen.
+func (i *Informer[V]) ActiveIn(namespace string) []*V {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return i.active.in(namespace)
+}
+
+// OnChange calls changed for each view that is there now, and after each later change. old is nil
+// for a new object, and current is nil for a deleted one. The watch waits for it, so it must not block.
+func (i *Informer[V]) OnChange(changed func(old, current *V)) {
+	i.delivering.Lock()
+	defer i.delivering.Unlock()
+	i.onChange = append(i.onChange, changed)
+	for _, view := range i.All() {
+		changed(nil, view)
+	}
+}
+
+// OnCreate calls created with the first version of each object whose creation the watch reports,
+// in the order in which they were stored, and before anyone else sees it. A list reports no creations.
+func (i *Informer[V]) OnCreate(created func(*V)) {
+	i.delivering.Lock()
+	defer i.delivering.Unlock()
+	i.onCreate = append(i.onCreate, created)
+}
+
+// store is the informer as its reflector sees it.
+type store[V any] struct{ *Informer[V] }
+
+var errWrongType = errors.New("the reflector passed an object of another type")
+
+func (s store[V]) Add(object any) error    { return s.apply(watch.Added, object) }
+func (s store[V]) Update(object any) error { return s.apply(watch.Modified, object) }
+func (s store[V]) Delete(object any) error { return s.apply(watch.Deleted, object) }
+func (store[V]) Resync() error             { return nil }
+
+func (s store[V]) Bookmark(resourceVersion string) error {
+	s.version.Store(&resourceVersion)
+	return nil
+}
+
+func (s store[V]) apply(event watch.EventType, object any) error {
+	changed, ok := object.(*item[V])
+	if !ok {
+		return errWrongType
+	}
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
+	old, current := s.Get(changed.Namespace, changed.Name), changed.view
+	if event == watch.Deleted {
+		current = nil
+	}
+	if event == watch.Added && current != nil {
+		for _, created := range s.onCreate {
+			created(current)
+		}
+	}
+	s.mu.Lock()
+	s.all.put(changed.Namespace, changed.Name, current)
+	s.active.put(changed.Namespace, changed.Name, s.ifActive(current))
+	s.mu.Unlock()
+	if event == watch.Deleted && changed.view != nil && old != nil {
+		old = changed.view // Its last state, as it was deleted.
+	}
+	s.notify(old, current)
+	s.version.Store(new(changed.ResourceVersion))
+	return nil
+}
+
+func (s store[V]) Replace(objects []any, resourceVersion string) error {
+	all, active := views[V]{}, views[V]{}
 	for _, object := range objects {
-		if view := viewOf[V](object); view != nil {
-			views = append(views, view)
+		listed, ok := object.(*item[V])
+		if !ok {
+			return errWrongType
+		}
+		all.put(listed.Namespace, listed.Name, listed.view)
+		active.put(listed.Namespace, listed.Name, s.ifActive(listed.view))
+	}
+	s.delivering.Lock()
+	defer s.delivering.Unlock()
+	s.mu.Lock()
+	before := s.all
+	s.all, s.active = all, active
+	s.mu.Unlock()
+	for namespace, byName := range before {
+		for name, old := range byName {
+			if all[namespace][name] == nil {
+				s.notify(old, nil)
+			}
 		}
 	}
-	return views
-}
-
-// OnChange calls changed for each view that is there now, and after each later
-// change. old is nil for a new object, and current is nil for a deleted one.
-func (s *Informer[V]) OnChange(changed func(old, current *V)) {
-	notify := func(old, current any) {
-		if o, c := viewOf[V](old), viewOf[V](current); o != nil || c != nil {
-			changed(o, c)
+	for namespace, byName := range all {
+		for name, current := range byName {
+			s.notify(before[namespace][name], current)
 		}
 	}
-	// This fails only on an informer that has stopped, when there are no more changes.
-	handler, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { notify(nil, object) },
-		UpdateFunc: notify,
-		DeleteFunc: func(object any) { notify(object, nil) },
-	})
-	if err == nil && !s.started.Load() {
-		s.earlyHandlers = append(s.earlyHandlers, handler)
+	s.version.Store(&resourceVersion)
+	return nil
+}
+
+func (s store[V]) ifActive(view *V) *V {
+	if view == nil || s.isActive == nil || !s.isActive(view) {
+		return nil
+	}
+	return view
+}
+
+func (s store[V]) notify(old, current *V) {
+	if old == nil && current == nil {
+		return // An object that cannot be read.
+	}
+	for _, changed := range s.onChange {
+		changed(old, current)
 	}
 }
 
-// Cache is a store of any type.
+// Cache is an informer of any type.
 type Cache interface {
 	Start(ctx context.Context)
 	Synced() bool
+	CatchUp(ctx context.Context) error
+	isCurrent() bool
 }
 
-// Start keeps the sources current until ctx ends, and returns when they are filled.
-func Start(ctx context.Context, sources ...Cache) error {
+// Start keeps the caches current until ctx ends, and returns when they are filled.
+func Start(ctx context.Context, caches ...Cache) error {
 	var synced []cache.InformerSynced
-	for _, source := range sources {
-		source.Start(ctx)
-		synced = append(synced, source.Synced)
+	for _, c := range caches {
+		c.Start(ctx)
+		synced = append(synced, c.Synced)
 	}
 	cache.WaitForCacheSync(ctx.Done(), synced...)
 	return ctx.Err()

@@ -36,8 +36,6 @@ type Resource[V any] struct {
 	// Labels and Fields are selectors that narrow lists and watches.
 	Labels, Fields string
 	Read           func(data []byte) (*V, error)
-	// OnCreate, if set, gets the view of an object whose creation a watch reports, before anyone else does.
-	OnCreate func(*V)
 }
 
 // Named narrows lists and watches to one name, which RBAC can grant alone.

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -98,31 +97,17 @@ func (r Resource[V]) page(ctx context.Context, c *Client, namespace string, opti
 	return list.Metadata, nil
 }
 
-// replay is how long a new watch is given to deliver what was missed, or to be turned down as too old.
-const replay = 500 * time.Millisecond
-
-// link holds the time since which a watch has been open.
-type link struct{ since atomic.Pointer[time.Time] }
-
-func (l *link) up()   { l.since.Store(new(time.Now())) }
-func (l *link) down() { l.since.Store(nil) }
-
-func (l *link) settled() bool {
-	since := l.since.Load()
-	return since != nil && time.Since(*since) >= replay
-}
-
 func (r Resource[V]) watch(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, link *link) (watch.Interface, error) {
 	options.Watch = true
 	body, err := r.stream(ctx, c, namespace, options)
 	if err != nil {
+		link.broken()
 		return nil, err
 	}
-	if options.SendInitialEvents == nil {
-		link.up()
-	}
+	link.opened(options.SendInitialEvents == nil)
 	decoder := &eventDecoder[V]{resource: r, link: link, ended: ctx.Err, body: body, json: jsontext.NewDecoder(body, jsonOptions)}
-	return watch.NewStreamWatcher(decoder, apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+	return watch.NewStreamWatcher(decoder, reporter), nil
 }
 
 type eventDecoder[V any] struct {
@@ -131,24 +116,42 @@ type eventDecoder[V any] struct {
 	ended    func() error
 	body     io.Closer
 	json     *jsontext.Decoder
+	// closed keeps a watch that was stopped from changing the link, which may be its successor's by then.
+	closed atomic.Bool
 }
 
 func (d *eventDecoder[V]) Close() {
-	d.link.down()
+	if !d.closed.Swap(true) {
+		d.link.closed()
+	}
 	_ = d.body.Close()
 }
 
 func (d *eventDecoder[V]) Decode() (watch.EventType, runtime.Object, error) {
+	event, object, err := d.resource.readEvent(d.json)
+	switch {
+	case d.closed.Load():
+	case errors.Is(err, io.EOF):
+		d.link.ended()
+	case err != nil, event == watch.Error:
+		d.link.broken()
+	}
+	// To the reflector a cut connection is an ordinary end, after which it resumes from where it was.
+	_, malformed := errors.AsType[*jsontext.SyntacticError](err)
+	isCut := !malformed || errors.Is(err, io.ErrUnexpectedEOF) || d.ended() != nil
+	if err != nil && isCut {
+		err = io.EOF
+	}
+	return event, object, err
+}
+
+func (r Resource[V]) readEvent(decoder *jsontext.Decoder) (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
 		Object jsontext.Value  `json:"object"`
 	}
-	data, err := d.json.ReadValue()
+	data, err := decoder.ReadValue()
 	if err != nil {
-		// A cut connection is an ordinary end: the informer resumes from where it was.
-		if _, malformed := errors.AsType[*jsontext.SyntacticError](err); !malformed || errors.Is(err, io.ErrUnexpectedEOF) || d.ended() != nil {
-			err = io.EOF
-		}
 		return "", nil, err
 	}
 	if err := json.Unmarshal(data, &event, jsonOptions); err != nil {
@@ -161,17 +164,8 @@ func (d *eventDecoder[V]) Decode() (watch.EventType, runtime.Object, error) {
 	case watch.Bookmark:
 		var bookmark metav1.PartialObjectMetadata
 		err := kjson.UnmarshalCaseSensitivePreserveInts(event.Object, &bookmark)
-		if _, filled := bookmark.Annotations[metav1.InitialEventsAnnotationKey]; filled {
-			d.link.up()
-		}
 		return event.Type, &item[V]{ObjectMeta: bookmark.ObjectMeta}, err
 	default:
-		object := d.resource.item(event.Object)
-		// Until the link is up, the watch only lists what was there before.
-		isCreation := event.Type == watch.Added && d.link.since.Load() != nil
-		if isCreation && object.view != nil && d.resource.OnCreate != nil {
-			d.resource.OnCreate(object.view)
-		}
-		return event.Type, object, nil
+		return event.Type, r.item(event.Object), nil
 	}
 }

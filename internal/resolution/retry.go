@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math"
+	"regexp"
 	"time"
 
 	"github.com/tekton-usher/usher/internal/run"
@@ -66,6 +67,9 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 		return Verdict{}
 	}
 	failure := updated.Condition
+	if gaveUp.MatchString(failure.Message) {
+		return Verdict{} // The API server is calling the hook again for the same write.
+	}
 	class := p.Classifier.Classify(old.Resolver(), failure.Reason, failure.Message)
 	if class == Permanent {
 		return Verdict{}
@@ -101,6 +105,8 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 		return Verdict{Ruling: Retry, Record: next}
 	}
 }
+
+var gaveUp = regexp.MustCompile(` \(usher gave up after \d+ attempts?\)$`)
 
 func giveUp(reason, cause string, attempts int) Verdict {
 	return Verdict{Ruling: GiveUp, Reason: reason, Message: fmt.Sprintf("%s (usher gave up after %s)", cause, run.Count(attempts, "attempt"))}

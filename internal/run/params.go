@@ -94,7 +94,7 @@ func (ps Params) compact() {
 // Size is about how many bytes of memory the definition takes.
 func (d *Definition) Size() int {
 	const perEntry = 48
-	size := len(d.Name) + perEntry*(len(d.Labels)+len(d.Annotations)+len(d.Defaults))
+	size := len(d.Namespace) + len(d.Name) + perEntry*(len(d.Labels)+len(d.Annotations)+len(d.Defaults))
 	for _, pairs := range []map[string]string{d.Labels, d.Annotations} {
 		for key, value := range pairs {
 			size += len(key) + len(value)

@@ -34,6 +34,7 @@ func Read(data []byte) (*Run, error) {
 func ReadDefinition(data []byte) (*Definition, error) {
 	var m struct {
 		Metadata struct {
+			Namespace   string            `json:"namespace"`
 			Name        string            `json:"name"`
 			Labels      map[string]string `json:"labels"`
 			Annotations map[string]string `json:"annotations"`
@@ -48,7 +49,8 @@ func ReadDefinition(data []byte) (*Definition, error) {
 	}
 	defaults := m.Spec.defaults()
 	defaults.compact()
-	return &Definition{Name: m.Metadata.Name, Labels: m.Metadata.Labels, Annotations: m.Metadata.Annotations, Defaults: defaults}, nil
+	meta := m.Metadata
+	return &Definition{Namespace: meta.Namespace, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations, Defaults: defaults}, nil
 }
 
 // manifest has the fields that usher reads, which are the same in v1 and

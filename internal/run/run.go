@@ -20,12 +20,12 @@ const (
 	TaskRun     = v1alpha1.RunKindTaskRun
 )
 
-// SpecStatus is a run's spec.status: what its users have asked Tekton to do with it.
+// Status is a run's spec.status: what its users have asked Tekton to do with it.
 type Status string
 
 // The values of spec.status.
 const (
-	StatusNone                  Status = ""
+	StatusNone          Status = ""
 	PipelineRunPending  Status = "PipelineRunPending"
 	Cancelled           Status = "Cancelled"
 	CancelledRunFinally Status = "CancelledRunFinally"
@@ -85,7 +85,7 @@ type Run struct {
 	// Parent is the Tekton run that created this one, if any.
 	Parent Owner
 
-	SpecStatus     Status
+	SpecStatus Status
 	Ref        *Ref // nil for an inline spec
 	Params     Params
 	Workspaces []Workspace
@@ -100,16 +100,16 @@ type Run struct {
 	// CancelMark is the condition that usher writes before it sets spec.status to Cancelled, or nil.
 	CancelMark *Condition
 
+	// Mentions are of an unfinished run in a cache.
+	Mentions Mentions
 	// Excess says which limit the manifest is past, if any. The view then lacks what is beyond the limit.
 	Excess error
 
 	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
 	Resolved bool
 	// ManagedElsewhere is true when spec.managedBy names another controller than Tekton's.
-	ManagedElsewhere  bool
-	Deleting bool
-	// JustCreated is true of the version with which a watch has reported the run's creation.
-	JustCreated bool
+	ManagedElsewhere bool
+	Deleting         bool
 	// Orphaning is true while the run is being deleted without its dependents.
 	Orphaning bool
 }
@@ -147,11 +147,13 @@ type Template struct {
 
 // Definition is the Pipeline or Task that a run refers to.
 type Definition struct {
-	Name   string
-	Labels map[string]string
+	Namespace, Name string
+	Labels          map[string]string
 	// Annotations are compact. Tekton gives the run those that it lacks, as it does labels.
 	Annotations map[string]string
 	Defaults    Params
+	// Omitted is true of an empty stand-in for a definition that is too large to cache.
+	Omitted bool
 }
 
 // Finished reports whether Tekton has written the run's outcome.

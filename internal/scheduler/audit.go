@@ -17,9 +17,9 @@ type Audit struct {
 	Message string
 }
 
-func (p *cycle) audit() []Audit {
+func (c *cycle) audit() []Audit {
 	var audits []Audit
-	for _, g := range p.groups {
+	for _, g := range c.groups {
 		if g.Control.Acts() {
 			continue
 		}
@@ -46,15 +46,17 @@ func (g *Group) auditCancels() []Audit {
 	return audits
 }
 
+// auditQueue lets the runs into an empty copy of the group, oldest first.
 func (g *Group) auditQueue() []Audit {
 	var audits []Audit
-	ahead := 0
+	replay := &Group{Membership: g.Membership}
 	for _, m := range g.members {
-		if m.state == running && ahead >= g.Control.Limit {
-			audits = append(audits, Audit{m.Run, g.Control, false, fmt.Sprintf("%s would hold this run: its limit is %d", g, g.Control.Limit)})
+		if !m.state.hasSlot() {
+			continue
 		}
-		if m.state == running || m.state == stopping {
-			ahead++
+		if overdrawn := replay.reserve(m); overdrawn && m.state == running {
+			message := fmt.Sprintf("%s would hold this run: its limit is %d", g, g.Control.Limit)
+			audits = append(audits, Audit{Run: m.Run, Control: g.Control, Message: message})
 		}
 	}
 	return audits

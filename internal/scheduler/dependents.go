@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,11 +29,11 @@ type Finder func(namespace string, owner run.Owner) *run.Run
 // Dependents is the work that goes on beneath runs. Tekton calls a cancelled run
 // finished while its pods still run, and a slot is not free until they stop.
 type Dependents struct {
-	// HasActiveDependents are the runs with work going, at any depth.
+	// HasActiveDependents are the runs with a task or a pod that has not stopped, at any depth.
 	HasActiveDependents sets.Set[types.UID]
-	// Finished are the lingering runs that have finished.
+	// Finished are those among them that have finished.
 	Finished []*run.Run
-	// Tombstones stand for lingering runs that are gone.
+	// Tombstones stand for those that are gone.
 	Tombstones []*run.Run
 	// Cancels end children that Tekton overlooked when usher cancelled their root.
 	Cancels []Action
@@ -42,6 +43,8 @@ type Dependents struct {
 	Next time.Time
 
 	find Finder
+	// lastMarked are the runs that the last call of markAncestors has marked.
+	lastMarked []types.UID
 }
 
 // StrayPod is a pod that goes on, or may still start, under a TaskRun that has finished.
@@ -50,52 +53,55 @@ type StrayPod struct {
 	Task *run.Run
 	// Abandoned is false for a pod that a cancelled TaskRun never recorded. An abandoned one keeps its slot until it is deleted.
 	Abandoned bool
+	// owners are the task and the runs above it.
+	owners []types.UID
 }
 
 // FindDependents follows the unfinished runs and pods up to their roots.
 func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
-	s := &Dependents{HasActiveDependents: sets.New[types.UID](), find: find}
+	d := &Dependents{HasActiveDependents: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
 		if hasEnded(r) || r.UserPending() {
 			continue
 		}
 		if !r.IsChild() {
-			s.markAncestors(r.Namespace, s.orphanedBy(r), r.Labels)
+			d.markAncestors(r.Namespace, d.orphanedBy(r), r.Labels)
 			continue
 		}
-		if cancelled := s.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
+		if cancelled := d.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
 			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
-			s.Cancels = append(s.Cancels, Action{Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
+			d.Cancels = append(d.Cancels, Action{Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
 		}
 	}
 	for _, pod := range pods {
 		if !pod.Finished {
-			s.addPod(pod, now)
+			d.addPod(pod, now)
 		}
 	}
-	return s
+	return d
 }
 
 // overlooked leaves alone what Tekton is still seeing to, such as finally tasks.
 func overlooked(child, cancelled *run.Run) bool {
 	stuck := cancelled.Reason == couldNotCancel
-	return cancelled.Finished() || stuck && (cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun)
+	isBeyondTekton := cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun
+	return cancelled.Finished() || stuck && isBeyondTekton
 }
 
 // orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes
 // the owner reference away and leaves the labels. Admission drops the group labels from a mere copy.
-func (s *Dependents) orphanedBy(task *run.Run) run.Owner {
+func (d *Dependents) orphanedBy(task *run.Run) run.Owner {
 	if task.Kind != run.TaskRun || !concurrency.HasGroupLabel(task.Labels) {
 		return run.Owner{}
 	}
 	root := labelledOwner(run.PipelineRun, task.Namespace, task.Labels)
-	if r := s.find(task.Namespace, root); r != nil && !r.Deleting {
+	if r := d.find(task.Namespace, root); r != nil && !r.Deleting {
 		return run.Owner{}
 	}
 	return root
 }
 
-func (s *Dependents) addPod(pod *run.Pod, now time.Time) {
+func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
 	owner := pod.Owner
 	if owner.Kind == "" && concurrency.HasGroupLabel(pod.Labels) {
 		owner = labelledOwner(run.TaskRun, pod.Namespace, pod.Labels) // Its TaskRun was deleted without it.
@@ -103,20 +109,20 @@ func (s *Dependents) addPod(pod *run.Pod, now time.Time) {
 	if owner.Kind != run.TaskRun {
 		return
 	}
-	task := s.find(pod.Namespace, owner)
+	task := d.find(pod.Namespace, owner)
 	if ends := countsUntil(pod, task); !ends.IsZero() {
 		if ends = ends.Add(graceSlack); !ends.After(now) {
 			return
 		}
-		s.Next = run.Earliest(s.Next, ends)
+		d.Next = run.Earliest(d.Next, ends)
 	}
-	cancelled := s.markAncestors(pod.Namespace, owner, pod.Labels)
+	cancelled := d.markAncestors(pod.Namespace, owner, pod.Labels)
 	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {
 		return
 	}
 	overlooked := cancelled != nil && task.SpecStatus.Abrupt() && task.PodName != pod.Name
 	if overlooked || pod.AbandonedBy(task) {
-		s.StrayPods = append(s.StrayPods, StrayPod{Pod: pod, Task: task, Abandoned: !overlooked})
+		d.StrayPods = append(d.StrayPods, StrayPod{Pod: pod, Task: task, Abandoned: !overlooked, owners: slices.Clone(d.lastMarked)})
 	}
 }
 
@@ -135,31 +141,33 @@ func countsUntil(pod *run.Pod, task *run.Run) time.Time {
 	}
 }
 
-// markAncestors marks owner and its ancestors as lingering, and returns the nearest that
+// markAncestors marks owner and its ancestors as having active dependents, and returns the nearest that
 // usher has cancelled. Those that are gone are rebuilt from the labels that they passed down, if given.
-func (s *Dependents) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
+func (d *Dependents) markAncestors(namespace string, owner run.Owner, inherited map[string]string) (cancelled *run.Run) {
+	d.lastMarked = d.lastMarked[:0]
 	for range maxDepth {
 		if owner.Kind != run.PipelineRun && owner.Kind != run.TaskRun {
 			break
 		}
-		r, known := s.find(namespace, owner), s.HasActiveDependents.Has(owner.UID)
+		r, known := d.find(namespace, owner), d.HasActiveDependents.Has(owner.UID)
 		switch {
 		case r == nil && inherited == nil:
 			return cancelled
 		case r == nil:
 			r = tombstoneOf(owner, namespace, inherited)
 			if !known {
-				s.Tombstones = append(s.Tombstones, r)
+				d.Tombstones = append(d.Tombstones, r)
 			}
 		case r.Finished() && !known:
-			s.Finished = append(s.Finished, r)
+			d.Finished = append(d.Finished, r)
 		}
-		s.HasActiveDependents.Insert(owner.UID)
+		d.HasActiveDependents.Insert(owner.UID)
+		d.lastMarked = append(d.lastMarked, owner.UID)
 		if cancelled == nil && r.SpecStatus.Cancels() && r.Annotations[v1alpha1.AnnotationCancelledBy] != "" {
 			cancelled = r
 		}
 		if owner = r.Parent; !r.IsChild() {
-			owner = s.orphanedBy(r)
+			owner = d.orphanedBy(r)
 		}
 	}
 	return cancelled

@@ -22,17 +22,17 @@ func FinishCancel(r *run.Run) Action {
 }
 
 // finishCancels carries out the cancels that users have requested, and those whose writer stopped after the mark.
-func (p *cycle) finishCancels() {
-	for _, info := range p.cancelling {
+func (c *cycle) finishCancels() {
+	for _, info := range c.cancelling {
 		r := info.Run
 		if r.CancelMark != nil {
-			if due := r.CancelMark.LastTransitionTime.Add(markerGrace); due.After(p.Now) {
-				p.wakeAt(due)
+			if due := r.CancelMark.LastTransitionTime.Add(markerGrace); due.After(c.Now) {
+				c.wakeAt(due)
 				continue
 			}
 		}
-		if !p.Backoff.Has(r.UID) {
-			p.cancels = append(p.cancels, FinishCancel(r))
+		if !c.Backoff.Has(r.UID) {
+			c.cancels = append(c.cancels, FinishCancel(r))
 		}
 	}
 }

@@ -6,4 +6,4 @@ import (
 	"github.com/tekton-usher/usher/internal/run/runtest"
 )
 
-func TestMain(m *testing.M) { runtest.SeededMain(m, 400, 120) }
+func TestMain(m *testing.M) { runtest.SeededMain(m, 150, 150) }

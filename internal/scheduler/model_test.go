@@ -1,7 +1,7 @@
 package scheduler_test
 
 import (
-	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
@@ -18,91 +16,169 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
-	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-// view is the runs, and the pods by their run's name, as the API server or a cache has them.
-type view struct {
-	runs map[string]*run.Run
-	pods map[string]*run.Pod
+// The model is a cluster with Tekton, users, a webhook that sees everything at once, and one controller.
+// That controller's four watches each lag on their own, and its requests are late or fail.
+// This file plays the cluster, model_controller_test.go the controller, and model_invariants_test.go judges.
+
+func TestSchedulerKeepsItsInvariants(t *testing.T) {
+	seed := flag.Lookup("rapid.seed").Value
+	first, _ := strconv.Atoi(seed.String())
+	t.Cleanup(func() { _ = seed.Set(strconv.Itoa(first)) })
+	for i := range 4 {
+		// Each check adds a little to the seed, so these lie far apart.
+		name := strconv.Itoa(first + i*1_000_000)
+		t.Run("seed "+name, func(t *testing.T) {
+			_ = seed.Set(name)
+			rapid.Check(t, playModel)
+		})
+	}
 }
 
-func (v view) clone() view { return view{maps.Clone(v.runs), maps.Clone(v.pods)} }
+func playModel(t *rapid.T) {
+	m := newModel(rapid.Bool().Draw(t, "strict"))
+	m.EditControl(t)
+	t.Repeat(map[string]func(*rapid.T){
+		"arrive": m.Arrive, "arrive too": m.Arrive, "user starts": m.UserStarts, "user cancels": m.UserCancels, "delete": m.Delete,
+		"tekton acts": m.TektonActs, "pod stops": m.PodStops, "edit control": m.EditControl, "label namespace": m.LabelNamespace,
+		"time passes": m.TimePasses, "watches advance": m.WatchesAdvance, "watches advance too": m.WatchesAdvance,
+		"reconcile": m.Reconcile, "reconcile too": m.Reconcile, "answer": m.Answer, "answer too": m.Answer, "restart": m.Restart,
+	})
+	m.drain(t)
+}
 
-// rule is the model's own idea of a control.
+// watched has every version of one resource. The last is the API server's.
+type watched[T any] struct {
+	versions []T
+	// seen is the version that the controller's informer has.
+	seen int
+}
+
+func (w *watched[T]) stored() T       { return w.versions[len(w.versions)-1] }
+func (w *watched[T]) cached() T       { return w.versions[w.seen] }
+func (w *watched[T]) store(version T) { w.versions = append(w.versions, version) }
+func (w *watched[T]) advance(n int)   { w.seen = min(w.seen+n, len(w.versions)-1) }
+
+// rule is the model's own idea of a control. One whose name starts with "cluster" applies only to a team's namespaces.
 type rule struct {
 	key      string
 	strategy v1alpha1.Strategy
 	limit    int
 	mode     v1alpha1.ControlMode
 	queue    string
-	since    time.Time
+
+	uid        types.UID
+	generation int64
+	since      time.Time
 }
 
-// model is a cluster with Tekton, users, and one controller whose cache lags and whose writes fail.
+type controlSet struct {
+	rules map[string]rule
+	index *concurrency.Index
+}
+
 type model struct {
 	now     time.Time
 	version int
-	truth   view
-	// backlog has the states that the cache has yet to go through.
-	backlog     []view
-	cache       view
-	rules       map[string]rule
-	index       *concurrency.Index
-	assumeCache *scheduler.AssumeCache
-	// arrivals has every run as it arrived.
-	arrivals []*run.Run
+
+	runs      watched[map[string]*run.Run]
+	pods      watched[map[string]*run.Pod]
+	controls  watched[controlSet]
+	namespace watched[map[string]string]
+
+	controller
+
+	// arrivals has every run as it arrived, admittedUnder the rules that applied then, and namespaceAtArrival the namespace's version.
+	arrivals           []*run.Run
+	admittedUnder      map[string]map[string]rule
+	namespaceAtArrival map[string]int
 	// cancelled has the runs that a user has cancelled, or that usher has marked.
 	cancelled sets.Set[string]
 }
 
-func newModel() *model {
-	empty := view{map[string]*run.Run{}, map[string]*run.Pod{}}
-	return &model{now: At(0), truth: empty, cache: empty.clone(), rules: map[string]rule{}, index: Controls(), assumeCache: scheduler.NewAssumeCache(), cancelled: sets.New[string]()}
+func newModel(strict bool) *model {
+	m := &model{now: At(0), admittedUnder: map[string]map[string]rule{}, namespaceAtArrival: map[string]int{}, cancelled: sets.New[string]()}
+	m.runs.store(map[string]*run.Run{})
+	m.pods.store(map[string]*run.Pod{})
+	m.controls.store(controlSet{rules: map[string]rule{}, index: Controls()})
+	m.namespace.store(map[string]string{v1alpha1.LabelStrict: strconv.FormatBool(strict)})
+	m.Restart(nil)
+	return m
 }
 
-func (m *model) publish() {
+func (m *model) tick() {
+	m.version++
 	m.now = m.now.Add(10 * time.Millisecond)
-	m.backlog = append(m.backlog, m.truth.clone())
+}
+
+// with returns a copy in which the entry is replaced, or removed if it is nil.
+func with[V any](entries map[string]*V, name string, entry *V) map[string]*V {
+	entries = maps.Clone(entries)
+	entries[name] = entry
+	if entry == nil {
+		delete(entries, name)
+	}
+	return entries
 }
 
 func (m *model) store(r *run.Run) {
-	m.version++
+	m.tick()
 	r.ResourceVersion = strconv.Itoa(m.version)
-	m.truth.runs[r.Name] = r
-	m.publish()
+	m.runs.store(with(m.runs.stored(), r.Name, r))
+}
+
+func sortedValues[V any](entries map[string]V) []V {
+	var values []V
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		values = append(values, entries[name])
+	}
+	return values
 }
 
 // pick returns a copy of some run that meets the condition, or skips the step.
 func (m *model) pick(t *rapid.T, condition func(*run.Run) bool) *run.Run {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(m.truth.runs)), func(name string) bool { return !condition(m.truth.runs[name]) })
-	if len(names) == 0 {
+	runs := slices.DeleteFunc(sortedValues(m.runs.stored()), func(r *run.Run) bool { return !condition(r) })
+	if len(runs) == 0 {
 		t.Skip("no such run")
 	}
-	return m.truth.runs[rapid.SampledFrom(names).Draw(t, "run")].Clone()
+	return runs[rapid.IntRange(0, len(runs)-1).Draw(t, "run")].Clone()
 }
 
 func (m *model) admit(r *run.Run) {
-	concurrency.Admit(r, Current, m.index, m.now).Change.Apply(r)
+	facts := concurrency.Facts{Tekton: Current.Tekton, NamespaceLabels: m.namespace.stored()}
+	concurrency.Admit(r, facts, m.controls.stored().index, m.now).Change.Apply(r)
 	if !r.UserPending() {
 		m.arrivals = append(m.arrivals, r)
+		m.admittedUnder[r.Name] = applying(m.controls.stored(), m.namespace.stored())
+		m.namespaceAtArrival[r.Name] = len(m.namespace.versions) - 1
 	}
 	m.store(r)
 }
 
+func applying(controls controlSet, namespaceLabels map[string]string) map[string]rule {
+	rules := maps.Clone(controls.rules)
+	if namespaceLabels["team"] == "" {
+		delete(rules, "cluster")
+	}
+	return rules
+}
+
+func oneIn(t *rapid.T, n int, what string) bool { return rapid.IntRange(1, n).Draw(t, what) == n }
+
 func (m *model) Arrive(t *rapid.T) {
 	value := rapid.SampledFrom([]string{"0", "1"})
 	b := PipelineRun(fmt.Sprint("run", m.version)).Label("p="+value.Draw(t, "p"), "q="+value.Draw(t, "q"))
-	if b.Created = m.now.Truncate(time.Second); rapid.IntRange(0, 5).Draw(t, "parked") == 5 {
+	b.Created = m.now.Truncate(time.Second)
+	if oneIn(t, 6, "pending") {
 		b.Spec(run.PipelineRunPending)
 	}
 	m.admit(b.Run)
 }
 
-func (m *model) Unpark(t *rapid.T) {
+func (m *model) UserStarts(t *rapid.T) {
 	r := m.pick(t, (*run.Run).UserPending)
 	r.SpecStatus = run.StatusNone
 	m.admit(r)
@@ -111,270 +187,111 @@ func (m *model) Unpark(t *rapid.T) {
 func (m *model) UserCancels(t *rapid.T) {
 	r := m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.SpecStatus.Cancels() })
 	r.SpecStatus = run.Cancelled
-	concurrency.HardenCancel(m.truth.runs[r.Name], r, "user").Apply(r)
+	concurrency.HardenCancel(m.runs.stored()[r.Name], r, "user").Apply(r)
 	m.cancelled.Insert(r.Name)
 	m.store(r)
 }
 
 func (m *model) Delete(t *rapid.T) {
-	delete(m.truth.runs, m.pick(t, func(*run.Run) bool { return true }).Name)
-	m.publish()
+	r := m.pick(t, func(*run.Run) bool { return true })
+	m.tick()
+	m.runs.store(with(m.runs.stored(), r.Name, nil))
 }
 
-func (m *model) TektonActs(t *rapid.T) {
-	m.advance(m.pick(t, func(r *run.Run) bool { return !r.Finished() && !r.SpecStatus.Pending() }))
-}
+func isTektonsTurn(r *run.Run) bool { return !r.Finished() && !r.SpecStatus.Pending() }
+
+func (m *model) TektonActs(t *rapid.T) { m.advance(m.pick(t, isTektonsTurn)) }
 
 // advance starts a run or finishes it. Its pod outlives it.
 func (m *model) advance(r *run.Run) {
 	if r.HasStarted() || r.SpecStatus != run.StatusNone {
 		r.Outcome, r.Completed = run.Failed, m.now
 	} else {
-		labels := Builder{Run: r.Clone()}.Label(v1alpha1.LabelPipelineRun+"="+r.Name, v1alpha1.LabelPipelineRunUID+"="+string(r.UID)).Labels
-		m.truth.pods[r.Name] = &run.Pod{Namespace: Namespace, Owner: run.Owner{Kind: run.TaskRun, UID: r.UID + "-task"}, Labels: labels}
+		inherited := Builder{Run: r.Clone()}.Label(v1alpha1.LabelPipelineRun+"="+r.Name, v1alpha1.LabelPipelineRunUID+"="+string(r.UID))
+		pod := &run.Pod{Namespace: Namespace, Name: r.Name, Owner: run.Owner{Kind: run.TaskRun, UID: r.UID + "-task"}, Labels: inherited.Labels}
+		m.pods.store(with(m.pods.stored(), r.Name, pod))
 		r.Started = m.now
 	}
 	m.store(r)
 }
 
 func (m *model) PodStops(t *rapid.T) {
-	if len(m.truth.pods) == 0 {
+	pods := m.pods.stored()
+	if len(pods) == 0 {
 		t.Skip("no pod")
 	}
-	delete(m.truth.pods, rapid.SampledFrom(slices.Sorted(maps.Keys(m.truth.pods))).Draw(t, "pod"))
-	m.publish()
+	m.pods.store(with(pods, rapid.SampledFrom(slices.Sorted(maps.Keys(pods))).Draw(t, "pod"), nil))
 }
 
 func (m *model) EditControl(t *rapid.T) {
-	name := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "control")
+	m.tick()
+	name, rules := rapid.SampledFrom([]string{"a", "b", "cluster"}).Draw(t, "control"), maps.Clone(m.controls.stored().rules)
 	r := rule{
 		key:      rapid.SampledFrom([]string{"p", "q", "none"}).Draw(t, "key"),
 		strategy: rapid.SampledFrom([]v1alpha1.Strategy{"Queue", "Cancel", "Queue", "GracefullyStop"}).Draw(t, "strategy"),
 		limit:    rapid.IntRange(1, 3).Draw(t, "limit"),
 		mode:     rapid.SampledFrom([]v1alpha1.ControlMode{"Enforce", "Enforce", "Enforce", "Paused", "Audit"}).Draw(t, "mode"),
-		since:    m.now.Truncate(time.Second),
+		uid:      rules[name].uid, generation: rules[name].generation + 1, since: m.now.Truncate(time.Second),
+	}
+	if r.uid == "" {
+		r.uid = types.UID(fmt.Sprint(name, m.version))
 	}
 	if r.strategy == v1alpha1.StrategyQueue {
-		r.queue = rapid.SampledFrom([]string{"", "queue: {order: NewestFirst}", "queue: {maxLength: 1}", "queue: {timeout: 30s}"}).Draw(t, "queue")
+		r.queue = rapid.SampledFrom([]string{"", "order: NewestFirst", "maxLength: 1", "timeout: 30s"}).Draw(t, "queue")
 	}
-	if m.rules[name] = r; rapid.IntRange(0, 5).Draw(t, "delete") == 5 {
-		delete(m.rules, name)
+	rules[name] = r
+	if oneIn(t, 6, "delete") {
+		delete(rules, name)
 	}
-	m.compile()
+	m.storeRules(rules)
 }
 
-func (m *model) compile() {
+func (m *model) storeRules(rules map[string]rule) {
 	var controls []*concurrency.Control
-	for name, r := range m.rules {
-		control := concurrency.Compile(Resource(name, fmt.Sprintf("groupBy: [%s], strategy: %s, limit: %d, mode: %s, %s", r.key, r.strategy, r.limit, r.mode, r.queue)), m.now)
-		control.Since = r.since
+	for name, r := range rules {
+		spec := fmt.Sprintf("groupBy: [%s], strategy: %s, limit: %d, mode: %s", r.key, r.strategy, r.limit, r.mode)
+		if r.queue != "" {
+			spec += ", queue: {" + r.queue + "}"
+		}
+		if name == "cluster" {
+			spec += ", namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}"
+		}
+		control := concurrency.Compile(Resource(name, spec), m.now)
+		control.UID, control.Generation, control.Since = r.uid, r.generation, r.since
 		controls = append(controls, control)
 	}
-	m.index = concurrency.NewIndex(controls...)
+	m.controls.store(controlSet{rules: rules, index: concurrency.NewIndex(controls...)})
+}
+
+func (m *model) LabelNamespace(*rapid.T) {
+	m.tick()
+	labels := maps.Clone(m.namespace.stored())
+	if labels["team"] == "" {
+		labels["team"] = strconv.Itoa(m.version)
+	} else {
+		delete(labels, "team")
+	}
+	m.namespace.store(labels)
 }
 
 func (m *model) TimePasses(t *rapid.T) {
 	m.now = m.now.Add(time.Duration(rapid.IntRange(1, 20).Draw(t, "seconds")) * time.Second)
 }
 
-func (m *model) CacheAdvances(t *rapid.T) {
-	m.deliver(rapid.IntRange(0, len(m.backlog)).Draw(t, "events"))
+// all is more events than any watch has.
+const all = 1 << 20
+
+func (m *model) WatchesAdvance(t *rapid.T) {
+	events := rapid.SampledFrom([]int{all, all, 0, 1})
+	m.runs.advance(events.Draw(t, "runs"))
+	m.pods.advance(events.Draw(t, "pods"))
+	m.controls.advance(events.Draw(t, "controls"))
+	m.namespace.advance(events.Draw(t, "namespaces"))
 }
 
-func (m *model) deliver(n int) {
-	if n > 0 {
-		m.cache, m.backlog = m.backlog[n-1], m.backlog[n:]
-	}
-}
-
-// Restart loses the ledger. A new leader first waits for its cache.
-func (m *model) Restart(*rapid.T) {
-	m.assumeCache = scheduler.NewAssumeCache()
-	m.deliver(len(m.backlog))
-}
-
-type luck int
-
-const (
-	answered luck = iota
-	replyLost
-	requestLost
-	// blind loses the reply, and the read after it too.
-	blind
-	// cutShort stores a cancel's mark, and loses the request after it.
-	cutShort
-)
-
-func (m *model) Reconcile(t *rapid.T) {
-	m.reconcile(t, func() luck {
-		return rapid.SampledFrom([]luck{answered, answered, replyLost, requestLost, blind, cutShort}).Draw(t, "luck")
-	})
-}
-
-func (m *model) reconcile(t *rapid.T, draw func() luck) {
-	var unfinished []*run.Run
-	for _, name := range slices.Sorted(maps.Keys(m.cache.runs)) {
-		if r := m.cache.runs[name]; !r.Finished() {
-			unfinished = append(unfinished, r)
-		}
-	}
-	runs := m.assumeCache.Overlay(unfinished)
-	dependents := scheduler.FindDependents(runs, slices.Collect(maps.Values(m.cache.pods)), func(_ string, owner run.Owner) *run.Run { return m.cache.runs[owner.Name] }, m.now)
-	w := scheduler.Snapshot{Now: m.now, Index: m.index, HasActiveDependents: dependents.HasActiveDependents, Assumed: sets.New[types.UID](), Backoff: sets.New[types.UID]()}
-	for _, r := range append(runs, dependents.Finished...) {
-		w.Runs = append(w.Runs, scheduler.NewRunInfo(r, concurrency.Assign(r, Current, m.index)))
-	}
-	for _, r := range dependents.Tombstones {
-		w.Runs = append(w.Runs, scheduler.NewRunInfo(r, concurrency.AssignTombstone(r, Current, m.index)))
-	}
-	for _, action := range m.assumeCache.Inform(&w) {
-		m.write(t, action, draw(), false)
-	}
-	for _, action := range scheduler.Schedule(w).Actions {
-		m.write(t, action, draw(), true)
-	}
-}
-
-// write is the controller's patch. One that is sent again was judged when it was planned.
-func (m *model) write(t *rapid.T, action scheduler.Action, outcome luck, planned bool) {
-	name, err := action.Run.Name, errors.New("timeout")
-	if planned && action.Starts() {
-		m.checkRoom(t, action.Run)
-	}
-	seen := action.Run
-	if mark, stored := action.Change.Mark(seen, m.now), m.truth.runs[name]; mark != nil && outcome != requestLost && stored != nil && passesTests(run.MarkPatch(seen, mark), stored) {
-		after := stored.Clone()
-		action.Change.Apply(after)
-		m.checkWrite(t, action, stored, after)
-		seen = stored.Clone()
-		seen.CancelMark = mark
-		m.cancelled.Insert(name)
-		m.store(seen)
-	}
-	if stored := m.truth.runs[name]; outcome != requestLost && outcome != cutShort && stored != nil && passesTests(action.Change.Conditional(seen), stored) {
-		after := stored.Clone()
-		action.Change.Apply(after)
-		m.checkWrite(t, action, stored, after)
-		if after.SpecStatus == run.Cancelled && !after.HasStarted() && after.CancelMark == nil {
-			t.Fatalf("%s is stored as Cancelled without its mark", name)
-		}
-		if m.store(after); outcome == answered {
-			m.assumeCache.Stored(after)
-			return
-		}
-	} else if outcome == answered {
-		err = apierrors.NewBadRequest("a test failed")
-	}
-	var readErr error
-	if outcome == blind {
-		readErr = err
-	} else if m.truth.runs[name] == nil {
-		readErr = apierrors.NewNotFound(schema.GroupResource{}, name)
-	}
-	m.assumeCache.Failed(action, err, m.truth.runs[name], readErr, m.now)
-}
-
-func passesTests(ops []patch.Op, r *run.Run) bool {
-	values := map[string]string{
-		"/metadata/uid": string(r.UID), "/metadata/resourceVersion": r.ResourceVersion, run.StatusPath: string(r.SpecStatus),
-		patch.Member(run.LabelsPath, v1alpha1.LabelHeld): r.Labels[v1alpha1.LabelHeld],
-	}
-	if who, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; asked {
-		values[patch.Member(run.AnnotationsPath, v1alpha1.AnnotationCancelRequestedBy)] = who
-	}
-	if r.CancelMark != nil {
-		values[run.FirstConditionPath+"/type"] = r.CancelMark.Type
-	}
-	return !slices.ContainsFunc(ops, func(op patch.Op) bool {
-		want := patch.Null
-		if value, present := values[op.Path]; present {
-			want = patch.Quote(value)
-		}
-		return op.Op == "test" && string(op.Value) != string(want)
-	})
-}
-
-// checkRoom is invariant 1. A run that started unheld counts once the controller could have seen it.
-func (m *model) checkRoom(t *rapid.T, starting *run.Run) {
-	for name, rule := range m.rules {
-		occupants := sets.New[string]()
-		for _, r := range m.truth.runs {
-			seen := m.cache.runs[r.Name] != nil && m.cache.runs[r.Name].SpecStatus == run.StatusNone
-			if going := !r.Finished() && (r.SpecStatus == run.StatusNone || r.HasStarted()); going && (r.Released() || seen) && r.Labels[rule.key] == starting.Labels[rule.key] {
-				occupants.Insert(r.Name)
-			}
-		}
-		for owner, pod := range m.truth.pods {
-			if m.cache.pods[owner] != nil && pod.Labels[rule.key] == starting.Labels[rule.key] {
-				occupants.Insert(owner)
-			}
-		}
-		if rule.mode == v1alpha1.ControlModePaused || rule.mode == v1alpha1.ControlModeEnforce && len(occupants.Delete(starting.Name)) >= rule.limit {
-			t.Fatalf("%s starts under control %s (%+v), beside %v", starting.Name, name, rule, sets.List(occupants))
-		}
-	}
-}
-
-// checkWrite is invariants 2, 3, 5, 6, 7 and 10.
-func (m *model) checkWrite(t *rapid.T, action scheduler.Action, before, after *run.Run) {
-	switch {
-	case before.UserPending() && !before.CancelRequested() || before.SpecStatus.Cancels():
-		t.Fatalf("usher wrote to %s, whose spec.status was its user's %s", before.Name, before.SpecStatus)
-	case action.Starts() && before.CancelRequested():
-		t.Fatalf("%s is started after its user cancelled it", before.Name)
-	case action.Starts(), m.cancelled.Has(before.Name):
-		return
-	case before.Held() && after.SpecStatus != run.Cancelled, !before.Held() && !before.HasStarted():
-		t.Fatalf("%s is cancelled with %s before it has started", before.Name, after.SpecStatus)
-	case after.Annotations[v1alpha1.AnnotationCancelledBy] == "":
-		t.Fatalf("%s is cancelled without a reason", before.Name)
-	}
-	for _, rule := range m.rules {
-		newer := slices.DeleteFunc(slices.Clone(m.arrivals), func(r *run.Run) bool {
-			return r.Labels[rule.key] != before.Labels[rule.key] || !r.Arrived().After(before.Arrived())
-		})
-		superseded := rule.strategy != v1alpha1.StrategyQueue && len(newer) >= rule.limit && (before.Held() || !newer[len(newer)-1].Arrived().Before(rule.since))
-		trimmed := before.Held() && (rule.queue == "queue: {maxLength: 1}" && len(newer) > 0 || rule.queue == "queue: {timeout: 30s}" && m.now.Sub(before.Arrived()) >= 30*time.Second)
-		if rule.mode == v1alpha1.ControlModeEnforce && (superseded || trimmed) {
-			return
-		}
-	}
-	t.Fatalf("no control has cause to cancel %s: %s", before.Name, action.Message)
-}
-
-// drain is invariant 4: with the faults over and nothing paused, no run stays held.
-func (m *model) drain(t *rapid.T) {
-	maps.DeleteFunc(m.rules, func(_ string, r rule) bool { return r.mode == v1alpha1.ControlModePaused })
-	m.compile()
-	for range 3*len(m.truth.runs) + 3 {
-		m.now = m.now.Add(10 * time.Second)
-		clear(m.truth.pods)
-		m.publish()
-		m.deliver(len(m.backlog))
-		m.reconcile(t, func() luck { return answered })
-		for _, name := range slices.Sorted(maps.Keys(m.truth.runs)) {
-			if r := m.truth.runs[name]; !r.Finished() && !r.SpecStatus.Pending() {
-				m.advance(r.Clone())
-			}
-		}
-	}
-	for _, r := range m.truth.runs {
-		if r.Held() || r.Cancelling() {
-			t.Fatalf("%s is stranded", r.Name)
-		}
-	}
-}
-
-// The invariants are checked at every write, which is the only step of usher's that can break one.
-func TestSchedulerKeepsItsInvariants(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		m := newModel()
-		m.EditControl(t)
-		t.Repeat(map[string]func(*rapid.T){
-			"arrive": m.Arrive, "arrive too": m.Arrive, "reconcile": m.Reconcile, "reconcile too": m.Reconcile,
-			"cache advances": m.CacheAdvances, "cache advances too": m.CacheAdvances, "tekton acts": m.TektonActs, "pod stops": m.PodStops,
-			"unpark": m.Unpark, "user cancels": m.UserCancels, "delete": m.Delete, "edit control": m.EditControl, "time passes": m.TimePasses, "restart": m.Restart,
-		})
-		m.drain(t)
-	})
+func (m *model) watchesCatchUp() {
+	m.runs.advance(all)
+	m.pods.advance(all)
+	m.controls.advance(all)
+	m.namespace.advance(all)
 }

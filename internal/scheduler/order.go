@@ -3,7 +3,10 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -58,4 +61,35 @@ func areKnownToBeNewer(newer []*member, p *RunInfo) bool {
 		}
 	}
 	return true
+}
+
+// creations remembers the Creation of each unfinished PipelineRun. It has a lock of its own, since a watch waits for it.
+type creations struct {
+	mu    sync.Mutex
+	next  Creation
+	byUID map[types.UID]Creation
+}
+
+// ObserveCreation must be told of each PipelineRun whose creation a watch reports, in order. A standby does that too.
+func (c *Cache) ObserveCreation(r *run.Run) {
+	c.creations.mu.Lock()
+	defer c.creations.mu.Unlock()
+	if c.creations.byUID == nil {
+		c.creations.next, c.creations.byUID = Creation{Sequence: 1}, map[types.UID]Creation{}
+	}
+	c.creations.byUID[r.UID] = c.creations.next
+	c.creations.next = c.creations.next.Next(r)
+}
+
+// ObserveEnd must be told of each PipelineRun that finishes or is deleted.
+func (c *Cache) ObserveEnd(r *run.Run) {
+	c.creations.mu.Lock()
+	defer c.creations.mu.Unlock()
+	delete(c.creations.byUID, r.UID)
+}
+
+func (c *creations) of(uid types.UID) Creation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byUID[uid]
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-func snapshot(c *concurrency.Index, runs ...Builder) scheduler.Snapshot {
-	w := scheduler.Snapshot{Now: At(100), Index: c}
+func snapshot(c *concurrency.Index, runs ...Builder) *scheduler.Snapshot {
+	w := &scheduler.Snapshot{Now: At(100), Index: c}
 	for _, b := range runs {
 		w.Runs = append(w.Runs, scheduler.NewRunInfo(b.Run, concurrency.Assign(b.Run, Current, c)))
 	}
@@ -46,11 +46,11 @@ func TestSchedule(t *testing.T) {
 	deleting := func(r *run.Run) { r.Deleting = true }
 	const priority = v1alpha1.AnnotationPriority + "="
 	for name, tc := range map[string]struct {
-		controls                      []string
-		runs                          []Builder
-		lingering, starting, deferred types.UID
-		want                          []string
-		next                          time.Time
+		controls                 []string
+		runs                     []Builder
+		active, assumed, backoff types.UID
+		want                     []string
+		next                     time.Time
 	}{
 		"a queue starts the oldest up to its limit": {
 			controls: []string{"q: strategy: Queue, limit: 2"},
@@ -67,7 +67,7 @@ func TestSchedule(t *testing.T) {
 			runs:     []Builder{pr("missed"), pr("b").HeldAt(2)},
 		},
 		"a finished run keeps its slot while its pods go on": {
-			controls: []string{"q: strategy: Queue"}, lingering: "a",
+			controls: []string{"q: strategy: Queue"}, active: "a",
 			runs: []Builder{pr("a").StartedAt(1).EndedAt(5, run.Failed), pr("b").HeldAt(2)},
 		},
 		"a run that is being deleted frees its slot once its pods have stopped": {
@@ -76,11 +76,16 @@ func TestSchedule(t *testing.T) {
 			want:     []string{"start b"},
 		},
 		"a release that may have been stored keeps its slot": {
-			controls: []string{"q: strategy: Queue"}, starting: "b",
+			controls: []string{"q: strategy: Queue"}, assumed: "b", backoff: "b",
 			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
 		},
+		"a release that may have been stored is sent again after its backoff": {
+			controls: []string{"q: strategy: Queue"}, assumed: "b",
+			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
+			want: []string{"start b"},
+		},
 		"a run that cannot be written to is passed": {
-			controls: []string{"q: strategy: Queue"}, deferred: "a",
+			controls: []string{"q: strategy: Queue"}, backoff: "a",
 			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
 			want: []string{"start b"},
 		},
@@ -220,7 +225,7 @@ func TestSchedule(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := snapshot(Controls(tc.controls...), tc.runs...)
-			w.HasActiveDependents, w.Assumed, w.Backoff = sets.New(tc.lingering), sets.New(tc.starting), sets.New(tc.deferred)
+			w.HasActiveDependents, w.Assumed, w.Backoff = sets.New(tc.active), sets.New(tc.assumed), sets.New(tc.backoff)
 			plan := scheduler.Schedule(w)
 			if diff := cmp.Diff(tc.want, outline(plan.Actions)); diff != "" {
 				t.Errorf("actions (-want +got):\n%s", diff)

@@ -25,6 +25,8 @@ type Surroundings struct {
 	HoldsTaskRuns bool
 	// Excluded is true when usher is kept out of the control's namespace.
 	Excluded bool
+	// RuleDisabled is true when the chart sends no run of the control's kind to the webhook.
+	RuleDisabled bool
 }
 
 // Status describes a control, given its groups and the status that it has now.
@@ -86,6 +88,8 @@ func readiness(c *concurrency.Control, around Surroundings) metav1.Condition {
 	switch {
 	case c.Problem != nil:
 		return condition(metav1.ConditionFalse, "Invalid", run.Truncate("this control governs nothing: "+c.Problem.Error(), maxStatusMessage))
+	case around.RuleDisabled:
+		return condition(metav1.ConditionFalse, "WebhookRuleDisabled", "the chart's webhook.rules send no "+string(c.Kind)+" to usher")
 	case around.Excluded:
 		return condition(metav1.ConditionFalse, "NamespaceExcluded", "usher's webhook rules leave out this namespace")
 	case c.Kind == run.TaskRun && !around.HoldsTaskRuns:

@@ -10,16 +10,16 @@ import (
 )
 
 // supersede cancels the runs that newer ones have pushed out of a group with a
-// Cancel strategy. Going from the newest down, a run that is itself cancelled
+// cancel strategy. Going from the newest down, a run that is itself cancelled
 // pushes out no other.
-func (p *cycle) supersede() {
-	for _, m := range slices.Backward(p.members) {
+func (c *cycle) supersede() {
+	for _, m := range slices.Backward(c.members) {
 		if m.state != waiting && m.state != running {
 			continue
 		}
-		exposed := p.exposure(m)
+		exposed := c.exposure(m)
 		if i := slices.IndexFunc(exposed, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
-			p.cancelSuperseded(m, exposed[i])
+			c.cancelSuperseded(m, exposed[i])
 			continue
 		}
 		for _, g := range m.groups {
@@ -31,11 +31,11 @@ func (p *cycle) supersede() {
 // exposure lists the groups in which a run can be superseded. They include one
 // that it was started in for lack of a key which its remote Pipeline then gave
 // it: its successors lack that key too, and would otherwise just wait for its slot.
-func (p *cycle) exposure(m *member) []*Group {
+func (c *cycle) exposure(m *member) []*Group {
 	groups := slices.Clip(m.groups)
 	for _, membership := range m.Kept {
 		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == membership.Control })
-		if g := p.group(m, membership); selected && g.LacksAKey() {
+		if g := c.group(m, membership); selected && g.LacksAKey() {
 			groups = append(groups, g)
 		}
 	}
@@ -44,7 +44,7 @@ func (p *cycle) exposure(m *member) []*Group {
 
 // succeeds reports whether the run waits for a run that it has superseded to stop.
 func (m *member) succeeds() bool {
-	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
+	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.usage.leaving > 0 })
 }
 
 func (g *Group) spare(m *member) {
@@ -66,16 +66,16 @@ func (g *Group) supersededBy() string {
 	return fmt.Sprintf("superseded by %s %s", g.Control.Kind, g.survivors[0].Run.Name)
 }
 
-func (p *cycle) cancelSuperseded(m *member, g *Group) {
+func (c *cycle) cancelSuperseded(m *member, g *Group) {
 	if m.state == waiting {
-		p.cancelWaiting(m, g.Control, ReasonSuperseded, g.supersededBy())
+		c.cancelWaiting(m, g.Control, ReasonSuperseded, g.supersededBy())
 		return
 	}
 	m.state = stopping
 	// Tekton cancels from its list of children, which is stale just after a release.
 	if m.Run.HasStarted() {
 		message := g.Control.String() + ": " + g.supersededBy()
-		p.cancels = append(p.cancels, Action{Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
+		c.cancels = append(c.cancels, Action{Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
 	}
 }
 

@@ -33,10 +33,13 @@ type Namespace struct {
 	// Tombstones are runs that were deleted a moment ago. Their UIDs still prove their claims.
 	Tombstones []*run.Run
 	// Sightings are of the claims that were created lately, while the controller was watching.
-	Sightings map[types.UID]Sighting
-	// Mentioned are the claims that Mentions found in unfinished runs, where those were read whole.
-	Mentioned     []string
+	Sightings     map[types.UID]Sighting
 	DeleteOrphans bool
+}
+
+// NeedsALook reports whether there is an assistant, or a claim that may be from a template.
+func (ns Namespace) NeedsALook() bool {
+	return len(ns.Assistants) > 0 || slices.ContainsFunc(ns.Claims, func(c *Claim) bool { return MayBeFromTemplate(c.Name) })
 }
 
 // Verb is what a step does.
@@ -54,7 +57,7 @@ const (
 	ReportPolicy Verb = "ReportPolicy"
 )
 
-// Destroys reports whether the step cannot be undone, and so must rest on live reads.
+// Destroys reports whether the step cannot be undone, and so is decided again once the caches have caught up.
 func (v Verb) Destroys() bool {
 	return v == RemoveAssistant || v == RemovePod || v == Delete || v == Unprotect
 }
@@ -133,7 +136,8 @@ func (d *decider) add(verb Verb, c *Claim, r *run.Run, why string) {
 
 // addIfFree adds a step that destroys data, unless something may still need it.
 func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
-	if r != nil && d.uses.busy.Has(r.UID) || d.uses.named.Has(c.Name) {
+	hasRunningChild := r != nil && d.uses.busy.Has(r.UID)
+	if hasRunningChild || d.uses.names(c) {
 		return
 	}
 	for _, pod := range d.uses.abandoned[c.Name] {

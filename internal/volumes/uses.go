@@ -1,9 +1,6 @@
 package volumes
 
 import (
-	"bytes"
-	"regexp"
-
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -14,8 +11,9 @@ import (
 type uses struct {
 	runs map[types.UID]*run.Run
 	// busy are the runs with an unfinished child, at any depth.
-	busy  sets.Set[types.UID]
-	named sets.Set[string]
+	busy      sets.Set[types.UID]
+	named     sets.Set[string]
+	mentioned run.MentionSet
 	// abandoned has, by claim, the pods that their finished tasks have left behind. They are not in named.
 	abandoned map[string][]*run.Pod
 }
@@ -23,7 +21,7 @@ type uses struct {
 func usesOf(ns Namespace) *uses {
 	u := &uses{
 		runs: make(map[types.UID]*run.Run, len(ns.Runs)), busy: sets.New[types.UID](),
-		named: sets.New(ns.Mentioned...), abandoned: map[string][]*run.Pod{},
+		named: sets.New[string](), abandoned: map[string][]*run.Pod{},
 	}
 	for _, r := range ns.Runs {
 		u.runs[r.UID] = r
@@ -55,6 +53,7 @@ func usesOf(ns Namespace) *uses {
 }
 
 func (u *uses) addRun(r *run.Run) {
+	u.mentioned.Add(r.Mentions)
 	for _, w := range r.Workspaces {
 		if w.Template != nil {
 			u.named.Insert(w.Template.Source)
@@ -68,23 +67,6 @@ func (u *uses) addRun(r *run.Run) {
 	}
 }
 
-func (u *uses) needs(c *Claim) bool { return u.named.Has(c.Name) || len(u.abandoned[c.Name]) > 0 }
+func (u *uses) names(c *Claim) bool { return u.named.Has(c.Name) || u.mentioned.Has(c.Name) }
 
-// Mentions returns the template claims whose names occur anywhere in a run's
-// manifest: in a pod template, a task's own volumes, a parameter or a script.
-func Mentions(manifest []byte, claims []*Claim) []string {
-	// Finding the hashes once keeps this from being a search for each of many claims.
-	hashes := sets.New[string]()
-	for _, hash := range nameHash.FindAll(manifest, -1) {
-		hashes.Insert(string(hash))
-	}
-	var names []string
-	for _, c := range claims {
-		if len(hashes) > 0 && hashes.Has(nameHash.FindString(c.Name)) && bytes.Contains(manifest, []byte(c.Name)) {
-			names = append(names, c.Name)
-		}
-	}
-	return names
-}
-
-var nameHash = regexp.MustCompile(`-[0-9a-f]{10}`)
+func (u *uses) needs(c *Claim) bool { return u.names(c) || len(u.abandoned[c.Name]) > 0 }

@@ -90,6 +90,10 @@ func (s *scene) abandonPod() *scene {
 	return s
 }
 
+func mentioning(manifest string) Builder {
+	return PipelineRun("other").With(func(r *run.Run) { r.Mentions = run.MentionsIn([]byte(manifest)) })
+}
+
 func TestDecide(t *testing.T) {
 	const nothing = volumes.Verb("")
 	for name, tc := range map[string]struct {
@@ -135,9 +139,10 @@ func TestDecide(t *testing.T) {
 		"cloned by an unfinished run": {arrange: func(s *scene) {
 			s.add(PipelineRun("b").Template("w").With(func(r *run.Run) { r.Workspaces[0].Template.Source = s.claim.Name }))
 		}},
-		"being cloned":               {arrange: func(s *scene) { s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name}) }},
-		"mentioned in a manifest":    {arrange: func(s *scene) { s.Mentioned = volumes.Mentions([]byte(`{"script":"cp `+s.claim.Name+` x"}`), s.Claims) }},
-		"named by an unfinished pod": {arrange: func(s *scene) { s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"being cloned":                                           {arrange: func(s *scene) { s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name}) }},
+		"mentioned in a manifest":                                {arrange: func(s *scene) { s.add(mentioning(`{"script":"cp ` + s.claim.Name + ` x"}`)) }},
+		"another claim is mentioned":                             {arrange: func(s *scene) { s.add(mentioning(`{"script":"cp pvc-0123456789 x"}`)) }, want: volumes.Delete},
+		"named by an unfinished pod":                             {arrange: func(s *scene) { s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}} }},
 		"a pod that its failed task has left Pending goes first": {arrange: func(s *scene) { s.abandonPod() }, want: volumes.RemovePod},
 		"an abandoned pod stays where the claim does":            {arrange: func(s *scene) { s.abandonPod().Chart.Cleanup = volumes.Never }},
 		"a finished task's pod stays while only a sidecar runs":  {arrange: func(s *scene) { s.abandonPod().Pods[0].Pending = false }},

@@ -65,7 +65,7 @@ labels: {{- include "usher.labels" (first .) | nindent 2 }}
 {{- $scope := dict }}
 {{- range $name, $rule := .Values.webhook.rules }}
 {{- $namespaces := include "usher.namespaceSelector" (dict "root" $ "rule" $rule) | fromJson }}
-{{- $_ := set $scope $name (dict "namespaceSelector" $namespaces "objectSelector" $rule.objectSelector) }}
+{{- $_ := set $scope $name (dict "namespaceSelector" $namespaces "objectSelector" $rule.objectSelector "disabled" (not $rule.enabled)) }}
 {{- end }}
 {{- with .Values -}}
 - --namespace={{ $.Release.Namespace }}

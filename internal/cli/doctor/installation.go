@@ -7,10 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,11 +22,6 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/version"
 	"github.com/tekton-usher/usher/internal/volumes"
-)
-
-var (
-	leases      = kube.Whole[coordinationv1.Lease]("/apis/coordination.k8s.io/v1", "leases")
-	deployments = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")
 )
 
 // clockSkew is how far this machine's clock may be ahead before a live leader looks dead.
@@ -117,7 +109,7 @@ func (i installation) certificate(ctx context.Context) (string, []Finding, error
 }
 
 func (i installation) leader(ctx context.Context) (string, []Finding, error) {
-	lease, err := kube.Optional(leases.Get(ctx, i.Client, i.namespace, i.name+"-controller"))
+	lease, err := kube.Optional(i.Client.Coordination.Leases(i.namespace).Get(ctx, i.name+"-controller", metav1.GetOptions{}))
 	if lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil {
 		valid := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second + clockSkew
 		if pod, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_"); i.Now.Sub(lease.Spec.RenewTime.Time) < valid {
@@ -133,7 +125,7 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 		images   []string
 	)
 	for _, part := range []string{"webhook", "controller"} {
-		deployment, err := deployments.Get(ctx, i.Client, i.namespace, i.name+"-"+part)
+		deployment, err := cluster.Deployments.Get(ctx, i.Client, i.namespace, i.name+"-"+part)
 		if err != nil {
 			return "", nil, err
 		}
@@ -154,23 +146,20 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 
 // policyIn reads the cleanup policy from a server's arguments. It is nil if they cannot be read.
 func policyIn(args []string) *volumes.Policy {
-	var settings config.Config
-	flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	if settings.AddFlags(flags); flags.Parse(args) != nil {
+	settings, err := config.FromArgs(args)
+	if err != nil {
 		return nil
 	}
 	return &settings.Claims
 }
 
 func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
-	own, err := kube.Optional(cluster.Controls.List(ctx, d.Client, d.Namespace))
+	controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
 	if err != nil {
 		return "", nil, err
 	}
-	shared, err := kube.Optional(cluster.ClusterControls.List(ctx, d.Client, ""))
 	var findings []Finding
-	for _, c := range append(own, shared...) {
+	for _, c := range controls.All {
 		finding := Finding{Object: c.ResourceKind() + " " + strings.TrimPrefix(c.Namespace+"/"+c.Name, "/")}
 		switch ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady); {
 		case ready != nil && ready.Status == metav1.ConditionFalse:
@@ -182,5 +171,5 @@ func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
 		}
 		findings = append(findings, finding)
 	}
-	return run.Count(len(own)+len(shared), "control") + ", none that is not Ready", findings, err
+	return run.Count(len(controls.All), "control") + ", none that is not Ready", findings, controls.ClusterErr
 }

@@ -10,19 +10,23 @@ import (
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/mutators"
 )
 
 // Options describe the cluster that the manifests are meant for.
@@ -31,6 +35,7 @@ type Options struct {
 	Namespace string
 	Tekton    tekton.Settings
 	Claims    volumes.Policy
+	Scope     config.Scope
 	Now       time.Time
 	// Cluster, if set, supplies the controls, Pipelines, Tasks and namespaces that the files lack.
 	Cluster *kube.Client
@@ -66,7 +71,7 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 	}
 	e.index = concurrency.NewIndex(admitted...)
 	for _, r := range in.runs {
-		explained, err := e.run(r)
+		explained, err := e.run(ctx, r)
 		if err != nil {
 			return nil, err
 		}
@@ -106,13 +111,13 @@ func (e *explainer) namespace(name string) cluster.Namespace {
 	return ns
 }
 
-func (e *explainer) run(in runInput) (Run, error) {
+func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	r, ns := in.run.Clone(), e.namespace(in.run.Namespace)
 	out := Run{Source: in.Position(), Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, GenerateName: r.GenerateName, Mutated: in.JSON}
 	e.size.addLine(out.Source, r.Namespace, r.Name, r.GenerateName)
 	e.size.addWork(lineBytes * len(ns.Labels))
-	if r.ManagedElsewhere || ns.Labels[v1alpha1.LabelIgnore] == run.True {
-		out.Notes = append(out.Notes, "usher leaves this run alone: another controller manages it, or its namespace is ignored")
+	if r.ManagedElsewhere || !e.Scope.Holds(r.Kind, ns.Labels, r.Labels) {
+		out.Notes = append(out.Notes, "usher leaves this run alone: another controller manages it, or usher's webhook rules leave it out")
 		return out, nil
 	}
 	facts, tasks := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: e.Tekton}, in.tasks
@@ -125,32 +130,43 @@ func (e *explainer) run(in runInput) (Run, error) {
 	if e.blind {
 		out.Notes = append(out.Notes, "you may not list cluster controls, so they are left out")
 	}
-	if r.Excess != nil && !r.IsChild() {
-		out.Refusals = append(out.Refusals, r.Excess.Error())
-		return out, nil
-	}
 
-	out.Warnings = affinity.Check(r)
-	ops := affinity.Admit(r).Apply(r)
-	admission := concurrency.Admit(r, facts, e.index, e.Now)
-	ops = append(ops, admission.Change.Apply(r)...)
-	out.Warnings = append(out.Warnings, admission.Warnings...)
-	if admission.Refusal != "" {
-		out.Refusals = append(out.Refusals, admission.Refusal)
+	lookup := func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+		return e.index, facts, nil
+	}
+	request := &admission.Request[run.Run]{Operation: admissionv1.Create, Namespace: r.Namespace, Object: r}
+	result, err := admission.Chain(ctx, request, mutators.CreateChain(true, lookup, stoppedClock{now: e.Now}))
+	if err != nil {
+		return out, in.Locate(err)
+	}
+	out.Warnings = result.Warnings
+	if result.Denial != nil {
+		out.Refusals = append(out.Refusals, result.Denial.Message)
+		if r.Excess != nil {
+			return out, nil // The rest of it has not been read.
+		}
 	}
 	out.Held, out.Stamps = r.Held(), stampsOf(in.run, r)
 	if r.Cancelling() {
 		out.Notes = append(out.Notes, "its spec.status cancels it, so usher ends it without running its finally tasks")
 	}
-	e.groups(&out, r, facts, admission.Assignment)
+	e.groups(&out, r, facts, concurrency.Assign(r, facts, e.index))
 	started := onceStarted(r, facts.Definition)
 	e.tasks(&out, started, tasks)
 	e.claims(&out, r, started, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
 
-	var err error
-	out.Mutated, err = apply(in.JSON, ops)
+	out.Mutated, err = apply(in.JSON, result.Patch)
 	return out, in.Locate(err)
 }
+
+// stoppedClock gives every run the same arrival.
+type stoppedClock struct {
+	clock.RealClock
+
+	now time.Time
+}
+
+func (c stoppedClock) Now() time.Time { return c.now }
 
 // onceStarted is the run with the annotations that Tekton will give it from its Pipeline or Task.
 func onceStarted(r *run.Run, definition *run.Definition) *run.Run {
@@ -165,7 +181,7 @@ func onceStarted(r *run.Run, definition *run.Definition) *run.Run {
 func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, assignment concurrency.Assignment) {
 	joined := sets.New(assignment.Undecided...)
 	for _, c := range assignment.Undecided {
-		out.Notes = append(out.Notes, fmt.Sprintf("%s depends on the Pipeline's name, so the run is placed once that is fetched", c))
+		out.Notes = append(out.Notes, fmt.Sprintf("%s depends on the Pipeline's name, so the run joins its group once that is fetched", c))
 		e.size.addLine(c.Name)
 	}
 	for _, membership := range assignment.Memberships {

@@ -206,6 +206,7 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 	if head.Spec == nil {
 		mistakes = append(mistakes, field.Required(field.NewPath("spec"), ""))
 	}
+	mistakes = append(mistakes, schemaMistakes(o, &resource)...)
 	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), size: len(o.JSON), mistakes: mistakes}
 	in.putControl(control)
 	return nil
@@ -253,15 +254,15 @@ func (in *input) complete(ctx context.Context, c *kube.Client) error {
 }
 
 func (in *input) completeNamespace(ctx context.Context, c *kube.Client, name string) error {
-	own, err := kube.Optional(cluster.Controls.List(ctx, c, name))
+	live, err := cluster.ReadControls(ctx, c, name)
 	if err != nil {
 		return err
 	}
-	shared, err := kube.Optional(cluster.ClusterControls.List(ctx, c, ""))
-	if in.blind = apierrors.IsForbidden(err); err != nil && !in.blind {
-		return err
+	in.blind = apierrors.IsForbidden(live.ClusterErr)
+	if live.ClusterErr != nil && !in.blind {
+		return live.ClusterErr
 	}
-	for _, control := range append(own, shared...) {
+	for _, control := range live.All {
 		if _, known := in.controlIndex[keyOf(control.Control)]; !known {
 			in.putControl(controlInput{Control: control.Control})
 		}

@@ -64,7 +64,7 @@ func Tell(ctx context.Context, c *kube.Client, order Command, freed []*run.Run, 
 	defer cancel()
 	for _, s := range stuck {
 		message := "usher no longer governs this run, and could not free it: " + s.Err.Error()
-		_ = events.Write(ctx, c, events.Event{About: events.AboutRun(s.Run), Warning: true, Reason: "NotFreed", Message: message})
+		_ = events.Write(ctx, c, events.Event{About: events.AboutRun(s.Run), Warning: true, Reason: events.NotFreed, Message: message})
 	}
 	for range concurrently(freed, func(r *run.Run) error { return order.tell(ctx, c, r) }) {
 		if ctx.Err() != nil {

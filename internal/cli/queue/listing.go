@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -63,9 +64,10 @@ func (s *Queues) Listing(only *run.Run) Listing {
 	var listing Listing
 	for _, wait := range s.Waits {
 		why[wait.Run.UID] = wait.Why()
-		for _, unseen := range s.Index.Unknown(wait.Run) {
-			if unseen.Namespace == "" && wait.Blocker == nil {
-				why[wait.Run.UID] = "waiting under " + v1alpha1.KindClusterConcurrencyControl + " " + unseen.Name + ", which you cannot see"
+		for label := range wait.Run.Labels {
+			name, isClusterLabel := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix)
+			if isClusterLabel && wait.Blocker == nil && s.Index.ForLabel("", label) == nil {
+				why[wait.Run.UID] = "waiting under " + v1alpha1.KindClusterConcurrencyControl + " " + name + ", which you cannot see"
 			}
 		}
 		if (len(wait.Memberships) == 0 || len(wait.Undecided) > 0) && (only == nil || only.UID == wait.Run.UID) {

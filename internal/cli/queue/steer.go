@@ -34,9 +34,10 @@ func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, er
 // Command is something that a person, or an uninstall, does to a held run.
 type Command struct {
 	// Done is the order's past participle.
-	Done            string
-	change          func(*run.Run) run.Change
-	reason, message string
+	Done    string
+	change  func(*run.Run) run.Change
+	reason  events.Reason
+	message string
 	// request, if set, is written to a PipelineRun in place of the change.
 	request run.Change
 }
@@ -48,13 +49,13 @@ func Release(who string) Command {
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
 	}
-	return Command{Done: "released", change: release, reason: "ReleasedByHand", message: "started past its limits by " + who}
+	return Command{Done: "released", change: release, reason: events.ReleasedByHand, message: "started past its limits by " + who}
 }
 
 // Cancel cancels a run in a user's name.
 func Cancel(who string) Command {
 	return Command{
-		Done: "cancelled", reason: string(scheduler.ReasonCancelledByHand), message: concurrency.CancelledWhileWaitingBy(who),
+		Done: "cancelled", reason: events.CancelledByHand, message: concurrency.CancelledWhileWaitingBy(who),
 		change:  func(r *run.Run) run.Change { return concurrency.CancelByUser(r, who) },
 		request: concurrency.RequestCancel(who),
 	}
@@ -63,7 +64,7 @@ func Cancel(who string) Command {
 // CancelFor cancels a run in usher's own name.
 func CancelFor(why string) Command {
 	return Command{
-		Done: "cancelled", reason: string(scheduler.ReasonCancelResumed), message: "cancelled by usher: " + why,
+		Done: "cancelled", reason: events.CancelledByUsher, message: "cancelled by usher: " + why,
 		change: func(r *run.Run) run.Change { return concurrency.CancelWaiting(r, why) },
 	}
 }
@@ -85,24 +86,25 @@ func (o Command) Give(ctx context.Context, c *kube.Client, runs []*run.Run) iter
 func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	client := cluster.Client{Kube: c}
 	if r.Cancelling() {
 		// No order undoes a cancel, and there may be no controller left to finish it.
-		_, err := cluster.ChangeRun(ctx, c, r, scheduler.FinishCancel(r).Change, time.Now())
+		_, err := client.ChangeRun(ctx, r, scheduler.FinishCancel(r).Change, time.Now())
 		return cmp.Or(err, ErrNotHeld)
 	}
 	change := o.change(r)
 	if r.Kind == run.PipelineRun && !o.request.IsZero() {
 		change = o.request
 	}
-	stored, err := cluster.ChangeRun(ctx, c, r, change, time.Now())
+	stored, err := client.ChangeRun(ctx, r, change, time.Now())
 	if err == nil {
 		if stored.Cancelling() {
 			// The role edit may not write the status. The controller finishes what is left.
-			_, _ = cluster.ChangeRun(ctx, c, stored, o.change(stored), time.Now())
+			_, _ = client.ChangeRun(ctx, stored, o.change(stored), time.Now())
 		}
 		return nil
 	}
-	live, readErr := kube.Optional(cluster.Runs(r.Kind).Get(ctx, c, r.Namespace, r.Name))
+	live, readErr := kube.Optional(client.GetRun(ctx, r.Namespace, r.AsOwner()))
 	stillWaits := live != nil && live.UID == r.UID && (live.Held() || live.CancelMark != nil && live.Cancelling())
 	if readErr == nil && !stillWaits {
 		return ErrNotHeld

@@ -28,11 +28,6 @@ const (
 	writers        = 16
 )
 
-var (
-	deployments = kube.Whole[metav1.PartialObjectMetadata]("/apis/apps/v1", "deployments")
-	leases      = kube.API{Path: "/apis/coordination.k8s.io/v1", Plural: "leases"}
-)
-
 // StopHolding removes the mutating rules by which runs are held. The one for
 // updates stays, since a release may need it to get past Tekton's defaults.
 func StopHolding(ctx context.Context, c *kube.Client) error {
@@ -51,29 +46,31 @@ func StopHolding(ctx context.Context, c *kube.Client) error {
 
 // RemoveController deletes the controller, which would go on saying that the controls are in force, and then what Helm would leave behind.
 func RemoveController(ctx context.Context, c *kube.Client, namespace string) error {
-	if err := deployments.DeleteWithDependents(ctx, c, namespace, controllerName); kube.IgnoreNotFound(err) != nil {
+	err := cluster.Deployments.DeleteWithDependents(ctx, c, namespace, controllerName)
+	if kube.IgnoreNotFound(err) != nil {
 		return err
 	}
 	// Whether or not it has gone, the next steps are the same.
 	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, controllerExit, true, func(ctx context.Context) (bool, error) {
-		deployment, err := kube.Optional(deployments.Get(ctx, c, namespace, controllerName))
+		deployment, err := kube.Optional(cluster.Deployments.Get(ctx, c, namespace, controllerName))
 		return deployment == nil && err == nil, nil
 	})
 	return errors.Join(
-		kube.IgnoreNotFound(leases.Delete(ctx, c, namespace, controllerName, metav1.Preconditions{})),
+		kube.IgnoreNotFound(c.Coordination.Leases(namespace).Delete(ctx, controllerName, metav1.DeleteOptions{})),
 		kube.IgnoreNotFound(cluster.ConfigMaps.Delete(ctx, c, namespace, revisionName, metav1.Preconditions{})),
 	)
 }
 
 // MarkControlsIdle writes into the status of every control that it governs nothing, and why.
 func MarkControlsIdle(ctx context.Context, c *kube.Client, why string) error {
-	own, ownErr := kube.Optional(cluster.Controls.List(ctx, c, ""))
-	shared, sharedErr := kube.Optional(cluster.ClusterControls.List(ctx, c, ""))
+	controls, err := cluster.ReadControls(ctx, c, "")
 	var writes errgroup.Group
 	writes.SetLimit(writers)
-	for _, control := range slices.Concat(own, shared) {
+	for _, control := range controls.All {
 		status := scheduler.IdleStatus(control.Control, control.Status, why, time.Now())
-		writes.Go(func() error { return kube.IgnoreNotFound(cluster.WriteStatus(ctx, c, control.Control, status)) })
+		writes.Go(func() error {
+			return kube.IgnoreNotFound(cluster.Client{Kube: c}.WriteStatus(ctx, control.Control, status))
+		})
 	}
-	return errors.Join(ownErr, sharedErr, writes.Wait())
+	return errors.Join(err, controls.ClusterErr, writes.Wait())
 }

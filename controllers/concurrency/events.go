@@ -1,0 +1,60 @@
+package concurrency
+
+import (
+	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+var eventReasons = map[scheduler.Reason]events.Reason{
+	scheduler.ReasonSlotFree:        events.Released,
+	scheduler.ReasonUngoverned:      events.Released,
+	scheduler.ReasonSuperseded:      events.Superseded,
+	scheduler.ReasonQueueFull:       events.QueueFull,
+	scheduler.ReasonQueueTimeout:    events.QueueTimeout,
+	scheduler.ReasonLeftGoing:       events.LeftGoing,
+	scheduler.ReasonCancelledByHand: events.CancelledByHand,
+	scheduler.ReasonCancelResumed:   events.CancelledByUsher,
+}
+
+// tellAction reports a write that has been stored.
+func (r *reconciler) tellAction(action scheduler.Action) {
+	event := events.Event{About: events.AboutRun(action.Run), Reason: eventReasons[action.Reason]}
+	switch {
+	case action.Starts():
+		event.Message = "held on arrival, and started by usher: " + action.Message
+		r.Metrics.Wait.Observe(max(r.Clock.Since(action.Run.Arrived()), 0).Seconds())
+	case action.Reason == scheduler.ReasonCancelledByHand:
+		event.Message = action.Message
+	default:
+		event.Message = "cancelled by usher: " + action.Message
+		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
+	}
+	r.Events.Record(event)
+}
+
+// tellWaits says why runs wait, and what the controls in Audit mode would have done.
+func (r *reconciler) tellWaits(decision scheduler.Decision) {
+	for _, wait := range r.cache.Unexplained(decision.Waits) {
+		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: "held by usher: " + wait.Why()})
+	}
+	for _, audit := range decision.Audits {
+		event := events.Event{About: events.AboutRun(audit.Run), Reason: events.WouldHold, Message: audit.Message}
+		if audit.Cancels {
+			event.Reason = events.WouldCancel
+		}
+		r.Events.Record(event)
+	}
+}
+
+func (r *reconciler) tellPodDeletion(stray scheduler.StrayPod) {
+	reason, why := events.LeftGoing, "which Tekton's cancel overlooked"
+	if stray.Abandoned {
+		reason, why = events.PodRemoved, "which could have run a step of this finished task beside the next run"
+	}
+	r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: reason, Message: "deleted pod " + stray.Pod.Name + ", " + why})
+}
+
+func (r *reconciler) tellRefusal(about *run.Run, what string, err error) {
+	r.Events.Record(events.Event{About: events.AboutRun(about), Warning: true, Reason: events.WriteRefused, Message: what + ": " + err.Error()})
+}

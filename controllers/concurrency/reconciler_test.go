@@ -1,0 +1,279 @@
+package concurrency
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+const (
+	lock   = "lock: strategy: Queue"
+	paused = lock + ", mode: Paused"
+)
+
+var strict = []string{v1alpha1.LabelStrict + "=true"}
+
+// wantWrites is Requests.Want without the live reads.
+func (c *fakeCluster) wantWrites(want ...string) {
+	c.T.Helper()
+	got := slices.DeleteFunc(c.Requests.Take(), func(request string) bool { return request == "read "+Namespace })
+	if !slices.Equal(got, want) {
+		c.T.Errorf("the writes are %q; want %q", got, want)
+	}
+}
+
+func TestHandoverCostsOneWrite(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock)
+	c.submit(PipelineRun("a"), PipelineRun("b"))
+	c.settle()
+	c.Requests.Want(t, "start a")
+	c.Events.Take()
+
+	c.finish("a")
+	c.settle()
+	c.Requests.Want(t, "start b")
+	c.Events.Want(t, "Released b")
+}
+
+func TestQueueTimeoutWakesTheReconciler(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+", queue: {timeout: 1m}")
+	c.submit(PipelineRun("a"), PipelineRun("b"))
+	c.settle()
+	c.Requests.Take()
+	wait := c.MustReconcile(c.reconciler, "", Namespace)
+	if wait != time.Minute {
+		t.Errorf("it looks again in %s; want at the timeout", wait)
+	}
+	c.settleAfter(wait)
+	c.Requests.Want(t, "cancel b")
+}
+
+func TestRunThatArrivesBeforeTheChangeThatHoldsItStaysHeld(t *testing.T) {
+	const forTeams = "cluster: strategy: Queue, namespaceSelector: {matchLabels: {team: a}}"
+	for name, tc := range map[string]struct {
+		labelsBefore, labelsAfter []string
+		before, after             string
+	}{
+		"a control is created":                   {before: "unrelated: selector: {matchLabels: {app: z}}", after: lock},
+		"a control goes from Audit to Enforce":   {before: lock + ", mode: Audit", after: lock},
+		"a selector widens":                      {before: lock + ", selector: {matchLabels: {app: z}}", after: lock},
+		"a control groups by another key":        {before: lock + ", groupBy: [app]", after: lock},
+		"a namespace gets its label":             {labelsAfter: []string{"team=a"}, before: forTeams, after: forTeams},
+		"a strict namespace's limit is lowered":  {labelsBefore: strict, labelsAfter: strict, before: lock + ", limit: 2", after: lock},
+		"a strict namespace's control is paused": {labelsBefore: strict, labelsAfter: strict, before: lock + ", limit: 2", after: paused},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(tc.labelsBefore, tc.before)
+			c.store(PipelineRun("running").Label("app=x").StartedAt(1).Run)
+			c.configureUnseen(tc.labelsAfter, tc.after)
+			c.submit(PipelineRun("new").Label("app=y"))
+			c.settle()
+			c.settleAfter(time.Minute)
+			c.wantWrites()
+
+			c.deliver()
+			c.settleAfter(time.Minute)
+			c.wantWrites()
+			c.configure(tc.labelsAfter)
+			c.settleAfter(time.Minute)
+			c.wantWrites("start new")
+		})
+	}
+}
+
+func TestFailedReleaseIsNotSentAgainOnceItsControlIsPaused(t *testing.T) {
+	for name, failure := range map[string]error{
+		"it got no answer":  errors.New("timeout"),
+		"a webhook is down": apierrors.NewInternalError(errors.New("failed calling webhook")),
+		"it was refused":    apierrors.NewForbidden(schema.GroupResource{}, "a", errors.New("by policy")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(nil, lock)
+			c.beforeWrite = func(*run.Run) error { return failure }
+			c.submit(PipelineRun("a"))
+			c.settle()
+
+			c.beforeWrite = func(*run.Run) error { return nil }
+			c.configure(nil, paused)
+			for range 60 {
+				c.settleAfter(time.Second)
+			}
+			c.wantWrites()
+			c.configure(nil, lock)
+			c.settleAfter(time.Minute)
+			c.wantWrites("start a")
+		})
+	}
+}
+
+// hangOn keeps the write to one run waiting. It returns a channel that is closed once that write has begun.
+func (c *fakeCluster) hangOn(name string) (begun chan struct{}, resume func()) {
+	begun, resumed := make(chan struct{}), make(chan struct{})
+	c.beforeWrite = func(r *run.Run) error {
+		if r.Name == name {
+			close(begun)
+			<-resumed
+		}
+		return nil
+	}
+	return begun, func() { close(resumed) }
+}
+
+func TestReleaseThatWaitsBehindASlowWriteIsDroppedOnceItsControlIsPaused(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+", limit: 2")
+	begun, resume := c.hangOn("slow")
+	c.submit(PipelineRun("slow"), PipelineRun("behind"))
+	c.work()
+	<-begun
+	c.configure(nil, paused)
+	resume()
+	c.settle()
+	c.wantWrites("start slow")
+}
+
+func TestWriteThatHangsDelaysNoOtherNamespace(t *testing.T) {
+	for name, control := range map[string]string{
+		"each has its own group": "cluster: strategy: Queue",
+		"they share a group":     "cluster: strategy: Queue, scope: Cluster, limit: 2",
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(nil, control)
+			begun, resume := c.hangOn("slow")
+			c.submit(PipelineRun("slow"))
+			c.work()
+			c.work() // The first pass may only have handed the work on to the partition's key.
+			<-begun
+
+			written := make(chan struct{})
+			c.beforeWrite = func(*run.Run) error {
+				close(written)
+				return nil
+			}
+			c.submit(PipelineRun("neighbour").In("other"))
+			c.work()
+			<-written
+			resume()
+			c.settle()
+		})
+	}
+}
+
+func TestEventAsksForAPassOverItsOwnPartitionAtMost(t *testing.T) {
+	for name, tc := range map[string]struct {
+		control string
+		want    []string
+	}{
+		"no control covers the namespace":  {control: lock},
+		"a cluster control selects others": {control: "cluster: strategy: Queue, namespaceSelector: {matchLabels: {team: a}}"},
+		"each namespace has its own group": {control: "cluster: strategy: Queue", want: []string{"other"}},
+		"the namespaces share a group":     {control: "cluster: strategy: Queue, scope: Cluster", want: []string{Namespace}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(nil, tc.control)
+			c.settle()
+			var got []string
+			c.reconciler.add = func(key string) { got = append(got, key) }
+			c.submit(PipelineRun("a").In("other"))
+			c.reconciler.onPod(nil, &run.Pod{Namespace: "other"})
+			c.reconciler.onDefinition(nil, &run.Definition{Namespace: "other"})
+			if got = slices.Compact(got); !slices.Equal(got, tc.want) {
+				t.Errorf("it asked for %q; want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestNothingIsDecidedUntilTheWatchesHaveCaughtUp(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock)
+	c.submit(PipelineRun("a"))
+	c.syncErr = errors.New("a watch is down")
+	_, err := c.reconciler.Reconcile(t.Context(), controllers.Key("", Namespace))
+	c.reconciler.lanes.busy.Wait()
+	if !errors.Is(err, c.syncErr) {
+		t.Errorf("got %v; want the error, so that it is tried again", err)
+	}
+	c.Requests.Want(t)
+}
+
+func TestRunsWhosePipelineIsMissingShareOneReadAndAnEditCostsNone(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, paused)
+	for _, name := range []string{"a", "b", "c"} {
+		c.submit(PipelineRun(name).With(func(r *run.Run) { r.Ref = &run.Ref{Name: "deleted"} }))
+	}
+	c.settle()
+	c.Requests.Want(t, "read "+Namespace)
+	c.reconciler.onDefinition(nil, &run.Definition{Namespace: Namespace, Name: "another"})
+	c.settleAfter(time.Minute)
+	c.Requests.Want(t)
+}
+
+func TestDisabledRuleCancelsNothingAndShowsInTheStatus(t *testing.T) {
+	c := newCluster(t, `--scope={"pipelineRuns": {"disabled": true}}`)
+	c.configure(nil, "newest: strategy: Cancel")
+	c.store(PipelineRun("old").StartedAt(1).Run)
+	c.store(PipelineRun("new").StartedAt(2).Run)
+	c.store(PipelineRun("held-before").HeldAt(3).Run)
+	c.settle()
+	c.wantWrites("start held-before")
+	c.report()
+	if ready := c.statuses["newest"].Conditions[0]; ready.Status != "False" || ready.Reason != "WebhookRuleDisabled" {
+		t.Errorf("the control is %+v", ready)
+	}
+}
+
+func TestRunBehindAnOlderRunsFetchIsToldSo(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+", groupBy: [tekton.dev/pipeline]")
+	remote := func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }
+	older, younger := PipelineRun("older").With(remote), PipelineRun("younger").With(remote)
+	c.submit(older, younger)
+	c.settle()
+	c.Events.Take()
+
+	fetched := scheduler.Fetched{Request: "request", Definition: &run.Definition{Name: "build"}}
+	c.reconciler.cache.RecordFetch(scheduler.Fetch{Run: younger.Run}, fetched, nil, c.Clock.Now())
+	c.settleAfter(time.Second)
+	if got := c.Events.Take(); !slices.Contains(got, "Held younger") || slices.Contains(got, "Released younger") {
+		t.Errorf("the Events are %q", got)
+	}
+}
+
+func TestStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, "cluster: strategy: Queue")
+	c.submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c").In("other"))
+	c.settle()
+	c.Requests.Take()
+	c.report()
+	c.Clock.Step(time.Minute)
+	c.report()
+	c.Requests.Want(t, "status cluster")
+	if status := c.statuses["cluster"]; status.Running != 2 || status.Waiting != 1 {
+		t.Errorf("the status is %+v; want the sum of both namespaces", status)
+	}
+
+	// Until each namespace has been counted under the new generation, the numbers would be too low.
+	c.configure(nil, "cluster: strategy: Queue, limit: 1")
+	c.MustReconcile(c.reconciler, "", Namespace)
+	c.report()
+	c.Requests.Want(t)
+}

@@ -1,0 +1,128 @@
+package concurrency
+
+import (
+	"cmp"
+	"maps"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// Setup adds the reconciler, and the reporter of statuses and gauges.
+func Setup(mgr manager.Manager, deps controllers.Deps) error {
+	r := newReconciler(deps.Env, deps.Cache, deps.Client)
+	r.remember(deps.Cache)
+	err := mgr.Add(&reporter{Env: deps.Env, controls: deps.Cache, client: deps.Client, namespaces: &r.partitioner, reports: &r.reports})
+	if err != nil {
+		return err
+	}
+	// One worker, since two could take the same namespace just as it moves between partitions. It never waits for a write.
+	return controllers.Register(mgr, "concurrency", 1, r, func(queue controllers.Queue) {
+		r.add = func(key string) { queue.Add(controllers.Key("", key)) }
+		r.watch(deps.Cache)
+	})
+}
+
+// remember runs on a standby too, which must know the order of the runs that were created before it took over.
+func (r *reconciler) remember(c *cluster.ControllerCache) {
+	c.PipelineRuns.OnCreate(r.cache.ObserveCreation)
+	c.PipelineRuns.OnChange(func(old, current *run.Run) {
+		isOver := current == nil || current.Finished()
+		if old != nil && (isOver || current.UID != old.UID) {
+			r.cache.ObserveEnd(old)
+		}
+	})
+}
+
+func (r *reconciler) watch(c *cluster.ControllerCache) {
+	c.Namespaces.OnChange(r.onNamespace)
+	c.OnEdit(r.onControl)
+	c.OnTektonChange(r.enqueueAll)
+	c.Pipelines.OnChange(r.onDefinition)
+	c.Tasks.OnChange(r.onDefinition)
+	c.OnRunChange(r.onRun)
+	c.Pods.OnChange(r.onPod)
+	c.Requests.OnChange(r.onRequest)
+}
+
+func (r *reconciler) enqueueAll() {
+	for _, namespace := range r.partitioner.Names() {
+		r.enqueue(namespace)
+	}
+}
+
+func (r *reconciler) onNamespace(old, current *cluster.Namespace) {
+	switch {
+	case current == nil:
+		r.partitioner.SetNamespace(old.Name, nil)
+		r.add(old.Name) // Under its own key, so that what is remembered of it is dropped.
+	case old == nil || !maps.Equal(old.Labels, current.Labels):
+		r.partitioner.SetNamespace(current.Name, current.Labels)
+		r.enqueue(current.Name)
+	}
+}
+
+func (r *reconciler) onControl(namespace string) {
+	if namespace == "" {
+		r.enqueueAll()
+	} else {
+		r.enqueue(namespace)
+	}
+}
+
+func (r *reconciler) onDefinition(old, current *run.Definition) {
+	if namespace := cmp.Or(current, old).Namespace; r.isGoverned(namespace) {
+		r.enqueue(namespace)
+	}
+}
+
+func (r *reconciler) onRun(old, current *run.Run) {
+	if old != nil && current != nil && !scheduler.AffectsSchedule(old, current) {
+		return
+	}
+	// A new leader is told of every stored run. The finished ones matter only through their tasks and pods.
+	if old == nil && current.Finished() {
+		return
+	}
+	if namespace := cmp.Or(current, old).Namespace; bearsUshersMark(old) || bearsUshersMark(current) || r.isGoverned(namespace) {
+		r.enqueue(namespace)
+	}
+}
+
+func (r *reconciler) onPod(old, current *run.Pod) {
+	if old != nil && current != nil && !scheduler.PodAffectsSchedule(old, current) {
+		return
+	}
+	if pod := cmp.Or(current, old); concurrency.HasGroupLabel(pod.Labels) || r.isGoverned(pod.Namespace) {
+		r.enqueue(pod.Namespace)
+	}
+}
+
+func (r *reconciler) onRequest(old, current *resolution.Request) {
+	request := cmp.Or(current, old)
+	isOver := current == nil || current.Outcome() != run.Unfinished
+	if isOver && request.Owner.Kind == run.PipelineRun && r.isGoverned(request.Namespace) {
+		r.enqueue(request.Namespace)
+	}
+}
+
+// isGoverned reports whether any control covers the namespace. If one comes to, that event asks for a pass itself.
+func (r *reconciler) isGoverned(namespace string) bool {
+	index, labels := r.caches.Index(), r.partitioner.Labels(namespace)
+	return index.Governs(namespace, labels, run.PipelineRun) || index.Governs(namespace, labels, run.TaskRun)
+}
+
+// bearsUshersMark is true of a run that usher must see to even after its control has gone.
+func bearsUshersMark(r *run.Run) bool {
+	if r == nil {
+		return false
+	}
+	return r.Held() || r.Cancelling() || r.Annotations[v1alpha1.AnnotationCancelledBy] != "" || concurrency.HasGroupLabel(r.Labels)
+}

@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// Client has every live read and every write that a reconciler makes. Each declares the few that it needs.
+// All writes are conditional, so that none acts on an object other than the one that was decided on.
+type Client struct{ Kube *kube.Client }
+
+// GetRun reads a run by its name. It may be a new one.
+func (c Client) GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error) {
+	return Runs(owner.Kind).Get(ctx, c.Kube, namespace, owner.Name)
+}
+
+// GetNamespace reads a namespace.
+func (c Client) GetNamespace(ctx context.Context, name string) (*Namespace, error) {
+	return Namespaces.Get(ctx, c.Kube, "", name)
+}
+
+// ListAssistants reads a namespace's affinity assistants.
+func (c Client) ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error) {
+	return Assistants.List(ctx, c.Kube, namespace)
+}
+
+// ListOtherPods reads the unfinished pods that are no task's, and so in no cache.
+func (c Client) ListOtherPods(ctx context.Context, namespace string) ([]*run.Pod, error) {
+	return OtherPods.List(ctx, c.Kube, namespace)
+}
+
+// ChangeRun writes a change to a run that is still as it was seen, and returns the result. If the change needs a mark, that goes first.
+func (c Client) ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error) {
+	runs := Runs(r.Kind)
+	if mark := change.Mark(r, now); mark != nil {
+		marked, err := runs.Patch(ctx, c.Kube, r.Namespace, r.Name, run.MarkPatch(r, mark), "status")
+		if err != nil || c.Kube.IsDryRun() {
+			return marked, err // In a dry run, the second write would not find the mark.
+		}
+		r = marked
+	}
+	return runs.Patch(ctx, c.Kube, r.Namespace, r.Name, change.Conditional(r))
+}
+
+// WriteStatus replaces the status of a control.
+func (c Client) WriteStatus(ctx context.Context, control *concurrency.Control, status v1alpha1.ControlStatus) error {
+	encoded, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	ops := []patch.Op{patch.Test("/metadata/uid", string(control.UID)), patch.AddJSON("/status", encoded)}
+	_, err = ControlsIn(control.Namespace).Patch(ctx, c.Kube, control.Namespace, control.Name, ops, "status")
+	return err
+}
+
+// DeletePod deletes a pod that has not changed. So one that has been scheduled or has finished meanwhile stays, with its logs.
+func (c Client) DeletePod(ctx context.Context, pod *run.Pod) error {
+	return TaskPods.Delete(ctx, c.Kube, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
+}
+
+// DeleteAssistant deletes an affinity assistant's StatefulSet.
+func (c Client) DeleteAssistant(ctx context.Context, a *run.Assistant) error {
+	return Assistants.Delete(ctx, c.Kube, a.Namespace, a.Name, metav1.Preconditions{UID: &a.UID})
+}
+
+// DeleteClaim deletes a claim that has not changed.
+func (c Client) DeleteClaim(ctx context.Context, claim *volumes.Claim) error {
+	unchanged := metav1.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}
+	return Claims.Delete(ctx, c.Kube, claim.Namespace, claim.Name, unchanged)
+}
+
+// UnprotectClaim removes Kubernetes' own finalizer, and no other.
+func (c Client) UnprotectClaim(ctx context.Context, claim *volumes.Claim) error {
+	finalizer := "/metadata/finalizers/" + strconv.Itoa(slices.Index(claim.Finalizers, volumes.Protection))
+	ops := []patch.Op{patch.Test("/metadata/uid", string(claim.UID)), patch.Test(finalizer, volumes.Protection), patch.Remove(finalizer)}
+	_, err := Claims.Patch(ctx, c.Kube, claim.Namespace, claim.Name, ops)
+	return err
+}
+
+// AddClaimOwner adds a plain owner, since the StatefulSet controller minds a claim that has another controller.
+func (c Client) AddClaimOwner(ctx context.Context, claim *volumes.Claim, owner *run.Run) error {
+	// The garbage collector never acts on an owner whose version is not served.
+	apiVersion, err := c.Kube.APIVersion(ctx, Tekton)
+	if err != nil {
+		return err
+	}
+	reference, err := json.Marshal(metav1.OwnerReference{APIVersion: apiVersion, Kind: string(owner.Kind), Name: owner.Name, UID: owner.UID})
+	if err != nil {
+		return err
+	}
+	const owners = "/metadata/ownerReferences"
+	ops := []patch.Op{patch.Test("/metadata/uid", string(claim.UID))}
+	if len(claim.Owners) == 0 {
+		ops = append(ops, patch.TestJSON(owners, patch.Null), patch.AddJSON(owners, []byte("[]")))
+	}
+	_, err = Claims.Patch(ctx, c.Kube, claim.Namespace, claim.Name, append(ops, patch.AddJSON(owners+"/-", reference)))
+	return err
+}
+
+// SetAttempt wakes the resolver of a request that has not changed.
+func (c Client) SetAttempt(ctx context.Context, request *resolution.Request, attempt int) error {
+	ops := []patch.Op{patch.IfUnchanged(request.ResourceVersion)}
+	if request.Annotations == nil {
+		ops = append(ops, patch.AddJSON(run.AnnotationsPath, patch.EmptyObject))
+	}
+	ops = append(ops, patch.Add(patch.Member(run.AnnotationsPath, v1alpha1.AnnotationAttempt), strconv.Itoa(attempt)))
+	_, err := Requests.Patch(ctx, c.Kube, request.Namespace, request.Name, ops)
+	return err
+}
+
+// DeleteRequest deletes a ResolutionRequest.
+func (c Client) DeleteRequest(ctx context.Context, request *resolution.Request) error {
+	return Requests.Delete(ctx, c.Kube, request.Namespace, request.Name, metav1.Preconditions{UID: &request.UID})
+}

@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"context"
+
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+// ControllerCache is all of the controller's informers. Each concern starts those that it needs.
+type ControllerCache struct {
+	*ControlCache
+	*RunCache
+
+	Assistants *kube.Informer[run.Assistant]
+	Claims     *kube.Informer[volumes.Claim]
+	// Requests stays empty while the cluster serves none.
+	Requests *kube.Informer[resolution.Request]
+}
+
+// NewControllerCache prepares the informers. With audit, its index has every control in Audit mode.
+func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *ControllerCache {
+	return &ControllerCache{
+		ControlCache: NewControlCache(NewClusterCache(c, tektonNamespace), audit),
+		RunCache:     NewRunCache(c, ""),
+		Assistants:   kube.NewInformer(c, Assistants, "", nil),
+		Claims:       kube.NewInformer(c, Claims, "", nil),
+		Requests:     kube.NewInformer(c, Requests, "", nil),
+	}
+}
+
+// WaitForCacheSync returns once every informer that has been started follows the cluster.
+func (c *ControllerCache) WaitForCacheSync(ctx context.Context) error {
+	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.Controls, c.ClusterControls, c.Pipelines, c.Tasks,
+		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests)
+}
+
+// CatchUpWithRuns returns once the cache has every run that was stored before the call.
+func (c *ControllerCache) CatchUpWithRuns(ctx context.Context) error {
+	return kube.CatchUp(ctx, c.PipelineRuns, c.TaskRuns)
+}
+
+// CachedNamespace returns a namespace, or nil.
+func (c *ControllerCache) CachedNamespace(name string) *Namespace { return c.Namespaces.Get("", name) }
+
+// Pod returns an unfinished task pod, or nil.
+func (c *ControllerCache) Pod(namespace, name string) *run.Pod { return c.Pods.Get(namespace, name) }
+
+// Assistant returns an affinity assistant, or nil.
+func (c *ControllerCache) Assistant(namespace, name string) *run.Assistant {
+	return c.Assistants.Get(namespace, name)
+}
+
+// Request returns a ResolutionRequest, or nil.
+func (c *ControllerCache) Request(namespace, name string) *resolution.Request {
+	return c.Requests.Get(namespace, name)
+}
+
+// RequestOutcome says how a ResolutionRequest has ended.
+func (c *ControllerCache) RequestOutcome(namespace, name string) (outcome run.Outcome, found bool) {
+	if request := c.Request(namespace, name); request != nil {
+		return request.Outcome(), true
+	}
+	return run.Unfinished, false
+}
+
+// VolumesIn returns the objects that bear on a namespace's claims. Of the pods, those are only the tasks'.
+// It leaves out the runs where there is no assistant and no claim that could be from a template.
+func (c *ControllerCache) VolumesIn(namespace string) volumes.Namespace {
+	objects := volumes.Namespace{Claims: c.Claims.In(namespace), Assistants: c.Assistants.In(namespace)}
+	if objects.NeedsALook() {
+		objects.Runs = append(c.PipelineRuns.In(namespace), c.TaskRuns.In(namespace)...)
+		objects.Pods = c.Pods.In(namespace)
+	}
+	return objects
+}

@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// LiveControls are the controls that bear on a namespace, as the API server has them.
+type LiveControls struct {
+	All []*Control
+	// Served is false if the cluster has no such resource.
+	Served bool
+	// ClusterErr says why All lacks the cluster controls, if it does. Few tenants may list them.
+	ClusterErr error
+}
+
+// ReadControls reads the controls of a namespace, or of all if it is empty, and the cluster controls.
+func ReadControls(ctx context.Context, c *kube.Client, namespace string) (LiveControls, error) {
+	var (
+		live   LiveControls
+		shared []*Control
+		reads  sync.WaitGroup
+	)
+	reads.Go(func() { shared, live.ClusterErr = kube.Optional(ClusterControls.List(ctx, c, "")) })
+	own, err := Controls.List(ctx, c, namespace)
+	reads.Wait()
+	live.All, live.Served = slices.Concat(own, shared), !apierrors.IsNotFound(err)
+	return live, kube.IgnoreNotFound(err)
+}
+
+// Compiled leaves out the statuses.
+func (l LiveControls) Compiled() []*concurrency.Control {
+	compiled := make([]*concurrency.Control, len(l.All))
+	for i, control := range l.All {
+		compiled[i] = control.Control
+	}
+	return compiled
+}
+
+// ReadScope returns the scope that the installed servers act in. For a user who may not read that, it is config.WidestScope.
+func ReadScope(ctx context.Context, c *kube.Client) config.Scope {
+	rules, err := MutatingWebhooks.Get(ctx, c, "", config.WebhookConfiguration)
+	if err != nil || len(rules.Webhooks) == 0 || rules.Webhooks[0].ClientConfig.Service == nil {
+		return config.WidestScope()
+	}
+	service := rules.Webhooks[0].ClientConfig.Service
+	deployment, err := Deployments.Get(ctx, c, service.Namespace, service.Name)
+	if err != nil {
+		return config.WidestScope()
+	}
+	settings, err := config.FromArgs(deployment.Spec.Template.Spec.Containers[0].Args)
+	if err != nil {
+		return config.WidestScope()
+	}
+	return settings.Scope
+}
+
+// ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.
+func ReadDefinition(ctx context.Context, c *kube.Client, r *run.Run) (*run.Definition, error) {
+	return readDefinition(ctx, c, r.Namespace, r.Kind, concurrency.LocalDefinition(r))
+}
+
+func readDefinition(ctx context.Context, c *kube.Client, namespace string, kind run.Kind, name string) (*run.Definition, error) {
+	definitions := Pipelines
+	if kind == run.TaskRun {
+		definitions = Tasks
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, nil //nolint:nilnil // No object can have such a name, which is Tekton's to report.
+	}
+	return kube.Optional(definitions.Get(ctx, c, namespace, name))
+}

@@ -1,0 +1,49 @@
+package events
+
+// Reason is an Event's reason. Users filter by them, so none may change. docs/operations.md lists them all.
+type Reason string
+
+// Concurrency.
+const (
+	Held             Reason = "Held"
+	Released         Reason = "Released"
+	Superseded       Reason = "Superseded"
+	QueueFull        Reason = "QueueFull"
+	QueueTimeout     Reason = "QueueTimeout"
+	LeftGoing        Reason = "LeftGoing"
+	WriteRefused     Reason = "WriteRefused"
+	ReleasedByHand   Reason = "ReleasedByHand"
+	CancelledByHand  Reason = "CancelledByHand"
+	CancelledByUsher Reason = "CancelledByUsher"
+	NotFreed         Reason = "NotFreed"
+	WouldHold        Reason = "WouldHold"
+	WouldCancel      Reason = "WouldCancel"
+)
+
+// Affinity.
+const (
+	AffinityRepaired    Reason = "AffinityRepaired"
+	AffinityNotRepaired Reason = "AffinityNotRepaired"
+	WouldRepairAffinity Reason = "WouldRepairAffinity"
+)
+
+// Volumes. Concurrency uses PodRemoved too.
+const (
+	ClaimDeleted         Reason = "ClaimDeleted"
+	ClaimFreed           Reason = "ClaimFreed"
+	AssistantRemoved     Reason = "AssistantRemoved"
+	PodRemoved           Reason = "PodRemoved"
+	ClaimOrphaned        Reason = "ClaimOrphaned"
+	InvalidCleanupPolicy Reason = "InvalidCleanupPolicy"
+	WouldAdoptClaim      Reason = "WouldAdoptClaim"
+	WouldDeleteClaim     Reason = "WouldDeleteClaim"
+	WouldFreeClaim       Reason = "WouldFreeClaim"
+	WouldRemoveAssistant Reason = "WouldRemoveAssistant"
+	WouldRemovePod       Reason = "WouldRemovePod"
+)
+
+// Resolution.
+const (
+	ResolutionRetried    Reason = "ResolutionRetried"
+	WouldRetryResolution Reason = "WouldRetryResolution"
+)

@@ -1,0 +1,47 @@
+package scheduler
+
+import (
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// assign finds the run's groups, unless nothing that they depend on has changed.
+func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
+	cached := b.source.Definition(r)
+	confirmed, whole := reading.confirms(r, cached)
+	state.confirmed = state.confirmed || confirmed
+	sameFacts := state.info != nil && state.definition == cached && !state.outdated && !b.reassign && whole == nil
+	if sameFacts && state.info.Run == r {
+		return
+	}
+	isOmitted := cached != nil && cached.Omitted
+	if sameFacts && isOmitted && !state.lacksDefinition && (!r.Held() || !AffectsSchedule(state.info.Run, r)) {
+		b.setInfo(state, r, state.info.Assignment) // The definition is no longer at hand.
+		return
+	}
+
+	facts := concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.tekton, Definition: cached}
+	switch {
+	case isOmitted:
+		facts.Definition = whole
+	case concurrency.HasUnnamedPipeline(r):
+		facts.Definition, facts.Unresolvable = state.fetch.definition, state.fetch.failed
+	}
+	var assignment concurrency.Assignment
+	if b.holds(r) {
+		assignment = concurrency.Assign(r, facts, b.out.Index)
+	}
+	b.setInfo(state, r, assignment)
+	state.definition, state.outdated, state.lacksDefinition = cached, false, isOmitted && whole == nil
+	state.doubtful = r.Held() && !b.cache.options.SourceIsLive && isDoubtful(r, facts, assignment, b.out.Index)
+}
+
+func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {
+	state.info = NewRunInfo(r, assignment)
+	state.info.SetCreation(b.cache.creations.of(r.UID))
+}
+
+// holds is true of a namespace that is not known yet, so that a started run keeps its slots there.
+func (b *builder) holds(r *run.Run) bool {
+	return b.namespace.Labels == nil || b.cache.options.Holds(r.Kind, b.namespace.Labels, r.Labels)
+}

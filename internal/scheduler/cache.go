@@ -1,0 +1,142 @@
+package scheduler
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// Cache owns all that is remembered about runs: their groups, the writes that the informers have not shown yet,
+// backoffs, live reads and the runs that were just deleted. A new leader starts with an empty one, and loses nothing.
+//
+// Its methods may be called at the same time. Only one goroutine takes snapshots and assumes their decisions.
+type Cache struct {
+	options   Options
+	creations creations
+
+	mu         sync.Mutex
+	namespaces map[string]*namespaceState
+}
+
+// Options say how far usher acts.
+type Options struct {
+	// Holds reports whether the webhook's rules let usher hold a run with these labels, in a namespace with those.
+	Holds func(kind run.Kind, namespaceLabels, runLabels map[string]string) bool
+	// Audit leaves alone the tasks and pods that a cancel has overlooked.
+	Audit bool
+	// SourceIsLive says that the source has just been read from the API server, and needs no Confirmation.
+	SourceIsLive bool
+}
+
+// NewCache returns an empty cache.
+func NewCache(options Options) *Cache {
+	return &Cache{options: options, namespaces: map[string]*namespaceState{}}
+}
+
+type namespaceState struct {
+	runs map[types.UID]*runState
+	pods map[types.UID]*podState
+	// snapshots counts them. What the last one did not touch is forgotten.
+	snapshots int
+
+	// These are what the runs' assignments were made under.
+	controls concurrency.Revision
+	labels   map[string]string
+	tekton   tekton.Settings
+
+	confirmation attempt
+	// reading is the answer to the last Confirmation, until a snapshot has looked at it.
+	reading *reading
+}
+
+type runState struct {
+	info     *RunInfo
+	snapshot int
+	// definition is the cached one that info was made with. outdated is true once info has to be made anew anyway.
+	definition *run.Definition
+	outdated   bool
+
+	write writeState
+	fetch fetchState
+	// doubtful is true if the run must not be released before it is confirmed. See Confirmation.
+	doubtful, confirmed bool
+	// lacksDefinition is true while the run's definition is too large to cache, and has yet to be read.
+	lacksDefinition bool
+
+	// occupies is true while the run has a slot and is not being deleted. graceUntil is set when it is.
+	occupies   bool
+	graceUntil time.Time
+	// explained is true once an Event has said why the run waits.
+	explained bool
+}
+
+func (s *runState) isUnconfirmed() bool { return s.lacksDefinition || s.doubtful && !s.confirmed }
+
+const firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
+
+// attempt is the state of a request that goes on in the background.
+type attempt struct {
+	inFlight bool
+	failures int
+	retryAt  time.Time
+}
+
+func (a *attempt) isDue(now time.Time) bool { return !a.inFlight && !a.retryAt.After(now) }
+
+func (a *attempt) fail(now time.Time) {
+	const maxDoublings = 10
+	a.inFlight, a.retryAt = false, now.Add(min(firstRetry<<min(a.failures, maxDoublings), lastRetry))
+	a.failures++
+}
+
+// run returns what is remembered of a run, or a throwaway if it has been forgotten. The caller holds the lock.
+func (c *Cache) run(r *run.Run) *runState {
+	if ns := c.namespaces[r.Namespace]; ns != nil && ns.runs[r.UID] != nil {
+		return ns.runs[r.UID]
+	}
+	return &runState{}
+}
+
+// Assume notes that a decision's actions and errands are under way. Each must end in a call that records its result.
+func (c *Cache) Assume(decision Decision) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, action := range decision.Actions {
+		state := c.run(action.Run)
+		state.write.begin(action)
+		state.occupies = state.occupies || action.Starts()
+	}
+	for _, confirmation := range decision.Confirmations {
+		c.namespaces[confirmation.Namespace].confirmation.inFlight = true
+	}
+	for _, fetch := range decision.Fetches {
+		c.run(fetch.Run).fetch.inFlight = true
+	}
+	for _, stray := range decision.StrayPods {
+		c.pod(stray.Pod).inFlight = true
+	}
+}
+
+// Unexplained returns the waits whose cause no Event has given yet, and notes that one now does.
+// It is said once, since saying a run's position would cost a write for every run whenever the queue moved.
+func (c *Cache) Unexplained(waits []Wait) []Wait {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var unexplained []Wait
+	for _, wait := range waits {
+		state := c.run(wait.Run)
+		waitsForFetch := len(wait.Undecided) > 0 || wait.follows
+		hasCause := wait.Blocker != nil || waitsForFetch
+		if state.explained || !hasCause || state.isUnconfirmed() {
+			continue
+		}
+		state.explained = wait.Blocker != nil
+		unexplained = append(unexplained, wait)
+	}
+	return unexplained
+}

@@ -1,0 +1,158 @@
+package scheduler
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Each resource has a watch of its own, so a run can reach the informers before the control, the
+// namespace's label or the Pipeline that admission held it for. Released on that older view, it would
+// start past its limit. So a doubtful run waits until a live read, begun after the run was seen, agrees with the informers.
+
+// maxWholeDefinitions bounds the definitions that are too large to cache, and that one Confirmation keeps in memory.
+const maxWholeDefinitions = 8
+
+// DefinitionKey names a Pipeline or a Task in a namespace, by the kind of run that refers to it.
+type DefinitionKey struct {
+	Kind run.Kind
+	Name string
+}
+
+// DefinitionKeyOf has no Name for a run without a concurrency.LocalDefinition.
+func DefinitionKeyOf(r *run.Run) DefinitionKey {
+	return DefinitionKey{Kind: r.Kind, Name: concurrency.LocalDefinition(r)}
+}
+
+// Confirmation asks for a live read of a namespace, its controls, the cluster controls and some definitions.
+type Confirmation struct {
+	Namespace string
+	// Definitions is true for those that are wanted whole, however large they are.
+	Definitions map[DefinitionKey]bool
+
+	runs sets.Set[types.UID]
+}
+
+// Reading is the answer to a Confirmation.
+type Reading struct {
+	NamespaceLabels map[string]string
+	Controls        []*concurrency.Control
+	// Definitions lacks those that do not exist.
+	Definitions map[DefinitionKey]*run.Definition
+}
+
+type reading struct {
+	Reading
+
+	runs sets.Set[types.UID]
+	// confirmedAny is set by confirms.
+	confirmedAny bool
+}
+
+// RecordConfirmation notes the answer to a Confirmation, or its error. The next snapshot compares it with the informers.
+func (c *Cache) RecordConfirmation(confirmation Confirmation, answer Reading, err error, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ns := c.namespaces[confirmation.Namespace]
+	if err != nil {
+		ns.confirmation.fail(now)
+		return
+	}
+	ns.confirmation.inFlight, ns.reading = false, &reading{Reading: answer, runs: confirmation.runs}
+}
+
+// isDoubtful reports whether the informers may be older than what admission saw, in a way that matters for a held run.
+// In a strict namespace, where a limit is a lock, that is so for every run.
+func isDoubtful(r *run.Run, facts concurrency.Facts, assignment concurrency.Assignment, index *concurrency.Index) bool {
+	isStrict := facts.NamespaceLabels[v1alpha1.LabelStrict] == run.True
+	lacksDefinition := concurrency.LocalDefinition(r) != "" && facts.Definition == nil
+	// A control that waits for a remote Pipeline's name leaves no label by which it could be missed.
+	if isStrict || facts.NamespaceLabels == nil || lacksDefinition || concurrency.HasUnnamedPipeline(r) || !assignment.Governed() {
+		return true
+	}
+	for label, hash := range r.Labels {
+		if !run.IsGroupLabel(label) {
+			continue
+		}
+		control := index.ForLabel(r.Namespace, label)
+		isInherited := control != nil && control.Kind != r.Kind && r.IsChild()
+		agrees := func(m concurrency.Membership) bool { return m.Control == control && m.Hash == hash && control.Acts() }
+		if !isInherited && !slices.ContainsFunc(assignment.Memberships, agrees) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeReading returns the answer that has come since the last snapshot, if any. One that the informers are behind confirms no run.
+func (b *builder) takeReading() *reading {
+	r := b.state.reading
+	b.state.reading = nil
+	if r == nil {
+		return nil
+	}
+	isMissed := func(live *concurrency.Control) bool {
+		cached := b.out.Index.ForLabel(live.Namespace, live.Label())
+		return cached == nil || cached.UID != live.UID || cached.Generation < live.Generation
+	}
+	if b.namespace.Labels == nil || !maps.Equal(r.NamespaceLabels, b.namespace.Labels) || slices.ContainsFunc(r.Controls, isMissed) {
+		r.runs = nil
+	}
+	return r
+}
+
+// confirms reports whether the reading bears out the informers for one run. It also returns a definition that is too large to cache.
+func (r *reading) confirms(target *run.Run, cached *run.Definition) (confirmed bool, whole *run.Definition) {
+	if r == nil || !r.runs.Has(target.UID) {
+		return false, nil
+	}
+	switch live := r.Definitions[DefinitionKeyOf(target)]; {
+	case cached == nil || !cached.Omitted:
+		confirmed = reflect.DeepEqual(live, cached)
+	case live != nil && !live.Omitted:
+		confirmed, whole = true, live
+	}
+	r.confirmedAny = r.confirmedAny || confirmed
+	return confirmed, whole
+}
+
+// addConfirmation asks for one read for all of the namespace's doubtful runs, so that none of them is confirmed before an older one.
+func (b *builder) addConfirmation(doubtful []*runState, last *reading) {
+	attempt := &b.state.confirmation
+	switch {
+	case attempt.inFlight:
+		return
+	case len(doubtful) == 0, last != nil && last.confirmedAny:
+		attempt.failures, attempt.retryAt = 0, time.Time{}
+	case last != nil:
+		attempt.fail(b.out.Now)
+	}
+	if len(doubtful) == 0 || !attempt.isDue(b.out.Now) {
+		b.wakeAt(attempt.retryAt)
+		return
+	}
+	confirmation := Confirmation{Namespace: b.namespace.Name, Definitions: map[DefinitionKey]bool{}, runs: sets.New[types.UID]()}
+	slices.SortFunc(doubtful, func(a, b *runState) int { return compareArrival(a.info, b.info) })
+	whole := 0
+	for _, state := range doubtful {
+		confirmation.runs.Insert(state.info.Run.UID)
+		key := DefinitionKeyOf(state.info.Run)
+		if _, isAsked := confirmation.Definitions[key]; isAsked || key.Name == "" {
+			continue
+		}
+		isOmitted := state.definition != nil && state.definition.Omitted
+		confirmation.Definitions[key] = isOmitted && whole < maxWholeDefinitions
+		if isOmitted {
+			whole++
+		}
+	}
+	b.out.Confirmations = append(b.out.Confirmations, confirmation)
+}

@@ -1,0 +1,85 @@
+package scheduler
+
+import (
+	"maps"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// RunInfo is a run with its groups. It depends on no clock, so it is kept from one snapshot to the next, and never changed.
+type RunInfo struct {
+	concurrency.Assignment
+
+	Run      *run.Run
+	Arrived  time.Time
+	priority int64
+	// stamped is false where Arrived is only a guess within its second, and sequence is that of the run's Creation.
+	stamped  bool
+	sequence uint64
+	// These spare each pass a look into thousands of runs' labels.
+	shown             state
+	ended, cancelling bool
+}
+
+// NewRunInfo prepares a run for scheduling.
+func NewRunInfo(r *run.Run, assignment concurrency.Assignment) *RunInfo {
+	priority, _ := concurrency.PriorityOf(r) // Admission has warned of a bad one.
+	_, stamped := r.ArrivalByStamp()
+	return &RunInfo{
+		Run: r, Assignment: assignment, Arrived: r.Arrived(), stamped: stamped, priority: priority,
+		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere,
+	}
+}
+
+// state is a run's part in its groups.
+type state uint8
+
+const (
+	absent   state = iota // has no slot and wants none
+	waiting               // held by usher
+	running               // has a slot
+	stopping              // has a slot, and is on its way out
+)
+
+func (s state) hasSlot() bool { return s == running || s == stopping }
+
+// couldNotCancel is where Tekton leaves a cancelled run that has child PipelineRuns, until its timeout.
+const couldNotCancel = "PipelineRunCouldntCancel"
+
+func hasEnded(r *run.Run) bool {
+	isStuckCancelling := r.SpecStatus.Abrupt() && r.Reason == couldNotCancel
+	return r.Finished() || r.Deleting || isStuckCancelling
+}
+
+func stateOf(r *run.Run) state {
+	switch {
+	case hasEnded(r), r.UserPending():
+		return absent
+	case r.Held():
+		return waiting
+	case r.Unreleased() && !r.SpecStatus.Graceful():
+		return absent
+	case r.SpecStatus.Cancels(), r.Cancelling():
+		return stopping
+	default:
+		return running
+	}
+}
+
+// AffectsSchedule reports whether an update to a run can change a decision. Most of Tekton's cannot.
+func AffectsSchedule(old, current *run.Run) bool {
+	sameState := old.SpecStatus == current.SpecStatus && old.Outcome == current.Outcome && old.Deleting == current.Deleting &&
+		old.HasStarted() == current.HasStarted() && old.Cancelling() == current.Cancelling() &&
+		(old.Reason == couldNotCancel) == (current.Reason == couldNotCancel)
+	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved &&
+		maps.Equal(old.Labels, current.Labels) && maps.Equal(old.Annotations, current.Annotations)
+	return !sameState || !sameGroups
+}
+
+// PodAffectsSchedule is AffectsSchedule for a pod. One that starts a step after its task has finished is abandoned.
+func PodAffectsSchedule(old, current *run.Pod) bool {
+	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending ||
+		!old.GraceEnds.Equal(current.GraceEnds) || !old.StepStarted.Equal(current.StepStarted)
+}

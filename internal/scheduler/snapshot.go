@@ -1,0 +1,286 @@
+package scheduler
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// lastPodGrace is how long a running run that is deleted keeps its slot with no pod in sight.
+// Tekton may be creating one for it at that very moment.
+const lastPodGrace = 2 * time.Second
+
+// Source is the cluster as the informers have it. Its methods never wait for the network.
+type Source interface {
+	// UnfinishedIn returns a slice that the caller may change, as does PodsIn.
+	UnfinishedIn(namespace string) []*run.Run
+	PodsIn(namespace string) []*run.Pod
+	// Find returns the run that owner names, finished or not, or nil if it is gone.
+	Find(namespace string, owner run.Owner) *run.Run
+	// Definition returns the run's concurrency.LocalDefinition, or nil. It is the same pointer until that is edited.
+	Definition(r *run.Run) *run.Definition
+	// RequestOutcome says how a ResolutionRequest has ended.
+	RequestOutcome(namespace, name string) (outcome run.Outcome, found bool)
+}
+
+// Snapshot is everything that Schedule decides from.
+type Snapshot struct {
+	Now   time.Time
+	Index *concurrency.Index
+	// Runs are the unfinished runs, and those that have ended and still have work running.
+	Runs []*RunInfo
+	// HasActiveDependents are the runs with a task or a pod that has not stopped.
+	HasActiveDependents sets.Set[types.UID]
+	// Assumed runs look held, but their release is under way, or may have been stored.
+	Assumed sets.Set[types.UID]
+	// AssumedCancelled runs have a cancel under way.
+	AssumedCancelled sets.Set[types.UID]
+	// Backoff runs may not be written to just now. If they wait, others may pass them.
+	Backoff sets.Set[types.UID]
+	// Unconfirmed runs are held, and in no group until a live read has borne out their assignment. See Confirmation.
+	Unconfirmed sets.Set[types.UID]
+
+	Errands
+	// leftGoing cancels the children that Tekton overlooked when usher cancelled their root.
+	leftGoing []Action
+	next      time.Time
+}
+
+// Errands are the requests to the API server, besides the writes to runs, that a snapshot calls for.
+type Errands struct {
+	Confirmations []Confirmation
+	Fetches       []Fetch
+	// StrayPods are to be deleted.
+	StrayPods []StrayPod
+}
+
+// stateOf adds what the run itself does not show.
+func (s *Snapshot) stateOf(info *RunInfo) state {
+	switch uid := info.Run.UID; {
+	case info.ended && s.HasActiveDependents.Has(uid):
+		return stopping
+	case info.shown == waiting && s.Assumed.Has(uid):
+		return running
+	case info.shown == waiting && s.AssumedCancelled.Has(uid):
+		return absent
+	case info.shown == running && s.AssumedCancelled.Has(uid):
+		return stopping
+	default:
+		return info.shown
+	}
+}
+
+// Snapshot joins the source's runs in one partition with what the cache remembers of them.
+func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	snapshot := &Snapshot{
+		Now: now, Index: partition.Index, HasActiveDependents: sets.New[types.UID](),
+		Assumed: sets.New[types.UID](), AssumedCancelled: sets.New[types.UID](), Backoff: sets.New[types.UID](),
+		Unconfirmed: sets.New[types.UID](),
+	}
+	for _, ns := range partition.Namespaces {
+		state := c.namespaces[ns.Name]
+		if state == nil {
+			state = &namespaceState{runs: map[types.UID]*runState{}, pods: map[types.UID]*podState{}}
+			c.namespaces[ns.Name] = state
+		}
+		b := &builder{cache: c, source: source, out: snapshot, namespace: ns, state: state}
+		b.build(partition)
+		if len(state.runs)+len(state.pods) == 0 && !state.confirmation.inFlight {
+			delete(c.namespaces, ns.Name)
+		}
+	}
+	return snapshot
+}
+
+// builder adds one namespace to a snapshot.
+type builder struct {
+	cache     *Cache
+	source    Source
+	out       *Snapshot
+	namespace Namespace
+	state     *namespaceState
+	// reassign is true when the controls, the namespace's labels or Tekton's settings have changed.
+	reassign bool
+}
+
+func (b *builder) build(partition Partition) {
+	b.begin(partition)
+	runs := b.latestRuns()
+	dependents := FindDependents(runs, b.countedPods(), b.source.Find, b.out.Now)
+	maps.Copy(b.out.HasActiveDependents, dependents.HasActiveDependents)
+	b.wakeAt(dependents.Next)
+
+	b.addRuns(append(runs, dependents.Finished...))
+	tombstones := b.addTombstones(dependents.Tombstones)
+	b.addLeftGoing(dependents.Cancels)
+	b.addStrayPods(dependents.StrayPods, tombstones)
+	b.forgetTheRest()
+}
+
+func (b *builder) begin(partition Partition) {
+	s := b.state
+	sameLabels := maps.Equal(s.labels, b.namespace.Labels) && (s.labels == nil) == (b.namespace.Labels == nil)
+	controls := partition.Index.RevisionFor(b.namespace.Name)
+	b.reassign = s.controls != controls || !sameLabels || s.tekton != partition.Tekton
+	s.controls, s.labels, s.tekton = controls, b.namespace.Labels, partition.Tekton
+	s.snapshots++
+}
+
+func (b *builder) wakeAt(t time.Time) {
+	if t.After(b.out.Now) {
+		b.out.next = run.Earliest(b.out.next, t)
+	}
+}
+
+func (b *builder) latestRuns() []*run.Run {
+	runs := b.source.UnfinishedIn(b.namespace.Name)
+	for i, r := range runs {
+		if state := b.state.runs[r.UID]; state != nil {
+			runs[i] = state.write.overlay(r)
+		}
+	}
+	return runs
+}
+
+func (b *builder) addRuns(runs []*run.Run) {
+	governed := map[run.Kind]bool{}
+	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
+		governed[kind] = b.out.Index.Governs(b.namespace.Name, b.namespace.Labels, kind)
+	}
+	reading := b.takeReading()
+	var doubtful []*runState
+	for _, r := range runs {
+		state := b.state.runs[r.UID]
+		isBeingWritten := state != nil && !state.write.isIdle()
+		// A run that finishes between two looks at the source is in the list twice.
+		isAdded := state != nil && state.snapshot == b.state.snapshots
+		matters := governed[r.Kind] || r.Held() || r.Cancelling() || isBeingWritten
+		if isAdded || !matters {
+			continue
+		}
+		state = b.touch(r)
+		b.assign(r, state, reading)
+		b.addWrites(r.UID, &state.write)
+		b.addGrace(state)
+		b.out.Runs = append(b.out.Runs, state.info)
+		if state.info.shown != waiting {
+			continue
+		}
+		if state.isUnconfirmed() {
+			b.out.Unconfirmed.Insert(r.UID)
+			doubtful = append(doubtful, state)
+		}
+		if len(state.info.Undecided) > 0 {
+			b.addFetch(r, &state.fetch)
+		}
+	}
+	b.addConfirmation(doubtful, reading)
+}
+
+// touch keeps the run's state from being forgotten in this snapshot.
+func (b *builder) touch(r *run.Run) *runState {
+	state := b.state.runs[r.UID]
+	if state == nil {
+		state = &runState{}
+		b.state.runs[r.UID] = state
+	}
+	state.snapshot = b.state.snapshots
+	return state
+}
+
+func (b *builder) addWrites(uid types.UID, write *writeState) {
+	isReleasing := write.inFlight && Action{Reason: write.reason}.Starts()
+	switch {
+	case isReleasing || write.keepsSlot:
+		b.out.Assumed.Insert(uid)
+	case write.inFlight && write.reason != ReasonRecheck:
+		b.out.AssumedCancelled.Insert(uid)
+	}
+	if !write.isDue(b.out.Now) {
+		b.out.Backoff.Insert(uid)
+		b.wakeAt(write.retryAt)
+	}
+}
+
+// addGrace gives a run that has just been deleted its lastPodGrace, whether or not a finalizer keeps it.
+func (b *builder) addGrace(state *runState) {
+	r := state.info.Run
+	if state.occupies && r.Deleting {
+		state.graceUntil = b.out.Now.Add(lastPodGrace)
+	}
+	state.occupies = !state.info.ended && b.out.stateOf(state.info).hasSlot()
+	if state.graceUntil.After(b.out.Now) {
+		b.out.HasActiveDependents.Insert(r.UID)
+		b.wakeAt(state.graceUntil)
+	}
+}
+
+// addTombstones adds the deleted runs that are known only by the labels on their tasks and pods. It returns those that have a slot.
+func (b *builder) addTombstones(tombstones []*run.Run) sets.Set[types.UID] {
+	withSlot := sets.New[types.UID]()
+	facts := concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.tekton}
+	for _, r := range tombstones {
+		if !b.holds(r) {
+			continue
+		}
+		info := NewRunInfo(r, concurrency.AssignTombstone(r, facts, b.out.Index))
+		b.out.Runs = append(b.out.Runs, info)
+		if info.TakesSlot() {
+			withSlot.Insert(r.UID)
+		}
+	}
+	return withSlot
+}
+
+func (b *builder) addLeftGoing(cancels []Action) {
+	for _, cancel := range cancels {
+		if !b.mayTouch(cancel.Run) {
+			continue
+		}
+		if b.touch(cancel.Run).write.isDue(b.out.Now) {
+			b.out.leftGoing = append(b.out.leftGoing, cancel)
+		}
+	}
+}
+
+func (b *builder) mayTouch(r *run.Run) bool {
+	return !b.cache.options.Audit && b.namespace.Labels != nil && b.holds(r)
+}
+
+// forgetTheRest drops the runs that this snapshot has not met, except for those within their lastPodGrace.
+func (b *builder) forgetTheRest() {
+	for uid, state := range b.state.runs {
+		if state.snapshot == b.state.snapshots {
+			continue
+		}
+		if state.occupies && b.isDeleted(state.info.Run) {
+			state.graceUntil = b.out.Now.Add(lastPodGrace)
+		}
+		state.occupies = false
+		if !state.graceUntil.After(b.out.Now) {
+			delete(b.state.runs, uid)
+			continue
+		}
+		b.wakeAt(state.graceUntil)
+		// If one of its pods is in sight, a tombstone stands for it already.
+		if !b.out.HasActiveDependents.Has(uid) {
+			last := state.info.Run.Clone()
+			last.Deleting = true
+			b.assign(last, state, nil)
+			b.out.HasActiveDependents.Insert(uid)
+			b.out.Runs = append(b.out.Runs, state.info)
+		}
+	}
+}
+
+func (b *builder) isDeleted(r *run.Run) bool {
+	found := b.source.Find(r.Namespace, r.AsOwner())
+	return found == nil || found.Deleting
+}
