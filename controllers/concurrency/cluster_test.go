@@ -38,8 +38,8 @@ type fakeCluster struct {
 
 	reconciler *reconciler
 	// beforeWrite may fail a write to a run, or keep it waiting.
-	beforeWrite func(*run.Run) error
-	syncErr     error
+	beforeWrite      func(*run.Run) error
+	syncErr, readErr error
 
 	mu           sync.Mutex
 	live, cached settings
@@ -183,7 +183,7 @@ func (c *fakeCluster) Confirm(_ context.Context, confirmation scheduler.Confirma
 	c.locked(func() {
 		reading.NamespaceLabels, reading.Controls = c.live.labelsOf(confirmation.Namespace), c.live.controls.For(confirmation.Namespace)
 	})
-	return reading, nil
+	return reading, c.readErr
 }
 
 func (c *fakeCluster) ChangeRun(_ context.Context, r *run.Run, change run.Change, _ time.Time) (*run.Run, error) {

@@ -94,6 +94,28 @@ func TestRunThatArrivesBeforeTheChangeThatHoldsItStaysHeld(t *testing.T) {
 	}
 }
 
+func TestRunThatWaitsForALiveReadKeepsItsTurnForAWhile(t *testing.T) {
+	for name, tc := range map[string]struct {
+		readErr error
+		want    string
+	}{
+		"the read is answered":   {want: "start older"},
+		"the read keeps failing": {readErr: errors.New("timeout"), want: "start younger"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.readErr = tc.readErr
+			c.configure(nil, lock+", groupBy: [app]")
+			c.submit(PipelineRun("older"))
+			c.configure(nil, lock)
+			c.submit(PipelineRun("younger"))
+			c.settle()
+			c.settleAfter(10 * time.Second)
+			c.wantWrites(tc.want)
+		})
+	}
+}
+
 func TestFailedReleaseIsNotSentAgainOnceItsControlIsPaused(t *testing.T) {
 	for name, failure := range map[string]error{
 		"it got no answer":  errors.New("timeout"),

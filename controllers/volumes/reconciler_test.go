@@ -102,6 +102,7 @@ func (c *fakeCluster) UnprotectClaim(_ context.Context, claim *volumes.Claim) er
 func (c *fakeCluster) DeleteAssistant(_ context.Context, a *run.Assistant) error {
 	return c.note("delete " + a.Name)
 }
+
 func (c *fakeCluster) DeletePod(_ context.Context, pod *run.Pod) error {
 	return c.note("delete " + pod.Name)
 }

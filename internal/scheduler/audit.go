@@ -35,7 +35,7 @@ func (c *cycle) audit() []Audit {
 func (g *Group) auditCancels() []Audit {
 	var audits []Audit
 	for _, m := range slices.Backward(g.members) {
-		if m.state != waiting && m.state != running {
+		if !m.state.isLive() {
 			continue
 		}
 		if g.pushesOut(m) {

@@ -12,7 +12,7 @@ func (c *cycle) expire() {
 	for _, m := range c.members {
 		for _, g := range m.groups {
 			timeout := g.Control.Timeout
-			if m.state != waiting || m.frozen || timeout == 0 {
+			if m.state != waiting || m.frozen || m.tentative || timeout == 0 {
 				continue
 			}
 			if deadline := m.Arrived.Add(timeout); deadline.After(c.Now) {
@@ -31,7 +31,7 @@ func (c *cycle) trim() {
 		if control.MaxLength == concurrency.Unbounded || !control.Acts() {
 			continue
 		}
-		queue := g.waitingMembers()
+		queue := slices.DeleteFunc(g.waitingMembers(), func(m *member) bool { return m.tentative })
 		for _, m := range queue[:max(len(queue)-control.MaxLength, 0)] {
 			if m.frozen || m.succeeds() {
 				continue

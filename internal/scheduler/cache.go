@@ -65,6 +65,7 @@ type runState struct {
 	fetch fetchState
 	// doubtful is true if the run must not be released before it is confirmed. See Confirmation.
 	doubtful, confirmed bool
+	keepsTurnUntil      time.Time
 	// lacksDefinition is true while the run's definition is too large to cache, and has yet to be read.
 	lacksDefinition bool
 

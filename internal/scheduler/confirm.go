@@ -18,6 +18,9 @@ import (
 // namespace's label or the Pipeline that admission held it for. Released on that older view, it would
 // start past its limit. So a doubtful run waits until a live read, begun after the run was seen, agrees with the informers.
 
+// confirmationPatience is how long younger runs wait for an older one's Confirmation. A new leader asks for many at once.
+const confirmationPatience = 5 * time.Second
+
 // maxWholeDefinitions bounds the definitions that are too large to cache, and that one Confirmation keeps in memory.
 const maxWholeDefinitions = 8
 

@@ -37,6 +37,8 @@ type member struct {
 	frozen bool
 	// follows is true while an older run in one of its FetchGroups waits for its Pipeline.
 	follows bool
+	// tentative is true while an unconfirmed run keeps its turn. It is given slots as any run is, and is not written to.
+	tentative bool
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
@@ -56,7 +58,13 @@ func newCycle(snapshot *Snapshot) *cycle {
 
 func (c *cycle) add(m *member) {
 	c.members = append(c.members, m)
-	if m.state == waiting && (len(m.Undecided) > 0 || c.Unconfirmed.Has(m.Run.UID)) {
+	keepsTurnUntil, isUnconfirmed := c.Unconfirmed[m.Run.UID]
+	m.tentative = m.state == waiting && keepsTurnUntil.After(c.Now)
+	if m.tentative {
+		c.wakeAt(keepsTurnUntil)
+	}
+	hasNoGroupsYet := len(m.Undecided) > 0 || isUnconfirmed && !m.tentative
+	if m.state == waiting && hasNoGroupsYet {
 		m.frozen = true
 		c.fetching.Insert(m.FetchGroups...)
 		return

@@ -45,6 +45,9 @@ const (
 
 func (s state) hasSlot() bool { return s == running || s == stopping }
 
+// isLive is true of a run that nobody has ended.
+func (s state) isLive() bool { return s == waiting || s == running }
+
 // couldNotCancel is where Tekton leaves a cancelled run that has child PipelineRuns, until its timeout.
 const couldNotCancel = "PipelineRunCouldntCancel"
 

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -42,8 +43,9 @@ type Snapshot struct {
 	AssumedCancelled sets.Set[types.UID]
 	// Backoff runs may not be written to just now. If they wait, others may pass them.
 	Backoff sets.Set[types.UID]
-	// Unconfirmed runs are held, and in no group until a live read has borne out their assignment. See Confirmation.
-	Unconfirmed sets.Set[types.UID]
+	// Unconfirmed runs are neither started nor cancelled until a live read agrees with their assignment. See Confirmation.
+	// Until the time given here, such a run keeps its turn. After that it is in no group.
+	Unconfirmed map[types.UID]time.Time
 
 	Errands
 	// leftGoing cancels the children that Tekton overlooked when usher cancelled their root.
@@ -82,7 +84,7 @@ func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Sna
 	snapshot := &Snapshot{
 		Now: now, Index: partition.Index, HasActiveDependents: sets.New[types.UID](),
 		Assumed: sets.New[types.UID](), AssumedCancelled: sets.New[types.UID](), Backoff: sets.New[types.UID](),
-		Unconfirmed: sets.New[types.UID](),
+		Unconfirmed: map[types.UID]time.Time{},
 	}
 	for _, ns := range partition.Namespaces {
 		state := c.namespaces[ns.Name]
@@ -174,7 +176,8 @@ func (b *builder) addRuns(runs []*run.Run) {
 			continue
 		}
 		if state.isUnconfirmed() {
-			b.out.Unconfirmed.Insert(r.UID)
+			state.keepsTurnUntil = cmp.Or(state.keepsTurnUntil, b.out.Now.Add(confirmationPatience))
+			b.out.Unconfirmed[r.UID] = state.keepsTurnUntil
 			doubtful = append(doubtful, state)
 		}
 		if len(state.info.Undecided) > 0 {

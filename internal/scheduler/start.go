@@ -95,6 +95,10 @@ func (c *cycle) admit(m *member) {
 func tookSlot(m *member) string { return "took a slot in " + describeGroups(m.groups) }
 
 func (c *cycle) release(m *member, reason Reason, message string) {
+	if m.tentative {
+		m.frozen = true
+		return
+	}
 	m.state = running
 	change := concurrency.ReleaseInto(m.Run, m.Assignment, c.Index)
 	c.starts = append(c.starts, Action{Run: m.Run, Change: change, Reason: reason, Message: message})

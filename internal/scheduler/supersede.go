@@ -14,7 +14,7 @@ import (
 // pushes out no other.
 func (c *cycle) supersede() {
 	for _, m := range slices.Backward(c.members) {
-		if m.state != waiting && m.state != running {
+		if m.tentative || !m.state.isLive() {
 			continue
 		}
 		exposed := c.exposure(m)
