@@ -58,9 +58,14 @@ func (s *soak) submit(rng *rand.Rand) {
 	for n := 0; n < *runs; {
 		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "queue", "cancel", "finally", "short", "task"), pick(rng, "a", "b")
 		burst := min(1+rng.IntN(3), *runs-n)
-		for range burst {
+		for i := range burst {
 			n++
-			s.submitOne(rng, space, s.build(rng, fmt.Sprint("run-", n), control).Label("control="+control, "group="+group))
+			b := s.build(rng, fmt.Sprint("run-", n), control).Label("control="+control, "group="+group)
+			// A cancel that is missed shows only on a run that outlasts the checker's allowance.
+			if willBeSuperseded := control == "cancel" && i < burst-1 && slices.Contains(s.steady, space); willBeSuperseded {
+				b.Seconds((lag + 10*time.Second).Seconds())
+			}
+			s.submitOne(rng, space, b)
 		}
 		for range burst {
 			<-tick

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -19,7 +17,7 @@ func (c *checker) checkCancel(old, r *run.Run) {
 	parent := c.ever[r.Parent.UID]
 	switch {
 	case old.UserPending():
-		c.report(UsersDecide, "usher cancelled %s, which was parked", r.Key())
+		c.report(UsersDecide, "usher cancelled %s, which its creator had made Pending", r.Key())
 	case parent != nil && parent.SpecStatus.Cancels():
 	case old.Held() && r.SpecStatus.Graceful():
 		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.SpecStatus)
@@ -48,9 +46,10 @@ func (c *checker) cancels(e edition, r *run.Run) bool {
 		// A control cancels no started run by itself.
 		return newer >= e.limit() && (r.Held() || latest.After(e.from.Add(-rounding)))
 	}
-	queue := ptr.Deref(e.Spec.Queue, v1alpha1.QueueSpec{})
-	return r.Held() && (queue.MaxLength != nil && newer >= int(*queue.MaxLength) ||
-		queue.Timeout != nil && !c.event.At.Before(r.Arrived().Add(queue.Timeout.Duration)))
+	queue := e.queue()
+	isOneTooMany := queue.MaxLength != nil && newer >= int(*queue.MaxLength)
+	hasTimedOut := queue.Timeout != nil && !c.event.At.Before(r.Arrived().Add(queue.Timeout.Duration))
+	return r.Held() && (isOneTooMany || hasTimedOut)
 }
 
 // newerThan counts the runs that came to the run's group after it, and says when the last did.

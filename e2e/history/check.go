@@ -14,8 +14,10 @@ type Invariant string
 // The promises that a history can break.
 const (
 	WithinLimit      Invariant = "no run starts past a limit"
+	InOrder          Invariant = "of two runs in the same groups, the one whose turn it is starts first"
+	DueCancelHappens Invariant = "a run that a control says to cancel is cancelled"
 	RightCancel      Invariant = "usher cancels only what a control says, in the right way"
-	UsersDecide      Invariant = "a parked run stays parked, and a cancel is never undone"
+	UsersDecide      Invariant = "a run that its creator made Pending stays so, and a cancel is never undone"
 	NoFalseSuccess   Invariant = "a held run is Cancelled only once its first condition is False"
 	NothingSlipsBy   Invariant = "a run that was cancelled before its start runs no task"
 	ChildrenAreFree  Invariant = "a child PipelineRun is not held"
@@ -111,6 +113,10 @@ func (c *checker) checkRun(old, r *run.Run) {
 		return
 	}
 	c.checkMark(old, r)
+	hasEnded, hasLeftTheQueue := isLive(old) && !isLive(r), old.Held() && !r.Held()
+	if hasEnded || hasLeftTheQueue {
+		c.checkNotOverdue(old)
+	}
 	if old.CancelRequested() && old.SpecStatus.Pending() && r.SpecStatus == run.StatusNone {
 		c.report(UsersDecide, "%s was started after its user cancelled it", r.Key())
 	}

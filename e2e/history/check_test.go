@@ -152,6 +152,30 @@ var stories = []struct {
 		s.control("strategy: Queue, mode: " + choose(broken, "Enforce", "Audit"))
 		s.store(PipelineRun("a"))
 	}},
+	{"a younger run takes the last slot", InOrder, func(s *story, broken bool) {
+		s.control(choose(broken, "strategy: Queue", "strategy: Queue, limit: 2"))
+		s.hold("old", "new")
+		s.release("new")
+	}},
+	{"an older run starts first under NewestFirst", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {order: NewestFirst}")
+		s.hold("old", "new")
+		s.now += 60
+		s.release(choose(broken, "old", "new"))
+	}},
+	{"a superseded run is left to finish", DueCancelHappens, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.start("old")
+		s.hold("new")
+		s.now += choose(broken, 60.0, 0)
+		s.end("old", run.Succeeded)
+	}},
+	{"a run starts long after its queue's timeout", DueCancelHappens, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {timeout: 1m}")
+		s.hold("a")
+		s.now += choose(broken, 120.0, 50)
+		s.release("a")
+	}},
 	{"an older run cancels a newer one", RightCancel, func(s *story, broken bool) {
 		s.control("strategy: Cancel")
 		s.hold("old", "new")
@@ -194,7 +218,7 @@ var stories = []struct {
 		s.now += choose(broken, 10.0, 60)
 		s.cancel("a", run.Cancelled)
 	}},
-	{"a parked run is started", UsersDecide, func(s *story, broken bool) {
+	{"a run is started that its creator made Pending", UsersDecide, func(s *story, broken bool) {
 		s.store(choose(broken, PipelineRun("a").Spec(run.PipelineRunPending), PipelineRun("a").HeldAt(0)))
 		s.release("a")
 	}},

@@ -10,11 +10,14 @@ import (
 func (c *checker) checkStart(old, r *run.Run) {
 	held := old != nil && old.Held()
 	if old != nil && old.UserPending() && r.Released() {
-		c.report(UsersDecide, "usher started %s, which was parked", r.Key())
+		c.report(UsersDecide, "usher started %s, which its creator had made Pending", r.Key())
 	}
 	// A bypass may go past any limit, and so may a run that an ordinary namespace let in unseen.
 	if r.Annotations[v1alpha1.AnnotationReleasedBy] != "" || !held && !slices.Contains(c.Strict, r.Namespace) {
 		return
+	}
+	if held {
+		c.checkOrder(r)
 	}
 	for _, all := range c.controls {
 		editions := c.recent(all)
