@@ -46,6 +46,7 @@ test: test-unit test-e2e ## Run all tests
 test-unit: ## Run the tests that need no cluster, with the race detector
 	@hack/tools.sh helm promtool
 	CGO_ENABLED=1 go test -race $(UNIT)
+	go test ./e2e/bench
 
 test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
 	@hack/tools.sh cert-manager

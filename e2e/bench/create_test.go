@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -61,27 +60,36 @@ func fixedSpace(b *testing.B, env *Cluster, patch []byte) *Space {
 }
 
 func BenchmarkCreate(b *testing.B) {
-	const creates = 1000
 	env := start(b)
 	ordinary, strict, plain := governedSpace(b, env), governedSpace(b, env, Strict), env.Space(b, PlainTekton)
+	// Where no control holds the run, a strict namespace reads the controls live.
+	strictUnheld := env.Space(b, Strict)
 	_, patch := newReview(b, ordinary.Name, small).held(b, usherHandler(b, env))
-	spaces := []*Space{ordinary, fixedSpace(b, env, patch), strict, plain}
+	fixed := fixedSpace(b, env, patch)
 	// On so few cores, what controllers do about one run would be billed to the next create.
 	env.Process("tekton-controller").Kill()
 	env.Scale(b, "controller", 0)
 
-	taken, order := make([]samples, len(spaces)), rand.New(rand.NewPCG(1, 1))
-	for n := range creates {
-		builder := governed(b, fmt.Sprint("run-", n), small)
-		for _, i := range order.Perm(len(spaces)) {
-			start := time.Now()
-			r := spaces[i].Submit(builder)
-			taken[i] = append(taken[i], time.Since(start))
-			Must(b, Unless(r.Held() == (spaces[i] != plain), "run %s is held: %t", r.Key(), r.Held()))
+	order := rand.New(rand.NewPCG(1, 1))
+	measure := func(size, creates int, spaces ...*Space) map[*Space]samples {
+		taken := map[*Space]samples{}
+		for n := range creates {
+			builder := governed(b, fmt.Sprint("run-", size, "-", n), size)
+			for _, i := range order.Perm(len(spaces)) {
+				s, start := spaces[i], time.Now()
+				r := s.Submit(builder)
+				taken[s] = append(taken[s], time.Since(start))
+				Must(b, Unless(r.Held() == (s != plain && s != strictUnheld), "run %s is held: %t", r.Key(), r.Held()))
+			}
 		}
+		return taken
 	}
-	within("create: usher / fixed patch, median", taken[0].median(), taken[1].median(), 1.1)
-	for i, name := range strings.Split("usher, fixed patch, usher in a strict namespace, plain Tekton", ", ") {
-		note("create: "+name, "median %s, p99 %s", short(taken[i].median()), short(taken[i].quantile(0.99)))
-	}
+	taken := measure(small, 600, ordinary, fixed, strict, strictUnheld, plain)
+	compare("create, 1.5 KB: usher / plain Tekton", taken[ordinary], taken[plain], 1.35)
+	compare("create, 1.5 KB: usher / fixed patch", taken[ordinary], taken[fixed], 1.1)
+	compare("create, 1.5 KB: strict / ordinary", taken[strict], taken[ordinary], 1.2)
+	compare("create, 1.5 KB: strict and not held / ordinary", taken[strictUnheld], taken[ordinary], 1.2)
+	taken = measure(medium, 200, ordinary, plain)
+	compare("create, 20 KB: usher / plain Tekton", taken[ordinary], taken[plain], 1.1)
+	note("memory: webhook after those creates", "%s", largest(b, env, "webhook"))
 }

@@ -18,15 +18,15 @@ const (
 )
 
 // governed is a run that the control app-0 selects. It grows to its size by inline tasks, as those of Pipelines-as-Code do.
-func governed(b *testing.B, name string, size int) *Builder {
-	b.Helper()
+func governed(tb testing.TB, name string, size int) *Builder {
+	tb.Helper()
 	run := PipelineRun(name).Claim("source", "sources").Param("revision=4f2a9c1e7b3d", "url=https://example.com/shop.git").
 		Label("app=app-0", "branch=main", "team=payments", "event=push").
 		Annotate("example.com/commit-title=Round the total once", "example.com/log-url=https://example.com/logs/shop/4f2a9c1e7b3d")
 	spec := run.Spec.PipelineSpec
 	spec.Params = pipelinev1.ParamSpecs{{Name: "revision", Type: pipelinev1.ParamTypeString}, {Name: "url", Type: pipelinev1.ParamTypeString}}
 	// The last task is the one that brings it nearest to the size.
-	for perTask, before := 0, len(encode(b, run.Object(""))); before+perTask/2 < size; before += perTask {
+	for perTask, before := 0, len(encode(tb, run.Object(""))); before+perTask/2 < size; before += perTask {
 		task := pipelinev1.PipelineTask{
 			Name: fmt.Sprintf("task-%03d", len(spec.Tasks)), RunAfter: []string{"work"},
 			Params:     pipelinev1.Params{{Name: "revision", Value: *pipelinev1.NewStructuredValues("$(params.revision)")}},
@@ -39,15 +39,15 @@ func governed(b *testing.B, name string, size int) *Builder {
 				}},
 			}},
 		}
-		spec.Tasks, perTask = append(spec.Tasks, task), len(encode(b, task))+1
+		spec.Tasks, perTask = append(spec.Tasks, task), len(encode(tb, task))+1
 	}
 	return run
 }
 
-func encode[T any](b *testing.B, value T) []byte {
-	b.Helper()
+func encode[T any](tb testing.TB, value T) []byte {
+	tb.Helper()
 	data, err := json.Marshal(value)
-	Must(b, err)
+	Must(tb, err)
 	return data
 }
 

@@ -26,9 +26,12 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/mutators"
 	"github.com/tekton-usher/usher/webhook"
 )
@@ -40,13 +43,17 @@ func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(env.Client, sandbox.TektonNamespace), false)
 	Must(b, kube.Start(b.Context(), append(controlCache.Caches(), controlCache.ClusterCache.Caches()...)...))
+	return handlerWith(controlCache.Cached)
+}
+
+func handlerWith(lookup mutators.Lookup) http.Handler {
 	measured := metrics.NewWebhook(prometheus.NewRegistry())
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
 		measured.Observe(path, string(outcome), took)
 	}
 	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
 	return webhook.NewHandler(slog.Default(), observe,
-		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, controlCache.Cached, clock.RealClock{})...))
+		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, lookup, clock.RealClock{})...))
 }
 
 // stamper makes usher's change to a typed object. It is spared the decision.
@@ -68,10 +75,10 @@ func typedHandler(b *testing.B, admitted *run.Run) http.Handler {
 // review is a request, and the object in it.
 type review struct{ body, object []byte }
 
-func newReview(b *testing.B, namespace string, size int) review {
-	b.Helper()
-	object := encode(b, governed(b, "build", size).Object(namespace))
-	return review{object: object, body: encode(b, admissionv1.AdmissionReview{
+func newReview(tb testing.TB, namespace string, size int) review {
+	tb.Helper()
+	object := encode(tb, governed(tb, "build", size).Object(namespace))
+	return review{object: object, body: encode(tb, admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
 		Request: &admissionv1.AdmissionRequest{
 			UID: "705ab4f5-6393-11e8-b7cc-42010a800002", Operation: admissionv1.Create, Namespace: namespace, Name: "build",
@@ -83,10 +90,10 @@ func newReview(b *testing.B, namespace string, size int) review {
 }
 
 // caller returns a function that sends the review, and the recorder that then has the answer.
-func (r review) caller(b *testing.B, handler http.Handler) (func(), *httptest.ResponseRecorder) {
-	b.Helper()
+func (r review) caller(tb testing.TB, handler http.Handler) (func(), *httptest.ResponseRecorder) {
+	tb.Helper()
 	body, answer := bytes.NewReader(r.body), httptest.NewRecorder()
-	request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, arrivals+"?timeout=5s", body)
+	request := httptest.NewRequestWithContext(tb.Context(), http.MethodPost, arrivals+"?timeout=5s", body)
 	request.Header.Set("Content-Type", "application/json")
 	return func() {
 		body.Reset(r.body)
@@ -96,20 +103,37 @@ func (r review) caller(b *testing.B, handler http.Handler) (func(), *httptest.Re
 }
 
 // held fails unless the handler holds the run, and returns that run and the patch.
-func (r review) held(b *testing.B, handler http.Handler) (*run.Run, []byte) {
-	b.Helper()
-	call, recorder := r.caller(b, handler)
+func (r review) held(tb testing.TB, handler http.Handler) (*run.Run, []byte) {
+	tb.Helper()
+	call, recorder := r.caller(tb, handler)
 	call()
 	var answer admissionv1.AdmissionReview
-	Must(b, json.Unmarshal(recorder.Body.Bytes(), &answer))
+	Must(tb, json.Unmarshal(recorder.Body.Bytes(), &answer))
 	patch, err := jsonpatch.DecodePatch(answer.Response.Patch)
-	Must(b, err)
+	Must(tb, err)
 	patched, err := patch.Apply(r.object)
-	Must(b, err)
+	Must(tb, err)
 	admitted, err := run.Read(patched)
-	Must(b, err)
-	Must(b, Unless(admitted.Held(), "the run is not held by %s", answer.Response.Patch))
+	Must(tb, err)
+	Must(tb, Unless(admitted.Held(), "the run is not held by %s", answer.Response.Patch))
 	return admitted, answer.Response.Patch
+}
+
+// It is run without the race detector, which allocates too.
+func TestHandlerAllocatesLittleWhateverTheRunsSize(t *testing.T) {
+	const most = 75
+	index := concurrencytest.Controls("app: selector: {matchLabels: {app: app-0}}, groupBy: [branch], strategy: Queue")
+	handler := handlerWith(func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
+		return index, concurrencytest.Current, nil
+	})
+	for _, size := range []int{small, medium, large} {
+		r := newReview(t, runtest.Namespace, size)
+		r.held(t, handler)
+		call, _ := r.caller(t, handler)
+		if allocations := testing.AllocsPerRun(100, call); allocations > most {
+			t.Errorf("admitting a run of %d bytes takes %.0f allocations; want at most %d", size, allocations, most)
+		}
+	}
 }
 
 func BenchmarkHandler(b *testing.B) {
@@ -119,7 +143,6 @@ func BenchmarkHandler(b *testing.B) {
 	many.Create(controls(1000))
 	usher := usherHandler(b, env)
 
-	var allocations []float64
 	for _, size := range []int{small, medium, large} {
 		r, name := newReview(b, few.Name, size), fmt.Sprintf("handler, %g KB", float64(size)/1000)
 		admitted, _ := r.held(b, usher)
@@ -137,10 +160,9 @@ func BenchmarkHandler(b *testing.B) {
 		if size != small {
 			within(name+": usher / one scan", took[0], took[2], 3)
 		}
-		allocations = append(allocations, testing.AllocsPerRun(100, ours))
-		note(name+": allocations", "%.0f, and %.0f in the typed defaulter", allocations[len(allocations)-1], testing.AllocsPerRun(10, theirs))
+		note(name+": p99 of single calls", "%s, and %s in the typed defaulter", short(p99Of(10_000, ours)), short(p99Of(200, theirs)))
+		note(name+": allocations", "%.0f, and %.0f in the typed defaulter", testing.AllocsPerRun(100, ours), testing.AllocsPerRun(10, theirs))
 	}
-	judge("handler: allocations by size", fmt.Sprint(allocations), "no growth", allocations[2] <= allocations[0])
 
 	for _, size := range []int{small, medium} {
 		crowded := newReview(b, many.Name, size)
@@ -150,4 +172,12 @@ func BenchmarkHandler(b *testing.B) {
 		took := inTurns(among1000, among10)
 		within(fmt.Sprintf("handler, %g KB: 1,000 / 10 controls", float64(size)/1000), took[0], took[1], 2)
 	}
+}
+
+func p99Of(calls int, call func()) time.Duration {
+	return repeat(calls, func() time.Duration {
+		start := time.Now()
+		call()
+		return time.Since(start)
+	}).quantile(0.99)
 }

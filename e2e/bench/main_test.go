@@ -6,6 +6,7 @@ package bench_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -45,6 +46,12 @@ func within(what string, ours, theirs time.Duration, times float64) {
 	judge(what, fmt.Sprintf("%s / %s = %.2f", short(ours), short(theirs), ratio), fmt.Sprintf("at most %g", times), ratio <= times)
 }
 
+// compare is within for the medians, with the 99th percentiles beside them.
+func compare(what string, ours, theirs samples, times float64) {
+	within(what+", median", ours.median(), theirs.median(), times)
+	note(what+", p99", "%s / %s", short(ours.quantile(0.99)), short(theirs.quantile(0.99)))
+}
+
 // short keeps three digits.
 func short(d time.Duration) time.Duration {
 	unit := time.Duration(1)
@@ -57,7 +64,7 @@ func short(d time.Duration) time.Duration {
 type samples []time.Duration
 
 func (s samples) quantile(q float64) time.Duration {
-	return slices.Sorted(slices.Values(s))[int(q*float64(len(s)-1))]
+	return slices.Sorted(slices.Values(s))[int(math.Round(q*float64(len(s)-1)))]
 }
 
 func (s samples) median() time.Duration { return s.quantile(0.5) }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	tekton "github.com/tektoncd/pipeline/pkg/client/clientset/versioned"
 	informers "github.com/tektoncd/pipeline/pkg/client/informers/externalversions/pipeline/v1"
 	"github.com/tidwall/gjson"
@@ -30,7 +31,7 @@ import (
 const peerVariable = "USHER_BENCH_PEER"
 
 // A peer prints a line once it is ready, and returns only an error.
-var peers = map[string]func(args []string) error{"hook": fixedHook, "informer": plainInformer}
+var peers = map[string]func(args []string) error{"hook": fixedHook, "informer": typedInformer}
 
 func startPeer(b *testing.B, name string, args ...string) (pid int, ready string) {
 	b.Helper()
@@ -64,8 +65,16 @@ func fixedHook(args []string) error {
 	return server.ListenAndServeTLS(certificate, key)
 }
 
-// plainInformer caches PipelineRuns with Tekton's generated informer, and prints how many there are.
-func plainInformer(args []string) error {
+// dropBulk is the transform that a careful author of a controller would write.
+func dropBulk(object any) (any, error) {
+	if r, ok := object.(*pipelinev1.PipelineRun); ok {
+		r.ManagedFields, r.Spec.PipelineSpec, r.Status.PipelineSpec = nil, nil, nil
+	}
+	return object, nil
+}
+
+// typedInformer caches PipelineRuns with Tekton's generated informer, and prints how many there are.
+func typedInformer(args []string) error {
 	config, err := clientcmd.BuildConfigFromFlags("", args[0])
 	if err != nil {
 		return err
@@ -75,6 +84,11 @@ func plainInformer(args []string) error {
 		return err
 	}
 	informer := informers.NewPipelineRunInformer(client, "", 0, cache.Indexers{})
+	if args[1] == "transforming" {
+		if err := informer.SetTransform(dropBulk); err != nil {
+			return err
+		}
+	}
 	go func() {
 		cache.WaitForCacheSync(nil, informer.HasSynced)
 		fmt.Println(len(informer.GetStore().ListKeys()), liveHeap())

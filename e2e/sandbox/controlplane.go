@@ -29,6 +29,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	etcd, peer := fmt.Sprintf("http://127.0.0.1:%d", ports[0]), fmt.Sprintf("http://127.0.0.1:%d", ports[1])
+	s.etcd = etcd
 	// An endpoint may not be on loopback, and only a real pod needs the API server's.
 	address, services, endpoints := "127.0.0.1", s.network, "none"
 	if nodes := s.options.RealNodes; nodes != nil {

@@ -60,6 +60,8 @@ type Sandbox struct {
 	tools string
 	// network is the first two bytes of the loopback range that Services and pods get their addresses from.
 	network string
+	// etcd is its URL.
+	etcd    string
 	kubelet *kubelet
 	// running ends with Stop.
 	running  context.Context
