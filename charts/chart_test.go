@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,57 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/tekton-usher/usher/charts/charttest"
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/metrics"
 )
-
-func tool(t *testing.T, name string, args ...string) (string, error) {
-	t.Helper()
-	output, err := exec.CommandContext(t.Context(), "../.sandbox/bin/"+name, args...).CombinedOutput()
-	if os.IsNotExist(err) {
-		t.Fatalf("%s is missing: run \"make test-unit\"", name)
-	}
-	return string(output), err
-}
-
-func template(t *testing.T, values string) (string, error) {
-	t.Helper()
-	return tool(t, "helm", "template", "usher", "./usher", "--namespace=usher", "--kube-version=1.30.0", "--set", values)
-}
-
-func render[T any](t *testing.T, values string, kinds ...string) []T {
-	t.Helper()
-	output, err := template(t, values)
-	if err != nil {
-		t.Fatal(output)
-	}
-	objects, err := new(manifest.Reader).Read("chart", strings.NewReader(output))
-	Must(t, err)
-	var found []T
-	for _, o := range objects {
-		if slices.Contains(kinds, o.Kind) {
-			var object T
-			Must(t, json.Unmarshal(o.JSON, &object))
-			found = append(found, object)
-		}
-	}
-	if len(found) == 0 {
-		t.Fatalf("%s renders no %v", values, kinds)
-	}
-	return found
-}
-
-func hooks(t *testing.T, values string) map[string]admissionregistrationv1.MutatingWebhook {
-	t.Helper()
-	byName := map[string]admissionregistrationv1.MutatingWebhook{}
-	for _, c := range render[admissionregistrationv1.MutatingWebhookConfiguration](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
-		for _, hook := range c.Webhooks {
-			byName[strings.TrimSuffix(hook.Name, ".usher.tekton.dev")] = hook
-		}
-	}
-	return byName
-}
 
 func TestBadValueIsRefusedByName(t *testing.T) {
 	for values, name := range map[string]string{
@@ -87,7 +39,7 @@ func TestBadValueIsRefusedByName(t *testing.T) {
 		"resolution.patterns[0].resolver=x":           "/resolution/patterns/0",
 		"resolution.patterns[0].resolver=x,resolution.patterns[0].class=Transient,resolution.patterns[0].match=(": "missing closing )",
 	} {
-		if output, err := template(t, values); err == nil || !strings.Contains(output, name) {
+		if output, err := charttest.Template(t, values); err == nil || !strings.Contains(output, name) {
 			t.Errorf("%s: want it refused with %q; got %.300s", values, name, output)
 		}
 	}
@@ -98,26 +50,26 @@ const everything = "metrics.serviceMonitor.enabled=true,metrics.prometheusRule.e
 func TestGitOpsSeesNoDriftAndTheRightOrder(t *testing.T) {
 	for _, source := range []string{"SelfManaged", "CertManager", "Secret"} {
 		values := everything + ",certificates.secret.name=own,certificates.source=" + source
-		first, err := template(t, values)
-		if second, _ := template(t, values); err != nil || first != second {
+		first, err := charttest.Template(t, values)
+		if second, _ := charttest.Template(t, values); err != nil || first != second {
 			t.Errorf("%s renders differently each time, or not at all: %v", source, err)
 		}
 	}
-	for _, o := range render[metav1.PartialObjectMetadata](t, everything, "Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "CustomResourceDefinition") {
+	for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, everything, "Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "CustomResourceDefinition") {
 		later, kept := o.Annotations["argocd.argoproj.io/sync-wave"] == "1", strings.Contains(o.Annotations["argocd.argoproj.io/sync-options"], "Prune=false")
 		if later != strings.HasSuffix(o.Kind, "WebhookConfiguration") || kept != (o.Kind == "CustomResourceDefinition") {
 			t.Errorf("%s %s has %v", o.Kind, o.Name, o.Annotations)
 		}
 	}
 	optional := []string{"ServiceMonitor", "PrometheusRule", "ConfigMap", "NetworkPolicy"}
-	if n := len(render[metav1.PartialObjectMetadata](t, everything, optional...)) - len(render[metav1.PartialObjectMetadata](t, "logLevel=info", optional...)); n != 4 {
+	if n := len(charttest.Render[metav1.PartialObjectMetadata](t, everything, optional...)) - len(charttest.Render[metav1.PartialObjectMetadata](t, "logLevel=info", optional...)); n != 4 {
 		t.Errorf("got %d of the four optional objects", n)
 	}
 }
 
 func TestRulesFollowTheirValues(t *testing.T) {
 	const rules = "webhook.rules."
-	all := hooks(t, rules+"pipelineRuns.failurePolicy=Fail,"+rules+"pipelineRuns.timeoutSeconds=9,"+rules+"pipelineRuns.namespaceSelector.matchLabels.ci=yes,"+
+	all := charttest.Hooks(t, rules+"pipelineRuns.failurePolicy=Fail,"+rules+"pipelineRuns.timeoutSeconds=9,"+rules+"pipelineRuns.namespaceSelector.matchLabels.ci=yes,"+
 		rules+"taskRuns.enabled=false,"+rules+"resolutionRequests.failurePolicy=Fail")
 	for name, want := range map[string]admissionregistrationv1.FailurePolicyType{
 		"arrival.pipelineruns": "Fail", "update.pipelineruns": "Ignore", "retry.resolutionrequests": "Fail", "duplicate.resolutionrequests": "Ignore",
@@ -141,7 +93,7 @@ func TestRulesFollowTheirValues(t *testing.T) {
 
 func TestUnderCertManagerNoUpgradeRemovesAWebhooksEntry(t *testing.T) {
 	names := func(values string) []string {
-		return slices.Sorted(maps.Keys(hooks(t, "certificates.source=CertManager,"+values)))
+		return slices.Sorted(maps.Keys(charttest.Hooks(t, "certificates.source=CertManager,"+values)))
 	}
 	all := names("affinity.mode=Disabled,concurrency.mode=Disabled,volumes.mode=Disabled,resolution.mode=Disabled")
 	for _, values := range []string{"concurrency.mode=Enforce", "concurrency.mode=Audit", "webhook.rules.taskRuns.enabled=false"} {
@@ -154,7 +106,7 @@ func TestUnderCertManagerNoUpgradeRemovesAWebhooksEntry(t *testing.T) {
 // grants lists "verb resource" for the two servers.
 func grants(t *testing.T, values string) (all []string) {
 	t.Helper()
-	for _, role := range render[rbacv1.ClusterRole](t, values, "ClusterRole", "Role") {
+	for _, role := range charttest.Render[rbacv1.ClusterRole](t, values, "ClusterRole", "Role") {
 		for _, rule := range role.Rules {
 			for _, resource := range rule.Resources {
 				for _, verb := range rule.Verbs {
@@ -177,8 +129,8 @@ func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 		"concurrency.mode=Disabled,affinity.mode=Disabled":              {"patch taskruns", "own-writes"},
 		"concurrency.mode=Audit,affinity.mode=Audit,volumes.mode=Audit": {"delete pods", ""},
 	} {
-		_, before := hooks(t, "logLevel=info")[gone.hook]
-		_, after := hooks(t, values)[gone.hook]
+		_, before := charttest.Hooks(t, "logLevel=info")[gone.hook]
+		_, after := charttest.Hooks(t, values)[gone.hook]
 		if !slices.Contains(grants(t, "logLevel=info"), gone.grant) || slices.Contains(grants(t, values), gone.grant) || after || before != (gone.hook != "") {
 			t.Errorf("%s should drop %+v", values, gone)
 		}
@@ -195,7 +147,7 @@ func TestOnlyUshersOwnSecretCanBeRead(t *testing.T) {
 
 func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
 	values := "webhook.hostNetwork=true,webhook.port=10260,webhook.priorityClassName=high,webhook.tolerations[0].operator=Exists,webhook.resources.limits.cpu=2"
-	for _, d := range render[appsv1.Deployment](t, values, "Deployment") {
+	for _, d := range charttest.Render[appsv1.Deployment](t, values, "Deployment") {
 		pod := d.Spec.Template.Spec
 		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 && pod.Containers[0].Resources.Limits.Cpu().Value() == 2
 		if set != (d.Name == "usher-webhook") || pod.SecurityContext.RunAsUser != nil || pod.Containers[0].SecurityContext.RunAsUser != nil {
@@ -206,7 +158,7 @@ func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
 
 func TestGoAimsBelowTheMemoryLimit(t *testing.T) {
 	for limit, want := range map[string]string{"256Mi": "201326592", "1.5Gi": "1207959552", "400M": "300000000", "1000000000": "750000000", "1e9": "750000000"} {
-		for _, d := range render[appsv1.Deployment](t, "webhook.resources.limits.memory="+limit+",controller.resources.limits.memory="+limit, "Deployment") {
+		for _, d := range charttest.Render[appsv1.Deployment](t, "webhook.resources.limits.memory="+limit+",controller.resources.limits.memory="+limit, "Deployment") {
 			if env := d.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: want}) {
 				t.Errorf("with a limit of %s, %s has %v; want GOMEMLIMIT %s", limit, d.Name, env, want)
 			}
@@ -215,7 +167,7 @@ func TestGoAimsBelowTheMemoryLimit(t *testing.T) {
 }
 
 func TestEveryHookHasADeadline(t *testing.T) {
-	for _, job := range render[batchv1.Job](t, "concurrency.mode=Disabled,hooks=null", "Job") {
+	for _, job := range charttest.Render[batchv1.Job](t, "concurrency.mode=Disabled,hooks=null", "Job") {
 		if deadline := job.Spec.ActiveDeadlineSeconds; deadline == nil || *deadline != 300 {
 			t.Errorf("%s does not end with Helm's default timeout", job.Name)
 		}
@@ -230,7 +182,7 @@ func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
 		"hooks=null,webhook.configurationAnnotations=null":                                                           {enforcer: "true"},
 		`webhook.configurationAnnotations.team=ci,webhook.configurationAnnotations.admissions\.enforcer/disabled=no`: {enforcer: "no", "team": "ci"},
 	} {
-		for _, c := range render[metav1.PartialObjectMetadata](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
+		for _, c := range charttest.Render[metav1.PartialObjectMetadata](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
 			if c.Annotations[enforcer] != want[enforcer] || c.Annotations["team"] != want["team"] {
 				t.Errorf("%s: the %s has %v", values, c.Kind, c.Annotations)
 			}
@@ -241,11 +193,11 @@ func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
 func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.T) {
 	const values = "concurrency.mode=Disabled,networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443," +
 		"hooks.podLabels.team=ci,hooks.podAnnotations.owner=ci,controller.podLabels.sidecar=on,controller.podAnnotations.sidecar=on"
-	pods := []metav1.ObjectMeta{render[metav1.PartialObjectMetadata](t, values, "Pod")[0].ObjectMeta}
-	for _, job := range render[batchv1.Job](t, values, "Job") {
+	pods := []metav1.ObjectMeta{charttest.Render[metav1.PartialObjectMetadata](t, values, "Pod")[0].ObjectMeta}
+	for _, job := range charttest.Render[batchv1.Job](t, values, "Job") {
 		pods = append(pods, job.Spec.Template.ObjectMeta)
 	}
-	policy, err := metav1.LabelSelectorAsSelector(&render[networkingv1.NetworkPolicy](t, values, "NetworkPolicy")[0].Spec.PodSelector)
+	policy, err := metav1.LabelSelectorAsSelector(&charttest.Render[networkingv1.NetworkPolicy](t, values, "NetworkPolicy")[0].Spec.PodSelector)
 	Must(t, err)
 	for _, pod := range pods {
 		got := []string{pod.Labels["team"], pod.Annotations["owner"], pod.Labels["sidecar"], pod.Annotations["sidecar"]}
@@ -259,7 +211,7 @@ func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.
 func TestUninstallHookHasAllItNeedsUnderArgoCD(t *testing.T) {
 	for _, mode := range []string{"Enforce", "Audit", "Disabled"} {
 		var created []string
-		for _, o := range render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Job") {
+		for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Job") {
 			if o.Annotations["helm.sh/hook"] == "pre-delete" {
 				created = append(created, o.Kind+" "+o.Name)
 			}
@@ -321,7 +273,7 @@ func TestEveryQueryNamesAnExportedMetric(t *testing.T) {
 }
 
 func TestEveryAlertFiresAndHasARemedy(t *testing.T) {
-	if output, err := tool(t, "promtool", "test", "rules", "testdata/alerts.yaml"); err != nil {
+	if output, err := charttest.Tool(t, "promtool", "test", "rules", "testdata/alerts.yaml"); err != nil {
 		t.Error(output)
 	}
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "usher/files/alerts.yaml"), -1) {

@@ -13,37 +13,53 @@ import (
 
 func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
 	s := space(t)
-	create := []string{"create", "-f", "-"}
-	for spec, want := range map[string][]string{
-		"strategy: Cancle":                                       {"spec.strategy", "Unsupported value", "GracefullyCancel"},
-		"limit: 10":                                              {"spec.strategy", "Required"},
-		"strategy: Queue, limit: 0":                              {"spec.limit", "greater than or equal to 1"},
-		"groupBy: ['not a key']":                                 {"spec.groupBy[0]", "should match"},
-		"groupBy: ['a..b/c']":                                    {"spec.groupBy[0]", "subdomain"},
-		"selector: {matchLabels: {app: 'not a value'}}":          {"spec.selector.matchLabels", "not a value"},
-		"selector: {matchExpressions: [{key: a, operator: Is}]}": {"spec.selector.matchExpressions", "In, NotIn"},
-		"selector: {matchExpressions: [{key: a, operator: In}]}": {"spec.selector.matchExpressions[0].values", "must be specified"},
-		"strategy: Cancel, queue: {maxLength: 1}":                {"spec.queue", "needs strategy Queue"},
-		"strategy: Cancel, runKind: TaskRun":                     {"spec.runKind", "needs strategy Queue"},
-		"strategy: Queue, handoverTimeout: 1m":                   {"spec.handoverTimeout", "cancel strategy"},
-		"strategy: Cancel, handoverTimeout: 1d":                  {"spec.handoverTimeout", "must be a duration"},
-		"strategy: Queue, queue: {timeout: 0s}":                  {"spec.queue.timeout", "positive"},
-		"strategy: Queue, groupByParams: ['a b']":                {"spec.groupByParams[0]"},
-		"strategy: Queue, limt: 2":                               {"unknown field", "limt"},
-	} {
-		s.Refused(ControlManifest("bad", spec), create, want...)
-		output, _ := env.Run(t.Context(), ControlManifest("bad", spec), "usher", "explain", "-f", "-")
-		if output.Code == 0 {
-			t.Errorf("explain accepts %q, which the cluster refuses", spec)
+	// explain has its own copy of the CRD's rules.
+	refusedByBoth := func(manifest string, want ...string) {
+		s.Refused(manifest, []string{"create", "-f", "-"}, want...)
+		if output, _ := env.Run(t.Context(), manifest, "usher", "explain", "-f", "-"); output.Code == 0 {
+			t.Errorf("explain accepts what the cluster refuses:\n%s", manifest)
 		}
 	}
-	s.Refused(ControlManifest(strings.Repeat("x", 64), ""), create, "at most 63")
+	for spec, want := range map[string][]string{
+		"strategy: Cancle":                                                   {"spec.strategy", "Unsupported value", "GracefullyCancel"},
+		"limit: 10":                                                          {"spec.strategy", "Required"},
+		"strategy: Queue, limit: 0":                                          {"spec.limit", "greater than or equal to 1"},
+		"groupBy: ['not a key']":                                             {"spec.groupBy[0]", "should match"},
+		"groupBy: ['a..b/c']":                                                {"spec.groupBy[0]", "subdomain"},
+		"selector: {matchLabels: {app: 'not a value'}}":                      {"spec.selector.matchLabels", "not a value"},
+		"selector: {matchExpressions: [{key: a, operator: Is}]}":             {"spec.selector.matchExpressions", "In, NotIn"},
+		"selector: {matchExpressions: [{key: a, operator: In}]}":             {"spec.selector.matchExpressions[0].values", "must be specified"},
+		"strategy: Cancel, queue: {maxLength: 1}":                            {"spec.queue", "needs strategy Queue"},
+		"strategy: Cancel, runKind: TaskRun":                                 {"spec.runKind", "needs strategy Queue"},
+		"strategy: Queue, handoverTimeout: 1m":                               {"spec.handoverTimeout", "cancel strategy"},
+		"strategy: Cancel, handoverTimeout: 1d":                              {"spec.handoverTimeout", "must be a duration"},
+		"strategy: Queue, queue: {timeout: 0s}":                              {"spec.queue.timeout", "positive"},
+		"strategy: Queue, queue: {timeout: 500us}":                           {"spec.queue.timeout", "duration such as"},
+		"strategy: Cancel, handoverTimeout: '0'":                             {"spec.handoverTimeout", "duration such as"},
+		"strategy: Queue, mode: ''":                                          {"spec.mode", "Unsupported value"},
+		"strategy: Queue, queue: {maxLength: -1}":                            {"spec.queue.maxLength"},
+		"strategy: Queue, scope: Cluster":                                    {"unknown field", "scope"},
+		"strategy: Queue, groupByParams: [" + strings.Repeat("p", 254) + "]": {"spec.groupByParams[0]", "253"},
+		"strategy: Queue, groupByParams: ['a b']":                            {"spec.groupByParams[0]"},
+		"strategy: Queue, limt: 2":                                           {"unknown field", "limt"},
+	} {
+		refusedByBoth(ControlManifest("bad", spec), want...)
+	}
+	refusedByBoth(ControlManifest(strings.Repeat("x", 64), ""), "at most 63")
 	for spec, want := range map[string]string{
 		"":                                 "no default strategy",
 		"strategy: Cancel, scope: Cluster": "no tenant can cancel",
 		"strategy: Queue, scope: Cluster, queue: {maxLength: 3}": "no tenant can cancel",
 	} {
-		s.Refused(strings.Replace(ControlManifest("bad", spec), "kind: ", "kind: Cluster", 1), create, want)
+		refusedByBoth(strings.Replace(ControlManifest("bad", spec), "kind: ", "kind: Cluster", 1), want)
+	}
+	for _, spec := range []string{
+		"", "strategy: Cancel, handoverTimeout: 0s", "strategy: Queue, queue: {timeout: 1h0.5m, maxLength: 0}",
+		"strategy: Queue, groupByAnnotations: [Example.com/Key], groupByParams: [_a.b-c]",
+	} {
+		s.Create(ControlManifest("good", spec), "--dry-run=server")
+		_, err := env.Run(t.Context(), ControlManifest("good", spec), "usher", "explain", "-f", "-")
+		Must(t, err)
 	}
 }
 

@@ -1,8 +1,10 @@
 package mutators_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
+	"regexp"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -62,5 +65,30 @@ func TestRetryLeavesTheStoredConditionAndNoTraceOfTheFailure(t *testing.T) {
 	}
 	if denial := write().Denial; denial == nil || denial.Code == http.StatusConflict {
 		t.Errorf("the same failure again gives %+v; want it refused, and not as a conflict", denial)
+	}
+}
+
+func TestReinvokedHookGivesUpOnce(t *testing.T) {
+	record := resolution.Record{Attempt: 1, First: runtest.At(0), Class: resolution.Transient}
+	stored := &resolution.Request{StatusAnnotations: map[string]string{v1alpha1.StatusAnnotationRetry: record.String()}}
+	failed := []byte(`{"status":{"conditions":[{"type":"Succeeded","status":"False","reason":"ResolutionFailed",` +
+		`"message":"error getting \"vault\" \"ci/a\": it is sealed"}]}}`)
+	classifier := resolution.Classifier{{Resolver: "vault", Match: regexp.MustCompile("^it is sealed"), Class: resolution.Transient}}
+	stored.Labels = runtest.Pairs(v1alpha1.LabelResolverType + "=vault")
+	exhausted := prometheus.NewCounter(prometheus.CounterOpts{Name: "c"})
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, clocktesting.NewFakePassiveClock(runtest.At(100)), exhausted)
+	for range 2 {
+		req := &admission.Request[resolution.Request]{OldObject: stored}
+		if err := json.Unmarshal(failed, &req.Object); err != nil {
+			t.Fatal(err)
+		}
+		result, err := step(t.Context(), req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		failed = applyPatch(t, failed, result.Patch)
+	}
+	if n := bytes.Count(failed, []byte("usher gave up")); n != 1 {
+		t.Errorf("the request would be stored as %s", failed)
 	}
 }

@@ -44,7 +44,7 @@ type Observer func(path string, outcome Outcome, took time.Duration)
 func NewHandler(log *slog.Logger, observe Observer, routes ...Route) http.Handler {
 	router, bodies := chi.NewRouter(), newInFlight()
 	for _, route := range routes {
-		router.Post(route.path, func(w http.ResponseWriter, r *http.Request) {
+		router.Post(route.Path, func(w http.ResponseWriter, r *http.Request) {
 			start := time.Now()
 			v, err := answer(w, r, route, bodies)
 			outcome := outcomeOf(v, err)
@@ -52,8 +52,8 @@ func NewHandler(log *slog.Logger, observe Observer, routes ...Route) http.Handle
 				fail(w, err)
 			}
 			took := time.Since(start)
-			observe(route.path, outcome, took)
-			logAnswer(r.Context(), log, route.path, v, outcome, took, err)
+			observe(route.Path, outcome, took)
+			logAnswer(r.Context(), log, route.Path, v, outcome, took, err)
 		})
 	}
 	return router

@@ -55,8 +55,8 @@ func describe(err error) error {
 	return fmt.Errorf("malformed JSON: %w", err)
 }
 
-// appendReview appends the answer. It is put together directly,
-// since an encoder would scan the patch's base64 for characters to escape.
+// appendReview appends the answer. An encoder takes three times as long, which is a
+// sixth of the whole handler's time for a small run: see BenchmarkAnswer.
 func appendReview(to []byte, uid string, result admission.Result) []byte {
 	to = append(to, `{"apiVersion":"`+reviewAPIVersion+`","kind":"`+reviewKind+`","response":{"uid":`...)
 	to = strconv.AppendBool(append(patch.AppendQuoted(to, uid), `,"allowed":`...), result.Denial == nil)

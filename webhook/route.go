@@ -22,7 +22,7 @@ type Accepts struct {
 
 // Route is a path and the steps that run there.
 type Route struct {
-	path   string
+	Path   string
 	review func(ctx context.Context, body []byte) (verdict, error)
 }
 
@@ -34,7 +34,7 @@ type verdict struct {
 
 // NewRoute runs steps in order over objects decoded as T.
 func NewRoute[T any](path string, accepts Accepts, steps ...admission.Step[T]) Route {
-	return Route{path: path, review: func(ctx context.Context, body []byte) (verdict, error) {
+	return Route{Path: path, review: func(ctx context.Context, body []byte) (verdict, error) {
 		req, err := ReadReview[T](body)
 		if err != nil {
 			return passUnreadable(body, err)

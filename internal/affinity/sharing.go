@@ -7,13 +7,10 @@ package affinity
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -51,16 +48,9 @@ func ReadSharing(stamp string) Sharing {
 
 // String is the plan as it is stamped: a JSON object with sorted keys.
 func (p Sharing) String() string {
-	workspaces := slices.AppendSeq(make([]string, 0, 8), maps.Keys(p))
-	slices.Sort(workspaces)
-	encoded := append(make([]byte, 0, 128), '{')
-	for i, workspace := range workspaces {
-		if i > 0 {
-			encoded = append(encoded, ',')
-		}
-		encoded = patch.AppendQuoted(append(patch.AppendQuoted(encoded, workspace), ':'), p[workspace])
-	}
-	return string(append(encoded, '}'))
+	// Strings cannot fail under these options.
+	encoded, _ := json.Marshal(map[string]string(p), json.Deterministic(true), run.JSONOptions)
+	return string(encoded)
 }
 
 // Admit decides the affinity stamps of a run that is being created.

@@ -68,7 +68,7 @@ func AppendQuoted(to []byte, s string) []byte {
 	return to
 }
 
-// Encode returns the patch as the API server takes it. The values are JSON already, and are not checked again.
+// Encode returns the patch as the API server takes it. It is written by hand for the webhook's sake: see its BenchmarkAnswer.
 func Encode(ops []Op) []byte {
 	const typicalOp = 128
 	encoded := append(make([]byte, 0, typicalOp*len(ops)), '[')

@@ -14,8 +14,8 @@
 request.userInfo.username in ['{{ $account }}-controller', '{{ $account }}-hooks', '{{ $account }}-upgrade-hooks']
 {{- end }}
 
-{{/* The same as concurrency.Unparks. */}}
-{{- define "usher.cel.unparks" -}}
+{{/* The same as concurrency.StartsUserPending. */}}
+{{- define "usher.cel.startsUserPending" -}}
 {{- $old := include "usher.cel.status" "oldObject" }}{{ $new := include "usher.cel.status" "object" -}}
 ({{ $old }} != '' && !oldObject.?status.?startTime.hasValue() && !{{ include "usher.cel.holdLabel" "oldObject" }}
 && ({{ $old }}.endsWith('Pending') || oldObject.metadata.?labels[?'tekton.dev/concurrency'].orValue('') != 'true')

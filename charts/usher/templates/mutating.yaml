@@ -11,7 +11,7 @@ webhooks:
 {{- $base := dict "root" . "mutating" true }}
 {{- $holds := eq .Values.concurrency.mode "Enforce" }}
 {{- $tektons := include "usher.cel.tektons" . }}
-{{- $unparks := include "usher.cel.unparks" . }}
+{{- $startsUserPending := include "usher.cel.startsUserPending" . }}
 {{- $byUsher := include "usher.cel.byUsher" . }}
 {{- /* Only dry runs with the probe's label. It fails closed, so that the probe learns the cause. */}}
 {{- include "usher.webhook" (merge (dict "name" "probe" "path" "/mutate/probe" "resources" "pipelineruns" "operations" "CREATE" "failurePolicy" "Fail"
@@ -24,12 +24,12 @@ webhooks:
 {{- $runs := dict "root" $ "mutating" true "rule" $rule "resources" $resource }}
 {{- if and $rule.enabled $holds }}
 {{- /* An uninstall finds the two that hold runs by their names. */}}
-{{- $arrives := printf "%s && (request.operation == 'CREATE' ||\n%s)" $tektons $unparks }}
+{{- $arrives := printf "%s && (request.operation == 'CREATE' ||\n%s)" $tektons $startsUserPending }}
 {{- include "usher.webhook" (merge (dict "name" (print "arrival." $resource) "path" "/mutate/runs" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "NotIn") $runs) }}
 {{- include "usher.webhook" (merge (dict "name" (print "strict-arrival." $resource) "path" "/mutate/runs/strict" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "In" "failurePolicy" "Fail") $runs) }}
-{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $unparks
+{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $startsUserPending
   (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsUnstarted" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .) }}
 {{- $updated := $resource }}
 {{- if eq $resource "pipelineruns" }}

@@ -25,7 +25,7 @@ webhooks:
   $tektons
   (printf "!(%s)" (include "usher.cel.byUsher" $))
   (printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" $.Values.tekton.namespace $.Values.tekton.serviceAccount)
-  (printf "!%s" (include "usher.cel.unparks" $))
+  (printf "!%s" (include "usher.cel.startsUserPending" $))
   (printf "(%s == '' && %s\n|| %s)" $new (include "usher.cel.movesHeld" $) (include "usher.cel.changesStamps" $))
   "!authorizer.group('tekton.dev').resource('concurrencycontrols').namespace(request.namespace).check('bypass').allowed()"
   | join "\n&& " }}

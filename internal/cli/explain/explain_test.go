@@ -1,0 +1,74 @@
+package explain_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/tekton-usher/usher/internal/cli/explain"
+	"github.com/tekton-usher/usher/internal/cli/manifest"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/kube/kubetest"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+const (
+	build    = "{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: build}, spec: {pipelineRef: {name: build}}}"
+	pipeline = "{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {namespace: ci, name: build, labels: {app: shop}}}"
+	lock     = "{apiVersion: tekton.dev/v1alpha1, kind: ConcurrencyControl, metadata: {namespace: ci, name: lock}, " +
+		"spec: {selector: {matchLabels: {app: shop}}, strategy: Queue}}"
+)
+
+func explainRun(t *testing.T, options explain.Options, manifests ...string) explain.Run {
+	t.Helper()
+	objects, err := new(manifest.Reader).Read("input", strings.NewReader("---\n"+strings.Join(manifests, "\n---\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	options.Namespace, options.Now = runtest.Namespace, runtest.At(0)
+	report, err := explain.Explain(t.Context(), objects, options)
+	if err != nil || len(report.Runs) != 1 {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	return report.Runs[0]
+}
+
+func TestWhetherARunIsHeld(t *testing.T) {
+	for name, tc := range map[string]struct {
+		files, cluster []string
+		scope          config.Scope
+		want           bool
+	}{
+		"by its Pipeline's label":                 {files: []string{pipeline, lock}, want: true},
+		"not without that Pipeline":               {files: []string{lock}},
+		"not by a control that would be refused":  {files: []string{pipeline, strings.Replace(lock, "Queue", "Queue, queue: {timeout: 500us}", 1)}},
+		"not where the chart's rule is off":       {files: []string{pipeline, lock}, scope: config.Scope{PipelineRuns: config.Rule{Disabled: true}}},
+		"by what the cluster has":                 {cluster: []string{pipeline, lock}, want: true},
+		"not by a control that the files replace": {cluster: []string{pipeline, lock}, files: []string{strings.Replace(lock, "Queue", "Queue, mode: Audit", 1)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := explain.Options{Scope: tc.scope}
+			if tc.cluster != nil {
+				server := kubetest.Start(t)
+				server.Store(tc.cluster...)
+				options.Cluster = server.Client
+			}
+			got := explainRun(t, options, append(tc.files, build)...)
+			mutated, err := run.Read(got.Mutated)
+			if err != nil || got.Held != tc.want || mutated.Held() != tc.want {
+				t.Errorf("held is %t, and the run would be %s (%v)", got.Held, got.Mutated, err)
+			}
+		})
+	}
+}
+
+func TestTenantIsToldThatClusterControlsAreLeftOut(t *testing.T) {
+	server := kubetest.Start(t)
+	server.Store(pipeline, lock)
+	server.Fail("clusterconcurrencycontrols", http.StatusForbidden)
+	got := explainRun(t, explain.Options{Cluster: server.Client}, build)
+	if !got.Held || !strings.Contains(strings.Join(got.Notes, "\n"), "may not list cluster controls") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -1,0 +1,142 @@
+package queue_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cli/queue"
+	"github.com/tekton-usher/usher/internal/kube/kubetest"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+const (
+	namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: ci, labels: {team: a}}}"
+	lock      = "{apiVersion: tekton.dev/v1alpha1, kind: ConcurrencyControl, metadata: {namespace: ci, name: lock}, spec: {strategy: Queue}}"
+	shared    = "{apiVersion: tekton.dev/v1alpha1, kind: ClusterConcurrencyControl, metadata: {name: shared}, spec: {strategy: Queue}}"
+)
+
+func pipelineRun(name string, arrived float64, labels, rest string) string {
+	return fmt.Sprintf("{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {namespace: ci, name: %s, creationTimestamp: %q, "+
+		"annotations: {%s: %[2]q}, labels: {%[4]s}}, %[5]s}", name, run.ArrivalStamp(At(arrived)), v1alpha1.AnnotationArrived, labels, rest)
+}
+
+func held(name string, arrived float64, labels ...string) string {
+	return pipelineRun(name, arrived, strings.Join(append(labels, v1alpha1.LabelHeld+": 'true'"), ", "), "spec: {status: PipelineRunPending}")
+}
+
+// outline has a line for each run in the listing, and for each note.
+func outline(t *testing.T, server *kubetest.Server) []string {
+	t.Helper()
+	reader := queue.Reader{Client: server.Client, Namespace: Namespace, TektonNamespace: "tekton-pipelines"}
+	runs, err := reader.Runs(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	queues, err := reader.Read(t.Context(), runs, At(100))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lines []string
+	listing := queues.Listing(nil)
+	for _, g := range listing.Groups {
+		for _, e := range slices.Concat(g.Running, g.Waiting) {
+			lines = append(lines, fmt.Sprintf("%s: %s %s %d, %d s", g.Control, e.Name, e.State, e.Position, e.WaitSeconds))
+		}
+	}
+	for _, e := range listing.Unplaced {
+		lines = append(lines, e.Name+" "+e.WaitingFor)
+	}
+	return append(lines, queues.Notes...)
+}
+
+func TestListing(t *testing.T) {
+	const failed = "status: {conditions: [{type: Succeeded, status: 'False', lastTransitionTime: '2026-01-01T00:01:39Z'}]}"
+	owned := func(kind, name, ownerKind, owner, rest string) string {
+		return fmt.Sprintf("{kind: %s, metadata: {namespace: ci, name: %s, labels: {tekton.dev/taskRun: task}, "+
+			"ownerReferences: [{apiVersion: tekton.dev/v1, kind: %s, name: %s, uid: %[4]s, controller: true}]}, %s}", kind, name, ownerKind, owner, rest)
+	}
+	for name, tc := range map[string]struct {
+		objects   []string
+		forbidden string
+		want      []string
+	}{
+		"waiting runs are in the order of their arrival": {
+			objects: []string{lock, pipelineRun("a", 1, "", "spec: {}"), held("b", 30), held("c", 20)},
+			want:    []string{"lock: a Running 0, 0 s", "lock: c Waiting 1, 80 s", "lock: b Waiting 2, 70 s"},
+		},
+		"a finished run is shown while its pod stops": {
+			objects: []string{
+				lock, pipelineRun("a", 1, "", failed), pipelineRun("long-gone", 1, "", failed),
+				owned("TaskRun", "task", "PipelineRun", "a", failed), owned("Pod", "pod", "TaskRun", "task", "status: {phase: Running}"),
+			},
+			want: []string{"lock: a Stopping 0, 0 s"},
+		},
+		"a namespace that usher ignores has no groups": {
+			objects: []string{lock, strings.Replace(namespace, "team: a", v1alpha1.LabelIgnore+": 'true'", 1), pipelineRun("a", 1, "", "spec: {}")},
+		},
+		"a tenant is told what is left out": {
+			objects: []string{shared, held("a", 1, v1alpha1.LabelClusterGroupPrefix+"shared: x")}, forbidden: "clusterconcurrencycontrols",
+			want: []string{
+				"a waiting under ClusterConcurrencyControl shared, which you cannot see",
+				"you may not list cluster controls, so their groups are not shown",
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := kubetest.Start(t)
+			server.Store(append([]string{namespace}, tc.objects...)...)
+			server.Fail(tc.forbidden, http.StatusForbidden)
+			if diff := cmp.Diff(tc.want, outline(t, server)); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestCommand(t *testing.T) {
+	for name, tc := range map[string]struct {
+		command queue.Command
+		// meanwhile is stored between the list and the write.
+		meanwhile []string
+		want      run.Status
+		wantErr   error
+	}{
+		"a release starts the run": {command: queue.Release("admin"), want: run.StatusNone},
+		"a cancel ends the run":    {command: queue.Cancel("admin"), want: run.Cancelled},
+		"a release does not undo a cancel that came first": {
+			command: queue.Release("admin"), meanwhile: []string{pipelineRun("a", 1, "", "spec: {status: Cancelled}")},
+			want: run.Cancelled, wantErr: queue.ErrNotHeld,
+		},
+		"a cancel spares a run that has just started": {
+			command: queue.Cancel("admin"), meanwhile: []string{pipelineRun("a", 1, "", "spec: {}")},
+			want: run.StatusNone, wantErr: queue.ErrNotHeld,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := kubetest.Start(t)
+			server.Store(held("a", 1))
+			runs, err := queue.Held(t.Context(), server.Client, Namespace)
+			if err != nil || len(runs) != 1 {
+				t.Fatalf("the held runs are %v, %v", runs, err)
+			}
+			server.Store(tc.meanwhile...)
+			for _, err := range tc.command.Give(t.Context(), server.Client, runs) {
+				if !errors.Is(err, tc.wantErr) {
+					t.Errorf("got %v; want %v", err, tc.wantErr)
+				}
+			}
+			runs, err = queue.Reader{Client: server.Client}.Runs(t.Context())
+			if err != nil || runs[0].SpecStatus != tc.want {
+				t.Errorf("the run is %+v, %v; want spec.status %q", runs[0], err, tc.want)
+			}
+		})
+	}
+}
