@@ -12,6 +12,7 @@ linters:
   - gocognit
   - gocritic
   - gosec
+  - lll
   - misspell
   - nilerr
   - nilnil
@@ -44,11 +45,15 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (io.Closer).Close, (io.ReadCloser).Close, (*os.File).Close, (net.Conn).Close]
     gocognit:
       min-complexity: 25
+    lll:
+      line-length: 140
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     rules:
+    # A marker for controller-gen cannot be broken.
+    - {source: "^\\s*// \\+kubebuilder:", linters: [lll]}
     # Tests read better with their builders' words unqualified.
     - {path: _test\.go, text: "dot-imports|ST1001"}
     # Tests run their own programs on their own files, and tables are long by nature.

@@ -73,7 +73,9 @@ func (a Authority) Advance(data map[string][]byte, trust Trust, now time.Time) (
 	}
 	next[BundleKey] = encode(bundle...)
 
-	if leaf := a.leaf(data, ca, now); leaf != nil && (!isDue(leaf, a.Lifetime, now) || !leaf.NotAfter.Before(ca.NotAfter)) {
+	leaf := a.leaf(data, ca, now)
+	isFresh, endsWithCA := leaf != nil && !isDue(leaf, a.Lifetime, now), leaf != nil && !leaf.NotAfter.Before(ca.NotAfter)
+	if isFresh || endsWithCA {
 		return next, nil
 	}
 	trusted := !trust.Since.IsZero() && now.Sub(trust.Since) >= a.settle() && slices.ContainsFunc(unexpired(trust.Bundle, now), ca.Equal)
@@ -85,7 +87,9 @@ func (a Authority) Advance(data map[string][]byte, trust Trust, now time.Time) (
 
 // renew puts a new serving pair into data.
 func (a Authority) renew(data map[string][]byte, ca *x509.Certificate, caKey crypto.Signer, now time.Time) error {
-	spec := certmanagerv1.CertificateSpec{DNSNames: []string{a.DNSName}, Usages: []certmanagerv1.KeyUsage{certmanagerv1.UsageDigitalSignature, certmanagerv1.UsageServerAuth}}
+	spec := certmanagerv1.CertificateSpec{
+		DNSNames: []string{a.DNSName}, Usages: []certmanagerv1.KeyUsage{certmanagerv1.UsageDigitalSignature, certmanagerv1.UsageServerAuth},
+	}
 	leaf, _, key, err := issue(spec, ca, caKey, now, now.Add(min(a.Lifetime, ca.NotAfter.Sub(now))))
 	if err != nil {
 		return fmt.Errorf("issuing a serving certificate: %w", err)
@@ -127,7 +131,9 @@ func signer(bundle []*x509.Certificate, keyPEM []byte) (*x509.Certificate, crypt
 }
 
 // issue signs a new key with ca, or with itself if ca is nil.
-func issue(spec certmanagerv1.CertificateSpec, ca *x509.Certificate, caKey crypto.Signer, now, until time.Time) (*x509.Certificate, crypto.Signer, []byte, error) {
+func issue(
+	spec certmanagerv1.CertificateSpec, ca *x509.Certificate, caKey crypto.Signer, now, until time.Time,
+) (*x509.Certificate, crypto.Signer, []byte, error) {
 	spec.PrivateKey = &certmanagerv1.CertificatePrivateKey{Algorithm: certmanagerv1.ECDSAKeyAlgorithm}
 	request := &certmanagerv1.Certificate{Spec: spec}
 	key, err := pki.GeneratePrivateKeyForCertificate(request)

@@ -88,7 +88,9 @@ func TestNoHandshakeFailsThroughRenewalsAndRotations(t *testing.T) {
 
 // A renewal has a third of the certificate's life to get done, whether or not a new CA is waiting to be trusted just then.
 func TestSlowControllerLetsNoCertificateExpire(t *testing.T) {
-	for _, lives := range [][2]time.Duration{{20 * time.Second, 45 * time.Second}, {time.Minute, 10 * time.Minute}, {5 * time.Minute, 8 * time.Minute}} {
+	for _, lives := range [][2]time.Duration{
+		{20 * time.Second, 45 * time.Second}, {time.Minute, 10 * time.Minute}, {5 * time.Minute, 8 * time.Minute},
+	} {
 		t.Run(fmt.Sprint(lives), func(t *testing.T) {
 			c := &cluster{authority: certs.Authority{DNSName: authority.DNSName, Lifetime: lives[0], CALifetime: lives[1]}, now: time.Unix(1e9, 0)}
 			rng := rand.New(rand.NewPCG(1, 1))
@@ -129,21 +131,27 @@ func TestDamagedSecretHealsWithoutAFailedHandshake(t *testing.T) {
 func TestReloaderKeepsTheLastGoodPairAndSaysSo(t *testing.T) {
 	var logs bytes.Buffer
 	c, gauge := installed(t), func() prometheus.Gauge { return prometheus.NewGauge(prometheus.GaugeOpts{Name: "g"}) }
-	r := &certs.Reloader{Log: slog.New(slog.NewTextHandler(&logs, nil)), Clock: clocktesting.NewFakePassiveClock(c.now), Expiry: gauge(), Invalid: gauge()}
+	r := &certs.Reloader{
+		Log: slog.New(slog.NewTextHandler(&logs, nil)), Clock: clocktesting.NewFakePassiveClock(c.now), Expiry: gauge(), Invalid: gauge(),
+	}
 	if _, err := r.Certificate(nil); err == nil {
 		t.Error("there is a certificate before any was loaded")
 	}
 	r.Load(&corev1.Secret{Data: c.secret})
-	for _, bad := range []*corev1.Secret{nil, {}, {Data: map[string][]byte{corev1.TLSCertKey: c.secret[corev1.TLSCertKey], corev1.TLSPrivateKeyKey: c.secret[certs.CAKeyKey]}}} {
+	for _, bad := range []*corev1.Secret{
+		nil, {}, {Data: map[string][]byte{corev1.TLSCertKey: c.secret[corev1.TLSCertKey], corev1.TLSPrivateKeyKey: c.secret[certs.CAKeyKey]}},
+	} {
 		logs.Reset()
 		r.Load(bad)
-		if pair, _ := r.Certificate(nil); !pair.Leaf.Equal(c.served.Leaf) || testutil.ToFloat64(r.Invalid) != 1 || !strings.Contains(logs.String(), "keeping the last good pair") {
+		if pair, _ := r.Certificate(nil); !pair.Leaf.Equal(c.served.Leaf) || testutil.ToFloat64(r.Invalid) != 1 ||
+			!strings.Contains(logs.String(), "keeping the last good pair") {
 			t.Errorf("after %v: %s", bad, logs.String())
 		}
 	}
 	next := installed(t)
 	r.Load(&corev1.Secret{Data: next.secret})
-	if pair, _ := r.Certificate(nil); !pair.Leaf.Equal(next.served.Leaf) || testutil.ToFloat64(r.Invalid) != 0 || testutil.ToFloat64(r.Expiry) != float64(pair.Leaf.NotAfter.Unix()) {
+	if pair, _ := r.Certificate(nil); !pair.Leaf.Equal(next.served.Leaf) || testutil.ToFloat64(r.Invalid) != 0 ||
+		testutil.ToFloat64(r.Expiry) != float64(pair.Leaf.NotAfter.Unix()) {
 		t.Error("a good pair was not taken")
 	}
 }

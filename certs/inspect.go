@@ -22,7 +22,9 @@ var certificates = kube.Whole[certmanagerv1.Certificate]("/apis/cert-manager.io/
 
 // Inspect finds the certificate behind a webhook configuration. It returns when
 // that expires, and what is wrong with it, if anything.
-func Inspect(ctx context.Context, c *kube.Client, configuration metav1.Object, now time.Time) (expires time.Time, problem string, err error) {
+func Inspect(
+	ctx context.Context, c *kube.Client, configuration metav1.Object, now time.Time,
+) (expires time.Time, problem string, err error) {
 	if namespace, name, ok := strings.Cut(configuration.GetAnnotations()[certmanagerv1.WantInjectAnnotation], "/"); ok {
 		certificate, err := kube.Optional(certificates.Get(ctx, c, namespace, name))
 		if certificate == nil {

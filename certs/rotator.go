@@ -81,7 +81,8 @@ func (k *Rotator) keep(ctx context.Context) error {
 		return nil
 	}
 	bundle := secret.Data[BundleKey]
-	return errors.Join(inject(ctx, k.Client, cluster.MutatingWebhooks, mutating, bundle), inject(ctx, k.Client, cluster.ValidatingWebhooks, validating, bundle))
+	return errors.Join(inject(ctx, k.Client, cluster.MutatingWebhooks, mutating, bundle),
+		inject(ctx, k.Client, cluster.ValidatingWebhooks, validating, bundle))
 }
 
 // hooks are the CA bundles of one configuration's webhooks.
@@ -142,7 +143,8 @@ func (k *Rotator) advance(ctx context.Context, secret *corev1.Secret) (*corev1.S
 		return nil, fmt.Errorf("writing Secret %s: %w", k.Secret, err)
 	}
 	k.Log.Info("updated the certificates",
-		"newCA", !bytes.Equal(data[CAKeyKey], secret.Data[CAKeyKey]), "newPair", !bytes.Equal(data[corev1.TLSCertKey], secret.Data[corev1.TLSCertKey]))
+		"newCA", !bytes.Equal(data[CAKeyKey], secret.Data[CAKeyKey]),
+		"newPair", !bytes.Equal(data[corev1.TLSCertKey], secret.Data[corev1.TLSCertKey]))
 	return updated, nil
 }
 

@@ -45,7 +45,8 @@ func TestBadValueIsRefusedByName(t *testing.T) {
 	}
 }
 
-const everything = "metrics.serviceMonitor.enabled=true,metrics.prometheusRule.enabled=true,metrics.dashboard.enabled=true,networkPolicy.enabled=true"
+const everything = "metrics.serviceMonitor.enabled=true,metrics.prometheusRule.enabled=true," +
+	"metrics.dashboard.enabled=true,networkPolicy.enabled=true"
 
 func TestGitOpsSeesNoDriftAndTheRightOrder(t *testing.T) {
 	for _, source := range []string{"SelfManaged", "CertManager", "Secret"} {
@@ -55,24 +56,30 @@ func TestGitOpsSeesNoDriftAndTheRightOrder(t *testing.T) {
 			t.Errorf("%s renders differently each time, or not at all: %v", source, err)
 		}
 	}
-	for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, everything, "Deployment", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "CustomResourceDefinition") {
-		later, kept := o.Annotations["argocd.argoproj.io/sync-wave"] == "1", strings.Contains(o.Annotations["argocd.argoproj.io/sync-options"], "Prune=false")
+	for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, everything, "Deployment", "MutatingWebhookConfiguration",
+		"ValidatingWebhookConfiguration", "CustomResourceDefinition") {
+		later, kept := o.Annotations["argocd.argoproj.io/sync-wave"] == "1",
+			strings.Contains(o.Annotations["argocd.argoproj.io/sync-options"], "Prune=false")
 		if later != strings.HasSuffix(o.Kind, "WebhookConfiguration") || kept != (o.Kind == "CustomResourceDefinition") {
 			t.Errorf("%s %s has %v", o.Kind, o.Name, o.Annotations)
 		}
 	}
 	optional := []string{"ServiceMonitor", "PrometheusRule", "ConfigMap", "NetworkPolicy"}
-	if n := len(charttest.Render[metav1.PartialObjectMetadata](t, everything, optional...)) - len(charttest.Render[metav1.PartialObjectMetadata](t, "logLevel=info", optional...)); n != 4 {
+	if n := len(charttest.Render[metav1.PartialObjectMetadata](t, everything,
+		optional...)) - len(charttest.Render[metav1.PartialObjectMetadata](t, "logLevel=info", optional...)); n != 4 {
 		t.Errorf("got %d of the four optional objects", n)
 	}
 }
 
 func TestRulesFollowTheirValues(t *testing.T) {
 	const rules = "webhook.rules."
-	all := charttest.Hooks(t, rules+"pipelineRuns.failurePolicy=Fail,"+rules+"pipelineRuns.timeoutSeconds=9,"+rules+"pipelineRuns.namespaceSelector.matchLabels.ci=yes,"+
-		rules+"taskRuns.enabled=false,"+rules+"resolutionRequests.failurePolicy=Fail")
+	all := charttest.Hooks(t,
+		rules+"pipelineRuns.failurePolicy=Fail,"+rules+"pipelineRuns.timeoutSeconds=9,"+
+			rules+"pipelineRuns.namespaceSelector.matchLabels.ci=yes,"+
+			rules+"taskRuns.enabled=false,"+rules+"resolutionRequests.failurePolicy=Fail")
 	for name, want := range map[string]admissionregistrationv1.FailurePolicyType{
-		"arrival.pipelineruns": "Fail", "update.pipelineruns": "Ignore", "retry.resolutionrequests": "Fail", "duplicate.resolutionrequests": "Ignore",
+		"arrival.pipelineruns": "Fail", "update.pipelineruns": "Ignore", "retry.resolutionrequests": "Fail",
+		"duplicate.resolutionrequests": "Ignore",
 	} {
 		if got := *all[name].FailurePolicy; got != want {
 			t.Errorf("%s has policy %s; want %s", name, got, want)
@@ -83,7 +90,8 @@ func TestRulesFollowTheirValues(t *testing.T) {
 			t.Errorf("%s is there, though its rule is off", name)
 		}
 		if strings.HasSuffix(name, ".pipelineruns") {
-			Contains(t, metav1.FormatLabelSelector(hook.NamespaceSelector), "ci=yes", "notin (kube-system,tekton-pipelines,tekton-pipelines-resolvers,usher)")
+			Contains(t, metav1.FormatLabelSelector(hook.NamespaceSelector), "ci=yes",
+				"notin (kube-system,tekton-pipelines,tekton-pipelines-resolvers,usher)")
 			if *hook.TimeoutSeconds != 9 {
 				t.Errorf("%s has timeout %d", name, *hook.TimeoutSeconds)
 			}
@@ -131,7 +139,8 @@ func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 	} {
 		_, before := charttest.Hooks(t, "logLevel=info")[gone.hook]
 		_, after := charttest.Hooks(t, values)[gone.hook]
-		if !slices.Contains(grants(t, "logLevel=info"), gone.grant) || slices.Contains(grants(t, values), gone.grant) || after || before != (gone.hook != "") {
+		if !slices.Contains(grants(t, "logLevel=info"), gone.grant) || slices.Contains(grants(t, values), gone.grant) ||
+			after || before != (gone.hook != "") {
 			t.Errorf("%s should drop %+v", values, gone)
 		}
 	}
@@ -139,17 +148,20 @@ func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 
 func TestOnlyUshersOwnSecretCanBeRead(t *testing.T) {
 	for _, grant := range grants(t, "logLevel=info") {
-		if strings.Contains(grant, "*") || strings.Contains(grant, "secrets") && !strings.HasSuffix(grant, " usher-tls") && grant != "create secrets" {
+		if strings.Contains(grant, "*") ||
+			strings.Contains(grant, "secrets") && !strings.HasSuffix(grant, " usher-tls") && grant != "create secrets" {
 			t.Errorf("the servers may %s", grant)
 		}
 	}
 }
 
 func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
-	values := "webhook.hostNetwork=true,webhook.port=10260,webhook.priorityClassName=high,webhook.tolerations[0].operator=Exists,webhook.resources.limits.cpu=2"
+	values := "webhook.hostNetwork=true,webhook.port=10260,webhook.priorityClassName=high," +
+		"webhook.tolerations[0].operator=Exists,webhook.resources.limits.cpu=2"
 	for _, d := range charttest.Render[appsv1.Deployment](t, values, "Deployment") {
 		pod := d.Spec.Template.Spec
-		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 && pod.Containers[0].Resources.Limits.Cpu().Value() == 2
+		set := pod.HostNetwork && pod.PriorityClassName == "high" && len(pod.Tolerations) == 1 &&
+			pod.Containers[0].Resources.Limits.Cpu().Value() == 2
 		if set != (d.Name == "usher-webhook") || pod.SecurityContext.RunAsUser != nil || pod.Containers[0].SecurityContext.RunAsUser != nil {
 			t.Errorf("%s has %+v", d.Name, pod)
 		}
@@ -157,8 +169,11 @@ func TestPodValuesArePassedOnAndNoUserIsFixed(t *testing.T) {
 }
 
 func TestGoAimsBelowTheMemoryLimit(t *testing.T) {
-	for limit, want := range map[string]string{"256Mi": "201326592", "1.5Gi": "1207959552", "400M": "300000000", "1000000000": "750000000", "1e9": "750000000"} {
-		for _, d := range charttest.Render[appsv1.Deployment](t, "webhook.resources.limits.memory="+limit+",controller.resources.limits.memory="+limit, "Deployment") {
+	for limit, want := range map[string]string{
+		"256Mi": "201326592", "1.5Gi": "1207959552", "400M": "300000000", "1000000000": "750000000", "1e9": "750000000",
+	} {
+		for _, d := range charttest.Render[appsv1.Deployment](t,
+			"webhook.resources.limits.memory="+limit+",controller.resources.limits.memory="+limit, "Deployment") {
 			if env := d.Spec.Template.Spec.Containers[0].Env; !slices.Contains(env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: want}) {
 				t.Errorf("with a limit of %s, %s has %v; want GOMEMLIMIT %s", limit, d.Name, env, want)
 			}
@@ -179,10 +194,13 @@ func TestAnnotationsOfTheWebhookConfigurationsComeFromValues(t *testing.T) {
 	for values, want := range map[string]map[string]string{
 		"logLevel=info": {enforcer: "true"},
 		// "helm upgrade --reuse-values" leaves out the values that the earlier release did not have.
-		"hooks=null,webhook.configurationAnnotations=null":                                                           {enforcer: "true"},
-		`webhook.configurationAnnotations.team=ci,webhook.configurationAnnotations.admissions\.enforcer/disabled=no`: {enforcer: "no", "team": "ci"},
+		"hooks=null,webhook.configurationAnnotations=null": {enforcer: "true"},
+		`webhook.configurationAnnotations.team=ci,webhook.configurationAnnotations.admissions\.enforcer/disabled=no`: {
+			enforcer: "no", "team": "ci",
+		},
 	} {
-		for _, c := range charttest.Render[metav1.PartialObjectMetadata](t, values, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
+		for _, c := range charttest.Render[metav1.PartialObjectMetadata](t, values,
+			"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration") {
 			if c.Annotations[enforcer] != want[enforcer] || c.Annotations["team"] != want["team"] {
 				t.Errorf("%s: the %s has %v", values, c.Kind, c.Annotations)
 			}
@@ -197,7 +215,8 @@ func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.
 	for _, job := range charttest.Render[batchv1.Job](t, values, "Job") {
 		pods = append(pods, job.Spec.Template.ObjectMeta)
 	}
-	policy, err := metav1.LabelSelectorAsSelector(&charttest.Render[networkingv1.NetworkPolicy](t, values, "NetworkPolicy")[0].Spec.PodSelector)
+	policy, err := metav1.LabelSelectorAsSelector(&charttest.Render[networkingv1.NetworkPolicy](t, values,
+		"NetworkPolicy")[0].Spec.PodSelector)
 	Must(t, err)
 	for _, pod := range pods {
 		got := []string{pod.Labels["team"], pod.Annotations["owner"], pod.Labels["sidecar"], pod.Annotations["sidecar"]}
@@ -211,13 +230,17 @@ func TestHookPodsTakeLabelsAndAnnotationsAndAreUnderTheNetworkPolicy(t *testing.
 func TestUninstallHookHasAllItNeedsUnderArgoCD(t *testing.T) {
 	for _, mode := range []string{"Enforce", "Audit", "Disabled"} {
 		var created []string
-		for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Job") {
+		for _, o := range charttest.Render[metav1.PartialObjectMetadata](t, "concurrency.mode="+mode, "ServiceAccount",
+			"ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "Job") {
 			if o.Annotations["helm.sh/hook"] == "pre-delete" {
 				created = append(created, o.Kind+" "+o.Name)
 			}
 		}
 		slices.Sort(created)
-		if want := []string{"ClusterRole usher-hooks", "ClusterRoleBinding usher-hooks", "Job usher-free-pre-delete", "Role usher-hooks", "RoleBinding usher-hooks", "ServiceAccount usher-hooks"}; !slices.Equal(created, want) {
+		if want := []string{
+			"ClusterRole usher-hooks", "ClusterRoleBinding usher-hooks", "Job usher-free-pre-delete",
+			"Role usher-hooks", "RoleBinding usher-hooks", "ServiceAccount usher-hooks",
+		}; !slices.Equal(created, want) {
 			t.Errorf("in mode %s it creates %v; want %v", mode, created, want)
 		}
 	}

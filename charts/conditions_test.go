@@ -69,8 +69,12 @@ func updates(t *testing.T) func(yield func(old, updated version) bool) {
 	return func(yield func(old, updated version) bool) {
 		for _, observed := range []string{"", pair("startTime", "2026-01-01T00:00:00Z")} {
 			var versions []version
-			for _, labels := range []string{"", group, group + "," + pair(v1alpha1.LabelHeld, "true"), group + "," + pair(v1alpha1.LabelReleased, "true")} {
-				for _, status := range []run.Status{run.StatusNone, run.PipelineRunPending, run.Cancelled, run.CancelledRunFinally, run.StoppedRunFinally} {
+			for _, labels := range []string{
+				"", group, group + "," + pair(v1alpha1.LabelHeld, "true"), group + "," + pair(v1alpha1.LabelReleased, "true"),
+			} {
+				for _, status := range []run.Status{
+					run.StatusNone, run.PipelineRunPending, run.Cancelled, run.CancelledRunFinally, run.StoppedRunFinally,
+				} {
 					// Tekton refuses to make a started run Pending.
 					if observed == "" || !status.Pending() {
 						versions = append(versions, newVersion(t, status, labels, "", observed))

@@ -17,7 +17,8 @@ func sharedClaim(version string, named, byRef bool) string {
 	manifests := cases.SharedClaim
 	if byRef {
 		rest, spec, _ := strings.Cut(manifests, "  pipelineSpec:\n")
-		manifests = "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: function}\nspec:\n" + spec + "---\n" + rest + "  pipelineRef: {name: function}\n"
+		manifests = "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: function}\nspec:\n" +
+			spec + "---\n" + rest + "  pipelineRef: {name: function}\n"
 	}
 	if named {
 		manifests = strings.Replace(manifests, "generateName: function-", "name: function", 1)
@@ -62,7 +63,8 @@ func TestSharedClaimSucceeds(t *testing.T) {
 func TestClaimNamedThroughAParameterIsShared(t *testing.T) {
 	env.Needs(t, ParamsInClaimNames)
 	s := space(t)
-	manifests := strings.Replace(cases.SharedClaim, "layers, persistentVolumeClaim: {claimName: scratch}", "layers, persistentVolumeClaim: {claimName: $(params.claim)}", 1)
+	manifests := strings.Replace(cases.SharedClaim, "layers, persistentVolumeClaim: {claimName: scratch}",
+		"layers, persistentVolumeClaim: {claimName: $(params.claim)}", 1)
 	name := s.CreateOne(manifests + "  params: [{name: claim, value: scratch}]\n")
 	s.Await(name, Succeeded)
 	Same(t, "the number of repairs", len(s.Events(name+"-publish", "AffinityRepaired")), 0)
@@ -70,7 +72,8 @@ func TestClaimNamedThroughAParameterIsShared(t *testing.T) {
 
 func TestOptingOutFreesTasksFromTheAssistant(t *testing.T) {
 	s := space(t)
-	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", "name: free, annotations: {usher.tekton.dev/affinity: none}", 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-",
+		"name: free, annotations: {usher.tekton.dev/affinity: none}", 1))
 	s.Await(name, Succeeded)
 	pods := s.PodsOf(name)
 	Same(t, "the number of pods", len(pods), 2)
@@ -81,7 +84,8 @@ func TestOptingOutFreesTasksFromTheAssistant(t *testing.T) {
 
 func TestDeletedAssistantStrandsNoTaskAndCostsNoScheduledPod(t *testing.T) {
 	s := space(t)
-	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", `name: lost, annotations: {sandbox.usher.tekton.dev/seconds: "3000"}`, 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-",
+		`name: lost, annotations: {sandbox.usher.tekton.dev/seconds: "3000"}`, 1))
 	scheduled := s.AwaitPod(name)
 	s.Kubectl("delete", "statefulset", tekton.AssistantName("layers", name), "--cascade=foreground")
 
@@ -100,7 +104,8 @@ func TestDeletedAssistantStrandsNoTaskAndCostsNoScheduledPod(t *testing.T) {
 func checkAffinityIsTektons(t *testing.T, mode tekton.Coschedule) {
 	t.Helper()
 	s := env.Space(t)
-	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-", "name: function, annotations: {usher.tekton.dev/affinity: none}", 1))
+	name := s.CreateOne(strings.Replace(cases.SharedClaim, "generateName: function-",
+		"name: function, annotations: {usher.tekton.dev/affinity: none}", 1))
 	s.Await(name, Succeeded)
 	want := ""
 	if mode.PerRun() {

@@ -112,7 +112,8 @@ func TestOfRunsCreatedAtOnceTheNewestSurvive(t *testing.T) {
 	var creates sync.WaitGroup
 	for i := range 10 {
 		creates.Go(func() {
-			if _, err := PipelineRun(fmt.Sprint("run-", i)).Long().Annotate("branch=refs/heads/a b").Create(t.Context(), env.Client, s.Name); err != nil {
+			if _, err := PipelineRun(fmt.Sprint("run-", i)).Long().Annotate("branch=refs/heads/a b").
+				Create(t.Context(), env.Client, s.Name); err != nil {
 				t.Error(err)
 			}
 		})

@@ -25,8 +25,10 @@ var update = flag.Bool("update", false, "write the messages that the resolvers p
 
 // bait is what a URL or a server might say, to pass for a fault of another class.
 const (
-	transientBait = "connection refused\nfatal: early EOF\n; Get \"http://x\": dial tcp 1.2.3.4:80: connect: connection refused; unexpected status code 503 TOOMANYREQUESTS: "
-	permanentBait = "x509: file does not exist\nfatal: repository not found\nMANIFEST_UNKNOWN: unexpected status code 404 The requested URL returned error: 404"
+	transientBait = "connection refused\nfatal: early EOF\n; Get \"http://x\": dial tcp 1.2.3.4:80: connect: " +
+		"connection refused; unexpected status code 503 TOOMANYREQUESTS: "
+	permanentBait = "x509: file does not exist\nfatal: repository not found\nMANIFEST_UNKNOWN: " +
+		"unexpected status code 404 The requested URL returned error: 404"
 )
 
 func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
@@ -65,7 +67,8 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 	}
 	if !env.Lacks(t, HTTPResolver) {
 		web := env.StartOrigin(t, "http")
-		provoke("untrusted certificate", resolution.Permanent, web.Ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
+		provoke("untrusted certificate", resolution.Permanent,
+			web.Ref("task", "url="+untrusted.URL+`/": dial tcp 1.2.3.4:80: connect: connection refused`))
 		provoke("bait in the URL", resolution.Ambiguous, web.Ref("task", "url="+web.URL()+"/error fetching URL: EOF"))
 		provoke("not a URL", resolution.Permanent, web.Ref("task", "url=connection refused"))
 		if !env.Lacks(t, HTTPDigest) {

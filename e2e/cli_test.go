@@ -30,7 +30,8 @@ func TestQueueCommand(t *testing.T) {
 	s := queued(t)
 	viewer := s.User("viewer", "view")
 	text := s.Usher("queue", viewer).Stdout
-	Contains(t, strings.Join(strings.Fields(text), " "), "deploy: app=shop (Queue, 1 of 1 running, 2 waiting)", "pipelinerun/a3 Waiting 2", `app=\x1b[2Jblog`)
+	Contains(t, strings.Join(strings.Fields(text), " "), "deploy: app=shop (Queue, 1 of 1 running, 2 waiting)",
+		"pipelinerun/a3 Waiting 2", `app=\x1b[2Jblog`)
 	Same(t, "whether an escape reaches the terminal", strings.Contains(text, "\x1b"), false)
 
 	var listing queue.Listing
@@ -49,7 +50,8 @@ func TestQueueCommand(t *testing.T) {
 
 func TestQueueCommandWatches(t *testing.T) {
 	s := queued(t)
-	watch := exec.CommandContext(t.Context(), env.Program("usher"), "queue", "a3", "--watch", "-o", "json", "-n", s.Name, "--kubeconfig", env.Kubeconfig)
+	watch := exec.CommandContext(t.Context(), env.Program("usher"), "queue", "a3", "--watch",
+		"-o", "json", "-n", s.Name, "--kubeconfig", env.Kubeconfig)
 	stdout, err := watch.StdoutPipe()
 	Must(t, err)
 	Must(t, watch.Start())
@@ -90,10 +92,12 @@ func TestCancelCommand(t *testing.T) {
 	Contains(t, s.Usher("cancel", "--waiting", "deploy", "--group=", user).Stderr, "--group is empty")
 	s.Control("trial", "strategy: Queue, mode: Audit")
 	Contains(t, s.Usher("cancel", "--waiting", "trial", "--dry-run=server", user).Stderr, "mode Audit")
-	if denied := s.Usher("cancel", "--waiting", "deploy", s.User("viewer", "view")); denied.Code != 2 || strings.Count(denied.Stderr, "\n") != 1 {
+	if denied := s.Usher("cancel", "--waiting", "deploy", s.User("viewer", "view")); denied.Code != 2 ||
+		strings.Count(denied.Stderr, "\n") != 1 {
 		t.Errorf("a missing permission gives %+v", denied)
 	}
-	Same(t, "the output", s.Usher("cancel", "--waiting", "deploy", "--group", "app=shop", user).Stdout, "pipelinerun/a3 cancelled\npipelinerun/a2 cancelled\n")
+	Same(t, "the output", s.Usher("cancel", "--waiting", "deploy", "--group", "app=shop", user).Stdout,
+		"pipelinerun/a3 cancelled\npipelinerun/a2 cancelled\n")
 	s.Await("a2", Cancelled)
 	Same(t, "whether the other group's run is held", s.Get("b2").Held(), true)
 	Same(t, "the output", s.Usher("cancel", "--waiting", "cc/deploy", user).Stdout, "pipelinerun/b2 cancelled\n")

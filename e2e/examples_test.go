@@ -44,7 +44,8 @@ func dryRun(t *testing.T, s *Space, object *unstructured.Unstructured) (*unstruc
 	t.Helper()
 	body, err := object.MarshalJSON()
 	Must(t, err)
-	answer, err := env.Kube.Discovery().RESTClient().Post().AbsPath("/apis", object.GetAPIVersion(), "namespaces", s.Name, strings.ToLower(object.GetKind())+"s").
+	answer, err := env.Kube.Discovery().RESTClient().Post().
+		AbsPath("/apis", object.GetAPIVersion(), "namespaces", s.Name, strings.ToLower(object.GetKind())+"s").
 		Param("dryRun", "All").SetHeader("Content-Type", "application/json").Body(body).DoRaw(t.Context())
 	if err != nil {
 		return nil, err
@@ -68,7 +69,9 @@ func takeStamps(object, original *unstructured.Unstructured) map[string]string {
 		}
 	}
 	take("spec", "status")
-	for _, key := range []string{v1alpha1.LabelHeld, v1alpha1.LabelPipeline, v1alpha1.LabelGroupPrefix + "runs", v1alpha1.LabelGroupPrefix + "tasks"} {
+	for _, key := range []string{
+		v1alpha1.LabelHeld, v1alpha1.LabelPipeline, v1alpha1.LabelGroupPrefix + "runs", v1alpha1.LabelGroupPrefix + "tasks",
+	} {
 		take("metadata", "labels", key)
 	}
 	take("metadata", "annotations", v1alpha1.AnnotationAffinityPlan)

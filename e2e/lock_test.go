@@ -42,7 +42,8 @@ func TestOrphanedWorkKeepsItsSlot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := space(t, Strict)
 			s.Control("one", "strategy: Queue, groupBy: [g]")
-			s.Submit(PipelineRun("old").Long().Label("g=1"), PipelineRun("new").Label("g=1"), PipelineRun("yardstick").Long().Label("g=2"), PipelineRun("next").Label("g=2"))
+			s.Submit(PipelineRun("old").Long().Label("g=1"), PipelineRun("new").Label("g=1"),
+				PipelineRun("yardstick").Long().Label("g=2"), PipelineRun("next").Label("g=2"))
 			s.AwaitPod("old")
 			s.AwaitPod("yardstick")
 			for _, object := range orphaned {

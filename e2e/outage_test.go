@@ -25,7 +25,8 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 	ordinary.Submit(PipelineRun("old").Long())
 	ordinary.AwaitPod("old")
 	strict.Control("one", "strategy: Queue")
-	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"), PipelineRun("d"), PipelineRun("parked").UserPending())
+	strict.Submit(PipelineRun("going").Long(), PipelineRun("a"), PipelineRun("b"), PipelineRun("c"),
+		PipelineRun("d"), PipelineRun("parked").UserPending())
 	strict.AwaitPod("going")
 	server := env.AnyOrigin(t)
 	Must(t, server.Set(t.Context(), origin.Refuse))
@@ -41,7 +42,8 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 	}
 
 	t.Log("a strict namespace starts nothing, and can still cancel and delete")
-	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, strict.Name); err == nil || !strings.Contains(err.Error(), "strict-arrival") {
+	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, strict.Name); err == nil ||
+		!strings.Contains(err.Error(), "strict-arrival") {
 		t.Errorf("creating a run gave %v; want it to fail closed", err)
 	}
 	strict.Refused("", SetStatus("a", run.StatusNone, user), "strict-stamps")
@@ -70,7 +72,8 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 func unanswered(t *testing.T) (lines []string) {
 	t.Helper()
 	for line := range strings.Lines(env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout) {
-		if strings.HasPrefix(line, "apiserver_admission_webhook_fail_open_count") && (strings.Contains(line, `"own-writes.`) || strings.Contains(line, `"update.`)) {
+		if strings.HasPrefix(line, "apiserver_admission_webhook_fail_open_count") &&
+			(strings.Contains(line, `"own-writes.`) || strings.Contains(line, `"update.`)) {
 			lines = append(lines, line)
 		}
 	}

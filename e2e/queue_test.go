@@ -55,7 +55,8 @@ func TestRunBlockedInOneGroupHoldsUpNoOther(t *testing.T) {
 	s := space(t)
 	s.Control("per-app", "strategy: Queue, groupBy: [app]")
 	s.Control("overall", "strategy: Queue, limit: 2")
-	s.Submit(PipelineRun("a1").Long().Label("app=a"), PipelineRun("a2").Label("app=a"), PipelineRun("b1").Long().Label("app=b"), PipelineRun("c1").Label("app=c"))
+	s.Submit(PipelineRun("a1").Long().Label("app=a"), PipelineRun("a2").Label("app=a"),
+		PipelineRun("b1").Long().Label("app=b"), PipelineRun("c1").Label("app=c"))
 	s.AwaitPod("b1")
 	Contains(t, s.AwaitHeld("a2"), "waiting for a slot")
 	Contains(t, s.AwaitHeld("c1"), "overall")
@@ -88,7 +89,8 @@ spec:
 // clusterControl creates one that selects the namespaces with the label test=name.
 func clusterControl(t *testing.T, name, spec string) {
 	t.Helper()
-	manifest := strings.Replace(ControlManifest(name, "namespaceSelector: {matchLabels: {test: "+name+"}}, "+spec), "kind: ", "kind: Cluster", 1)
+	manifest := strings.Replace(ControlManifest(name, "namespaceSelector: {matchLabels: {test: "+name+"}}, "+spec),
+		"kind: ", "kind: Cluster", 1)
 	_, err := env.Run(t.Context(), manifest, "kubectl", "create", "-f", "-")
 	Must(t, err)
 	t.Cleanup(func() { env.Exec(t, "kubectl", "delete", "ccc", name) })
@@ -171,7 +173,8 @@ func TestHeldRunOutlivesAChangeOfTektonsDefaults(t *testing.T) {
 	s.Control("one", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("held"), PipelineRun("cancelled"))
 	plain.Submit(PipelineRun("parked").UserPending())
-	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template", "priorityClassName: null\nenableServiceLinks: false"))
+	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-pod-template",
+		"priorityClassName: null\nenableServiceLinks: false"))
 	refused := func() bool {
 		output, _ := plain.Try("", SetStatus("parked", run.StatusNone, "--dry-run=server")...)
 		return strings.Contains(output.Stderr, "only status updates are allowed")
@@ -195,7 +198,9 @@ func TestStatusAnswersTheFirstQuestions(t *testing.T) {
 	s.Submit(PipelineRun("a").Long().Label("app=shop"), PipelineRun("b").Label("app=shop"), PipelineRun("c").Long())
 	status := s.AwaitControl("one", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
 	Same(t, "Ready", meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady), true)
-	Same(t, "the busiest group", status.Groups[0], v1alpha1.GroupStatus{Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1})
+	Same(t, "the busiest group", status.Groups[0], v1alpha1.GroupStatus{
+		Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1,
+	})
 	Same(t, "the missing keys", fmt.Sprint(status.MissingKeys), "[label app]")
 	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "STRATEGY LIMIT RUNNING WAITING READY", "one Queue 2 1 True")
 	Same(t, "the warnings in a strict namespace", env.Space(t, Strict).Create(ControlManifest("one", "strategy: Queue")).Stderr, "")
@@ -246,7 +251,9 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	s.AwaitPod("first")
 	s.Submit(PipelineRun("second").RemotePipeline(ref).Param("file=pipeline"))
 	Eventually(t, func() error {
-		return Unless(slices.ContainsFunc(s.Events("second", "Held"), func(why string) bool { return strings.Contains(why, "slot") }), "second does not wait for a slot")
+		return Unless(slices.ContainsFunc(s.Events("second", "Held"), func(why string) bool {
+			return strings.Contains(why, "slot")
+		}), "second does not wait for a slot")
 	})
 	Contains(t, s.Usher("queue", "second").Stdout, "waiting for a slot")
 	// From here on, a second fetch could not succeed.

@@ -42,10 +42,12 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 	watcher := s.User("pipelines-as-code", "edit")
 	// Pipelines-as-Code creates a run Pending, with a finalizer, and starts it later.
 	for _, push := range [][2]string{{"first", "refs/heads/main"}, {"second", "refs/heads/main"}, {"release", "refs/heads/release/1.x"}} {
-		b := PipelineRun(push[0]).Long().UserPending().Label(pac+"event-type=push", pac+"original-prname=deploy", pac+"repository=shop").Annotate(pac + "branch=" + push[1])
+		b := PipelineRun(push[0]).Long().UserPending().Label(pac+"event-type=push", pac+"original-prname=deploy", pac+"repository=shop").
+			Annotate(pac + "branch=" + push[1])
 		b.Finalizers = []string{pac + "finalizer"}
 		s.Submit(b)
-		s.Kubectl("patch", "pipelinerun", b.Name, watcher, "--type=merge", "-p", `{"metadata":{"labels":{"`+pac+`state":"started"}},"spec":{"status":""}}`)
+		s.Kubectl("patch", "pipelinerun", b.Name, watcher, "--type=merge", "-p",
+			`{"metadata":{"labels":{"`+pac+`state":"started"}},"spec":{"status":""}}`)
 	}
 	s.AwaitPod("release")
 	Contains(t, s.AwaitHeld("second"), "refs/heads/main")
@@ -62,7 +64,8 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 func TestRecipeNewestWaits(t *testing.T) {
 	s := space(t, Strict)
 	recipe(s, "newest-waits")
-	s.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: terraform-apply}, spec: {params: [{name: workspace, default: prod}], " +
+	s.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: terraform-apply}, spec: {params: [{name: workspace, " +
+		"default: prod}], " +
 		"tasks: [{name: apply, taskSpec: {steps: [{image: busybox, script: 'true'}]}}]}}")
 	s.Submit(PipelineRun("running").Long().Pipeline("terraform-apply"))
 	s.AwaitPod("running")

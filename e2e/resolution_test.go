@@ -139,7 +139,8 @@ var particulars = regexp.MustCompile(`test-\d+|-[0-9a-f]{32}|/tmp/\S+`)
 
 func TestPermanentFaultFailsAtOnceInTheSameWords(t *testing.T) {
 	s := space(t)
-	plain, git, registry, locked := env.Space(t, PlainTekton), env.StartOrigin(t, "git"), env.StartOrigin(t, "bundles"), env.StartOrigin(t, "git")
+	plain, git, registry, locked := env.Space(t, PlainTekton), env.StartOrigin(t, "git"),
+		env.StartOrigin(t, "bundles"), env.StartOrigin(t, "git")
 	Must(t, locked.Set(t.Context(), http.StatusUnauthorized))
 	refs := map[string]pipelinev1.ResolverRef{
 		"missing-file":        git.Ref("task", "pathInRepo=nothing.yaml"),
@@ -152,7 +153,8 @@ func TestPermanentFaultFailsAtOnceInTheSameWords(t *testing.T) {
 		plain.Submit(PipelineRun(name).RemoteTask(ref))
 	}
 	for name := range refs {
-		Same(t, "the message", particulars.ReplaceAllString(s.Await(name, Failed).Message, ""), particulars.ReplaceAllString(plain.Await(name, Failed).Message, ""))
+		Same(t, "the message", particulars.ReplaceAllString(s.Await(name, Failed).Message, ""),
+			particulars.ReplaceAllString(plain.Await(name, Failed).Message, ""))
 	}
 	for _, request := range List(s, cluster.Requests) {
 		_, retried := request.Record()
@@ -173,9 +175,11 @@ func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 
 func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *cluster.NewRequest {
 	return &cluster.NewRequest{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: name, Labels: map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)}, OwnerReferences: owners},
-		Spec:       resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params},
+		TypeMeta: metav1.TypeMeta{APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: s.Name, Name: name, Labels: map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)}, OwnerReferences: owners,
+		},
+		Spec: resolutionv1beta1.ResolutionRequestSpec{Params: ref.Params},
 	}
 }
 

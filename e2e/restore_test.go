@@ -20,7 +20,8 @@ func backUp(t *testing.T, s *Space, name string) (claim *corev1.PersistentVolume
 	r := s.Submit(PipelineRun(name).Long().Template("data"))
 	s.AwaitPod(name)
 	Eventually(t, func() (err error) {
-		claim, err = env.Kube.CoreV1().PersistentVolumeClaims(s.Name).Get(t.Context(), tekton.RunAssistantClaimName("", "data", name, r.UID), metav1.GetOptions{})
+		claim, err = env.Kube.CoreV1().PersistentVolumeClaims(s.Name).
+			Get(t.Context(), tekton.RunAssistantClaimName("", "data", name, r.UID), metav1.GetOptions{})
 		return Unless(err == nil && len(claim.OwnerReferences) > 0, "the claim has no owner (%v)", err)
 	})
 	return claim

@@ -25,7 +25,8 @@ func TestClaimQuotaIsEnforcedAndCleanupFreesIt(t *testing.T) {
 	awaitUsed("0")
 	s.Submit(PipelineRun("first").Long().Template("data").Annotate(onCompletion))
 	s.AwaitPod("first")
-	const claim = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: more}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}"
+	const claim = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: more}, spec: {accessModes: [ReadWriteOnce], " +
+		"resources: {requests: {storage: 1Mi}}}}"
 	s.Refused(claim, []string{"create", "-f", "-"}, "exceeded quota")
 	s.EndPod("first")
 	awaitUsed("0")
@@ -71,7 +72,8 @@ func TestOnlyAMovableVolumeFollowsItsPods(t *testing.T) {
 	}
 	s.Await("read-"+sandbox.MovableStorage, Succeeded)
 	// The scheduler's words differ between releases. Some try only the volume's node, and blame the pod's selector.
-	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage, "volume node affinity conflict|PersistentVolume's node affinity|available: 1 node.s. didn't match Pod's node")
+	awaitNoNodeFits(t, s, "read-"+sandbox.LocalStorage,
+		"volume node affinity conflict|PersistentVolume's node affinity|available: 1 node.s. didn't match Pod's node")
 }
 
 func TestProcessThatPassesItsMemoryLimitIsFound(t *testing.T) {

@@ -165,7 +165,8 @@ func TestApplyingAManifestAgainWorksAndChangesNoStamp(t *testing.T) {
 	// Tekton v1.19 refuses a replace that drops its own label.
 	replace(fmt.Sprintf(savedRun, "clean-0", "app: shop, tekton.dev/pipeline: clean-0", "note: x", ""), user)
 	Same(t, "whether the replaced run is held", s.Get("clean-0").Held(), true)
-	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true", tekton.dev/pipeline: started`, `usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
+	started := fmt.Sprintf(savedRun, "started", `tekton.dev/concurrency: "true", tekton.dev/pipeline: started`,
+		`usher.tekton.dev/arrived: "2020-01-01T00:00:00Z"`, "")
 	s.Create(started)
 	replace(started)
 	Same(t, "whether a started run's copy is held after an admin's replace", s.Get("started").Held(), true)

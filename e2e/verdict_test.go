@@ -53,7 +53,9 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	Same(t, "the tenant's exit code", s.Usher("cancel", "--waiting", "cli", user).Code, 0)
 	Same(t, "the admin's exit code", s.Usher("cancel", "--waiting", "admin").Code, 0)
 	s.Submit(under("newest", "unseen"), PipelineRun("newest").Label("control=newest"), PipelineRun("successor").Label("control=started"))
-	for name, spec := range map[string]string{"timeout": `"queue":{"timeout":"1ms"}`, "short": `"queue":{"maxLength":0}`, "newest": `"limit":1`} {
+	for name, spec := range map[string]string{
+		"timeout": `"queue":{"timeout":"1ms"}`, "short": `"queue":{"maxLength":0}`, "newest": `"limit":1`,
+	} {
 		s.Kubectl("patch", "cc", name, "--type=merge", "-p", `{"spec":{"mode":"Enforce",`+spec+`}}`)
 	}
 	neverStarted := []string{"plain", "graceful", "parked", "released", "by-cli", "by-admin", "timed-out", "trimmed", "superseded", "unseen"}
@@ -63,7 +65,8 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 
 	t.Log("a Tekton whose cache is behind writes the status that it made for an older version")
 	s.Kubectl("patch", "pipelinerun", "unseen", "--subresource=status", "--type=merge",
-		"-p", `{"status":{"conditions":[{"type":"Succeeded","status":"Unknown","reason":"PipelineRunPending","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
+		"-p", `{"status":{"conditions":[{"type":"Succeeded","status":"Unknown",`+
+			`"reason":"PipelineRunPending","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`)
 
 	thaw()
 	s.Await("started", Cancelled)

@@ -61,7 +61,9 @@ func awaitSweep(t *testing.T, s *Space, name string) {
 func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 	// With isolation, each run needs a node to itself.
 	Must(t, env.AddNodes(t.Context(), 55))
-	for _, mode := range []tekton.Coschedule{tekton.CoscheduleWorkspaces, tekton.CoscheduleDisabled, tekton.CoschedulePipelineRuns, tekton.CoscheduleIsolate} {
+	for _, mode := range []tekton.Coschedule{
+		tekton.CoscheduleWorkspaces, tekton.CoscheduleDisabled, tekton.CoschedulePipelineRuns, tekton.CoscheduleIsolate,
+	} {
 		t.Run(string(mode), func(t *testing.T) {
 			setCoschedule(t, mode)
 			s := env.Space(t)
@@ -95,12 +97,15 @@ func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 				s.AwaitPod(name)
 			}
 			for _, name := range endings["cancel"] {
-				_, err := cluster.PipelineRuns.Patch(t.Context(), env.Client, s.Name, name, []patch.Op{patch.Add(run.StatusPath, string(run.Cancelled))})
+				_, err := cluster.PipelineRuns.Patch(t.Context(), env.Client, s.Name, name,
+					[]patch.Op{patch.Add(run.StatusPath, string(run.Cancelled))})
 				Must(t, err)
 			}
 			// A claim is safe from leaking once usher has seen it, which takes milliseconds.
 			Eventually(t, func() error {
-				return Unless(!slices.ContainsFunc(List(s, cluster.Claims), func(c *volumes.Claim) bool { return len(c.Owners) == 0 && !c.Terminating() }), "a claim has no owner")
+				return Unless(!slices.ContainsFunc(List(s, cluster.Claims), func(c *volumes.Claim) bool {
+					return len(c.Owners) == 0 && !c.Terminating()
+				}), "a claim has no owner")
 			})
 			s.Kubectl(append([]string{"delete", "pipelinerun"}, endings["delete"]...)...)
 			up := env.Down(t, "controller")
@@ -113,7 +118,8 @@ func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 			up()
 			Within(t, time.Minute, func() error {
 				claims := List(s, cluster.Claims)
-				return Unless(len(claims) == kept && !slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "%d claims are left; want %d, none Terminating", len(claims), kept)
+				return Unless(len(claims) == kept &&
+					!slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "%d claims are left; want %d, none Terminating", len(claims), kept)
 			})
 		})
 	}
@@ -134,7 +140,8 @@ func TestPerRunClaims(t *testing.T) {
 	leaked := plain.AwaitClaims(2)
 
 	t.Log("a run that asks to keep its claims is warned")
-	Contains(t, s.Create(strings.Replace(long, "annotations: {", "annotations: {usher.tekton.dev/pvc-cleanup: Never, ", 1), "--dry-run=server").Stderr, "cannot keep", "pipelineruns")
+	Contains(t, s.Create(strings.Replace(long, "annotations: {", "annotations: {usher.tekton.dev/pvc-cleanup: Never, ", 1),
+		"--dry-run=server").Stderr, "cannot keep", "pipelineruns")
 
 	t.Log("a new run under the deleted one's name proves nothing about the old claims")
 	env.Down(t, "controller")() // A fresh controller, which never saw the old run.
@@ -176,7 +183,8 @@ func TestClaimDeletedInTheWrongOrderIsFreed(t *testing.T) {
 	claim := claimOf(s.Await(name, Succeeded), "output")
 	s.Kubectl("patch", "pvc", claim, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/backup"]}}`)
 	Eventually(t, func() error {
-		return Unless(strings.Contains(s.Kubectl("get", "pvc", claim, "-o", "yaml").Stdout, volumes.Protection), "Kubernetes has not put its finalizer back")
+		return Unless(strings.Contains(s.Kubectl("get", "pvc", claim, "-o", "yaml").Stdout, volumes.Protection),
+			"Kubernetes has not put its finalizer back")
 	})
 	s.Kubectl("delete", "pvc", claim, "--wait=false")
 	Eventually(t, func() error {
@@ -229,7 +237,9 @@ func TestCleanupComesFromTheRunThenTheNamespace(t *testing.T) {
 
 func TestMisspeltCleanupDeletesNothing(t *testing.T) {
 	s := space(t)
-	for annotation, want := range map[string]string{v1alpha1.AnnotationCleanup + "=always": "OnCompletion, OnSuccess or Never", v1alpha1.AnnotationRetention + "=2d": "such as 30m"} {
+	for annotation, want := range map[string]string{
+		v1alpha1.AnnotationCleanup + "=always": "OnCompletion, OnSuccess or Never", v1alpha1.AnnotationRetention + "=2d": "such as 30m",
+	} {
 		for _, b := range []*Builder{PipelineRun("bad"), TaskRun("bad")} {
 			if _, err := b.Annotate(annotation).Create(t.Context(), env.Client, s.Name); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("creating a run with %s gave %v; want it refused with %q", annotation, err, want)
@@ -252,7 +262,9 @@ func TestClaimThatIsNotProvenIsNeverTouched(t *testing.T) {
 	original, err := claims.Get(t.Context(), claimOf(r, "data"), metav1.GetOptions{})
 	Must(t, err)
 	lookalike := func(name string, source *corev1.TypedLocalObjectReference) {
-		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: r.Labels, OwnerReferences: original.OwnerReferences}, Spec: ClaimSpec()}
+		claim := &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: r.Labels, OwnerReferences: original.OwnerReferences}, Spec: ClaimSpec(),
+		}
 		claim.Spec.DataSource = source
 		_, err := claims.Create(t.Context(), claim, metav1.CreateOptions{})
 		Must(t, err)
@@ -285,7 +297,8 @@ func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
 			return SetStatus("user", run.Cancelled)
 		},
 		"an unscheduled pod": func(s *Space, claim string) []string {
-			s.Create("---\n{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeSelector: {a: b}, containers: [{name: c, image: busybox}], " +
+			s.Create("---\n{apiVersion: v1, kind: Pod, metadata: {name: user}, spec: {nodeSelector: {a: b}, containers: [{name: c, image: " +
+				"busybox}], " +
 				"volumes: [{name: v, persistentVolumeClaim: {claimName: " + claim + "}}]}}")
 			return []string{"delete", "pod", "user"}
 		},

@@ -16,7 +16,9 @@ import (
 // name and a type that no resolver serves, and the controller removes it.
 //
 // exists must read live: the two creates come within milliseconds.
-func Duplicate(needed func() bool, exists func(ctx context.Context, namespace, name string) (bool, error)) admission.Step[resolution.Request] {
+func Duplicate(
+	needed func() bool, exists func(ctx context.Context, namespace, name string) (bool, error),
+) admission.Step[resolution.Request] {
 	return func(ctx context.Context, req *admission.Request[resolution.Request]) (admission.Result, error) {
 		request := req.Object
 		if request.Owner.Kind == "" || request.Name == "" || request.Resolver() == "" || request.IsDuplicate() || !needed() {

@@ -27,25 +27,32 @@ import (
 )
 
 func wrap(object []byte) []byte {
-	return []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","operation":"CREATE","namespace":"ci","object":` + string(object) + `}}`)
+	return []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview",` +
+		`"request":{"uid":"u","operation":"CREATE","namespace":"ci","object":` + string(object) + `}}`)
 }
 
 var objects = []string{
 	`{"kind":"PipelineRun","metadata":{"generateName":"a-"},"spec":{"pipelineSpec":{"params":[{"name":"p","default":[1]}]}}}`,
-	`{"kind":"PipelineRun","metadata":{"name":"a","labels":{"tekton.dev/ok-to-start":"true","concurrency.usher.tekton.dev/~/":"x"},"annotations":null},` +
+	`{"kind":"PipelineRun","metadata":{"name":"a",` +
+		`"labels":{"tekton.dev/ok-to-start":"true","concurrency.usher.tekton.dev/~/":"x"},"annotations":null},` +
 		`"spec":{"status":"PipelineRunPending","pipelineRef":{"name":"\u00e9\ud800"},"params":[{"name":"p","value":{"b":"c"}}],` +
-		`"workspaces":[{"name":"w\"","persistentVolumeClaim":{"claimName":"$(params.p.b)"}},{"name":"t","volumeClaimTemplate":{}}]},"status":{"startTime":"2026-01-01T00:00:00Z"}}`,
+		`"workspaces":[{"name":"w\"","persistentVolumeClaim":{"claimName":"$(params.p.b)"}},{"name":"t","volumeClaimTemplate":{}}]},` +
+		`"status":{"startTime":"2026-01-01T00:00:00Z"}}`,
 	`{"kind":"PipelineRun","metadata":{"name":"a","labels":{"kueue.x-k8s.io/queue-name":"q"}},"spec":{"pipelineRef":{"name":"p"}}}`,
-	`{"kind":"PipelineRun","metadata":{"creationTimestamp":null,"finalizers":["a"]},"spec":{"params":[{"name":"p","value":[1e999]}],"pipelineRef":{"params":[{"value":{}}]}},` +
-		`"status":{"startTime":"2026-01-01T1:00:00,5+24:00","conditions":[{"type":"Succeeded","status":"False","lastTransitionTime":"2026-01-01T1:00:00Z"}]}}`,
-	`{"kind":"TaskRun","metadata":{"Name":"x","annotations":{"usher.tekton.dev/affinity":"none","pipeline.tekton.dev/affinity-assistant":"a"},` +
+	`{"kind":"PipelineRun","metadata":{"creationTimestamp":null,"finalizers":["a"]},` +
+		`"spec":{"params":[{"name":"p","value":[1e999]}],"pipelineRef":{"params":[{"value":{}}]}},` +
+		`"status":{"startTime":"2026-01-01T1:00:00,5+24:00",` +
+		`"conditions":[{"type":"Succeeded","status":"False","lastTransitionTime":"2026-01-01T1:00:00Z"}]}}`,
+	`{"kind":"TaskRun","metadata":{"Name":"x",` +
+		`"annotations":{"usher.tekton.dev/affinity":"none","pipeline.tekton.dev/affinity-assistant":"a"},` +
 		`"ownerReferences":[{"apiVersion":"tekton.dev/v1","kind":"PipelineRun","name":"p","controller":true}]},"spec":{}}`,
 }
 
 // isSoundReview reports whether the API server could send the body, and Tekton would decode its object.
 func isSoundReview(body []byte) bool {
 	var review admissionv1.AdmissionReview
-	if kjson.UnmarshalCaseSensitivePreserveInts(body, &review) != nil || review.APIVersion != "admission.k8s.io/v1" || review.Kind != "AdmissionReview" {
+	if kjson.UnmarshalCaseSensitivePreserveInts(body, &review) != nil || review.APIVersion != "admission.k8s.io/v1" ||
+		review.Kind != "AdmissionReview" {
 		return false
 	}
 	// The API server never sends a name twice.
@@ -83,14 +90,22 @@ func FuzzReview(f *testing.F) {
 			review admissionv1.AdmissionReview
 			object unstructured.Unstructured
 		)
-		if !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) || req.Object == nil || kjson.UnmarshalCaseSensitivePreserveInts(body, &review) != nil ||
+		if !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) || req.Object == nil ||
+			kjson.UnmarshalCaseSensitivePreserveInts(body, &review) != nil ||
 			kjson.UnmarshalCaseSensitivePreserveInts(review.Request.Object.Raw, &object.Object) != nil {
 			return
 		}
 		status, _, _ := unstructured.NestedString(object.Object, "spec", "status")
-		want := []string{string(review.Request.UID), review.Request.Namespace, review.Request.UserInfo.Username, object.GetKind(), object.GetName(), object.GetGenerateName(), status}
-		got := []string{req.UID, req.Namespace, req.UserInfo.Username, string(req.Object.Kind), req.Object.Name, req.Object.GenerateName, string(req.Object.SpecStatus)}
-		if diff := cmp.Diff(want, got) + cmp.Diff(object.GetLabels(), req.Object.Labels, cmpopts.EquateEmpty()) + cmp.Diff(object.GetAnnotations(), req.Object.Annotations, cmpopts.EquateEmpty()); diff != "" {
+		want := []string{
+			string(review.Request.UID), review.Request.Namespace, review.Request.UserInfo.Username,
+			object.GetKind(), object.GetName(), object.GetGenerateName(), status,
+		}
+		got := []string{
+			req.UID, req.Namespace, req.UserInfo.Username, string(req.Object.Kind), req.Object.Name,
+			req.Object.GenerateName, string(req.Object.SpecStatus),
+		}
+		if diff := cmp.Diff(want, got) + cmp.Diff(object.GetLabels(), req.Object.Labels, cmpopts.EquateEmpty()) +
+			cmp.Diff(object.GetAnnotations(), req.Object.Annotations, cmpopts.EquateEmpty()); diff != "" {
 			t.Fatalf("(-API server +usher):\n%s", diff)
 		}
 	})
@@ -98,7 +113,8 @@ func FuzzReview(f *testing.F) {
 
 var documented = regexp.MustCompile(`^/spec/status$|^/metadata/(labels|annotations)$|` +
 	`^/metadata/labels/(tekton\.dev~1(ok-to-start|concurrency|pipeline)$|(cluster-)?concurrency\.usher\.tekton\.dev~1)|` +
-	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|held-at-creation|cancelled-by|cancel-requested-by|released-by|affinity-assistant)|pipeline\.tekton\.dev~1affinity-assistant)$`)
+	`^/metadata/annotations/(usher\.tekton\.dev~1(arrived|held-at-creation|cancelled-by|cancel-requested-by|released-by|affinity-assistant)|` +
+	`pipeline\.tekton\.dev~1affinity-assistant)$`)
 
 func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	t.Helper()
@@ -126,7 +142,8 @@ func FuzzPatch(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		// The API server sends what it has decoded and encoded again. Tekton's webhook has added metadata and a spec.
 		var object unstructured.Unstructured
-		if kjson.UnmarshalCaseSensitivePreserveInts(input, &object.Object) != nil || object.Object["metadata"] == nil || object.Object["spec"] == nil {
+		if kjson.UnmarshalCaseSensitivePreserveInts(input, &object.Object) != nil || object.Object["metadata"] == nil ||
+			object.Object["spec"] == nil {
 			return
 		}
 		sent, _ := json.Marshal(object.Object)
@@ -141,7 +158,8 @@ func FuzzPatch(f *testing.F) {
 		}
 		patched := applyPatch(t, sent, ops)
 		again, ops, err := admit(t, patched)
-		if err != nil || len(ops) > 0 || !maps.Equal(again.Labels, admitted.Labels) || !maps.Equal(again.Annotations, admitted.Annotations) || again.SpecStatus != admitted.SpecStatus {
+		if err != nil || len(ops) > 0 || !maps.Equal(again.Labels, admitted.Labels) || !maps.Equal(again.Annotations, admitted.Annotations) ||
+			again.SpecStatus != admitted.SpecStatus {
 			t.Fatalf("a second pass over %s gives %v, %v", patched, ops, err)
 		}
 	})

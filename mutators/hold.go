@@ -16,11 +16,12 @@ import (
 // Lookup finds the controls and the facts that bear on a run.
 type Lookup func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error)
 
-// Hold stamps a run that is created or un-parked, and holds it if a control governs it.
+// Hold stamps a run that is created, or that its creator starts after making it Pending. It holds the run if a control governs it.
 func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 	return func(ctx context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
 		r, now := req.Object, clk.Now()
-		if r.ManagedElsewhere || req.Operation == admissionv1.Update && !concurrency.StartsUserPending(req.OldObject, r) {
+		isOtherUpdate := req.Operation == admissionv1.Update && !concurrency.StartsUserPending(req.OldObject, r)
+		if r.ManagedElsewhere || isOtherUpdate {
 			return admission.Result{}, nil
 		}
 		if req.Operation == admissionv1.Update {

@@ -31,7 +31,8 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 func KeepSpecOfHeld(ctx context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	old, updated := req.OldObject, req.Object
 	movesHeld := old.Unreleased() && updated.SpecStatus != old.SpecStatus
-	if req.SubResource != "" || !movesHeld && !updated.CancelRequested() {
+	isOtherUpdate := !movesHeld && !updated.CancelRequested()
+	if req.SubResource != "" || isOtherUpdate {
 		return admission.Result{}, nil
 	}
 	return KeepSpec(ctx, req)

@@ -30,10 +30,13 @@ func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheu
 			return admission.Result{Patch: ops}, err
 		case resolution.Refuse:
 			// Tekton would answer a 409 by trying again with no delay.
-			return admission.Deny(http.StatusLocked, fmt.Sprintf("usher is retrying this request until %s", policy.Deadline(verdict.Record).Format(time.RFC3339))), nil
+			return admission.Deny(http.StatusLocked,
+				fmt.Sprintf("usher is retrying this request until %s", policy.Deadline(verdict.Record).Format(time.RFC3339))), nil
 		case resolution.GiveUp:
 			exhausted.Inc()
-			return admission.Result{Patch: []patch.Op{patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)}}, nil
+			return admission.Result{
+				Patch: []patch.Op{patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)},
+			}, nil
 		default:
 			return admission.Result{}, nil
 		}
@@ -41,7 +44,9 @@ func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheu
 }
 
 // recordFailure puts back the stored condition. Tekton would rewrite any other, and so wake the resolver once more.
-func recordFailure(req *admission.Request[resolution.Request], conditionPath string, record resolution.Record, now time.Time) ([]patch.Op, error) {
+func recordFailure(
+	req *admission.Request[resolution.Request], conditionPath string, record resolution.Record, now time.Time,
+) ([]patch.Op, error) {
 	undecided := req.OldObject.Condition
 	if req.OldObject.ConditionIndex < 0 {
 		undecided = run.Condition{Type: "Succeeded", Status: "Unknown"}

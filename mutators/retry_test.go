@@ -38,10 +38,13 @@ func applyPatch(t *testing.T, object []byte, ops []patch.Op) []byte {
 func TestRetryLeavesTheStoredConditionAndNoTraceOfTheFailure(t *testing.T) {
 	const (
 		request = `{"metadata":{"labels":{"resolution.tekton.dev/type":"git"}},"status":{"conditions":[%s]}}`
-		waiting = `{"type":"Succeeded","status":"Unknown","reason":"ResolutionInProgress","message":"waiting for resolver","lastTransitionTime":"2026-01-01T00:00:00Z"}`
+		waiting = `{"type":"Succeeded","status":"Unknown","reason":"ResolutionInProgress","message":"waiting for ` +
+			`resolver","lastTransitionTime":"2026-01-01T00:00:00Z"}`
 	)
-	stored, failed := fmt.Appendf(nil, request, waiting), fmt.Appendf(nil, request, `{"type":"Succeeded","status":"False","reason":"ResolutionTimedOut"}`)
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, clocktesting.NewFakePassiveClock(runtest.At(1)), prometheus.NewCounter(prometheus.CounterOpts{Name: "c"}))
+	stored, failed := fmt.Appendf(nil, request, waiting),
+		fmt.Appendf(nil, request, `{"type":"Succeeded","status":"False","reason":"ResolutionTimedOut"}`)
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, clocktesting.NewFakePassiveClock(runtest.At(1)),
+		prometheus.NewCounter(prometheus.CounterOpts{Name: "c"}))
 	write := func() admission.Result {
 		req := &admission.Request[resolution.Request]{}
 		if json.Unmarshal(stored, &req.OldObject) != nil || json.Unmarshal(failed, &req.Object) != nil {
@@ -76,7 +79,8 @@ func TestReinvokedHookGivesUpOnce(t *testing.T) {
 	classifier := resolution.Classifier{{Resolver: "vault", Match: regexp.MustCompile("^it is sealed"), Class: resolution.Transient}}
 	stored.Labels = runtest.Pairs(v1alpha1.LabelResolverType + "=vault")
 	exhausted := prometheus.NewCounter(prometheus.CounterOpts{Name: "c"})
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, clocktesting.NewFakePassiveClock(runtest.At(100)), exhausted)
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, clocktesting.NewFakePassiveClock(runtest.At(100)),
+		exhausted)
 	for range 2 {
 		req := &admission.Request[resolution.Request]{OldObject: stored}
 		if err := json.Unmarshal(failed, &req.Object); err != nil {

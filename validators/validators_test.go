@@ -54,10 +54,12 @@ func TestControl(t *testing.T) {
 		env                 environment
 		control, spec, want string
 	}{
-		"a lock in a strict namespace":         {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
-		"a lock in an ordinary namespace":      {environment{}, "c", "strategy: Queue", "warning: is not strict"},
-		"a second mistake is named too":        {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
-		"TaskRuns on a Tekton that holds none": {environment{namespace: strict, version: "v1.9.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: v1.11"},
+		"a lock in a strict namespace":    {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
+		"a lock in an ordinary namespace": {environment{}, "c", "strategy: Queue", "warning: is not strict"},
+		"a second mistake is named too":   {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
+		"TaskRuns on a Tekton that holds none": {
+			environment{namespace: strict, version: "v1.9.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: v1.11",
+		},
 		"a namespace that cannot be read":      {environment{err: errors.New("timeout")}, "c", "strategy: Queue", "error: timeout"},
 		"a cluster control reads no namespace": {environment{err: errors.New("timeout")}, "cluster", "strategy: Queue", "allowed"},
 	} {

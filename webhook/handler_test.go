@@ -40,7 +40,8 @@ func obey(_ context.Context, req *admission.Request[widget]) (admission.Result, 
 }
 
 func review(kind, object string) string {
-	return fmt.Sprintf(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"g","kind":%q},"operation":"CREATE","object":%s}}`, kind, object)
+	return fmt.Sprintf(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview",`+
+		`"request":{"uid":"u","kind":{"group":"g","kind":%q},"operation":"CREATE","object":%s}}`, kind, object)
 }
 
 // endless is a body that must not be read to its end.
@@ -74,26 +75,37 @@ func TestEveryRequestGetsAClearAnswerAndTheServerGoesOn(t *testing.T) {
 		"malformed JSON":        {asJSON, text(`{"request": {"object": "hunter2"`), 400, "malformed JSON at byte", webhook.OutcomeBadRequest},
 		"an empty body":         {asJSON, text(""), 400, "malformed JSON", webhook.OutcomeBadRequest},
 		"text after the review": {asJSON, text(review("Widget", "{}") + "x"), 400, "malformed JSON", webhook.OutcomeBadRequest},
-		"endless nesting":       {asJSON, text(review("Widget", `{"x":`+strings.Repeat("[", 1<<20))), 400, "max depth", webhook.OutcomeBadRequest},
-		"a wrong content type":  {"text/plain", text(review("Widget", "{}")), 415, "must be application/json", webhook.OutcomeBadRequest},
-		"a charset":             {asJSON + "; charset=utf-8", text(review("Widget", "{}")), 200, `"patch"`, webhook.OutcomePatched},
-		"no request":            {asJSON, text(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}`), 400, "has no request", webhook.OutcomeBadRequest},
-		"another document":      {asJSON, text(`{"kind":"Pod"}`), 400, "must be an AdmissionReview", webhook.OutcomeBadRequest},
-		"no object":             {asJSON, text(review("Widget", "null")), 400, "lacks its object", webhook.OutcomeBadRequest},
-		"an unknown kind":       {asJSON, text(review("Gadget", "{}")), 200, `Gadget`, webhook.OutcomeAllowed},
-		"a misshapen object":    {asJSON, text(review("Widget", `{"size":"hunter2"}`)), 200, "/request/object/size", webhook.OutcomeAllowed},
-		"a declared huge body":  {asJSON, bytes.NewReader(make([]byte, webhook.MaxBodyBytes+1)), 413, "larger than 7 MiB", webhook.OutcomeBadRequest},
-		"an endless body":       {asJSON, endless{}, 413, "larger than 7 MiB", webhook.OutcomeBadRequest},
-		"a panic":               {asJSON, text(review("Widget", `{"do":"panic","secret":"hunter2"}`)), 500, "on purpose", webhook.OutcomeError},
-		"a step's error":        {asJSON, text(review("Widget", `{"do":"fail"}`)), 500, "cannot tell", webhook.OutcomeError},
-		"a denial":              {asJSON, text(review("Widget", `{"do":"deny"}`)), 200, `"allowed":false,"status":{"code":403,"message":"not that"}`, webhook.OutcomeDenied},
+		"endless nesting": {
+			asJSON, text(review("Widget", `{"x":`+strings.Repeat("[", 1<<20))), 400, "max depth", webhook.OutcomeBadRequest,
+		},
+		"a wrong content type": {"text/plain", text(review("Widget", "{}")), 415, "must be application/json", webhook.OutcomeBadRequest},
+		"a charset":            {asJSON + "; charset=utf-8", text(review("Widget", "{}")), 200, `"patch"`, webhook.OutcomePatched},
+		"no request": {
+			asJSON, text(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}`), 400, "has no request", webhook.OutcomeBadRequest,
+		},
+		"another document":   {asJSON, text(`{"kind":"Pod"}`), 400, "must be an AdmissionReview", webhook.OutcomeBadRequest},
+		"no object":          {asJSON, text(review("Widget", "null")), 400, "lacks its object", webhook.OutcomeBadRequest},
+		"an unknown kind":    {asJSON, text(review("Gadget", "{}")), 200, `Gadget`, webhook.OutcomeAllowed},
+		"a misshapen object": {asJSON, text(review("Widget", `{"size":"hunter2"}`)), 200, "/request/object/size", webhook.OutcomeAllowed},
+		"a declared huge body": {
+			asJSON, bytes.NewReader(make([]byte, webhook.MaxBodyBytes+1)), 413, "larger than 7 MiB", webhook.OutcomeBadRequest,
+		},
+		"an endless body": {asJSON, endless{}, 413, "larger than 7 MiB", webhook.OutcomeBadRequest},
+		"a panic":         {asJSON, text(review("Widget", `{"do":"panic","secret":"hunter2"}`)), 500, "on purpose", webhook.OutcomeError},
+		"a step's error":  {asJSON, text(review("Widget", `{"do":"fail"}`)), 500, "cannot tell", webhook.OutcomeError},
+		"a denial": {
+			asJSON, text(review("Widget", `{"do":"deny"}`)), 200,
+			`"allowed":false,"status":{"code":403,"message":"not that"}`, webhook.OutcomeDenied,
+		},
 	} {
-		if answer := post(tc.contentType, tc.body); answer.Code != tc.code || !strings.Contains(answer.Body.String(), tc.says) || last != tc.outcome {
+		if answer := post(tc.contentType, tc.body); answer.Code != tc.code || !strings.Contains(answer.Body.String(), tc.says) ||
+			last != tc.outcome {
 			t.Errorf("%s: got %d, %s: %.300s", name, answer.Code, last, answer.Body)
 		}
 		var next admissionv1.AdmissionReview
 		err := json.Unmarshal(post(asJSON, text(review("Widget", "{}"))).Body.Bytes(), &next)
-		if r := next.Response; err != nil || !r.Allowed || r.UID != "u" || *r.PatchType != "JSONPatch" || string(r.Patch) != `[{"op":"add","path":"/done","value":"yes"}]` {
+		if r := next.Response; err != nil || !r.Allowed || r.UID != "u" || *r.PatchType != "JSONPatch" ||
+			string(r.Patch) != `[{"op":"add","path":"/done","value":"yes"}]` {
 			t.Errorf("after %s: got %+v, %v", name, r, err)
 		}
 	}

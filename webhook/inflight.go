@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Limits on the bodies that are being answered. Small and large ones have a share each, so that a flood of large ones delays no ordinary run.
+// Limits on the bodies that are being answered. Small and large ones have a share each, so that a flood of large
+// ones delays no ordinary run.
 const (
 	maxSmallBody = 128 << 10
 	// shareBytes fits the largest body.

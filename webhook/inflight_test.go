@@ -31,9 +31,11 @@ func TestLargeBodiesWaitTheirTurnAndDelayNoSmallOne(t *testing.T) {
 			return admission.Result{}, nil
 		}
 		accepts := webhook.Accepts{Group: "g", Kinds: []string{"Widget"}, Operations: []admissionv1.Operation{admissionv1.Create}}
-		handler := webhook.NewHandler(slog.New(slog.DiscardHandler), func(string, webhook.Outcome, time.Duration) {}, webhook.NewRoute("/widgets", accepts, linger))
+		handler := webhook.NewHandler(slog.New(slog.DiscardHandler), func(string, webhook.Outcome, time.Duration) {},
+			webhook.NewRoute("/widgets", accepts, linger))
 		post := func(body string) int {
-			request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/widgets?timeout=5s", strings.NewReader(body)), httptest.NewRecorder()
+			request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/widgets?timeout=5s", strings.NewReader(body)),
+				httptest.NewRecorder()
 			request.Header.Set("Content-Type", "application/json")
 			handler.ServeHTTP(recorder, request)
 			return recorder.Code
@@ -63,7 +65,8 @@ func TestLargeBodiesWaitTheirTurnAndDelayNoSmallOne(t *testing.T) {
 func TestCallersThatSendNoBodyDelayNoOrdinaryRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		accepts := webhook.Accepts{Group: "g", Kinds: []string{"Widget"}, Operations: []admissionv1.Operation{admissionv1.Create}}
-		handler := webhook.NewHandler(slog.New(slog.DiscardHandler), func(string, webhook.Outcome, time.Duration) {}, webhook.NewRoute("/widgets", accepts, obey))
+		handler := webhook.NewHandler(slog.New(slog.DiscardHandler), func(string, webhook.Outcome, time.Duration) {},
+			webhook.NewRoute("/widgets", accepts, obey))
 		post := func(body io.Reader, length int) int {
 			request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/widgets?timeout=5s", body), httptest.NewRecorder()
 			request.ContentLength = int64(length)

@@ -40,11 +40,15 @@ func NewRoute[T any](path string, accepts Accepts, steps ...admission.Step[T]) R
 			return passUnreadable(body, err)
 		}
 		v := verdict{uid: req.UID, kind: req.Kind.Kind, namespace: req.Namespace, name: req.Name}
-		if req.Kind.Group != accepts.Group || !slices.Contains(accepts.Kinds, req.Kind.Kind) || !slices.Contains(accepts.Operations, req.Operation) {
-			v.Warnings = []string{fmt.Sprintf("usher does not handle %.20q of kind %.100q at %s, and left it alone", req.Operation, req.Kind.Kind, path)}
+		if req.Kind.Group != accepts.Group || !slices.Contains(accepts.Kinds, req.Kind.Kind) ||
+			!slices.Contains(accepts.Operations, req.Operation) {
+			v.Warnings = []string{
+				fmt.Sprintf("usher does not handle %.20q of kind %.100q at %s, and left it alone", req.Operation, req.Kind.Kind, path),
+			}
 			return v, nil
 		}
-		if req.Object == nil || req.Operation == admissionv1.Update && req.OldObject == nil {
+		lacksOldObject := req.Operation == admissionv1.Update && req.OldObject == nil
+		if req.Object == nil || lacksOldObject {
 			return v, &httpError{http.StatusBadRequest, "the request lacks its object or oldObject"}
 		}
 		v.Result, err = admission.Chain(ctx, req, steps)

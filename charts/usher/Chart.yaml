@@ -1,6 +1,6 @@
 apiVersion: v2
 name: usher
-description: Queues Tekton runs, and keeps them from hanging, leaking claims or failing on a passing fault
+description: Queues Tekton runs, and keeps them from hanging, leaking claims or failing on a transient error
 type: application
 # "make dist" replaces both with the release's version.
 version: 0.1.0

@@ -55,7 +55,9 @@ func TestNoDecisionLinksAClient(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		linked := slices.DeleteFunc(strings.Fields(string(output)), func(path string) bool { return !strings.HasPrefix(path, "k8s.io/client-go/") })
+		linked := slices.DeleteFunc(strings.Fields(string(output)), func(path string) bool {
+			return !strings.HasPrefix(path, "k8s.io/client-go/")
+		})
 		if len(linked) > 0 {
 			t.Errorf("%s links %s", name, linked[0])
 		}

@@ -48,7 +48,8 @@ type controllerServer struct {
 func newControllerCommand() *cobra.Command {
 	s := &controllerServer{}
 	cmd := s.command("controller", "Run the companion controller", s.run)
-	config.Choice(cmd.Flags(), &s.duty, "certificates", "fill the TLS Secret and inject its CA, only inject, or neither", issueCertificates, injectCertificates, leaveCertificates)
+	config.Choice(cmd.Flags(), &s.duty, "certificates", "fill the TLS Secret and inject its CA, only inject, or neither",
+		issueCertificates, injectCertificates, leaveCertificates)
 	cmd.Flags().DurationVar(&s.authority.Lifetime, "certificate-lifetime", 90*24*time.Hour, "life of an issued serving certificate")
 	cmd.Flags().DurationVar(&s.authority.CALifetime, "ca-lifetime", 5*365*24*time.Hour, "life of an issued CA")
 	return cmd
@@ -116,7 +117,9 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 	}
 	cache, recorder := cluster.NewControllerCache(client, s.TektonNamespace, s.Concurrency == config.Audit), events.NewRecorder(client)
 	deps := controllers.Deps{
-		Env:    controllers.Env{Config: &s.Config, Events: recorder, Metrics: metrics.NewController(ctrlmetrics.Registry), Clock: clock.RealClock{}},
+		Env: controllers.Env{
+			Config: &s.Config, Events: recorder, Metrics: metrics.NewController(ctrlmetrics.Registry), Clock: clock.RealClock{},
+		},
 		Cache:  cache,
 		Client: cluster.Client{Kube: client},
 	}

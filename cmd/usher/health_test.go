@@ -14,7 +14,8 @@ func TestAliveAtOnceAndReadyOnlyWhenTold(t *testing.T) {
 	expect := func(path, want string) {
 		t.Helper()
 		recorder := httptest.NewRecorder()
-		newHealthHandler(&readiness, prometheus.NewRegistry()).ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
+		newHealthHandler(&readiness, prometheus.NewRegistry()).
+			ServeHTTP(recorder, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))
 		if got := fmt.Sprint(recorder.Code, " ", recorder.Body); got != want+"\n" {
 			t.Errorf("%s: got %q; want %q", path, got, want)
 		}

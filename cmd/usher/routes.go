@@ -27,7 +27,9 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		return webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun), string(run.TaskRun)}, Operations: operations}
 	}
 	requests := func(operation admissionv1.Operation) webhook.Accepts {
-		return webhook.Accepts{Group: "resolution.tekton.dev", Kinds: []string{"ResolutionRequest"}, Operations: []admissionv1.Operation{operation}}
+		return webhook.Accepts{
+			Group: "resolution.tekton.dev", Kinds: []string{"ResolutionRequest"}, Operations: []admissionv1.Operation{operation},
+		}
 	}
 	controls := webhook.Accepts{
 		Group: "tekton.dev", Kinds: []string{v1alpha1.KindConcurrencyControl, v1alpha1.KindClusterConcurrencyControl},
@@ -55,10 +57,12 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.CreateChain(true, nil, clk)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
-			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
+			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel,
+			mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
-		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update), enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),
+		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update),
+			enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),
 		webhook.NewRoute("/mutate/probe", runs(create), mutators.Probe),
 
 		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),

@@ -42,7 +42,9 @@ func (s *webhookServer) run(ctx context.Context) error {
 		return err
 	}
 	measured := metrics.NewWebhook(ctrlmetrics.Registry)
-	reloader := &certs.Reloader{Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid}
+	reloader := &certs.Reloader{
+		Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid,
+	}
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
 	if err := certs.WatchSecret(ctx, client.Core.Secrets(s.Namespace), s.TLSSecret, reloader.Load); err != nil {

@@ -56,5 +56,7 @@ func (r *reconciler) tellPodDeletion(stray scheduler.StrayPod) {
 }
 
 func (r *reconciler) tellRefusal(about *run.Run, what string, err error) {
-	r.Events.Record(events.Event{About: events.AboutRun(about), Warning: true, Reason: events.WriteRefused, Message: what + ": " + err.Error()})
+	r.Events.Record(events.Event{
+		About: events.AboutRun(about), Warning: true, Reason: events.WriteRefused, Message: what + ": " + err.Error(),
+	})
 }

@@ -34,8 +34,10 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 func (r *reconciler) remember(c *cluster.ControllerCache) {
 	c.PipelineRuns.OnCreate(r.cache.ObserveCreation)
 	c.PipelineRuns.OnChange(func(old, current *run.Run) {
-		isOver := current == nil || current.Finished()
-		if old != nil && (isOver || current.UID != old.UID) {
+		if old == nil {
+			return
+		}
+		if current == nil || current.Finished() || current.UID != old.UID {
 			r.cache.ObserveEnd(old)
 		}
 	})

@@ -1,7 +1,7 @@
 // Package leader elects one controller, and keeps a deposed one from writing.
 //
 // Leader election alone does not: a process that was frozen past its lease goes
-// on with what it had planned, until it next tries to renew.
+// on with what it had decided, until it next tries to renew.
 package leader
 
 import (
@@ -79,7 +79,9 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	return l.write(ctx, record, l.Interface.Update)
 }
 
-func (l *Lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord, store func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (l *Lock) write(
+	ctx context.Context, record resourcelock.LeaderElectionRecord, store func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	if record.HolderIdentity != l.Identity() {
 		l.until.Store(nil)
 		// Before client-go gives up a lease it reads it again, but does not look at who has it now.

@@ -30,7 +30,9 @@ func (l *slowLease) Update(context.Context, resourcelock.LeaderElectionRecord) e
 }
 
 func TestEveryWriteEndsInsideTheLease(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.Header().Set("Timeout", r.URL.Query().Get("timeout")) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Timeout", r.URL.Query().Get("timeout"))
+	}))
 	defer server.Close()
 	lease := &slowLease{clock: clocktesting.NewFakeClock(time.Now())}
 	lock := &Lock{Interface: lease, clock: lease.clock}

@@ -29,7 +29,9 @@ type fakeCluster struct {
 
 func newCluster(t *testing.T, flags ...string) *fakeCluster {
 	t.Helper()
-	c := &fakeCluster{Fixture: controllerstest.New(t, append(flags, "--pvc-cleanup=OnCompletion")...), onCatchUp: func() {}, onDelete: func() {}}
+	c := &fakeCluster{
+		Fixture: controllerstest.New(t, append(flags, "--pvc-cleanup=OnCompletion")...), onCatchUp: func() {}, onDelete: func() {},
+	}
 	c.reconciler = newReconciler(c.Env, c, c)
 	return c
 }

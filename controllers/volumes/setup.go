@@ -59,7 +59,8 @@ func (r *reconciler) watch(c *cluster.ControllerCache, queue controllers.Queue) 
 	})
 	c.OnRunChange(func(old, current *run.Run) {
 		bringsTemplate := old == nil && current.HasTemplate()
-		hasEnded := old != nil && (current == nil || current.Finished())
+		isOver := current == nil || current.Finished()
+		hasEnded := old != nil && isOver
 		if bringsTemplate || hasEnded {
 			soon(cmp.Or(current, old).Namespace)
 		}

@@ -79,7 +79,8 @@ func BenchmarkClaimCleanup(b *testing.B) {
 	s.AwaitClaims(0)
 	settledWrites(b, env)
 	busy := counter.take()
-	measured := fmt.Sprintf("%.2f requests and %.2f Events a claim, %d whole lists", float64(busy.others)/runs, float64(busy.events)/runs, busy.wholeLists)
+	measured := fmt.Sprintf("%.2f requests and %.2f Events a claim, %d whole lists",
+		float64(busy.others)/runs, float64(busy.events)/runs, busy.wholeLists)
 	judge("cleanup of 200 claims among 2,000 TaskRuns", measured, "at most 3 requests", busy.others <= 3*runs && busy.wholeLists == 0)
 
 	first := s.Submit(withClaim("first").Long())
@@ -90,5 +91,6 @@ func BenchmarkClaimCleanup(b *testing.B) {
 	counter.take()
 	time.Sleep(idle)
 	quiet := counter.take()
-	judge("cleanup while a waiting run keeps a claim, 30 s", fmt.Sprint(quiet.others+quiet.events, " requests"), "none", quiet == requestCounts{})
+	judge("cleanup while a waiting run keeps a claim, 30 s", fmt.Sprint(quiet.others+quiet.events, " requests"),
+		"none", quiet == requestCounts{})
 }

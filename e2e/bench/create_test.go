@@ -32,7 +32,9 @@ func fixedSpace(b *testing.B, env *Cluster, patch []byte) *Space {
 	s, dir := env.Space(b, PlainTekton, "fixed=true"), b.TempDir()
 	s.Create("---" + fixedService)
 	s.Kubectl("wait", "pod/hook", "--for=condition=Ready")
-	pair, err := certs.Authority{DNSName: "hook." + s.Name + ".svc", Lifetime: time.Hour, CALifetime: time.Hour}.Advance(nil, certs.Trust{}, time.Now())
+	pair, err := certs.Authority{
+		DNSName: "hook." + s.Name + ".svc", Lifetime: time.Hour, CALifetime: time.Hour,
+	}.Advance(nil, certs.Trust{}, time.Now())
 	Must(b, err)
 	for name, content := range pair {
 		Must(b, os.WriteFile(filepath.Join(dir, name), content, 0o600))

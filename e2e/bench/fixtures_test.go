@@ -35,7 +35,9 @@ func governed(tb testing.TB, name string, size int) *Builder {
 				Params:     pipelinev1.ParamSpecs{{Name: "revision", Type: pipelinev1.ParamTypeString}},
 				Workspaces: []pipelinev1.WorkspaceDeclaration{{Name: "source"}},
 				Steps: []pipelinev1.Step{{
-					Name: "build", Image: "example.com/builder:1.26", Script: script, Env: []corev1.EnvVar{{Name: "CI", Value: "true"}, {Name: "HOME", Value: "/tekton/home"}},
+					Name: "build", Image: "example.com/builder:1.26", Script: script, Env: []corev1.EnvVar{
+						{Name: "CI", Value: "true"}, {Name: "HOME", Value: "/tekton/home"},
+					},
 				}},
 			}},
 		}

@@ -51,7 +51,9 @@ func handlerWith(lookup mutators.Lookup) http.Handler {
 	observe := func(path string, outcome webhook.Outcome, took time.Duration) {
 		measured.Observe(path, string(outcome), took)
 	}
-	accepts := webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create}}
+	accepts := webhook.Accepts{
+		Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create},
+	}
 	return webhook.NewHandler(slog.Default(), observe,
 		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, lookup, clock.RealClock{})...))
 }
@@ -156,7 +158,8 @@ func BenchmarkHandler(b *testing.B) {
 			}
 		})
 		speedup, target := float64(took[1])/float64(took[0]), map[bool]float64{true: 10, false: 30}[size == small]
-		judge(name+": typed defaulter / usher", fmt.Sprintf("%s / %s = %.1f", short(took[1]), short(took[0]), speedup), fmt.Sprint("at least ", target), speedup >= target)
+		judge(name+": typed defaulter / usher", fmt.Sprintf("%s / %s = %.1f", short(took[1]), short(took[0]), speedup),
+			fmt.Sprint("at least ", target), speedup >= target)
 		if size != small {
 			within(name+": usher / one scan", took[0], took[2], 3)
 		}

@@ -62,7 +62,8 @@ func BenchmarkIsolation(b *testing.B) {
 	besideEdits, _ := measure(func() {
 		edits++
 		labels := fmt.Appendf(nil, `{"metadata":{"labels":{"edit":"%d"}}}`, edits)
-		edit := env.Kube.Discovery().RESTClient().Patch("application/merge-patch+json").AbsPath("/apis/tekton.dev/v1/namespaces", neighbour.Name, "pipelines/edited")
+		edit := env.Kube.Discovery().RESTClient().Patch("application/merge-patch+json").
+			AbsPath("/apis/tekton.dev/v1/namespaces", neighbour.Name, "pipelines/edited")
 		Must(b, edit.Body(labels).Do(b.Context()).Error())
 	})
 	reads := pipelineReads(b, env) - readsBefore

@@ -38,7 +38,9 @@ var growing = []struct {
 		b.Helper()
 		control := &concurrency.Resource{}
 		control.Namespace, control.Name = "ci", "c"
-		control.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "k", Operator: "In", Values: strings.Split(numbered(50*times, "v%d"), ",")}}
+		control.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{
+			{Key: "k", Operator: "In", Values: strings.Split(numbered(50*times, "v%d"), ",")},
+		}
 		return func() {
 			covers := concurrency.NewIndex(concurrency.Compile(control, time.Time{})).Covers("ci", run.PipelineRun)
 			Must(b, Unless(covers, "the control is invalid"))
@@ -46,7 +48,8 @@ var growing = []struct {
 	}},
 	{"30 workspaces over a 300-item array", func(b *testing.B, times int) func() {
 		b.Helper()
-		manifest := []byte(`{"kind":"PipelineRun","spec":{"params":[{"name":"l","value":[` + numbered(300*times, `"claim-%d"`) + `]}],"workspaces":[` +
+		manifest := []byte(`{"kind":"PipelineRun","spec":{"params":[{"name":"l","value":[` + numbered(300*times, `"claim-%d"`) +
+			`]}],"workspaces":[` +
 			numbered(30*times, `{"name":"w%[1]d","persistentVolumeClaim":{"claimName":"$(params.l[%[1]d])"}}`) + `]}}`)
 		return func() {
 			r, err := run.Read(manifest)
@@ -64,7 +67,8 @@ var growing = []struct {
 	}},
 	{"remote Pipeline with 50 aliases", func(b *testing.B, times int) func() {
 		b.Helper()
-		source := "step: &step {image: busybox, script: " + strings.Repeat("x", 400) + "}\nspec: {tasks: [" + numbered(50*times, "{name: t%d, steps: [*step]}") + "]}"
+		source := "step: &step {image: busybox, script: " + strings.Repeat("x", 400) + "}\nspec: {tasks: [" +
+			numbered(50*times, "{name: t%d, steps: [*step]}") + "]}"
 		request := resolution.Request{Data: base64.StdEncoding.EncodeToString([]byte(source))}
 		return func() {
 			_, err := request.Definition()

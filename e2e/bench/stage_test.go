@@ -36,7 +36,9 @@ func storeCopies(b *testing.B, env *Cluster, original *run.Run, n int, edit func
 		if edit != nil {
 			copied = edit(i, copied)
 		}
-		copies[i] = sandbox.StoredObject{Key: fmt.Appendf(nil, "/registry/tekton.dev/%s/%s/%s", resource.Plural, original.Namespace, name), Value: []byte(copied)}
+		copies[i] = sandbox.StoredObject{
+			Key: fmt.Appendf(nil, "/registry/tekton.dev/%s/%s/%s", resource.Plural, original.Namespace, name), Value: []byte(copied),
+		}
 	}
 	Must(b, env.WriteToEtcd(b.Context(), copies))
 }
@@ -138,7 +140,8 @@ func (r *relay) patch(name string, op patch.Op, subresource ...string) {
 // pause lets the cluster come to rest between two samples.
 const pause = 100 * time.Millisecond
 
-var succeeded = patch.AddJSON("/status", []byte(`{"conditions":[{"type":"Succeeded","status":"True","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`))
+var succeeded = patch.AddJSON("/status",
+	[]byte(`{"conditions":[{"type":"Succeeded","status":"True","lastTransitionTime":"2026-01-01T00:00:00Z"}]}`))
 
 // handOver ends the running run. It returns the time from that watch event to the one of the next run's release.
 func (r *relay) handOver() time.Duration {

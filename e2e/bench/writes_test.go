@@ -79,8 +79,10 @@ func BenchmarkWrites(b *testing.B) {
 	}
 	took, after := time.Since(started), settledWrites(b, env)
 	busy := after.since(before)
-	judge("writes: 100 queued runs", fmt.Sprintf("%d patches, %d Events", busy.runs, busy.events), "one patch each", busy.runs == runs && busy.others == 0)
-	judge("writes: the control's status", fmt.Sprintf("%d in %s", busy.statuses, took.Round(time.Second)), "one in 2 s", busy.statuses <= int(took.Seconds()/2)+2)
+	judge("writes: 100 queued runs", fmt.Sprintf("%d patches, %d Events", busy.runs, busy.events), "one patch each", busy.runs == runs &&
+		busy.others == 0)
+	judge("writes: the control's status", fmt.Sprintf("%d in %s", busy.statuses, took.Round(time.Second)), "one in 2 s",
+		busy.statuses <= int(took.Seconds()/2)+2)
 
 	s.Control("five", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("waits"))

@@ -74,7 +74,8 @@ func (s *soak) withLeader(breakIt, mend syscall.Signal) {
 		holder  string
 	)
 	read := func(ctx context.Context) (string, error) {
-		output, err := env.Run(ctx, "", "kubectl", "-n", sandbox.UsherNamespace, "get", "lease", "usher-controller", "-o", "jsonpath={.spec.holderIdentity}")
+		output, err := env.Run(ctx, "", "kubectl", "-n", sandbox.UsherNamespace, "get", "lease",
+			"usher-controller", "-o", "jsonpath={.spec.holderIdentity}")
 		return output.Stdout, errors.Join(err, Unless(output.Stdout != "", "nobody leads"))
 	}
 	s.insist("find the leader", func(ctx context.Context) (err error) {
@@ -98,7 +99,8 @@ func (s *soak) killLeader(*rand.Rand)   { s.withLeader(syscall.SIGKILL, syscall.
 func (s *soak) freezeLeader(*rand.Rand) { s.withLeader(syscall.SIGSTOP, syscall.SIGCONT) }
 
 func webhookPods(ctx context.Context) ([]corev1.Pod, error) {
-	pods, err := env.Kube.CoreV1().Pods(sandbox.UsherNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=webhook"})
+	pods, err := env.Kube.CoreV1().Pods(sandbox.UsherNamespace).
+		List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=webhook"})
 	return pods.Items, err
 }
 

@@ -105,7 +105,9 @@ func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 	resource, later := cluster.PipelineRuns, time.Duration(rng.IntN(4000))*time.Millisecond
 	var change func(context.Context, *run.Run) error
 	setStatus := func(ctx context.Context, r *run.Run, status run.Status) error {
-		_, err := resource.Patch(ctx, env.Client, r.Namespace, r.Name, []patch.Op{patch.IfUnchanged(r.ResourceVersion), patch.Add(run.StatusPath, string(status))})
+		_, err := resource.Patch(ctx, env.Client, r.Namespace, r.Name, []patch.Op{
+			patch.IfUnchanged(r.ResourceVersion), patch.Add(run.StatusPath, string(status)),
+		})
 		return err
 	}
 	switch action := rng.IntN(16); {

@@ -89,7 +89,8 @@ func TestAlreadyExists(t *testing.T) {
 	}
 	Eventually(t, func() error {
 		requests := List(s, cluster.Requests)
-		return Unless(len(requests) == runs && !slices.ContainsFunc(requests, (*resolution.Request).IsDuplicate), "%d requests are left", len(requests))
+		return Unless(len(requests) == runs &&
+			!slices.ContainsFunc(requests, (*resolution.Request).IsDuplicate), "%d requests are left", len(requests))
 	})
 	t.Logf("with usher, %d of %[1]d succeeded, and %v duplicates were absorbed and removed", runs, absorbed())
 
@@ -97,7 +98,8 @@ func TestAlreadyExists(t *testing.T) {
 	t.Run("also where an admin has served v1 by hand, which has no status", func(t *testing.T) {
 		up := env.Down(t, "controller", "webhook")
 		for _, plural := range []string{"pipelineruns", "taskruns"} {
-			env.Exec(t, "kubectl", "patch", "crd", plural+".tekton.dev", "--type=json", "-p", `[{"op":"add","path":"/spec/versions/1/served","value":true}]`)
+			env.Exec(t, "kubectl", "patch", "crd", plural+".tekton.dev", "--type=json", "-p",
+				`[{"op":"add","path":"/spec/versions/1/served","value":true}]`)
 		}
 		up()
 		Contains(t, env.Exec(t, "kubectl", "api-versions").Stdout, cluster.TektonV1+"\n")
@@ -112,7 +114,8 @@ func checkAPIVersion(t *testing.T, env *Cluster, from Origin) {
 	s.Submit(PipelineRun("first").RemotePipeline(from.Ref("pipeline")), PipelineRun("second").RemotePipeline(from.Ref("pipeline")))
 	s.Await("second", Succeeded)
 	Contains(t, s.AwaitEvent("second", "Released"), "took a slot")
-	Same(t, "the number of requests, which usher and Tekton share", len(slices.DeleteFunc(List(s, cluster.Requests), (*resolution.Request).IsDuplicate)), 2)
+	Same(t, "the number of requests, which usher and Tekton share",
+		len(slices.DeleteFunc(List(s, cluster.Requests), (*resolution.Request).IsDuplicate)), 2)
 	owners := s.Kubectl("get", "resolutionrequests", "-o", "jsonpath={..ownerReferences[*].apiVersion}").Stdout
 	subjects := s.Kubectl("get", "events", "--field-selector=source=usher", "-o", "jsonpath={..involvedObject.apiVersion}").Stdout
 	Same(t, "the owners' API versions", strings.Join(slices.Compact(strings.Fields(owners)), " "), cluster.TektonV1beta1)

@@ -125,7 +125,8 @@ func upgradeAndRollBack(t *testing.T, released string) {
 	own := &queue{name: "own", spaces: []*Space{env.Space(t, Strict)}}
 	own.spaces[0].Control("own", "strategy: Queue, groupBy: [queue]")
 	shared := &queue{name: "shared", spaces: []*Space{env.Space(t, Strict, "team=a"), env.Space(t, Strict, "team=a")}}
-	shared.spaces[0].Create(strings.Replace(ControlManifest("shared", "namespaceSelector: {matchLabels: {team: a}}, strategy: Queue, scope: Cluster"), "kind: ", "kind: Cluster", 1))
+	shared.spaces[0].Create(strings.Replace(ControlManifest("shared",
+		"namespaceSelector: {matchLabels: {team: a}}, strategy: Queue, scope: Cluster"), "kind: ", "kind: Cluster", 1))
 	env.AwaitStatus(t, "", "shared", "observed", func(v1alpha1.ControlStatus) bool { return true })
 	queues, ca := []*queue{own, shared}, authority()
 

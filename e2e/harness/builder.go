@@ -165,7 +165,9 @@ func (b *Builder) Class(name string) *Builder {
 
 // Claim adds a workspace with an existing claim.
 func (b *Builder) Claim(workspace, claim string) *Builder {
-	return b.bind(pipelinev1.WorkspaceBinding{Name: workspace, PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}})
+	return b.bind(pipelinev1.WorkspaceBinding{
+		Name: workspace, PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
+	})
 }
 
 func (b *Builder) bind(binding pipelinev1.WorkspaceBinding) *Builder {
@@ -184,7 +186,9 @@ func (b *Builder) Object(namespace string) metav1.Object {
 	meta := *b.ObjectMeta.DeepCopy()
 	meta.Namespace = namespace
 	if !b.standalone {
-		return &pipelinev1.PipelineRun{TypeMeta: metav1.TypeMeta{APIVersion: "tekton.dev/v1", Kind: "PipelineRun"}, ObjectMeta: meta, Spec: b.Spec}
+		return &pipelinev1.PipelineRun{
+			TypeMeta: metav1.TypeMeta{APIVersion: "tekton.dev/v1", Kind: "PipelineRun"}, ObjectMeta: meta, Spec: b.Spec,
+		}
 	}
 	only := b.Spec.PipelineSpec.Tasks[0]
 	spec := pipelinev1.TaskRunSpec{TaskRef: only.TaskRef, Params: b.Spec.Params, Workspaces: b.Spec.Workspaces}
@@ -226,5 +230,7 @@ func asV1beta1(ctx context.Context, object metav1.Object) (metav1.Object, error)
 
 // OwnedBy is the owner references of a run's child.
 func (c *Cluster) OwnedBy(parent *run.Run) []metav1.OwnerReference {
-	return []metav1.OwnerReference{{APIVersion: c.APIVersion(), Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)}}
+	return []metav1.OwnerReference{
+		{APIVersion: c.APIVersion(), Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)},
+	}
 }

@@ -132,7 +132,9 @@ func (s *Space) AwaitControl(name, what string, reached func(v1alpha1.ControlSta
 }
 
 // AwaitStatus is Space.AwaitControl for any control. A cluster control has no namespace.
-func (c *Cluster) AwaitStatus(tb testing.TB, namespace, name, what string, reached func(v1alpha1.ControlStatus) bool) (status v1alpha1.ControlStatus) {
+func (c *Cluster) AwaitStatus(
+	tb testing.TB, namespace, name, what string, reached func(v1alpha1.ControlStatus) bool,
+) (status v1alpha1.ControlStatus) {
 	tb.Helper()
 	Eventually(tb, func() error {
 		control, err := cluster.ControlsIn(namespace).Get(tb.Context(), c.Client, namespace, name)
@@ -214,7 +216,9 @@ func (s *Space) AwaitHeld(name string) string {
 // Events returns the messages of usher's Events about an object.
 func (s *Space) Events(name, reason string) []string {
 	s.tb.Helper()
-	events, err := s.Kube.CoreV1().Events(s.Name).List(s.tb.Context(), metav1.ListOptions{FieldSelector: "source=usher,involvedObject.name=" + name + ",reason=" + reason})
+	events, err := s.Kube.CoreV1().Events(s.Name).List(s.tb.Context(), metav1.ListOptions{
+		FieldSelector: "source=usher,involvedObject.name=" + name + ",reason=" + reason,
+	})
 	Must(s.tb, err)
 	var messages []string
 	for _, event := range events.Items {
@@ -276,7 +280,8 @@ func (s *Space) AwaitUnschedulable(name string) {
 		for _, pod := range s.PodsOf(name) {
 			wanted := run.PodOf(&pod).Assistant
 			for _, c := range pod.Status.Conditions {
-				if strings.Contains(c.Message, "affinity") && !slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == wanted }) {
+				if strings.Contains(c.Message, "affinity") &&
+					!slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == wanted }) {
 					return nil
 				}
 			}
@@ -290,11 +295,13 @@ func (s *Space) EndPod(name string) {
 	s.tb.Helper()
 	pod := s.AwaitPod(name)
 	ops := []patch.Op{patch.Add("/status/phase", string(corev1.PodSucceeded))}
-	ended := fmt.Appendf(nil, `{"terminated":{"exitCode":0,"reason":"Completed","startedAt":%[1]q,"finishedAt":%[1]q}}`, time.Now().UTC().Format(time.RFC3339))
+	ended := fmt.Appendf(nil, `{"terminated":{"exitCode":0,"reason":"Completed","startedAt":%[1]q,"finishedAt":%[1]q}}`,
+		time.Now().UTC().Format(time.RFC3339))
 	for i := range pod.Status.ContainerStatuses {
 		ops = append(ops, patch.AddJSON(fmt.Sprintf("/status/containerStatuses/%d/state", i), ended))
 	}
-	_, err := s.Kube.CoreV1().Pods(s.Name).Patch(s.tb.Context(), pod.Name, types.JSONPatchType, patch.Encode(ops), metav1.PatchOptions{}, "status")
+	_, err := s.Kube.CoreV1().Pods(s.Name).
+		Patch(s.tb.Context(), pod.Name, types.JSONPatchType, patch.Encode(ops), metav1.PatchOptions{}, "status")
 	Must(s.tb, err)
 }
 
@@ -308,7 +315,8 @@ func (s *Space) AwaitClaims(n int) (claims []*volumes.Claim) {
 	s.tb.Helper()
 	Eventually(s.tb, func() error {
 		claims = List(s, cluster.Claims)
-		return Unless(len(claims) == n && !slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "there are %d claims, or some are Terminating; want %d", len(claims), n)
+		return Unless(len(claims) == n &&
+			!slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "there are %d claims, or some are Terminating; want %d", len(claims), n)
 	})
 	return claims
 }
@@ -336,7 +344,9 @@ metadata: {name: NS}
 spec:
   matchConstraints:
     resourceRules: [{apiGroups: [tekton.dev], apiVersions: ["*"], resources: [pipelineruns], operations: [CREATE, UPDATE]}]
-  validations: [{expression: "object.metadata.name != 'cursed-probe' && (object.metadata.name != 'RUN' || has(object.spec.status))", message: it is cursed}]
+  validations:
+  - expression: "object.metadata.name != 'cursed-probe' && (object.metadata.name != 'RUN' || has(object.spec.status))"
+    message: it is cursed
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

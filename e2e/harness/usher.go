@@ -37,7 +37,8 @@ func (c *Cluster) AwaitRollout(tb testing.TB) {
 // Pods lists the pods of "webhook" or "controller".
 func (c *Cluster) Pods(tb testing.TB, component string) []corev1.Pod {
 	tb.Helper()
-	pods, err := c.Kube.CoreV1().Pods(sandbox.UsherNamespace).List(context.Background(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
+	pods, err := c.Kube.CoreV1().Pods(sandbox.UsherNamespace).
+		List(context.Background(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
 	Must(tb, err)
 	return pods.Items
 }
@@ -242,7 +243,8 @@ func (c *Cluster) AwaitRemoved(tb testing.TB) {
 	tb.Helper()
 	Eventually(tb, func() error {
 		left := c.Exec(tb, "kubectl", "get", "-A", "-o", "name", "-l", "app.kubernetes.io/name=usher",
-			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,roles,serviceaccounts,deployments,pods,jobs,services,configmaps").Stdout
+			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,"+
+				"roles,serviceaccounts,deployments,pods,jobs,services,configmaps").Stdout
 		return Unless(strings.TrimPrefix(left, "pod/usher-test\n") == "", "still there:\n%s", left)
 	})
 }

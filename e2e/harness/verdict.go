@@ -23,7 +23,8 @@ type reportedRun struct {
 	} `json:"status"`
 }
 
-// isCancelledAndPasses is true where Pipelines-as-Code v0.50 would post a success, or with no condition a neutral result, which passes a required check too.
+// isCancelledAndPasses is true where Pipelines-as-Code v0.50 would post a success, or with no condition a neutral result, which
+// passes a required check too.
 func (r *reportedRun) isCancelledAndPasses() bool {
 	conditions := r.Status.Conditions
 	return r.Spec.Status == "Cancelled" && (len(conditions) == 0 || conditions[0].Status != metav1.ConditionFalse)

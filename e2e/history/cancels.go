@@ -57,7 +57,8 @@ func (c *checker) newerThan(e edition, r *run.Run) (n int, latest time.Time) {
 	for uid, arrival := range c.arrived {
 		other := c.ever[uid]
 		// A create can wait in admission, so a later stamp counts as well as a later revision.
-		isNewer := arrival.Revision > c.arrived[r.UID].Revision || stamped(r) && other.Arrived().After(r.Arrived())
+		hasLaterStamp := stamped(r) && other.Arrived().After(r.Arrived())
+		isNewer := arrival.Revision > c.arrived[r.UID].Revision || hasLaterStamp
 		if uid != r.UID && e.groupOf(other) == e.groupOf(r) && isNewer {
 			if n++; arrival.At.After(latest) {
 				latest = arrival.At
@@ -93,8 +94,10 @@ func (c *checker) checkNewChild(child *run.Run) {
 	}
 	// In an ordinary namespace the webhook may have missed the create.
 	arrival := c.arrived[parent.UID]
-	createdCancelled := arrival.Run != nil && arrival.Run.SpecStatus.Cancels() && c.isGoverned(parent) && slices.Contains(c.Strict, parent.Namespace)
-	if createdCancelled || wasNeverReleased(parent) && parent.CancelMark != nil {
+	createdCancelled := arrival.Run != nil && arrival.Run.SpecStatus.Cancels() &&
+		c.isGoverned(parent) && slices.Contains(c.Strict, parent.Namespace)
+	cancelledWhileHeld := wasNeverReleased(parent) && parent.CancelMark != nil
+	if createdCancelled || cancelledWhileHeld {
 		c.report(NothingSlipsBy, "%s has the task %s", parent.Key(), child.Name)
 	}
 }
@@ -111,7 +114,8 @@ func (c *checker) isGoverned(r *run.Run) bool {
 // checkLeftGoing looks at a run that has just ended.
 func (c *checker) checkLeftGoing(child *run.Run) {
 	parent := c.ever[child.Parent.UID]
-	if parent != nil && cancelledBy(parent) != "" && parent.Finished() && !child.SpecStatus.Cancels() && child.Completed.Sub(parent.Completed) > c.Lag {
+	if parent != nil && cancelledBy(parent) != "" && parent.Finished() && !child.SpecStatus.Cancels() &&
+		child.Completed.Sub(parent.Completed) > c.Lag {
 		c.report(NothingLeftGoing, "%s went on for %s", child.Key(), child.Completed.Sub(parent.Completed))
 	}
 }

@@ -25,7 +25,7 @@ const (
 	NoneStranded     Invariant = "every run ends"
 	RightDeletion    Invariant = "only a template claim that nothing needs is deleted"
 	NoLeak           Invariant = "no claim outlasts its policy"
-	NoRunLost        Invariant = "no passing fault fails a request while a webhook answers"
+	NoRunLost        Invariant = "no transient error fails a request while a webhook answers"
 )
 
 // Violation is one broken promise.
@@ -138,7 +138,8 @@ func (c *checker) checkRun(old, r *run.Run) {
 func (c *checker) checkRequest() {
 	request := c.event.Request
 	old := c.requests[request.UID]
-	if request.Outcome() != run.Failed || c.event.Deleted || old != nil && old.Outcome() == run.Failed {
+	hadFailed := old != nil && old.Outcome() == run.Failed
+	if request.Outcome() != run.Failed || c.event.Deleted || hadFailed {
 		return
 	}
 	// Nothing retries for a run that has ended.

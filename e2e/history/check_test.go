@@ -79,7 +79,11 @@ func (s *story) cancel(name string, status run.Status) {
 func (s *story) end(name string, outcome run.Outcome) { s.store(s.edit(name).EndedAt(s.now, outcome)) }
 
 func (s *story) pod(owner string, finished bool, claims ...string) {
-	s.add(Event{Pod: &run.Pod{Namespace: Namespace, UID: "pod", Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=" + owner), Finished: finished, Claims: claims}})
+	s.add(Event{
+		Pod: &run.Pod{
+			Namespace: Namespace, UID: "pod", Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=" + owner), Finished: finished, Claims: claims,
+		},
+	})
 }
 
 // template stores a run and its claim, whose name it returns.

@@ -23,11 +23,14 @@ func (c *checker) sourceOf(claim *volumes.Claim) (source *run.Run, gone bool) {
 
 func policyDeletes(r *run.Run) bool {
 	policy := volumes.Cleanup(r.Annotations[v1alpha1.AnnotationCleanup])
-	return r.Finished() && policy == volumes.OnCompletion || r.Outcome == run.Succeeded && policy == volumes.OnSuccess
+	onCompletion := r.Finished() && policy == volumes.OnCompletion
+	onSuccess := r.Outcome == run.Succeeded && policy == volumes.OnSuccess
+	return onCompletion || onSuccess
 }
 
 func (c *checker) checkClaim(old, claim *volumes.Claim) {
-	if old == nil || old.Terminating() || !claim.Terminating() && !c.event.Deleted {
+	isStillThere := !claim.Terminating() && !c.event.Deleted
+	if old == nil || old.Terminating() || isStillThere {
 		return
 	}
 	switch source, gone := c.sourceOf(claim); {
@@ -49,7 +52,8 @@ func (c *checker) userOf(claim *volumes.Claim) string {
 		}
 	}
 	for _, r := range c.runs {
-		if r.Namespace == claim.Namespace && !r.Finished() && slices.ContainsFunc(r.Workspaces, func(w run.Workspace) bool { return w.Claim == claim.Name }) {
+		if r.Namespace == claim.Namespace && !r.Finished() &&
+			slices.ContainsFunc(r.Workspaces, func(w run.Workspace) bool { return w.Claim == claim.Name }) {
 			return "run " + r.Name
 		}
 	}

@@ -63,8 +63,11 @@ func (c *checker) recent(editions []edition) []edition {
 
 // groupOf is empty for a run that the edition does not act on. It knows labels only, and no namespaceSelector.
 func (e edition) groupOf(r *run.Run) string {
-	if e.Resource == nil || e.Spec.Mode == v1alpha1.ControlModeAudit || r.Kind != cmp.Or(e.Spec.RunKind, run.PipelineRun) ||
-		r.Kind == run.PipelineRun && r.IsChild() || e.Namespace != "" && e.Namespace != r.Namespace {
+	if e.Resource == nil || e.Spec.Mode == v1alpha1.ControlModeAudit {
+		return ""
+	}
+	isChildPipeline, isElsewhere := r.Kind == run.PipelineRun && r.IsChild(), e.Namespace != "" && e.Namespace != r.Namespace
+	if r.Kind != cmp.Or(e.Spec.RunKind, run.PipelineRun) || isChildPipeline || isElsewhere {
 		return ""
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(&e.Spec.Selector); err != nil || !selector.Matches(labels.Set(r.Labels)) {

@@ -53,11 +53,15 @@ func Record(ctx context.Context, c *kube.Client, namespace string) (*Recorder, e
 	return r, kube.Start(ctx,
 		follow(r, kube.NewInformer(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
 		follow(r, kube.NewInformer(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
-		follow(r, kube.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) { return Event{Request: v}, v.ResourceVersion }),
+		follow(r, kube.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) {
+			return Event{Request: v}, v.ResourceVersion
+		}),
 		follow(r, kube.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
 		follow(r, kube.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
 		follow(r, kube.NewInformer(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
-		follow(r, kube.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) { return Event{Claim: v}, v.ResourceVersion }),
+		follow(r, kube.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) {
+			return Event{Claim: v}, v.ResourceVersion
+		}),
 	)
 }
 

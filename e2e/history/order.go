@@ -92,7 +92,8 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 			}
 		}
 		// Tekton must have started a released run before usher may cancel it.
-		isCancellable := r.Held() || r.HasStarted() && r.Started.Before(noticed)
+		startedLongAgo := r.HasStarted() && r.Started.Before(noticed)
+		isCancellable := r.Held() || startedLongAgo
 		isSuperseded := e.Spec.Strategy != v1alpha1.StrategyQueue && newer >= e.limit() && isCancellable
 		hasTimedOut := r.Held() && e.queue().Timeout != nil && r.Arrived().Add(e.queue().Timeout.Duration).Before(noticed)
 		if isSuperseded || hasTimedOut {

@@ -13,7 +13,8 @@ func (c *checker) checkStart(old, r *run.Run) {
 		c.report(UsersDecide, "usher started %s, which its creator had made Pending", r.Key())
 	}
 	// A bypass may go past any limit, and so may a run that an ordinary namespace let in unseen.
-	if r.Annotations[v1alpha1.AnnotationReleasedBy] != "" || !held && !slices.Contains(c.Strict, r.Namespace) {
+	slippedIn := !held && !slices.Contains(c.Strict, r.Namespace)
+	if r.Annotations[v1alpha1.AnnotationReleasedBy] != "" || slippedIn {
 		return
 	}
 	if held {
@@ -21,11 +22,14 @@ func (c *checker) checkStart(old, r *run.Run) {
 	}
 	for _, all := range c.controls {
 		editions := c.recent(all)
-		if slices.ContainsFunc(editions, func(e edition) bool { return e.groupOf(r) == "" || held && c.hasRoom(e, r) }) {
+		isExempt := slices.ContainsFunc(editions, func(e edition) bool { return e.groupOf(r) == "" })
+		hadRoom := held && !isExempt && slices.ContainsFunc(editions, func(e edition) bool { return c.hasRoom(e, r) })
+		if isExempt || hadRoom {
 			continue
 		}
 		if latest := editions[len(editions)-1]; held {
-			c.report(WithinLimit, "%s started in %s (limit %d, paused %t) beside %v", r.Key(), latest.groupOf(r), latest.limit(), latest.paused(), c.rivals(latest, r))
+			c.report(WithinLimit, "%s started in %s (limit %d, paused %t) beside %v",
+				r.Key(), latest.groupOf(r), latest.limit(), latest.paused(), c.rivals(latest, r))
 		} else {
 			c.report(WithinLimit, "%s was not held for %s in a strict namespace", r.Key(), latest.groupOf(r))
 		}

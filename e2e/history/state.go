@@ -19,7 +19,7 @@ type state struct {
 	requests map[types.UID]*resolution.Request
 	// ever has the last version of every run, deleted ones too.
 	ever map[types.UID]*run.Run
-	// arrived is each run's first event in which it was not parked.
+	// arrived is each run's first event in which its creator did not keep it Pending.
 	arrived map[types.UID]Event
 }
 
@@ -72,11 +72,12 @@ func (s *state) onlyLooksUnfinished(r *run.Run) bool {
 	return true
 }
 
-// occupants are the runs of a group that are going, or that still have a pod within its grace period.
+// occupants are the runs of a group that are running, or that still have a pod within its grace period.
 func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[types.UID]*run.Run {
 	found := map[types.UID]*run.Run{}
 	for uid, r := range s.runs {
-		neverRan := r.SpecStatus.Pending() || r.SpecStatus.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+		cancelledWhileHeld := r.SpecStatus.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+		neverRan := r.SpecStatus.Pending() || cancelledWhileHeld
 		if !neverRan && !r.Finished() && !r.Deleting && !s.onlyLooksUnfinished(r) && groupOf(r) == group {
 			found[uid] = r
 		}

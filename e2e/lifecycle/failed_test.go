@@ -41,7 +41,8 @@ func checkNothingClaimsToGovern(t *testing.T, s *Space) {
 	t.Helper()
 	ready := s.AwaitControl("one", "observed", func(v1alpha1.ControlStatus) bool { return true }).Conditions[0]
 	Same(t, "the control's readiness", string(ready.Status)+" "+ready.Reason, "False NotInstalled")
-	Same(t, "what is left", env.Exec(t, "kubectl", "-n", ns, "get", "lease/usher-controller", "configmap/usher-revision", "--ignore-not-found", "-o", "name").Stdout, "")
+	Same(t, "what is left", env.Exec(t, "kubectl", "-n", ns, "get", "lease/usher-controller",
+		"configmap/usher-revision", "--ignore-not-found", "-o", "name").Stdout, "")
 }
 
 func TestLeftoverUninstallHookLeavesTheLiveInstallAlone(t *testing.T) {

@@ -49,7 +49,8 @@ func TestUpgradeUpdatesTheCRDsAndLosesNothing(t *testing.T) {
 	s, ca := env.Holding(t), get(t, "secret/usher-tls", `{.data.ca\.key}`)
 	const crd, columns = "crd/concurrencycontrols.tekton.dev", "{.spec.versions[0].additionalPrinterColumns}"
 	// As an older release would have left it.
-	env.Exec(t, "kubectl", "patch", crd, "--field-manager=helm", "--type=json", "-p", `[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`)
+	env.Exec(t, "kubectl", "patch", crd, "--field-manager=helm", "--type=json", "-p",
+		`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`)
 	stop := env.Traffic(t)
 	env.Install(t, forcingConflicts(t, "--set", "logLevel=debug")...)
 	stop()
@@ -92,14 +93,16 @@ func TestValuesReachTheServers(t *testing.T) {
 		t.Error("the admin's pattern was not used")
 	}
 	Must(t, server.Set(t.Context(), origin.Refuse))
-	Contains(t, s.Await(s.Submit(PipelineRun("down").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message, "connection refused (usher gave up after")
+	Contains(t, s.Await(s.Submit(PipelineRun("down").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message,
+		"connection refused (usher gave up after")
 
 	t.Log("with the controller dead, Tekton's own timeout is let through")
 	if !env.Lacks(t, ResolutionTimeout) {
 		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-maximum-resolution-timeout", "5s"))
 	}
 	up := env.Down(t, "controller")
-	Contains(t, s.Await(s.Submit(PipelineRun("alone").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message, "connection refused (usher gave up after 1 attempt)")
+	Contains(t, s.Await(s.Submit(PipelineRun("alone").RemoteTask(Remote("http", "url="+server.URL()))).Name, Failed).Message,
+		"connection refused (usher gave up after 1 attempt)")
 	up()
 	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "config-defaults", "default-maximum-resolution-timeout", ""))
 
@@ -125,7 +128,8 @@ func TestAuditReportsAndChangesNothing(t *testing.T) {
 	s.Control("newest", "strategy: Cancel, selector: {matchLabels: {a: b}}")
 	s.Submit(PipelineRun("old").Long().Label("a=b"))
 	AwaitNextSecond()
-	s.Submit(PipelineRun("new").Long().Label("a=b"), PipelineRun("claims").Template("data").Annotate(v1alpha1.AnnotationCleanup+"=OnCompletion"),
+	s.Submit(PipelineRun("new").Long().Label("a=b"),
+		PipelineRun("claims").Template("data").Annotate(v1alpha1.AnnotationCleanup+"=OnCompletion"),
 		PipelineRun("remote").RemoteTask(Remote("http", "url=http://127.0.0.1:9/task.yaml")))
 	s.AwaitEvent("stuck-publish", "WouldRepairAffinity")
 	s.AwaitEvent("old", "WouldCancel")
@@ -149,7 +153,8 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 	s.AwaitControl("one", "idle", func(s v1alpha1.ControlStatus) bool { return s.Conditions[0].Reason == "NotInstalled" })
 	s.Create(strings.NewReplacer("generateName: function-", "name: shared").Replace(cases.SharedClaim))
 	s.Await("shared", Succeeded)
-	if logs := env.Logs(t, "controller") + env.Logs(t, "webhook"); len(s.Events("shared-publish", "AffinityRepaired")) > 0 || strings.Contains(logs, "forbidden") {
+	if logs := env.Logs(t, "controller") + env.Logs(t, "webhook"); len(s.Events("shared-publish", "AffinityRepaired")) > 0 ||
+		strings.Contains(logs, "forbidden") {
 		t.Errorf("admission did not fix the run, or a server lacks a permission:\n%s", logs)
 	}
 

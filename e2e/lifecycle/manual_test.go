@@ -78,7 +78,8 @@ func TestMovingFromTheExperimentalProject(t *testing.T) {
 	readAllowed, values, handOver := steps[0], steps[1], steps[2]
 	s, inert := env.Space(t), env.Space(t)
 	env.Exec(t, "kubectl", "create", "namespace", "tekton-concurrency")
-	env.Exec(t, "kubectl", "-n", "tekton-concurrency", "create", "configmap", "concurrency-config", "--from-literal=allowed-namespaces="+s.Name)
+	env.Exec(t, "kubectl", "-n", "tekton-concurrency", "create", "configmap",
+		"concurrency-config", "--from-literal=allowed-namespaces="+s.Name)
 	s.Create(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -87,7 +88,8 @@ spec:
   group: tekton.dev
   scope: Namespaced
   names: {kind: ConcurrencyControl, plural: concurrencycontrols}
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions:
+  - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `)
 	Eventually(t, func() error {
 		_, err := s.Try(ControlManifest("old", "groupBy: [pr]")+"---\n"+ControlManifest("malformed", "groupBy: pr"), "apply", "-f", "-")

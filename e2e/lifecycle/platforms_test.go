@@ -64,7 +64,8 @@ func TestAPIThatIsServedLaterTurnsItsConcernOn(t *testing.T) {
 	serve := func(served bool) {
 		for _, crd := range []string{"crd/concurrencycontrols.tekton.dev", "crd/resolutionrequests.resolution.tekton.dev"} {
 			last := len(strings.Fields(get(t, crd, "{.spec.versions[*].name}"))) - 1
-			env.Exec(t, "kubectl", "patch", crd, "--type=json", "-p", fmt.Sprintf(`[{"op":"add","path":"/spec/versions/%d/served","value":%t}]`, last, served))
+			env.Exec(t, "kubectl", "patch", crd, "--type=json", "-p",
+				fmt.Sprintf(`[{"op":"add","path":"/spec/versions/%d/served","value":%t}]`, last, served))
 		}
 	}
 	up := env.Down(t, "controller", "webhook")

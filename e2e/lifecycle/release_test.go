@@ -39,7 +39,8 @@ func TestImageIsPushedAndItsEntrypointRuns(t *testing.T) {
 	Must(t, err)
 	defer registry.Close()
 	reference, dir := registry.Address+"/usher:v1.2.3", t.TempDir()
-	command(t, []string{"DOCKER_CONFIG=" + dir}, "go", "run", "./hack/image", "-architectures", runtime.GOARCH, "-ldflags", ldflags, "-out", filepath.Join(dir, "layout"), "-push", reference)
+	command(t, []string{"DOCKER_CONFIG=" + dir}, "go", "run", "./hack/image", "-architectures", runtime.GOARCH,
+		"-ldflags", ldflags, "-out", filepath.Join(dir, "layout"), "-push", reference)
 
 	image, err := crane.Pull(reference, crane.WithPlatform(&v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 	Must(t, err)
@@ -69,7 +70,9 @@ func TestPlainManifestOfARelease(t *testing.T) {
 	dir := t.TempDir()
 	values := filepath.Join(dir, "values.yaml")
 	Must(t, os.WriteFile(values, []byte("{listenOnPodIP: true, webhook: {servicePort: 9443, drainSeconds: 0}}"), 0o600))
-	command(t, []string{"DIST=" + dir, "VALUES=" + values, "PLATFORMS=linux/" + runtime.GOARCH}, "hack/dist.sh", "v1.2.3", ldflags, "example.com/usher:v1.2.3")
+	command(t, []string{
+		"DIST=" + dir, "VALUES=" + values, "PLATFORMS=linux/" + runtime.GOARCH,
+	}, "hack/dist.sh", "v1.2.3", ldflags, "example.com/usher:v1.2.3")
 	Contains(t, command(t, nil, filepath.Join(dir, "usher-linux-"+runtime.GOARCH), "version"), "usher v1.2.3 ")
 	Contains(t, env.Exec(t, "helm", "show", "chart", filepath.Join(dir, "usher-1.2.3.tgz")).Stdout, "appVersion: v1.2.3")
 

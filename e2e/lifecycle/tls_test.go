@@ -84,12 +84,14 @@ func TestCertManagerRenewalCostsNoAdmission(t *testing.T) {
 
 	t.Log("an upgrade can drop rules that the injector has written to")
 	env.Install(t, "--set", "certificates.source=CertManager,resolution.mode=Disabled,volumes.mode=Disabled")
-	if rules := get(t, "mutatingwebhookconfiguration/"+config.WebhookConfiguration, "{.webhooks[*].rules}"); strings.Contains(rules, "resolutionrequests") {
+	if rules := get(t, "mutatingwebhookconfiguration/"+config.WebhookConfiguration,
+		"{.webhooks[*].rules}"); strings.Contains(rules, "resolutionrequests") {
 		t.Errorf("the rules are %s", rules)
 	}
 
 	t.Log("the admin's own issuer")
-	_, err := env.Run(t.Context(), "---\n{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: own}, spec: {ca: {secretName: usher-ca}}}", "kubectl", "-n", ns, "create", "-f", "-")
+	_, err := env.Run(t.Context(), "---\n{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: own}, spec: {ca: {secretName: "+
+		"usher-ca}}}", "kubectl", "-n", ns, "create", "-f", "-")
 	Must(t, err)
 	awaitRenewal(t, func() {
 		env.Install(t, "--set", "certificates.source=CertManager,certificates.certManager.issuerRef.name=own")

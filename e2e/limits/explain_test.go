@@ -36,10 +36,12 @@ func filled(s string) string { return strings.Repeat(s, 63<<20/len(s)) }
 func empties(n int) string { return "[" + strings.Repeat("{},", n-1) + "{}]" }
 
 var (
-	control  = `{"apiVersion":"tekton.dev/v1alpha1","kind":"ConcurrencyControl","metadata":{"name":"c%d"},"spec":{"selector":{"matchLabels":{"k":"v"}}}}`
+	control = `{"apiVersion":"tekton.dev/v1alpha1","kind":"ConcurrencyControl","metadata":{"name":"c%d"},` +
+		`"spec":{"selector":{"matchLabels":{"k":"v"}}}}`
 	pipeline = `{"apiVersion":"tekton.dev/v1","kind":"Pipeline","metadata":{"name":"p"},"spec":{"tasks":[%s]}}`
 	ordinary = "apiVersion: tekton.dev/v1\nkind: PipelineRun\nmetadata:\n  name: r\nspec:\n  pipelineSpec:\n    tasks:\n" +
-		strings.Repeat("    - name: t\n      taskSpec:\n        steps:\n        - image: busybox\n          script: "+strings.Repeat("echo ", 150)+"\n", 25)
+		strings.Repeat("    - name: t\n      taskSpec:\n        steps:\n        - image: busybox\n          script: "+strings.Repeat("echo ",
+			150)+"\n", 25)
 )
 
 var inputs = map[string]struct {
@@ -59,18 +61,22 @@ var inputs = map[string]struct {
 	}, 2},
 	"text that JSON must escape": {func() string {
 		const filler = "apiVersion: v1\nkind: Filler\ns: %s\n---\n"
-		return strings.Repeat(fmt.Sprintf(filler, strings.Repeat("x", 19<<20)), 2) + "m: {" + numbered(999_000, "k%d", ",") + "}\ns: " + strings.Repeat("<", 16<<20)
+		return strings.Repeat(fmt.Sprintf(filler, strings.Repeat("x", 19<<20)), 2) + "m: {" +
+			numbered(999_000, "k%d", ",") + "}\ns: " + strings.Repeat("<", 16<<20)
 	}, 2},
 	"aliases of such text": {func() string {
 		return "s: &s " + strings.Repeat("<", 1<<20) + "\nl: [" + strings.Repeat("*s,", 22) + "]"
 	}, 2},
-	"deep nesting":                  {func() string { return runHead + `"x":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}}" }, 2},
+	"deep nesting": {func() string {
+		return runHead + `"x":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}}"
+	}, 2},
 	"many runs of empty tasks":      {func() string { return filled(runHead + `"pipelineSpec":{"tasks":` + empties(190_000) + "}}}") }, 2},
 	"many runs of empty parameters": {func() string { return filled(runHead + `"params":` + empties(10_000) + "}}") }, 2},
 	"the most runs":                 {func() string { return strings.Repeat(runHead+"}}", 99_000) }, 0},
 	"runs times controls":           {func() string { return numbered(20_000, control, "") + strings.Repeat(runHead+"}}", 20_000) }, 2},
 	"runs times tasks": {func() string {
-		return fmt.Sprintf(pipeline, numbered(20_000, `{"name":"t%d","taskRef":{}}`, ",")) + strings.Repeat(runHead+`"pipelineRef":{"name":"p"}}}`, 20_000)
+		return fmt.Sprintf(pipeline, numbered(20_000, `{"name":"t%d","taskRef":{}}`, ",")) +
+			strings.Repeat(runHead+`"pipelineRef":{"name":"p"}}}`, 20_000)
 	}, 2},
 	"tasks times workspaces": {func() string {
 		return runHead + `"workspaces":[` + numbered(10_000, `{"name":"w%d","volumeClaimTemplate":{}}`, ",") + `],"pipelineSpec":{"tasks":[` +
@@ -81,7 +87,8 @@ var inputs = map[string]struct {
 		return numbered(5000, control, "") + labelled + "}}"
 	}, 2},
 	"parameters that multiply": {func() string {
-		return runHead + `"params":[{"name":"p","value":"` + strings.Repeat("x", 1<<20) + `"}],"workspaces":[{"persistentVolumeClaim":{"claimName":"` + strings.Repeat("$(params.p)", 100_000) + `"}}]}}`
+		return runHead + `"params":[{"name":"p","value":"` + strings.Repeat("x", 1<<20) +
+			`"}],"workspaces":[{"persistentVolumeClaim":{"claimName":"` + strings.Repeat("$(params.p)", 100_000) + `"}}]}}`
 	}, 1},
 }
 
@@ -108,7 +115,8 @@ func TestExplainAnswersOrRefusesWithinAGibibyte(t *testing.T) {
 					t.Fatal(err)
 				}
 				peak := explain.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10 //nolint:forcetypeassert // So it is on Linux.
-				t.Logf("-o %s: %d MiB, %s: %.150s", format, peak, time.Since(start).Round(100*time.Millisecond), strings.TrimPrefix(stderr.String(), "error: "+file))
+				t.Logf("-o %s: %d MiB, %s: %.150s",
+					format, peak, time.Since(start).Round(100*time.Millisecond), strings.TrimPrefix(stderr.String(), "error: "+file))
 				Same(t, "the exit code", explain.ProcessState.ExitCode(), input.code)
 				Same(t, "whether there is a Go trace", strings.Contains(stderr.String(), "goroutine "), false)
 				Same(t, "whether the peak is within 1 GiB", peak < 1<<10, true)

@@ -20,7 +20,8 @@ import (
 	"github.com/tekton-usher/usher/e2e/sandbox"
 )
 
-// careless is a tenant's namespace. Once the test ends, no process of usher's may have passed its memory limit, and another tenant's run is still held.
+// careless is a tenant's namespace. Once the test ends, no process of usher's may have passed its memory limit, and another
+// tenant's run is still held.
 func careless(t *testing.T) *Space {
 	t.Helper()
 	s, neighbour := env.Space(t), env.Space(t)
@@ -79,7 +80,8 @@ func TestControlWithAHugeSelectorIsRefusedOrSaysSo(t *testing.T) {
 func TestRemotePipelineWhoseAliasesMultiplyHoldsUpNothing(t *testing.T) {
 	env.Needs(t, HTTPResolver)
 	s := careless(t)
-	aliased := "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: aliased}\ns: &s " + strings.Repeat("x", 95<<10) + "\nl: [" + strings.Repeat("*s, ", 2000) + "]\n"
+	aliased := "apiVersion: tekton.dev/v1\nkind: Pipeline\nmetadata: {name: aliased}\ns: &s " +
+		strings.Repeat("x", 95<<10) + "\nl: [" + strings.Repeat("*s, ", 2000) + "]\n"
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, aliased) }))
 	defer origin.Close()
 	// The control stays paused, since Tekton would expand the aliases too.
@@ -113,7 +115,8 @@ func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 		fmt.Fprintf(&labels, `"%x":"",`, i)
 	}
 	s.Control("one", "strategy: Queue")
-	s.Create(`{"apiVersion":"tekton.dev/v1","kind":"Pipeline","metadata":{"name":"large"},"spec":{"params":[` + manyDefaults(2500) + `],"tasks":[{"name":"t","taskRef":{"name":"t"}}]}}`)
+	s.Create(`{"apiVersion":"tekton.dev/v1","kind":"Pipeline","metadata":{"name":"large"},"spec":{"params":[` + manyDefaults(2500) +
+		`],"tasks":[{"name":"t","taskRef":{"name":"t"}}]}}`)
 	for shape, load := range map[string]struct {
 		object   string
 		requests int
@@ -123,7 +126,8 @@ func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 		"a large Pipeline":   {`"metadata":{"name":"a"},"spec":{"pipelineRef":{"name":"large"}}`, 300},
 		"many short labels":  {`"metadata":{"name":"a","labels":{` + labels.String() + `"z":""}},"spec":{}`, 50},
 	} {
-		body := []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"tekton.dev","kind":"PipelineRun"},` +
+		body := []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview",` +
+			`"request":{"uid":"u","kind":{"group":"tekton.dev","kind":"PipelineRun"},` +
 			`"operation":"CREATE","namespace":"` + s.Name + `","object":{"kind":"PipelineRun",` + load.object + `}}}`)
 		var senders errgroup.Group
 		for range load.requests {

@@ -40,7 +40,8 @@ func ServeImages(ctx context.Context, s *sandbox.Sandbox, tags ...string) error 
 	errs := []error{pushBusybox(ctx, s)}
 	for _, program := range []string{"controller", "webhook", "resolvers", "entrypoint", "nop", "workingdirinit"} {
 		path := "/ko-app/" + program
-		errs = append(errs, push(ctx, "tekton/"+program, v1.Config{Entrypoint: []string{path}, User: "65532"}, s.Program("tekton-"+program), path, nil))
+		errs = append(errs,
+			push(ctx, "tekton/"+program, v1.Config{Entrypoint: []string{path}, User: "65532"}, s.Program("tekton-"+program), path, nil))
 	}
 	for _, tag := range tags {
 		errs = append(errs, pushUsher(ctx, filepath.Join(s.Root, ".sandbox", "images", tag), tag))
@@ -94,7 +95,9 @@ func push(ctx context.Context, repository string, config v1.Config, program, pat
 	}
 	config.Env = []string{"PATH=/ko-app:/bin"}
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	image, err := mutate.ConfigFile(base, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config})
+	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}, Config: config,
+	})
 	if err != nil {
 		return err
 	}

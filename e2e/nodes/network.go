@@ -29,7 +29,8 @@ func connect(ctx context.Context) error {
 		}
 	}
 	for _, command := range commands {
-		if output, err := exec.CommandContext(ctx, "ip", strings.Fields(command)...).CombinedOutput(); err != nil { //nolint:gosec // Written above.
+		//nolint:gosec // Written above.
+		if output, err := exec.CommandContext(ctx, "ip", strings.Fields(command)...).CombinedOutput(); err != nil {
 			return fmt.Errorf("ip %s: %w: %s", command, err, output)
 		}
 	}

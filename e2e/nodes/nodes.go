@@ -60,7 +60,8 @@ func Join(ctx context.Context, s *sandbox.Sandbox) error {
 	}
 	// The API server reaches webhooks through their Services.
 	const control = "control-plane"
-	if err := errors.Join(configure(s, control, ""), s.Spawn("kube-proxy", s.Program("kube-proxy"), env, "--config", dirOf(control)+"/kube-proxy.yaml")); err != nil {
+	if err := errors.Join(configure(s, control, ""),
+		s.Spawn("kube-proxy", s.Program("kube-proxy"), env, "--config", dirOf(control)+"/kube-proxy.yaml")); err != nil {
 		return err
 	}
 	scripts := filepath.Join(s.Root, "e2e", "nodes")
@@ -68,7 +69,8 @@ func Join(ctx context.Context, s *sandbox.Sandbox) error {
 		if err := configure(s, name, podsOf(i)); err != nil {
 			return err
 		}
-		err := s.Spawn(name, "nsenter", env, "--net=/run/netns/"+name, scripts+"/isolate.sh", "--node", dirOf(name), scripts+"/node.sh", name, addressOf(i))
+		err := s.Spawn(name, "nsenter", env, "--net=/run/netns/"+name, scripts+"/isolate.sh",
+			"--node", dirOf(name), scripts+"/node.sh", name, addressOf(i))
 		if err != nil {
 			return err
 		}
@@ -97,7 +99,8 @@ func environment(s *sandbox.Sandbox) ([]string, error) {
 	// The nodes' programs get no modprobe. The kernel may still load its own modules for bridges and netfilter.
 	scripts := map[string]string{"modprobe": "exit 1"}
 	for _, name := range []string{"iptables", "iptables-save", "iptables-restore", "ip6tables", "ip6tables-save", "ip6tables-restore"} {
-		scripts[name] = fmt.Sprintf(`LD_LIBRARY_PATH=%[1]s XTABLES_LIBDIR=%[1]s/xtables exec %s/usr/sbin/xtables-nft-multi %s "$@"`, libraries[0], packages, name)
+		scripts[name] = fmt.Sprintf(`LD_LIBRARY_PATH=%[1]s XTABLES_LIBDIR=%[1]s/xtables exec %s/usr/sbin/xtables-nft-multi %s "$@"`, libraries[0],
+			packages, name)
 	}
 	for name, script := range scripts {
 		if err := writeFile(filepath.Join(wrappers, name), "#!/bin/sh\n"+script+"\n"); err != nil {
@@ -129,7 +132,8 @@ func configure(s *sandbox.Sandbox, name, pods string) error {
 	}
 	// The cases ask for plain "busybox", so the registry also stands in for the default one.
 	for _, host := range []string{Registry, "docker.io"} {
-		if err := writeFile(filepath.Join(values.Dir, "registries", host, "hosts.toml"), fmt.Sprintf("server = \"http://%s\"\n[host.\"http://%[1]s\"]\n", Registry)); err != nil {
+		if err := writeFile(filepath.Join(values.Dir, "registries", host, "hosts.toml"),
+			fmt.Sprintf("server = \"http://%s\"\n[host.\"http://%[1]s\"]\n", Registry)); err != nil {
 			return err
 		}
 	}

@@ -63,7 +63,8 @@ func TestImageRunsUnderRestrictedPodSecurity(t *testing.T) {
 
 func TestTasksShareTheirDataOnANodeLocalClaim(t *testing.T) {
 	plain, s := env.Space(t, PlainTekton), env.Space(t)
-	manifests := strings.NewReplacer("echo compiled", "echo built > $(workspaces.src.path)/output", "echo published", "cat $(workspaces.src.path)/output").Replace(cases.SharedClaim)
+	manifests := strings.NewReplacer("echo compiled", "echo built > $(workspaces.src.path)/output", "echo published",
+		"cat $(workspaces.src.path)/output").Replace(cases.SharedClaim)
 	stuck, fixed := plain.CreateOne(manifests), s.CreateOne(manifests)
 	s.Await(fixed, Succeeded)
 	Same(t, "what the second task read", s.Kubectl("logs", fixed+"-publish-pod").Stdout, "built\n")
@@ -91,7 +92,8 @@ func TestSupersededRunsContainerStopsBeforeTheNextStarts(t *testing.T) {
 
 func TestClaimsGoAndTheLogsStay(t *testing.T) {
 	s := env.Space(t)
-	cleaned := strings.NewReplacer("annotations: {", "annotations: {"+v1alpha1.AnnotationCleanup+": OnCompletion, ", "sleep 10", "echo kept").Replace(cases.TemplateClaims)
+	cleaned := strings.NewReplacer("annotations: {", "annotations: {"+v1alpha1.AnnotationCleanup+": OnCompletion, ", "sleep 10", "echo kept").
+		Replace(cases.TemplateClaims)
 	// One assistant for both claims, so that their tasks have one node.
 	env.SetMode(t, string(tekton.CoschedulePipelineRuns))
 	plain := env.Space(t, PlainTekton)

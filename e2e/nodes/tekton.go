@@ -43,7 +43,8 @@ func InstallTekton(ctx context.Context, s *sandbox.Sandbox) error {
 		return err
 	}
 	for _, namespace := range []string{sandbox.TektonNamespace, sandbox.ResolversNamespace} {
-		if _, err := s.Run(ctx, "", "kubectl", "-n", namespace, "wait", "--for=condition=Available", "--timeout=5m", "deployments", "--all"); err != nil {
+		if _, err := s.Run(ctx, "", "kubectl", "-n", namespace, "wait", "--for=condition=Available",
+			"--timeout=5m", "deployments", "--all"); err != nil {
 			return err
 		}
 	}

@@ -28,8 +28,9 @@ type Files map[string]string
 // FilesIn returns a Task, a Pipeline and a StepAction for a Tekton that reads apiVersion.
 func FilesIn(apiVersion string) Files {
 	return Files{
-		"task":       "apiVersion: " + apiVersion + "\nkind: Task\nmetadata: {name: remote}\nspec: {steps: [" + step + "]}\n",
-		"pipeline":   "apiVersion: " + apiVersion + "\nkind: Pipeline\nmetadata: {name: remote}\nspec: {tasks: [{name: work, taskSpec: {steps: [" + step + "]}}]}\n",
+		"task": "apiVersion: " + apiVersion + "\nkind: Task\nmetadata: {name: remote}\nspec: {steps: [" + step + "]}\n",
+		"pipeline": "apiVersion: " + apiVersion +
+			"\nkind: Pipeline\nmetadata: {name: remote}\nspec: {tasks: [{name: work, taskSpec: {steps: [" + step + "]}}]}\n",
 		"stepaction": "apiVersion: tekton.dev/v1beta1\nkind: StepAction\nmetadata: {name: remote}\nspec: {image: busybox, command: ['true']}\n",
 	}
 }
@@ -82,14 +83,20 @@ func (f Files) Git(ctx context.Context, dir string) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, args := range [][]string{{"init", "-b", "main"}, {"add", "."}, {"-c", "user.name=sandbox", "-c", "user.email=sandbox@example.com", "commit", "-m", "Add resources"}} {
+	for _, args := range [][]string{
+		{"init", "-b", "main"}, {"add", "."}, {
+			"-c", "user.name=sandbox", "-c", "user.email=sandbox@example.com", "commit", "-m", "Add resources",
+		},
+	} {
 		cmd := exec.CommandContext(ctx, git, args...) //nolint:gosec // Fixed arguments.
 		cmd.Dir, cmd.Env = repo, []string{"HOME=" + dir}
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("git %v: %w: %s", args, err, output)
 		}
 	}
-	return &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}, nil
+	return &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard,
+	}, nil
 }
 
 // Registry is an empty OCI registry.

@@ -9,7 +9,8 @@ import (
 const UsherNamespace = "usher"
 
 // The namespace enforces the level that the chart promises, so the API server checks every pod.
-const usherNamespace = `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"usher","labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`
+const usherNamespace = `{"apiVersion":"v1","kind":"Namespace",` +
+	`"metadata":{"name":"usher","labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`
 
 // Chart is the checkout's.
 const Chart = "charts/usher"

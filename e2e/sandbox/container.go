@@ -39,7 +39,9 @@ func (w *worker) runProcess(ctx context.Context) {
 		w.supervise(ctx, process, since, restarts)
 
 		if w.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !w.isDeleted() {
-			w.report(ctx, corev1.PodRunning, corev1.ContainerStatus{RestartCount: restarts, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}})
+			w.report(ctx, corev1.PodRunning, corev1.ContainerStatus{
+				RestartCount: restarts, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}},
+			})
 			select {
 			case <-time.After(time.Second):
 				continue

@@ -35,7 +35,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 	if nodes := s.options.RealNodes; nodes != nil {
 		address, services, endpoints = nodes.Address, nodes.Services, "lease"
 	}
-	if err := s.writeCredentials(fmt.Sprintf("https://%s:%d", address, ports[2]), net.ParseIP(address), net.ParseIP(services+".0.1")); err != nil {
+	if err := s.writeCredentials(fmt.Sprintf("https://%s:%d", address, ports[2]), net.ParseIP(address),
+		net.ParseIP(services+".0.1")); err != nil {
 		return err
 	}
 	if err := errors.Join(
@@ -43,7 +44,8 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 			"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 			"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer),
 		s.spawn("kube-apiserver", []string{"GOGC=200"}, "--etcd-servers="+etcd,
-			"--bind-address="+address, "--advertise-address="+address, fmt.Sprint("--secure-port=", ports[2]), "--endpoint-reconciler-type="+endpoints,
+			"--bind-address="+address, "--advertise-address="+address, fmt.Sprint("--secure-port=", ports[2]),
+			"--endpoint-reconciler-type="+endpoints,
 			"--tls-cert-file="+s.file("tls.crt"), "--tls-private-key-file="+s.file("tls.key"),
 			"--token-auth-file="+s.file("tokens.csv"), "--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc",
@@ -91,7 +93,9 @@ func (s *Sandbox) writeCredentials(server string, addresses ...net.IP) error {
 	accountKey, keyErr := keyutil.MakeEllipticPrivateKeyPEM()
 	admin, controllers := rand.Text(), rand.Text()
 	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,system:control-plane,control-plane,system:masters\n", admin, controllers)
-	s.Config = &rest.Config{Host: server, BearerToken: admin, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: serving}, WarningHandler: rest.NoWarnings{}}
+	s.Config = &rest.Config{
+		Host: server, BearerToken: admin, QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: serving}, WarningHandler: rest.NoWarnings{},
+	}
 	s.Kubeconfig = s.file("admin.kubeconfig")
 	var kubeErr, dynamicErr error
 	s.Kube, kubeErr = kubernetes.NewForConfig(s.Config)
@@ -124,7 +128,10 @@ func (s *Sandbox) kubeconfigFor(ctx context.Context, server, namespace, account 
 }
 
 func (s *Sandbox) startControllers(ctx context.Context) error {
-	shared := []string{"--kubeconfig=" + s.file("control-plane.kubeconfig"), "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"}
+	shared := []string{
+		"--kubeconfig=" + s.file("control-plane.kubeconfig"), "--leader-elect=false",
+		"--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000",
+	}
 	// Left out are those for nodes, which have no real kubelet, and for endpoints, which may not be on loopback.
 	controllers := "deployment,replicaset,statefulset,job,disruption,garbagecollector,resourcequota," +
 		"namespace,serviceaccount,clusterrole-aggregation,persistentvolume-binder,pvc-protection,pv-protection"
@@ -138,8 +145,10 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 		}
 		manager = s.file(name)
 	}
-	managerArgs := append(slices.Clone(shared), "--controllers="+controllers, "--root-ca-file="+s.file("tls.crt"), "--flex-volume-plugin-dir="+s.file("flex"))
-	if err := errors.Join(s.Spawn("kube-controller-manager", manager, nil, managerArgs...), s.spawn("kube-scheduler", nil, shared...)); err != nil {
+	managerArgs := append(slices.Clone(shared), "--controllers="+controllers, "--root-ca-file="+s.file("tls.crt"),
+		"--flex-volume-plugin-dir="+s.file("flex"))
+	if err := errors.Join(s.Spawn("kube-controller-manager", manager, nil, managerArgs...),
+		s.spawn("kube-scheduler", nil, shared...)); err != nil {
 		return err
 	}
 	return s.AwaitNamespace(ctx, metav1.NamespaceDefault)

@@ -17,7 +17,8 @@ type StoredObject struct {
 	Value []byte `json:"value"`
 }
 
-// WriteToEtcd stores objects behind the API server's back, whose watches then report them. Admitting 20,000 runs would take a quarter of an hour.
+// WriteToEtcd stores objects behind the API server's back, whose watches then report them.
+// Admitting 20,000 runs would take a quarter of an hour.
 func (s *Sandbox) WriteToEtcd(ctx context.Context, objects []StoredObject) error {
 	type put struct {
 		Object StoredObject `json:"requestPut"`

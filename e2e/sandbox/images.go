@@ -37,7 +37,9 @@ func (w *worker) awaitImage(ctx context.Context) bool {
 	if pushed == nil {
 		return true
 	}
-	w.report(ctx, corev1.PodPending, corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}})
+	w.report(ctx, corev1.PodPending, corev1.ContainerStatus{
+		State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
+	})
 	select {
 	case <-pushed:
 		return true

@@ -136,13 +136,16 @@ func (w *worker) report(ctx context.Context, phase corev1.PodPhase, container co
 			return err
 		}
 		body := fmt.Sprintf(`{"metadata":{"uid":%q},"status":%s}`, w.pod.UID, encoded)
-		_, err = w.sandbox.Kube.CoreV1().Pods(w.pod.Namespace).Patch(ctx, w.pod.Name, types.StrategicMergePatchType, []byte(body), metav1.PatchOptions{}, "status")
+		_, err = w.sandbox.Kube.CoreV1().Pods(w.pod.Namespace).
+			Patch(ctx, w.pod.Name, types.StrategicMergePatchType, []byte(body), metav1.PatchOptions{}, "status")
 		return err
 	})
 }
 
 func running(since metav1.Time, ready bool, restarts int32) corev1.ContainerStatus {
-	return corev1.ContainerStatus{Ready: ready, RestartCount: restarts, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: since}}}
+	return corev1.ContainerStatus{
+		Ready: ready, RestartCount: restarts, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: since}},
+	}
 }
 
 func (w *worker) reportEnd(ctx context.Context, since metav1.Time, code, restarts int32) {

@@ -33,9 +33,10 @@ func (s *Sandbox) AddNode(ctx context.Context, node Node) error {
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: labels},
 		Status: corev1.NodeStatus{
 			Capacity: room, Allocatable: room,
-			Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
-			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(s.kubelet.port)}}, //nolint:gosec // A port.
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
+			//nolint:gosec // A port.
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(s.kubelet.port)}},
 		},
 	}, metav1.CreateOptions{})
 	if err != nil {

@@ -66,7 +66,8 @@ func (p *Process) Start() error {
 		return err
 	}
 	defer log.Close()
-	cmd, exited, started := exec.Command(p.path, p.args...), make(chan struct{}), make(chan error) //nolint:gosec,noctx // The sandbox's own programs, ended by Kill.
+	//nolint:gosec,noctx // The sandbox's own programs, ended by Kill.
+	cmd, exited, started := exec.Command(p.path, p.args...), make(chan struct{}), make(chan error)
 	cmd.Env, cmd.Stdout, cmd.Stderr = p.env, log, log
 	// The kernel kills the child if this program dies, however it dies.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}

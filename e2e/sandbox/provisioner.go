@@ -48,7 +48,9 @@ func (s *Sandbox) createStorageClasses(ctx context.Context) error {
 	}
 	for name, binding := range classes {
 		annotations := map[string]string{"storageclass.kubernetes.io/is-default-class": strconv.FormatBool(name == defaultClass)}
-		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations}, Provisioner: provisioner, VolumeBindingMode: &binding}
+		class := &storagev1.StorageClass{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: annotations}, Provisioner: provisioner, VolumeBindingMode: &binding,
+		}
 		if _, err := s.Kube.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{}); err != nil {
 			return err
 		}
@@ -62,12 +64,14 @@ func (s *Sandbox) volumeFor(claim *corev1.PersistentVolumeClaim) (*corev1.Persis
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim)},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity:               claim.Spec.Resources.Requests,
-			AccessModes:            claim.Spec.AccessModes,
-			VolumeMode:             claim.Spec.VolumeMode,
-			StorageClassName:       *claim.Spec.StorageClassName,
-			ClaimRef:               &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: provisioner, VolumeHandle: string(claim.UID)}},
+			Capacity:         claim.Spec.Resources.Requests,
+			AccessModes:      claim.Spec.AccessModes,
+			VolumeMode:       claim.Spec.VolumeMode,
+			StorageClassName: *claim.Spec.StorageClassName,
+			ClaimRef:         &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: provisioner, VolumeHandle: string(claim.UID)},
+			},
 		},
 	}
 	if volume.Spec.StorageClassName != LocalStorage {
@@ -75,7 +79,9 @@ func (s *Sandbox) volumeFor(claim *corev1.PersistentVolumeClaim) (*corev1.Persis
 	}
 	node := claim.Annotations["volume.kubernetes.io/selected-node"]
 	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+		},
 	}}}}
 	if s.options.RealNodes == nil {
 		return volume, nil

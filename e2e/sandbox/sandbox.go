@@ -159,7 +159,10 @@ func (s *Sandbox) Program(name string) string { return filepath.Join(s.tools, "b
 
 func (s *Sandbox) checkPrograms() error {
 	var missing []string
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm", "tekton-controller", "tekton-webhook", "tekton-resolvers"} {
+	for _, name := range []string{
+		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm",
+		"tekton-controller", "tekton-webhook", "tekton-resolvers",
+	} {
 		if _, err := os.Stat(s.Program(name)); err != nil {
 			missing = append(missing, name)
 		}
@@ -172,7 +175,8 @@ func (s *Sandbox) checkPrograms() error {
 
 // buildUsher makes sure that no test runs an old binary. It is quick when nothing has changed.
 func (s *Sandbox) buildUsher(ctx context.Context) error {
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", s.Program("usher"), "./cmd/usher") //nolint:gosec // A path in the checkout.
+	//nolint:gosec // A path in the checkout.
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-o", s.Program("usher"), "./cmd/usher")
 	build.Dir, build.Env = s.Root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building usher: %w\n%s", err, output)

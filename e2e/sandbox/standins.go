@@ -60,7 +60,9 @@ func (s *Sandbox) intercepted(ctx context.Context, wrap func(http.Handler) http.
 		return "", err
 	}
 	port, err := s.serveTLS(ctx, wrap(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+		}, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}))
 	return fmt.Sprintf("https://127.0.0.1:%d", port), err
 }
@@ -75,7 +77,10 @@ func (s *Sandbox) serveTLS(ctx context.Context, handler http.Handler) (int, erro
 	if err != nil {
 		return 0, err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12}}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12},
+	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	s.standIns.Go(func() { _ = server.ServeTLS(listener, s.file("tls.crt"), s.file("tls.key")) })
 	return port, nil
@@ -104,6 +109,7 @@ func persist(ctx context.Context, write func() error) {
 	// The only error is the end of ctx.
 	_ = wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(context.Context) (bool, error) {
 		err := write()
-		return err == nil || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsInvalid(err), nil
+		return err == nil || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+			apierrors.IsConflict(err) || apierrors.IsInvalid(err), nil
 	})
 }

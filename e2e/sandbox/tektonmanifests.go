@@ -15,7 +15,8 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 )
 
-// TektonManifests returns Tekton's own, as its release would have them, but with no public address and no autoscaler. Namespaces come first.
+// TektonManifests returns Tekton's own, as its release would have them, but with no public address and no autoscaler.
+// Namespaces come first.
 func (s *Sandbox) TektonManifests() ([]*unstructured.Unstructured, error) {
 	dir, release, err := s.Module("tekton")
 	if err != nil {
@@ -90,7 +91,8 @@ func (s *Sandbox) applyTekton(ctx context.Context, objects []*unstructured.Unstr
 	}
 	// Tekton refuses a webhook configuration with a URL, so its Service points at this machine.
 	service := &unstructured.Unstructured{}
-	if err := service.UnmarshalJSON([]byte(`{"apiVersion":"v1","kind":"Service","metadata":{"name":"tekton-pipelines-webhook","namespace":"tekton-pipelines"},` +
+	if err := service.UnmarshalJSON([]byte(`{"apiVersion":"v1","kind":"Service",` +
+		`"metadata":{"name":"tekton-pipelines-webhook","namespace":"tekton-pipelines"},` +
 		`"spec":{"type":"ExternalName","externalName":"localhost"}}`)); err != nil {
 		return err
 	}

@@ -30,7 +30,8 @@ func (s *Sandbox) SetCoschedule(ctx context.Context, mode string) error {
 		// Every mode but the default needs the older flag too, and in the same write.
 		flags += fmt.Sprintf(`,"disable-affinity-assistant":"%t"`, !strings.EqualFold(mode, "workspaces"))
 	}
-	_, err := s.Kube.CoreV1().ConfigMaps(TektonNamespace).Patch(ctx, "feature-flags", types.MergePatchType, []byte(`{"data":{`+flags+`}}`), metav1.PatchOptions{})
+	_, err := s.Kube.CoreV1().ConfigMaps(TektonNamespace).
+		Patch(ctx, "feature-flags", types.MergePatchType, []byte(`{"data":{`+flags+`}}`), metav1.PatchOptions{})
 	if err != nil {
 		return err
 	}
@@ -43,7 +44,8 @@ func (s *Sandbox) SetCoschedule(ctx context.Context, mode string) error {
 			return err
 		}
 		const recorded = "jsonpath={.status.provenance.featureFlags}"
-		output, err := s.Run(ctx, "", "kubectl", "-n", "kube-system", "wait", strings.TrimSpace(created.Stdout), "--timeout=3s", "--for=jsonpath={.status.podName}", "-o", recorded)
+		output, err := s.Run(ctx, "", "kubectl", "-n", "kube-system", "wait", strings.TrimSpace(created.Stdout),
+			"--timeout=3s", "--for=jsonpath={.status.podName}", "-o", recorded)
 		if want := fmt.Sprintf(`"coschedule":%q`, mode); err == nil && !strings.Contains(strings.ToLower(output.Stdout), strings.ToLower(want)) {
 			return fmt.Errorf("its flags are %s", output.Stdout)
 		}

@@ -100,7 +100,8 @@ func (o options) image(ctx context.Context, platform v1.Platform) (v1.Image, err
 	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
 		OS: platform.OS, Architecture: platform.Architecture, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{Entrypoint: []string{"/usher"}, User: "65532:65532", Labels: map[string]string{
-			"org.opencontainers.image.title": "usher", "org.opencontainers.image.version": o.version, "org.opencontainers.image.licenses": "Apache-2.0",
+			"org.opencontainers.image.title": "usher", "org.opencontainers.image.version": o.version,
+			"org.opencontainers.image.licenses": "Apache-2.0",
 		}},
 	})
 	if err != nil {
@@ -116,7 +117,8 @@ func (o options) compile(ctx context.Context, platform v1.Platform) ([]byte, err
 	}
 	defer os.RemoveAll(dir) //nolint:errcheck // A temporary directory.
 	path := filepath.Join(dir, "usher")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", o.ldflags, "-o", path, "./cmd/usher") //nolint:gosec // The caller's own flags.
+	//nolint:gosec // The caller's own flags.
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", o.ldflags, "-o", path, "./cmd/usher")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture), os.Stderr
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("compiling for %s: %w", platform, err)

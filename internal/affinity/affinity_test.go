@@ -27,7 +27,9 @@ func randomRun(t *rapid.T) *pipelinev1.PipelineRun {
 		{Name: "map", Value: *pipelinev1.NewObject(map[string]string{"key": "b"})},
 	}}}
 	pr.Kind = "PipelineRun"
-	claims := []string{"a", "b", "c", "$(params.one)", "$(params['one'])", `$(params["one"])`, "$(params.list[1])", "$(params.map.key)", "$(params.unknown)"}
+	claims := []string{
+		"a", "b", "c", "$(params.one)", "$(params['one'])", `$(params["one"])`, "$(params.list[1])", "$(params.map.key)", "$(params.unknown)",
+	}
 	for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`[a-z"\\ ]{1,3}`), 1, 7, rapid.ID).Draw(t, "workspaces") {
 		binding := pipelinev1.WorkspaceBinding{Name: name}
 		switch rapid.IntRange(0, 4).Draw(t, "source") {
@@ -77,7 +79,8 @@ func TestEveryTaskGetsTheAssistantThatTektonMakesForItsClaim(t *testing.T) {
 				pipelinerun.GetAffinityAssistantName(w.Name, name): made[volume(w)],
 				pipelinerun.GetAffinityAssistantName("", name):     pipelinerun.GetAffinityAssistantName("", name),
 			} {
-				task := TaskRun("task").ChildOf(PipelineRun(name)).Annotate(v1alpha1.AnnotationAssistant+"="+given, v1alpha1.AnnotationAffinityPlan+"="+parent.Annotations[v1alpha1.AnnotationAffinityPlan])
+				task := TaskRun("task").ChildOf(PipelineRun(name)).Annotate(v1alpha1.AnnotationAssistant+"="+given,
+					v1alpha1.AnnotationAffinityPlan+"="+parent.Annotations[v1alpha1.AnnotationAffinityPlan])
 				affinity.Admit(task.Run).Apply(task.Run)
 				if got := task.Annotations[v1alpha1.AnnotationAssistant]; got != want || len(affinity.Admit(task.Run).Apply(task.Run)) > 0 {
 					t.Fatalf("workspace %q: got %s; want %s, and no change on a second pass", w.Name, got, want)
@@ -124,7 +127,9 @@ func TestDiagnose(t *testing.T) {
 		if tc.cancelled {
 			task.Spec(run.TaskRunCancelled)
 		}
-		repair := affinity.Diagnose(&run.Pod{Owner: task.AsOwner(), Assistant: "wanted", Claims: []string{"data"}, Scheduled: tc.scheduled}, task.Run, tc.assistants)
+		repair := affinity.Diagnose(&run.Pod{
+			Owner: task.AsOwner(), Assistant: "wanted", Claims: []string{"data"}, Scheduled: tc.scheduled,
+		}, task.Run, tc.assistants)
 		got := fmt.Sprint(nil)
 		if repair != nil {
 			task.Annotate(v1alpha1.AnnotationAssistant + "=wanted")
@@ -141,7 +146,8 @@ func FuzzPlan(f *testing.F) {
 	f.Add(`{"a":"b"}`)
 	f.Add(`{"a":null,"a":1}`)
 	f.Fuzz(func(t *testing.T, stamp string) {
-		task := TaskRun("task").ChildOf(PipelineRun("p")).Annotate(v1alpha1.AnnotationAssistant+"="+tekton.AssistantName("a", "p"), v1alpha1.AnnotationAffinityPlan+"="+stamp)
+		task := TaskRun("task").ChildOf(PipelineRun("p")).
+			Annotate(v1alpha1.AnnotationAssistant+"="+tekton.AssistantName("a", "p"), v1alpha1.AnnotationAffinityPlan+"="+stamp)
 		affinity.Admit(task.Run).Apply(task.Run)
 		if got := task.Annotations[v1alpha1.AnnotationAssistant]; len(got) != len(tekton.AssistantName("a", "p")) {
 			t.Errorf("the assistant is %q", got)

@@ -20,7 +20,8 @@ type Repair struct {
 
 // Diagnose returns the repair for pod, which belongs to task, or nil if it needs none.
 func Diagnose(pod *run.Pod, task *run.Run, assistants []*run.Assistant) *Repair {
-	if !pod.AwaitsAssistant() || pod.Owner.UID != task.UID || task.Finished() || task.Deleting || task.ManagedElsewhere || task.SpecStatus.Cancels() {
+	isEnding := task.Finished() || task.Deleting || task.SpecStatus.Cancels()
+	if !pod.AwaitsAssistant() || pod.Owner.UID != task.UID || task.ManagedElsewhere || isEnding {
 		return nil
 	}
 	if slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == pod.Assistant && !a.Deleting }) {
@@ -45,7 +46,8 @@ func replacement(pod *run.Pod, task *run.Run, assistants []*run.Assistant) strin
 			continue
 		}
 		sharesClaim := slices.ContainsFunc(a.Claims, func(claim string) bool { return slices.Contains(pod.Claims, claim) })
-		if a.Name == tekton.RunAssistantName(task.Parent.Name) || sharesClaim && !optedOut {
+		servesTask := sharesClaim && !optedOut
+		if a.Name == tekton.RunAssistantName(task.Parent.Name) || servesTask {
 			return a.Name
 		}
 	}

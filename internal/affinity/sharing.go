@@ -89,7 +89,9 @@ func assign(change *run.Change, task *run.Run) {
 // Check warns of a misspelt opt-out, which would otherwise be ignored in silence.
 func Check(r *run.Run) []string {
 	if value, set := r.Annotations[v1alpha1.AnnotationAffinity]; set && value != v1alpha1.AffinityNone && !r.IsChild() && !r.ManagedElsewhere {
-		return []string{fmt.Sprintf("annotation %s is %.40q and has no effect: its only value is %q", v1alpha1.AnnotationAffinity, value, v1alpha1.AffinityNone)}
+		return []string{
+			fmt.Sprintf("annotation %s is %.40q and has no effect: its only value is %q", v1alpha1.AnnotationAffinity, value, v1alpha1.AffinityNone),
+		}
 	}
 	return nil
 }

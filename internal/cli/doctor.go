@@ -20,7 +20,7 @@ func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
 		Use:   "doctor",
 		Short: "Look for stuck tasks, leaked claims, lost runs and faults in usher",
 		Long: `Look for what usher fixes: tasks that wait for a missing assistant, stuck and orphaned claims,
-and runs lost to a passing fault. Where usher is installed, check it too.
+and runs lost to a transient error. Where usher is installed, check it too.
 
 It changes nothing, and looks at every namespace unless -n names one.
 It exits 0, or 1 if it found anything, or 2 if it found nothing but could not make every check.`,
@@ -36,7 +36,9 @@ It exits 0, or 1 if it found anything, or 2 if it found nothing but could not ma
 			if err != nil {
 				return err
 			}
-			d := &doctor.Doctor{Client: reader.Client, Namespace: reader.Namespace, TektonNamespace: reader.TektonNamespace, Inspect: inspect, Now: time.Now()}
+			d := &doctor.Doctor{
+				Client: reader.Client, Namespace: reader.Namespace, TektonNamespace: reader.TektonNamespace, Inspect: inspect, Now: time.Now(),
+			}
 			report, err := d.Examine(cmd.Context())
 			if err != nil {
 				return err

@@ -62,8 +62,10 @@ It exits 0, or 1 if admission would refuse something, or 2 for input that it can
 	flags.BoolVarP(&e.recursive, "recursive", "R", false, "also read the directories below a directory")
 	flags.BoolVar(&e.strict, "strict", false, "exit 1 on a warning too")
 	flags.BoolVar(&e.useCluster, "cluster", false, "take Tekton's settings, and whatever the files lack, from the current context")
-	config.Choice(flags, &e.coschedule, "coschedule", "Tekton's mode", tekton.CoscheduleWorkspaces, tekton.CoschedulePipelineRuns, tekton.CoscheduleIsolate, tekton.CoscheduleDisabled)
-	config.Choice(flags, &e.claims.Cleanup, "pvc-cleanup", "the chart's volumes.cleanup", volumes.AsTekton, volumes.OnCompletion, volumes.OnSuccess, volumes.Never)
+	config.Choice(flags, &e.coschedule, "coschedule", "Tekton's mode", tekton.CoscheduleWorkspaces,
+		tekton.CoschedulePipelineRuns, tekton.CoscheduleIsolate, tekton.CoscheduleDisabled)
+	config.Choice(flags, &e.claims.Cleanup, "pvc-cleanup", "the chart's volumes.cleanup", volumes.AsTekton,
+		volumes.OnCompletion, volumes.OnSuccess, volumes.Never)
 	flags.DurationVar(&e.claims.Retention, "pvc-retention", 0, "the chart's volumes.retention")
 	e.format.addFlag(cmd)
 	e.addFlags(cmd)
@@ -105,7 +107,8 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	}
 	messages.linef(plain, "%s, %s: %s, %s", run.Count(len(report.Runs), "run"), run.Count(len(report.Controls), "control"),
 		run.Count(len(total.Refusals), "refusal"), run.Count(len(total.Warnings), "warning"))
-	if len(total.Refusals) > 0 || e.strict && len(total.Warnings) > 0 {
+	failsStrict := e.strict && len(total.Warnings) > 0
+	if len(total.Refusals) > 0 || failsStrict {
 		return errNo
 	}
 	return nil
@@ -186,7 +189,8 @@ func printRun(s screen, r explain.Run) {
 	}
 	list("Stamps", stampLines(r.Stamps))
 	list("Joins", mapped(r.Groups, func(g explain.Group) string {
-		return fmt.Sprintf("%s, which selects %s: group %s (%s, limit %d, %s)", g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, g.Limit, g.Mode)
+		return fmt.Sprintf("%s, which selects %s: group %s (%s, limit %d, %s)",
+			g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, g.Limit, g.Mode)
 	}))
 	list("Misses", mapped(r.Misses, func(m explain.Miss) string { return m.Control + ": " + m.Why }))
 	list("Tasks", mapped(r.Tasks, func(t explain.Task) string {

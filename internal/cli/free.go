@@ -43,7 +43,8 @@ func newFreeHook() *cobra.Command {
 	flags.StringVar(&f.why, "why", "helm uninstall", "what to record on each run and control")
 	flags.BoolVar(&f.stopHolding, "stop-holding", false, "first remove the webhook rules that hold runs")
 	flags.BoolVar(&f.removeController, "remove-controller", false, "also remove the controller and its Lease from --namespace")
-	flags.StringVar(&f.job, "job", "", "the Job in --namespace that this runs in; if Helm has changed the install since it made that Job, nothing is done")
+	flags.StringVar(&f.job, "job", "",
+		"the Job in --namespace that this runs in; if Helm has changed the install since it made that Job, nothing is done")
 	f.addFlags(cmd)
 	return cmd
 }

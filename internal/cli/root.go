@@ -36,7 +36,7 @@ var errNo = errors.New("see above")
 func NewRoot(program string, inspect doctor.InspectCertificate, servers ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "usher",
-		Short:         "Usher queues Tekton runs, and keeps them from hanging, leaking claims or failing on a passing fault",
+		Short:         "Usher queues Tekton runs, and keeps them from hanging, leaking claims or failing on a transient error",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

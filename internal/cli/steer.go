@@ -31,7 +31,8 @@ type steerCommand struct {
 }
 
 func (s *steerCommand) addFlags(cmd *cobra.Command) {
-	config.Choice(cmd.Flags(), &s.dryRun, "dry-run", "unless none, have the API server check each change, and store nothing", noDryRun, "server", "client")
+	config.Choice(cmd.Flags(), &s.dryRun, "dry-run", "unless none, have the API server check each change, and store nothing",
+		noDryRun, "server", "client")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = "server"
 	s.connection.addFlags(cmd)
 	s.addAllNamespaces(cmd)
@@ -129,9 +130,12 @@ func (s *steerCommand) release(cmd *cobra.Command, names []string) error {
 // requireBypass asks first, for a clear answer whether or not the webhook is there to refuse.
 func requireBypass(ctx context.Context, reader queue.Reader, who string) error {
 	reviews := kube.Whole[authorizationv1.SelfSubjectAccessReview]("/apis/authorization.k8s.io/v1", "selfsubjectaccessreviews")
-	review, err := reviews.Create(ctx, reader.Client, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: reader.Namespace, Verb: v1alpha1.VerbBypass, Group: v1alpha1.GroupVersion.Group, Resource: cluster.Controls.Plural},
-	}})
+	review, err := reviews.Create(ctx, reader.Client,
+		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: reader.Namespace, Verb: v1alpha1.VerbBypass, Group: v1alpha1.GroupVersion.Group, Resource: cluster.Controls.Plural,
+			},
+		}})
 	if err != nil || review.Status.Allowed {
 		return err
 	}

@@ -38,31 +38,31 @@ func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 }
 
 // Caches are the informers to start.
-func (e *ClusterCache) Caches() []kube.Cache { return []kube.Cache{e.Namespaces, e.info, e.flags} }
+func (c *ClusterCache) Caches() []kube.Cache { return []kube.Cache{c.Namespaces, c.info, c.flags} }
 
 // Tekton returns Tekton's current settings.
-func (e *ClusterCache) Tekton() tekton.Settings {
-	info, flags := e.info.Get(e.tektonNamespace, tekton.InfoConfigMap), e.flags.Get(e.tektonNamespace, tekton.FlagsConfigMap)
-	parsed := e.settings.Load()
+func (c *ClusterCache) Tekton() tekton.Settings {
+	info, flags := c.info.Get(c.tektonNamespace, tekton.InfoConfigMap), c.flags.Get(c.tektonNamespace, tekton.FlagsConfigMap)
+	parsed := c.settings.Load()
 	if parsed == nil || parsed.info != info || parsed.flags != flags {
 		parsed = &parsedSettings{info, flags, tekton.ReadSettings(dataOf(info), dataOf(flags))}
-		e.settings.Store(parsed)
+		c.settings.Store(parsed)
 	}
 	return parsed.value
 }
 
 // OnTektonChange calls changed whenever Tekton's settings may have changed.
-func (e *ClusterCache) OnTektonChange(changed func()) {
-	e.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
-	e.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
+func (c *ClusterCache) OnTektonChange(changed func()) {
+	c.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
+	c.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 }
 
 // Namespace reads live on a miss: CI systems create a namespace and its first run in one breath.
-func (e *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, error) {
-	if ns := e.Namespaces.Get("", name); ns != nil {
+func (c *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, error) {
+	if ns := c.Namespaces.Get("", name); ns != nil {
 		return ns, nil
 	}
-	return Namespaces.Get(ctx, e.Client, "", name)
+	return Namespaces.Get(ctx, c.Client, "", name)
 }
 
 // ReadTekton reads Tekton's settings live.

@@ -37,83 +37,83 @@ func newLiveIndex(clk clock.WithDelayedExecution, audit bool) *liveIndex {
 }
 
 // Index returns the current controls. It is the same pointer until one is edited.
-func (k *liveIndex) Index() *concurrency.Index {
-	if index := k.current.Load(); index != nil {
+func (x *liveIndex) Index() *concurrency.Index {
+	if index := x.current.Load(); index != nil {
 		return index
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if len(k.edited) > 0 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if len(x.edited) > 0 {
 		byNamespace := map[string][]*concurrency.Control{}
-		for namespace := range k.edited {
-			byNamespace[namespace] = slices.Collect(maps.Values(k.controls[namespace]))
+		for namespace := range x.edited {
+			byNamespace[namespace] = slices.Collect(maps.Values(x.controls[namespace]))
 		}
-		k.last = k.last.With(byNamespace)
-		clear(k.edited)
+		x.last = x.last.With(byNamespace)
+		clear(x.edited)
 	}
-	k.current.Store(k.last)
-	return k.last
+	x.current.Store(x.last)
+	return x.last
 }
 
 // OnEdit calls edited after a control is created, edited or deleted, once Index shows that.
 // The namespace is empty for a cluster control. edited must neither block nor call Index.
-func (k *liveIndex) OnEdit(edited func(namespace string)) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.listeners = append(k.listeners, edited)
+func (x *liveIndex) OnEdit(edited func(namespace string)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.listeners = append(x.listeners, edited)
 }
 
-func (k *liveIndex) observe(old, current *Control) {
+func (x *liveIndex) observe(old, current *Control) {
 	// A generation that is already compiled keeps the time at which it was first seen.
 	if old != nil && current != nil && isSameGeneration(old.Control, current.Control) {
 		return
 	}
 	if current == nil {
-		k.bury(old.Namespace, old.Name)
+		x.bury(old.Namespace, old.Name)
 		return
 	}
 	control := current.Control
-	if k.audit {
+	if x.audit {
 		control = control.Audited()
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.set(control.Namespace, control.Name, control)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.set(control.Namespace, control.Name, control)
 }
 
 // bury puts a deleted control's tombstone in its place, for a while.
-func (k *liveIndex) bury(namespace, name string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	tombstone := k.controls[namespace][name].Tombstone()
-	k.set(namespace, name, tombstone)
+func (x *liveIndex) bury(namespace, name string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	tombstone := x.controls[namespace][name].Tombstone()
+	x.set(namespace, name, tombstone)
 	if tombstone == nil {
 		return
 	}
-	k.clock.AfterFunc(concurrency.TombstoneLife, func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.controls[namespace][name] == tombstone {
-			k.set(namespace, name, nil)
+	x.clock.AfterFunc(concurrency.TombstoneLife, func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if x.controls[namespace][name] == tombstone {
+			x.set(namespace, name, nil)
 		}
 	})
 }
 
 // set stores a control, or removes it if that is nil. The caller holds the lock.
-func (k *liveIndex) set(namespace, name string, control *concurrency.Control) {
-	if k.controls[namespace] == nil {
-		k.controls[namespace] = map[string]*concurrency.Control{}
+func (x *liveIndex) set(namespace, name string, control *concurrency.Control) {
+	if x.controls[namespace] == nil {
+		x.controls[namespace] = map[string]*concurrency.Control{}
 	}
-	k.controls[namespace][name] = control
+	x.controls[namespace][name] = control
 	if control == nil {
-		delete(k.controls[namespace], name)
+		delete(x.controls[namespace], name)
 	}
-	if len(k.controls[namespace]) == 0 {
-		delete(k.controls, namespace)
+	if len(x.controls[namespace]) == 0 {
+		delete(x.controls, namespace)
 	}
-	k.edited.Insert(namespace)
-	k.current.Store(nil)
-	for _, edited := range k.listeners {
+	x.edited.Insert(namespace)
+	x.current.Store(nil)
+	for _, edited := range x.listeners {
 		edited(namespace)
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// probeRun has only what a PipelineRun must have in every API version. Tekton's own structs write empty fields that the other version refuses.
+// probeRun has only what a PipelineRun must have in every API version.
+// Tekton's own structs write empty fields that the other version refuses.
 type probeRun struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -31,8 +32,10 @@ func Probe(ctx context.Context, c *kube.Client, namespace string) (string, error
 		return "", err
 	}
 	probe := &probeRun{
-		TypeMeta:   metav1.TypeMeta{APIVersion: apiVersion, Kind: string(run.PipelineRun)},
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "usher-probe-", Labels: map[string]string{v1alpha1.LabelProbe: run.True}},
+		TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: string(run.PipelineRun)},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, GenerateName: "usher-probe-", Labels: map[string]string{v1alpha1.LabelProbe: run.True},
+		},
 	}
 	probe.Spec.PipelineRef.Name = "usher-probe"
 	admitted, err := PipelineRuns.Create(ctx, c.DryRun(), probe)

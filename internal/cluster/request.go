@@ -73,10 +73,12 @@ func RequestForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest,
 	return &NewRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: resolutionv1beta1.SchemeGroupVersion.String(), Kind: "ResolutionRequest"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       r.Namespace,
-			Name:            name,
-			Labels:          map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(run.PipelineRun)))},
+			Namespace: r.Namespace,
+			Name:      name,
+			Labels:    map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
+			OwnerReferences: []metav1.OwnerReference{
+				*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(run.PipelineRun))),
+			},
 		},
 		Spec: spec,
 	}, nil

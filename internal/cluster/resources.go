@@ -45,17 +45,26 @@ var (
 	Pipelines    = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: run.ReadDefinition}
 	Tasks        = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: run.ReadDefinition}
 	// Requests leave out what was fetched.
-	Requests = kube.Resource[resolution.Request]{API: kube.API{Path: "/apis/resolution.tekton.dev/v1beta1", Plural: "resolutionrequests"}, Read: readRequest}
+	Requests = kube.Resource[resolution.Request]{
+		API: kube.API{Path: "/apis/resolution.tekton.dev/v1beta1", Plural: "resolutionrequests"}, Read: readRequest,
+	}
 
 	Controls        = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "concurrencycontrols"}, Read: readControl}
 	ClusterControls = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "clusterconcurrencycontrols"}, Read: readControl}
 
-	Namespaces     = kube.Resource[Namespace]{API: kube.API{Path: corePath, Plural: "namespaces"}, Read: kube.Viewed(NamespaceOf)}
-	Claims         = kube.Resource[volumes.Claim]{API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf)}
-	UnfinishedPods = kube.Resource[run.Pod]{API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(run.PodOf)}
-	TaskPods       = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
-	OtherPods      = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
-	Assistants     = kube.Resource[run.Assistant]{API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant, Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf)}
+	Namespaces = kube.Resource[Namespace]{API: kube.API{Path: corePath, Plural: "namespaces"}, Read: kube.Viewed(NamespaceOf)}
+	Claims     = kube.Resource[volumes.Claim]{
+		API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf),
+	}
+	UnfinishedPods = kube.Resource[run.Pod]{
+		API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(run.PodOf),
+	}
+	TaskPods   = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
+	OtherPods  = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
+	Assistants = kube.Resource[run.Assistant]{
+		API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant,
+		Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf),
+	}
 
 	ConfigMaps         = kube.Whole[corev1.ConfigMap](corePath, "configmaps")
 	Deployments        = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")

@@ -12,7 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// MaxControls bounds the labels on a run and the work of each plan.
+// MaxControls bounds the labels on a run and the work of each pass of the scheduler.
 const MaxControls = 32
 
 // Admission is the decision about an arriving run.
@@ -24,8 +24,8 @@ type Admission struct {
 	Refusal string
 }
 
-// Admit decides the stamps and the hold of a run that is being created or
-// un-parked. Whatever stamps it brings are from another run, or from an earlier
+// Admit decides the stamps and the hold of a run that is being created, or started by the
+// creator that made it Pending. Whatever stamps it brings are from another run, or from an earlier
 // pass of this very decision, so they are cleared first.
 func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 	var a Admission
@@ -42,7 +42,7 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 
 	// Even a run that no control selects yet needs its place in the order, for
 	// a control that this replica has not seen, or a label that comes later.
-	if governed || r.Kind == run.PipelineRun && !r.IsChild() {
+	if isRoot := r.Kind == run.PipelineRun && !r.IsChild(); governed || isRoot {
 		a.Change.SetAnnotation(v1alpha1.AnnotationArrived, run.ArrivalStamp(now))
 	}
 	if !governed {

@@ -38,28 +38,54 @@ func TestAdmit(t *testing.T) {
 		labels  []string
 		status  run.Status
 	}{
-		"a reference gives the pipeline label": {run: PipelineRun("a").With(ref("lint", "")), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending},
-		"an inline spec is named for the run":  {run: PipelineRun("a"), labels: append(held, pipeline+"a"), status: run.PipelineRunPending},
-		"or for its generateName":              {run: PipelineRun("").With(generated), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending},
-		"but not on an older Tekton":           {run: PipelineRun("").With(generated), version: "v1.12.0", labels: held, status: run.PipelineRunPending},
-		"a bundle names its pipeline": {
-			run: PipelineRun("a").With(ref("", "bundles", "kind=pipeline", "name=$(params.p)")).Param("p", "lint"), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending,
+		"a reference gives the pipeline label": {
+			run: PipelineRun("a").With(ref("lint", "")), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending,
 		},
-		"git does not":                       {run: PipelineRun("a").With(ref("", "git")), labels: held, status: run.PipelineRunPending},
-		"a name that is no label value":      {run: PipelineRun("a").With(ref(strings.Repeat("x", 64), "")), labels: held, status: run.PipelineRunPending},
-		"the user's pipeline label stays":    {run: PipelineRun("a").With(ref("lint", "")).Label(pipeline + "mine"), labels: append(held, pipeline+"mine"), status: run.PipelineRunPending},
-		"a parked run is stamped, not held":  {run: PipelineRun("a").Spec(run.PipelineRunPending), labels: []string{group + "=*", pipeline + "a"}, status: run.PipelineRunPending},
-		"a cancelled run stays so":           {run: PipelineRun("a").Spec(run.Cancelled), labels: []string{group + "=*", pipeline + "a"}, status: run.Cancelled},
-		"a copied hold goes":                 {run: PipelineRun("a").HeldAt(-9).Label(group+"=old", v1alpha1.LabelReleased+"=true"), control: "selector: {matchLabels: {a: b}}"},
-		"an audited run is not held":         {run: PipelineRun("a"), control: "mode: Audit"},
-		"a child keeps only its root's slot": {run: PipelineRun("a").HeldAt(-9).Label(group + "=root").ChildOf(PipelineRun("root")), labels: []string{group + "=*"}},
+		"an inline spec is named for the run": {run: PipelineRun("a"), labels: append(held, pipeline+"a"), status: run.PipelineRunPending},
+		"or for its generateName": {
+			run: PipelineRun("").With(generated), labels: append(held, pipeline+"lint"), status: run.PipelineRunPending,
+		},
+		"but not on an older Tekton": {
+			run: PipelineRun("").With(generated), version: "v1.12.0", labels: held, status: run.PipelineRunPending,
+		},
+		"a bundle names its pipeline": {
+			run:    PipelineRun("a").With(ref("", "bundles", "kind=pipeline", "name=$(params.p)")).Param("p", "lint"),
+			labels: append(held, pipeline+"lint"), status: run.PipelineRunPending,
+		},
+		"git does not": {run: PipelineRun("a").With(ref("", "git")), labels: held, status: run.PipelineRunPending},
+		"a name that is no label value": {
+			run: PipelineRun("a").With(ref(strings.Repeat("x", 64), "")), labels: held, status: run.PipelineRunPending,
+		},
+		"the user's pipeline label stays": {
+			run: PipelineRun("a").With(ref("lint", "")).Label(pipeline + "mine"), labels: append(held, pipeline+"mine"),
+			status: run.PipelineRunPending,
+		},
+		"a parked run is stamped, not held": {
+			run: PipelineRun("a").Spec(run.PipelineRunPending), labels: []string{group + "=*", pipeline + "a"}, status: run.PipelineRunPending,
+		},
+		"a cancelled run stays so": {
+			run: PipelineRun("a").Spec(run.Cancelled), labels: []string{group + "=*", pipeline + "a"}, status: run.Cancelled,
+		},
+		"a copied hold goes": {
+			run: PipelineRun("a").HeldAt(-9).Label(group+"=old", v1alpha1.LabelReleased+"=true"), control: "selector: {matchLabels: {a: b}}",
+		},
+		"an audited run is not held": {run: PipelineRun("a"), control: "mode: Audit"},
+		"a child keeps only its root's slot": {
+			run: PipelineRun("a").HeldAt(-9).Label(group + "=root").ChildOf(PipelineRun("root")), labels: []string{group + "=*"},
+		},
 		"a TaskRun matches on its task's name": {
-			run: TaskRun("a").With(ref("build", "")), control: "runKind: TaskRun, selector: {matchLabels: {tekton.dev/task: build}}", labels: held, status: run.TaskRunPending,
+			run: TaskRun("a").With(ref("build", "")), control: "runKind: TaskRun, selector: {matchLabels: {tekton.dev/task: build}}",
+			labels: held, status: run.TaskRunPending,
 		},
 		"but is not held where it cannot wait": {run: TaskRun("a"), control: "runKind: TaskRun", version: "v1.10.3"},
 		"or where that is not known":           {run: TaskRun("a"), control: "runKind: TaskRun", version: "unknown"},
-		"a remote run waits for its name":      {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x}}", labels: held[:1], status: run.PipelineRunPending},
-		"unless another label rules it out":    {run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}"},
+		"a remote run waits for its name": {
+			run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x}}",
+			labels: held[:1], status: run.PipelineRunPending,
+		},
+		"unless another label rules it out": {
+			run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			facts, c, r := Current, Controls("q: strategy: Queue, "+tc.control), tc.run.Run
@@ -91,21 +117,25 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 	refusal := func(b Builder, n int) string {
 		return concurrency.Admit(b.Run, Current, Controls(controls[:n]...), At(0)).Refusal
 	}
-	if refusal(TaskRun("a"), len(controls)) == "" || refusal(TaskRun("a"), concurrency.MaxControls) != "" || refusal(TaskRun("a").ChildOf(PipelineRun("p")), len(controls)) != "" {
+	if refusal(TaskRun("a"), len(controls)) == "" || refusal(TaskRun("a"), concurrency.MaxControls) != "" ||
+		refusal(TaskRun("a").ChildOf(PipelineRun("p")), len(controls)) != "" {
 		t.Error("want only a run of its own refused, and only beyond the limit")
 	}
 }
 
 func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 	c := Controls("q: strategy: Queue, groupByAnnotations: [a, b]")
-	value := rapid.SampledFrom([]string{"", "x", "x\n", "=1:x", "x\nannotation b", "x\nannotation b=1:x", strings.Repeat("long", 200), strings.Repeat("long", 201)})
+	value := rapid.SampledFrom([]string{
+		"", "x", "x\n", "=1:x", "x\nannotation b", "x\nannotation b=1:x", strings.Repeat("long", 200), strings.Repeat("long", 201),
+	})
 	annotations := rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), value)
 	rapid.Check(t, func(t *rapid.T) {
 		one, other := PipelineRun("one").Run, PipelineRun("other").Run
 		one.Annotations, other.Annotations = annotations.Draw(t, "one"), annotations.Draw(t, "other")
 		equal := cmp.Equal(one.Annotations, other.Annotations)
 		other.Compact() // As the controller sees it.
-		if shared := concurrency.Assign(one, Current, c).Memberships[0].Hash == concurrency.Assign(other, Current, c).Memberships[0].Hash; shared != equal {
+		if shared := concurrency.Assign(one, Current, c).Memberships[0].Hash == concurrency.Assign(other,
+			Current, c).Memberships[0].Hash; shared != equal {
 			t.Fatalf("share a group: %t", shared)
 		}
 	})
@@ -127,20 +157,28 @@ func TestGroupHashIsStable(t *testing.T) {
 		run  Builder
 		want string
 	}{
-		"no key":                    {"", PipelineRun("a"), "e3b0c44298fc1c149afb"},
-		"a label":                   {"groupBy: [tekton.dev/pr-number]", PipelineRun("a").Label("tekton.dev/pr-number=17"), "6225be022636c7cb7f18"},
-		"a missing label":           {"groupBy: [app]", PipelineRun("a"), "50e5fe3821c80b9eac4a"},
-		"an empty label":            {"groupBy: [app]", PipelineRun("a").Label("app="), "62121739f17bcd97ffee"},
-		"the Pipeline's label":      {"groupBy: [app]", referring(), "0c95dd6b2cbb7d7694f5"},
-		"the Pipeline's name":       {"groupBy: [tekton.dev/pipeline]", referring(), "494744d32842c956ef25"},
-		"an annotation":             {"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=refs/heads/main"), "9180117e5a8d28d02575"},
+		"no key": {"", PipelineRun("a"), "e3b0c44298fc1c149afb"},
+		"a label": {
+			"groupBy: [tekton.dev/pr-number]", PipelineRun("a").Label("tekton.dev/pr-number=17"), "6225be022636c7cb7f18",
+		},
+		"a missing label":      {"groupBy: [app]", PipelineRun("a"), "50e5fe3821c80b9eac4a"},
+		"an empty label":       {"groupBy: [app]", PipelineRun("a").Label("app="), "62121739f17bcd97ffee"},
+		"the Pipeline's label": {"groupBy: [app]", referring(), "0c95dd6b2cbb7d7694f5"},
+		"the Pipeline's name":  {"groupBy: [tekton.dev/pipeline]", referring(), "494744d32842c956ef25"},
+		"an annotation": {
+			"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=refs/heads/main"), "9180117e5a8d28d02575",
+		},
 		"the Pipeline's annotation": {"groupByAnnotations: [branch]", referring(), "9180117e5a8d28d02575"},
-		"a long annotation":         {"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=" + strings.Repeat("x", 513)), "6819127a92665959ac86"},
-		"a parameter":               {"groupByParams: [env]", PipelineRun("a").Param("env", "prod"), "4b51d767e336454682fb"},
-		"an array parameter":        {"groupByParams: [env]", PipelineRun("a").With(array), "3a81376ed5a6bc68fae6"},
-		"an inline default":         {"groupByParams: [env]", PipelineRun("a").With(withDefault), "4b51d767e336454682fb"},
-		"the Pipeline's default":    {"groupByParams: [env]", referring(), "4b51d767e336454682fb"},
-		"several keys, unsorted":    {"groupBy: [b, app], groupByAnnotations: [branch], groupByParams: [env]", referring().Label("b=1"), "726c7abbb4f962769d4c"},
+		"a long annotation": {
+			"groupByAnnotations: [branch]", PipelineRun("a").Annotate("branch=" + strings.Repeat("x", 513)), "6819127a92665959ac86",
+		},
+		"a parameter":            {"groupByParams: [env]", PipelineRun("a").Param("env", "prod"), "4b51d767e336454682fb"},
+		"an array parameter":     {"groupByParams: [env]", PipelineRun("a").With(array), "3a81376ed5a6bc68fae6"},
+		"an inline default":      {"groupByParams: [env]", PipelineRun("a").With(withDefault), "4b51d767e336454682fb"},
+		"the Pipeline's default": {"groupByParams: [env]", referring(), "4b51d767e336454682fb"},
+		"several keys, unsorted": {
+			"groupBy: [b, app], groupByAnnotations: [branch], groupByParams: [env]", referring().Label("b=1"), "726c7abbb4f962769d4c",
+		},
 	} {
 		facts := Current
 		if tc.run.Ref != nil {
@@ -155,7 +193,10 @@ func TestGroupHashIsStable(t *testing.T) {
 func TestIndexFindsWhatAScanWould(t *testing.T) {
 	word := rapid.SampledFrom([]string{"a", "b", "c"})
 	requirement := rapid.Custom(func(t *rapid.T) metav1.LabelSelectorRequirement {
-		r := metav1.LabelSelectorRequirement{Key: word.Draw(t, "key"), Operator: rapid.SampledFrom([]metav1.LabelSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator")}
+		r := metav1.LabelSelectorRequirement{
+			Key:      word.Draw(t, "key"),
+			Operator: rapid.SampledFrom([]metav1.LabelSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator"),
+		}
 		if strings.HasSuffix(string(r.Operator), "In") {
 			r.Values = rapid.SliceOfN(word, 1, 3).Draw(t, "values")
 		}
@@ -170,7 +211,10 @@ func TestIndexFindsWhatAScanWould(t *testing.T) {
 		)
 		for i := range 8 {
 			control := Resource(fmt.Sprint("c", i), "")
-			control.Spec.Selector = metav1.LabelSelector{MatchLabels: rapid.MapOfN(word, word, 0, 2).Draw(t, "match"), MatchExpressions: rapid.SliceOfN(requirement, 0, 2).Draw(t, "expressions")}
+			control.Spec.Selector = metav1.LabelSelector{
+				MatchLabels:      rapid.MapOfN(word, word, 0, 2).Draw(t, "match"),
+				MatchExpressions: rapid.SliceOfN(requirement, 0, 2).Draw(t, "expressions"),
+			}
 			controls = append(controls, concurrency.Compile(control, At(0)))
 			if selector, _ := metav1.LabelSelectorAsSelector(&control.Spec.Selector); selector.Matches(labels.Set(r.Labels)) {
 				want = append(want, control.Name)
@@ -196,8 +240,12 @@ func TestEditTakesEffectNoEarlierThanItWasMade(t *testing.T) {
 		"a new control counts from its creation": {generation: 1, written: at(50), want: At(0)},
 		"an edit from when it was written":       {generation: 2, written: at(99), want: At(99)},
 		"or, if that is stale, from now":         {generation: 2, written: at(50), want: At(100)},
-		"a restart reads it from the status":     {generation: 2, written: at(99), status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(7)},
-		"but not from an older generation's":     {generation: 3, status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(100)},
+		"a restart reads it from the status": {
+			generation: 2, written: at(99), status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(7),
+		},
+		"but not from an older generation's": {
+			generation: 3, status: v1alpha1.ControlStatus{ObservedGeneration: 2, EffectiveSince: at(7)}, want: At(100),
+		},
 	} {
 		r := Resource("c", "")
 		r.Generation, r.Status, r.ManagedFields = tc.generation, tc.status, []metav1.ManagedFieldsEntry{{Time: tc.written}}
@@ -234,7 +282,8 @@ func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if local, name := concurrency.LocalDefinition(r), concurrency.FutureLabels(r, Current)[v1alpha1.LabelPipeline]; local != "" || name != "build" {
+	if local, name := concurrency.LocalDefinition(r), concurrency.FutureLabels(r, Current)[v1alpha1.LabelPipeline]; local != "" ||
+		name != "build" {
 		t.Errorf("the local Pipeline is %q, and the label will be %q", local, name)
 	}
 }

@@ -21,7 +21,7 @@ type Assignment struct {
 	Memberships []Membership
 	// Kept are groups that the run was started in and no longer matches. It keeps its slot there.
 	Kept []Membership
-	// Undecided are the controls that cannot place the run until its remote Pipeline is fetched.
+	// Undecided are the controls that cannot assign the run until its remote Pipeline is fetched.
 	Undecided []*Control
 
 	// FetchGroups are set while the run's remote Pipeline decides its groups.
@@ -245,7 +245,7 @@ func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Defin
 	return value, present
 }
 
-// Describe shows the values that the seat's group shares.
+// Describe shows the values that the group's runs share.
 func (s Membership) Describe() string {
 	const maxValue = 80
 	if s.Values == nil {

@@ -39,9 +39,11 @@ func HardenCancel(old, updated *run.Run, who string) run.Change {
 	if old.Kind != run.PipelineRun || !updated.SpecStatus.Cancels() || updated.SpecStatus == old.SpecStatus {
 		return change
 	}
-	isWaiting := old.Unreleased() || old.UserPending() && HasGroupLabel(old.Labels)
+	waitsForCreator := old.UserPending() && HasGroupLabel(old.Labels)
+	isWaiting := old.Unreleased() || waitsForCreator
 	// A released run has its slot, so its finally tasks may run. But Tekton has yet to replace its "is pending".
-	isReleased := old.Released() && old.SpecStatus == run.StatusNone && !old.HasStarted() && !old.IsChild() && updated.SpecStatus == run.Cancelled
+	isReleased := old.Released() && old.SpecStatus == run.StatusNone && !old.HasStarted() &&
+		!old.IsChild() && updated.SpecStatus == run.Cancelled
 	switch {
 	case old.Finished(), !isWaiting && !isReleased:
 	case old.CancelMark != nil:
@@ -78,7 +80,8 @@ func setCancelled(r *run.Run, status run.Status, why string) run.Change {
 	change.SetStatus(status)
 	// Tekton writes a started run's status often, so that is only touched where something is known to misread it.
 	isReported := r.Labels[labelManagedBy] == pipelinesAsCode
-	if status == run.Cancelled && !r.IsChild() && (!r.HasStarted() || isReported) {
+	mayBeMisread := !r.HasStarted() || isReported
+	if status == run.Cancelled && !r.IsChild() && mayBeMisread {
 		change.MarkFirst(why)
 	}
 	return change

@@ -35,8 +35,10 @@ func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 		"a plain cancel of a released run":           {released(), run.Cancelled, run.StatusNone},
 		"a graceful cancel of a released run":        {released(), run.CancelledRunFinally, run.CancelledRunFinally},
 		"a graceful cancel of another parked run":    {parked(), run.CancelledRunFinally, run.CancelledRunFinally},
-		"a graceful cancel of a started run":         {PipelineRun("a").StartedAt(1).Label(group), run.CancelledRunFinally, run.CancelledRunFinally},
-		"a cancel of a held TaskRun":                 {TaskRun("a").HeldAt(1), run.TaskRunCancelled, run.TaskRunCancelled},
+		"a graceful cancel of a started run": {
+			PipelineRun("a").StartedAt(1).Label(group), run.CancelledRunFinally, run.CancelledRunFinally,
+		},
+		"a cancel of a held TaskRun": {TaskRun("a").HeldAt(1), run.TaskRunCancelled, run.TaskRunCancelled},
 	} {
 		updated := Builder{Run: tc.old.Clone()}.Spec(tc.asked).Run
 		concurrency.HardenCancel(tc.old.Run, updated, "user").Apply(updated)

@@ -111,7 +111,8 @@ func Compile(r *Resource, now time.Time) *Control {
 		c.Problem = summarize(errs)
 		return c
 	}
-	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations), keysFrom(FromParam, spec.GroupByParams))
+	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations),
+		keysFrom(FromParam, spec.GroupByParams))
 	c.Problem = c.compileSelectors(spec)
 	return c
 }
@@ -166,7 +167,8 @@ func (c *Control) Audited() *Control {
 	return &audited
 }
 
-// TombstoneLife is how long a deleted control goes on holding runs. "kubectl replace --force" and Argo CD's Force delete a control and create it again.
+// TombstoneLife is how long a deleted control goes on holding runs.
+// "kubectl replace --force" and Argo CD's Force delete a control and create it again.
 const TombstoneLife = 5 * time.Second
 
 // Tombstone stands for the control just after its deletion: it holds runs, and starts and cancels none. It is nil if the control held none.

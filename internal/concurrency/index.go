@@ -114,7 +114,11 @@ func (s *bucket) file(c *Control, demand map[labelPair]int) {
 	}
 	var rarest []labelPair
 	for _, requirement := range c.requirements {
-		if pairs := requiredPairs(requirement); len(pairs) > 0 && (rarest == nil || demand[pairs[0]] < demand[rarest[0]]) {
+		pairs := requiredPairs(requirement)
+		if len(pairs) == 0 {
+			continue
+		}
+		if rarest == nil || demand[pairs[0]] < demand[rarest[0]] {
 			rarest = pairs
 		}
 	}
@@ -177,7 +181,10 @@ func (c *Index) Governs(namespace string, namespaceLabels map[string]string, kin
 		return true
 	}
 	selects := func(control *Control) bool {
-		return control.Kind == kind && control.Problem == nil && (namespaceLabels == nil || control.SelectsNamespace(namespaceLabels))
+		if control.Kind != kind || control.Problem != nil {
+			return false
+		}
+		return namespaceLabels == nil || control.SelectsNamespace(namespaceLabels)
 	}
 	return c.sections[""] != nil && slices.ContainsFunc(c.sections[""].controls, selects)
 }

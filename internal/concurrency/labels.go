@@ -10,7 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// Facts are what a run's placement depends on, besides the run and the controls.
+// Facts are what a run's assignment depends on, besides the run and the controls.
 type Facts struct {
 	NamespaceLabels map[string]string
 	Tekton          tekton.Settings
@@ -34,7 +34,8 @@ func HasUnnamedPipeline(r *run.Run) bool {
 	return r.Kind == run.PipelineRun && !r.Resolved && r.Ref != nil && r.Ref.Resolver != "" && referencedName(r) == ""
 }
 
-// hasLostPipelineName reports whether Tekton has put the run's own name in place of its remote Pipeline's, as v0.51 and older do after the start.
+// hasLostPipelineName reports whether Tekton has put the run's own name in place of its remote Pipeline's, as v0.51 and
+// older do after the start.
 func hasLostPipelineName(r *run.Run) bool {
 	return r.Kind == run.PipelineRun && r.Resolved && r.Ref != nil && r.Ref.Resolver != "" && r.Labels[v1alpha1.LabelPipeline] == r.Name
 }

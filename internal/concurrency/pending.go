@@ -41,7 +41,8 @@ func DropCopiedHold(old, updated *run.Run) run.Change {
 	return change
 }
 
-// NextArrival is when a run that is un-parked now arrives. DropCopiedHold relies on its being later than the last, whatever this replica's clock says.
+// NextArrival is when a run arrives that its creator starts now.
+// DropCopiedHold relies on its being later than the last, whatever this replica's clock says.
 func NextArrival(old *run.Run, now time.Time) time.Time {
 	if earliest := old.Arrived().Add(time.Microsecond); now.Before(earliest) {
 		return earliest

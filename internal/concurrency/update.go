@@ -16,8 +16,10 @@ func StartsUserPending(old, updated *run.Run) bool {
 	if old.HasStarted() || old.Labels[v1alpha1.LabelHeld] == run.True {
 		return false
 	}
-	kept := old.SpecStatus.Pending() || old.SpecStatus.Cancels() && !old.Released()
-	return kept && (updated.SpecStatus == run.StatusNone || updated.Held())
+	wasCancelledUnreleased := old.SpecStatus.Cancels() && !old.Released()
+	kept := old.SpecStatus.Pending() || wasCancelledUnreleased
+	starts := updated.SpecStatus == run.StatusNone || updated.Held()
+	return kept && starts
 }
 
 // ValidateUpdate says why an update by someone without the bypass verb is refused, or is empty.
@@ -33,7 +35,8 @@ func ValidateUpdate(old, updated *run.Run) string {
 	}
 	labels, annotations := changedStamps(old, updated)
 	if keys := slices.Concat(labels, annotations); len(keys) > 0 {
-		return fmt.Sprintf("only usher changes %s. Leave usher's stamps as they are and repeat the update, or create a new run; changing them takes %s",
+		return fmt.Sprintf("only usher changes %s. Leave usher's stamps as they are and repeat the update, "+
+			"or create a new run; changing them takes %s",
 			strings.Join(keys, ", "), verb)
 	}
 	return ""
@@ -42,16 +45,18 @@ func ValidateUpdate(old, updated *run.Run) string {
 // KeepStamps undoes what an update does to usher's stamps and hold in passing:
 // a manifest that is applied again with another run's stamps in it, a replace
 // with those or with none, or a write by Tekton from a stale copy. A
-// deliberate change is left for Tampering to judge.
+// deliberate change is left for ValidateUpdate to judge.
 func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	var change run.Change
 	labels, annotations := changedStamps(old, updated.Run)
 	applied := updated.Applied()
 	copied := len(labels) > 0 && slices.Contains(annotations, v1alpha1.AnnotationArrived)
-	replaced := copied || len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
+	stripped := len(labels)+len(annotations) > 0 && !hasStamps(updated.Run)
+	replaced := copied || stripped
 	reapplied := !slices.ContainsFunc(labels, func(key string) bool { return !applied.Labels[key] }) &&
 		!slices.ContainsFunc(annotations, func(key string) bool { return !applied.Annotations[key] })
-	if old.ManagedElsewhere || !byTekton && !replaced && !reapplied {
+	isDeliberate := !byTekton && !replaced && !reapplied
+	if old.ManagedElsewhere || isDeliberate {
 		return change
 	}
 	for _, key := range labels {
@@ -63,7 +68,8 @@ func KeepStamps(old *run.Run, updated *run.Revision, byTekton bool) run.Change {
 	if old.CancelRequested() && replaced {
 		restore(old.Annotations, v1alpha1.AnnotationCancelRequestedBy, change.SetAnnotation, change.DropAnnotation)
 	}
-	dropsHold := old.Unreleased() && updated.SpecStatus == run.StatusNone && (replaced || applied.Status)
+	bringsStatus := replaced || applied.Status
+	dropsHold := old.Unreleased() && updated.SpecStatus == run.StatusNone && bringsStatus
 	bringsHold := !old.SpecStatus.Pending() && updated.SpecStatus.Pending() && applied.Labels[v1alpha1.LabelHeld] && applied.Status
 	if dropsHold || bringsHold {
 		change.SetStatus(old.SpecStatus)
@@ -91,7 +97,8 @@ func changedStamps(old, updated *run.Run) (labels, annotations []string) {
 func changedKeys(old, updated map[string]string, matters func(string) bool) []string {
 	var keys []string
 	for key, was := range old {
-		if is, ok := updated[key]; matters(key) && (!ok || is != was) {
+		is, ok := updated[key]
+		if isKept := ok && is == was; matters(key) && !isKept {
 			keys = append(keys, key)
 		}
 	}

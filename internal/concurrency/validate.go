@@ -53,7 +53,10 @@ func validateSelector(r *Resource, path *field.Path) field.ErrorList {
 		values += len(expression.Values)
 	}
 	tooMany := func(what string, n, limit int) field.ErrorList {
-		return field.ErrorList{field.Forbidden(path, fmt.Sprintf("it has %d %s, and the limit is %d: give the runs a label that they share, and select on that", n, what, limit))}
+		return field.ErrorList{
+			field.Forbidden(path,
+				fmt.Sprintf("it has %d %s, and the limit is %d: give the runs a label that they share, and select on that", n, what, limit)),
+		}
 	}
 	switch {
 	case r.IsCluster():
@@ -103,7 +106,8 @@ func validateKeys(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field
 
 func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		oneOf(path.Child("strategy"), spec.Strategy, v1alpha1.StrategyCancel, v1alpha1.StrategyGracefullyCancel, v1alpha1.StrategyGracefullyStop, v1alpha1.StrategyQueue),
+		oneOf(path.Child("strategy"), spec.Strategy, v1alpha1.StrategyCancel, v1alpha1.StrategyGracefullyCancel,
+			v1alpha1.StrategyGracefullyStop, v1alpha1.StrategyQueue),
 		oneOf(path.Child("runKind"), spec.RunKind, run.PipelineRun, run.TaskRun),
 		oneOf(path.Child("mode"), spec.Mode, v1alpha1.ControlModeEnforce, v1alpha1.ControlModeAudit, v1alpha1.ControlModePaused),
 	)
@@ -154,14 +158,17 @@ func validateQueue(queue *v1alpha1.QueueSpec, path *field.Path) field.ErrorList 
 }
 
 func validateCluster(spec *v1alpha1.ClusterConcurrencyControlSpec, path *field.Path) field.ErrorList {
-	errs := metavalidation.ValidateLabelSelector(&spec.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector"))
+	errs := metavalidation.ValidateLabelSelector(&spec.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{},
+		path.Child("namespaceSelector"))
 	errs = append(errs, oneOf(path.Child("scope"), spec.Scope, v1alpha1.ScopeNamespace, v1alpha1.ScopeCluster)...)
 	if spec.Strategy == "" && !hasAdditions(&spec.ConcurrencyControlSpec) {
 		errs = append(errs, field.Required(path.Child("strategy"), "a cluster control has no default strategy"))
 	}
 	bounded := spec.Queue != nil && spec.Queue.MaxLength != nil
-	if spec.Scope == v1alpha1.ScopeCluster && (spec.Strategy != v1alpha1.StrategyQueue || bounded) {
-		errs = append(errs, field.Forbidden(path.Child("scope"), "Cluster needs strategy Queue without maxLength, so that no tenant can cancel another's run"))
+	cancels := spec.Strategy != v1alpha1.StrategyQueue || bounded
+	if spec.Scope == v1alpha1.ScopeCluster && cancels {
+		errs = append(errs,
+			field.Forbidden(path.Child("scope"), "Cluster needs strategy Queue without maxLength, so that no tenant can cancel another's run"))
 	}
 	return errs
 }
@@ -177,8 +184,9 @@ func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList 
 func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool) []string {
 	var advice []string
 	if c.Namespace != "" && !c.Cancels() && c.Acts() && namespaceLabels[v1alpha1.LabelStrict] != run.True {
-		advice = append(advice, "this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, past the limit. "+
-			"For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")
+		advice = append(advice,
+			"this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, "+
+				"past the limit. For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")
 	}
 	if c.Kind == run.TaskRun && !holdsTaskRuns {
 		advice = append(advice, NoTaskRunPending)
@@ -187,4 +195,5 @@ func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool)
 }
 
 // NoTaskRunPending says why a control for TaskRuns does not work on this Tekton.
-const NoTaskRunPending = "this control holds nothing: TaskRuns can wait only on Tekton v1.11 or later, and the pipelines-info ConfigMap names no such version"
+const NoTaskRunPending = "this control holds nothing: TaskRuns can wait only on Tekton v1.11 or later, " +
+	"and the pipelines-info ConfigMap names no such version"

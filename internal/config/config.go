@@ -66,21 +66,27 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Namespace, "namespace", "usher", "namespace that usher runs in")
 	flags.StringVar(&c.TektonNamespace, "tekton-namespace", "tekton-pipelines", "namespace that Tekton runs in")
 	flags.StringVar(&c.TektonServiceAccount, "tekton-service-account", "tekton-pipelines-controller", "service account of Tekton's controller")
-	for name, mode := range map[string]*Mode{"affinity": &c.Affinity, "concurrency": &c.Concurrency, "volumes": &c.Volumes, "resolution": &c.Resolution} {
+	for name, mode := range map[string]*Mode{
+		"affinity": &c.Affinity, "concurrency": &c.Concurrency, "volumes": &c.Volumes, "resolution": &c.Resolution,
+	} {
 		Choice(flags, mode, name, "mode of this concern", Enforce, Audit, Disabled)
 	}
 	flags.Func("scope", "the webhook rules' namespace and object selectors, as `JSON`", c.Scope.parse)
 
-	Choice(flags, &c.Claims.Cleanup, "pvc-cleanup", "default for usher.tekton.dev/pvc-cleanup", volumes.AsTekton, volumes.OnCompletion, volumes.OnSuccess, volumes.Never)
+	Choice(flags, &c.Claims.Cleanup, "pvc-cleanup", "default for usher.tekton.dev/pvc-cleanup",
+		volumes.AsTekton, volumes.OnCompletion, volumes.OnSuccess, volumes.Never)
 	flags.DurationVar(&c.Claims.Retention, "pvc-retention", 0, "default for usher.tekton.dev/pvc-retention")
-	flags.BoolVar(&c.DeleteOrphans, "delete-orphans", false, "delete claims that look leaked, though their run is gone and nothing can prove it")
+	flags.BoolVar(&c.DeleteOrphans, "delete-orphans", false,
+		"delete claims that look leaked, though their run is gone and nothing can prove it")
 
 	flags.DurationVar(&c.Retry.Budget, "retry-budget", 10*time.Minute, "how long a transient resolution failure is retried")
-	flags.DurationVar(&c.Retry.AmbiguousBudget, "retry-ambiguous-budget", 30*time.Second, "how long an ambiguous resolution failure is retried")
+	flags.DurationVar(&c.Retry.AmbiguousBudget, "retry-ambiguous-budget", 30*time.Second,
+		"how long an ambiguous resolution failure is retried")
 	flags.DurationVar(&c.Retry.InitialBackoff, "retry-initial-backoff", 3*time.Second, "wait before the first retry; it doubles from there")
 	flags.DurationVar(&c.Retry.MaxBackoff, "retry-max-backoff", 30*time.Second, "longest wait between retries, before jitter")
 	flags.Func("retry-pattern", "extra rule as `JSON` with resolver, match and class; repeatable", c.addPattern)
-	Choice(flags, &c.Duplicates, "absorb-duplicates", "let a second create of a run's ResolutionRequest succeed", AbsorbAuto, AbsorbAlways, AbsorbNever)
+	Choice(flags, &c.Duplicates, "absorb-duplicates", "let a second create of a run's ResolutionRequest succeed",
+		AbsorbAuto, AbsorbAlways, AbsorbNever)
 
 	flags.StringVar(&c.BindAddress, "bind-address", "", "address to listen on; empty is all")
 	flags.IntVar(&c.MetricsPort, "metrics-port", 9402, "port for /metrics, /healthz and /readyz")

@@ -87,5 +87,6 @@ func (r Rule) CoversNamespace(namespace map[string]string) bool {
 
 // Covers reports whether the hook sees an object, given its labels and its namespace's.
 func (r Rule) Covers(namespace, object map[string]string) bool {
-	return r.CoversNamespace(namespace) && (r.objects == nil || r.objects.Matches(labels.Set(object)))
+	selectsObject := r.objects == nil || r.objects.Matches(labels.Set(object))
+	return r.CoversNamespace(namespace) && selectsObject
 }

@@ -85,10 +85,12 @@ func (l *link) verify(breaks int) {
 	l.verified = breaks
 }
 
-// isCurrent reports whether the watch is open, and has caught up since it last broke. An informer that was never started has nothing to miss.
+// isCurrent reports whether the watch is open, and has caught up since it last broke.
+// An informer that was never started has nothing to miss.
 func (i *Informer[V]) isCurrent() bool {
 	open, breaks, verified := i.link.state()
-	return !i.started.Load() || open && verified == breaks
+	hasCaughtUp := open && verified == breaks
+	return !i.started.Load() || hasCaughtUp
 }
 
 // WaitForCacheSync returns once all the caches follow the cluster. The first call, and the first after a

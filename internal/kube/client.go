@@ -50,7 +50,8 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config.GroupVersion = &schema.GroupVersion{}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientForConfigAndClient(config, httpClient)
-	return &Client{Core: core, Coordination: coordination, rest: client, apiVersions: new(sync.Map)}, errors.Join(err, coreErr, coordinationErr)
+	err = errors.Join(err, coreErr, coordinationErr)
+	return &Client{Core: core, Coordination: coordination, rest: client, apiVersions: new(sync.Map)}, err
 }
 
 // DryRun returns a client whose writes of a Resource pass through admission and are not stored. The typed clients take that as an option.

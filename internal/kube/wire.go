@@ -45,7 +45,9 @@ func identify(data []byte) metav1.ObjectMeta {
 		} `json:"metadata"`
 	}
 	_ = json.Unmarshal(data, &object, jsonOptions) // The API server vouches for these three.
-	return metav1.ObjectMeta{Namespace: object.Metadata.Namespace, Name: object.Metadata.Name, ResourceVersion: object.Metadata.ResourceVersion}
+	return metav1.ObjectMeta{
+		Namespace: object.Metadata.Namespace, Name: object.Metadata.Name, ResourceVersion: object.Metadata.ResourceVersion,
+	}
 }
 
 func (r Resource[V]) item(data []byte) *item[V] {
@@ -81,7 +83,9 @@ func (v *visitor) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return err
 }
 
-func (r Resource[V]) page(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, visit func(data []byte)) (metav1.ListMeta, error) {
+func (r Resource[V]) page(
+	ctx context.Context, c *Client, namespace string, options metav1.ListOptions, visit func(data []byte),
+) (metav1.ListMeta, error) {
 	body, err := r.stream(ctx, c, namespace, options)
 	if err != nil {
 		return metav1.ListMeta{}, err
@@ -97,7 +101,9 @@ func (r Resource[V]) page(ctx context.Context, c *Client, namespace string, opti
 	return list.Metadata, nil
 }
 
-func (r Resource[V]) watch(ctx context.Context, c *Client, namespace string, options metav1.ListOptions, link *link) (watch.Interface, error) {
+func (r Resource[V]) watch(
+	ctx context.Context, c *Client, namespace string, options metav1.ListOptions, link *link,
+) (watch.Interface, error) {
 	options.Watch = true
 	body, err := r.stream(ctx, c, namespace, options)
 	if err != nil {

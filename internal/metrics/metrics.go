@@ -63,8 +63,10 @@ type Controller struct {
 func NewController(registry prometheus.Registerer) *Controller {
 	f := factory{promauto.With(registry)}
 	return &Controller{
-		Leader:       f.gauge("usher_controller_leader", "1 on the replica that holds the lease."),
-		Held:         f.NewGaugeVec(prometheus.GaugeOpts{Name: "usher_runs_held", Help: "Runs that wait for usher to start them."}, []string{"kind"}),
+		Leader: f.gauge("usher_controller_leader", "1 on the replica that holds the lease."),
+		Held: f.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "usher_runs_held", Help: "Runs that wait for usher to start them.",
+		}, []string{"kind"}),
 		LongestQueue: f.gauge("usher_queue_depth_max", "Waiting runs in the group that has the most."),
 		OldestHeld:   f.gauge("usher_oldest_held_run_timestamp_seconds", "When the longest-waiting run arrived, or 0."),
 		Wait: f.NewHistogram(prometheus.HistogramOpts{

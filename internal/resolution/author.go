@@ -5,10 +5,12 @@ import "regexp"
 // authors recognise each built-in resolver's failures: by its name where it
 // tried to fetch, and by its wording where it turned down the parameters.
 var authors = map[string]*regexp.Regexp{
-	"git":     author("git", "Git", `must specify one of 'url'|cannot specify both 'url'|'org' is required|invalid (?:git repository url|revision|path)`),
-	"http":    author("http", "Http", `cannot parse url |url \S+ is not a valid http`),
-	"hub":     author("hub", "Hub", `failed to (?:populate default|validate) params: `),
-	"bundles": author("bundles", "bundleresolver", `parameter "(?:bundle|name)" required|invalid bundle reference|default .* was not set during installation of the bundle resolver`),
+	"git": author("git", "Git",
+		`must specify one of 'url'|cannot specify both 'url'|'org' is required|invalid (?:git repository url|revision|path)`),
+	"http": author("http", "Http", `cannot parse url |url \S+ is not a valid http`),
+	"hub":  author("hub", "Hub", `failed to (?:populate default|validate) params: `),
+	"bundles": author("bundles", "bundleresolver",
+		`parameter "(?:bundle|name)" required|invalid bundle reference|default .* was not set during installation of the bundle resolver`),
 	"cluster": author("cluster", "Cluster", `unknown or unsupported resource kind|access to specified namespace|only explicit allowed access`),
 }
 

@@ -31,7 +31,8 @@ type Pattern struct {
 
 // Validate checks a pattern that was read from configuration.
 func (p Pattern) Validate() error {
-	if p.Resolver == "" || p.Match == nil || p.Class != Transient && p.Class != Ambiguous && p.Class != Permanent {
+	hasNoClass := p.Class != Transient && p.Class != Ambiguous && p.Class != Permanent
+	if p.Resolver == "" || p.Match == nil || hasNoClass {
 		return fmt.Errorf("a pattern needs a resolver, a match, and a class of %s, %s or %s", Transient, Ambiguous, Permanent)
 	}
 	return nil
@@ -48,7 +49,8 @@ const quoted = `"(?:[^"\\]|\\.)*"`
 var (
 	fetchFailed = regexp.MustCompile(`^error getting ` + quoted + ` ` + quoted + `: `)
 	storeFailed = regexp.MustCompile(`^error updating resource request ` + quoted + ` with data: `)
-	neverStores = regexp.MustCompile(`^(?:etcdserver: request is too large|Request entity too large|rpc error: code = ResourceExhausted|admission webhook |\S+ ` + quoted + ` is (?:invalid|forbidden))`)
+	neverStores = regexp.MustCompile(`^(?:etcdserver: request is too large|Request entity too large|` +
+		`rpc error: code = ResourceExhausted|admission webhook |\S+ ` + quoted + ` is (?:invalid|forbidden))`)
 )
 
 // maxMessage bounds the work on one message. What decides a class comes early.
@@ -128,7 +130,8 @@ func isNetworkFault(cause string) bool {
 	return goNetwork.MatchString(cause)
 }
 
-var apiServerBusy = regexp.MustCompile(`^(?:etcdserver: |rpc error: code = (?:Unavailable|DeadlineExceeded)|Internal error occurred: |conversion webhook for |` +
+var apiServerBusy = regexp.MustCompile(`^(?:etcdserver: |rpc error: code = (?:Unavailable|DeadlineExceeded)|` +
+	`Internal error occurred: |conversion webhook for |` +
 	`the server is currently unable to handle the request|an error on the server |apiserver is shutting down)`)
 
 func classifyAPIServer(cause string) Class {
@@ -187,11 +190,13 @@ var (
 	// Git puts "remote: " before each line from the server, so its own first complaint starts a line.
 	gitComplaint = regexp.MustCompile(`(?m)^(?:fatal|error|ssh|fetch-pack|kex_exchange_identification): .*`)
 	gitAccess    = regexp.MustCompile(`^fatal: unable to access '.*': `)
-	curlBusy     = regexp.MustCompile(`^(?:The requested URL returned error: (?:408|429|5\d\d)|CONNECT tunnel failed, response (?:408|429|5\d\d)|` +
+	curlBusy     = regexp.MustCompile(`^(?:The requested URL returned error: (?:408|429|5\d\d)|` +
+		`CONNECT tunnel failed, response (?:408|429|5\d\d)|` +
 		`Could not resolve (?:host|proxy)|Failed to connect to |Couldn't connect to server|Empty reply from server|(?:Recv|Send) failure: |` +
 		`(?:Operation|Connection|Resolving) timed out|Operation too slow|SSL connection timeout|transfer closed with |HTTP/2 stream |` +
 		`OpenSSL SSL_(?:connect|read): |GnuTLS recv error|gnutls_handshake\(\) failed: (?:The TLS connection was non-properly|Error in the pu))`)
-	gitBusy = regexp.MustCompile(`^(?:error: RPC failed; (?:HTTP (?:408|429|5\d\d)|curl (?:7|18|28|52|55|56|92)\b)|error: \d+ bytes of body are still expected|` +
+	gitBusy = regexp.MustCompile(`^(?:error: RPC failed; (?:HTTP (?:408|429|5\d\d)|curl (?:7|18|28|52|55|56|92)\b)|` +
+		`error: \d+ bytes of body are still expected|` +
 		`fatal: (?:early EOF|[Tt]he remote end hung up unexpectedly|read error: Connection reset|unable to connect to |unable to look up )|` +
 		`fetch-pack: unexpected disconnect|kex_exchange_identification: |ssh: (?:connect to host |Could not resolve hostname ))`)
 )
@@ -228,7 +233,8 @@ var (
 	registryReply = regexp.MustCompile(`^(?:GET|HEAD|POST) \S+: (?:multiple errors returned: )?`)
 	registryBusy  = regexp.MustCompile(`^(?:unexpected status code (?:408|429|5\d\d)\b|(?:TOOMANYREQUESTS|UNAVAILABLE|UNKNOWN): )`)
 	// Where a registry answers with an error code, the message leaves out the HTTP status.
-	registryFinal = regexp.MustCompile(`^(?:unexpected status code |(?:(?:BLOB|MANIFEST|NAME|TAG|DIGEST|SIZE)_[A-Z_]+|UNAUTHORIZED|DENIED|UNSUPPORTED|NOT_FOUND|FORBIDDEN): )`)
+	registryFinal = regexp.MustCompile(`^(?:unexpected status code ` +
+		`|(?:(?:BLOB|MANIFEST|NAME|TAG|DIGEST|SIZE)_[A-Z_]+|UNAUTHORIZED|DENIED|UNSUPPORTED|NOT_FOUND|FORBIDDEN): )`)
 )
 
 func classifyBundle(cause string) Class {

@@ -112,7 +112,8 @@ type Record struct {
 func (r *Request) Record() (Record, bool) {
 	var record Record
 	err := json.Unmarshal([]byte(r.StatusAnnotations[v1alpha1.StatusAnnotationRetry]), &record)
-	if err != nil || record.Attempt < 1 || record.First.IsZero() || record.Class != Transient && record.Class != Ambiguous {
+	hasNoClass := record.Class != Transient && record.Class != Ambiguous
+	if err != nil || record.Attempt < 1 || record.First.IsZero() || hasNoClass {
 		return Record{}, false
 	}
 	return record, true

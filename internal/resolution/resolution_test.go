@@ -53,20 +53,38 @@ func TestClassify(t *testing.T) {
 		resolver, reason, message string
 		want                      resolution.Class
 	}{
-		{"http", failed, prefix + `error fetching URL: Get "https://x": dial tcp: lookup x on 10.0.0.1:53: server misbehaving`, resolution.Transient},
+		{
+			"http", failed, prefix + `error fetching URL: Get "https://x": dial tcp: lookup x on 10.0.0.1:53: server misbehaving`,
+			resolution.Transient,
+		},
 		{"http", failed, prefix + `error fetching URL: Get "https://x": net/http: TLS handshake timeout`, resolution.Transient},
 		{"http", failed, prefix + `error fetching URL: Get "https://x:99999": dial tcp: address 99999: invalid port`, resolution.Permanent},
-		{"git", failed, from("git") + "error resolving repository: git clone error: fatal: unable to access 'https://x/': Could not resolve host: x: exit status 128", resolution.Transient},
+		{
+			"git", failed, from("git") + "error resolving repository: git clone error: fatal: unable to access 'https://x/': " +
+				"Could not resolve host: x: exit status 128", resolution.Transient,
+		},
 		{"git", failed, from("git") + `clone error: Get "http://x/info/refs": EOF`, resolution.Transient},
-		{"git", failed, from("git") + `clone error: unexpected client error: unexpected requesting "http://x" status code: 503`, resolution.Transient},
-		{"git", failed, from("git") + `clone error: unexpected client error: unexpected requesting "http://x/\" status code: 503" status code: 400`, resolution.Permanent},
+		{
+			"git", failed, from("git") + `clone error: unexpected client error: unexpected requesting "http://x" status code: 503`,
+			resolution.Transient,
+		},
+		{
+			"git", failed, from("git") +
+				`clone error: unexpected client error: unexpected requesting "http://x/\" status code: 503" status code: 400`, resolution.Permanent,
+		},
 		{"git", failed, from("git") + "clone error: repository not found", resolution.Permanent},
 		{"git", failed, "context deadline exceeded", resolution.Transient},
-		{"hub", failed, from("hub") + `fail to fetch Artifact Hub resource: error requesting resource from Hub: Get "https://x": EOF`, resolution.Transient},
+		{
+			"hub", failed, from("hub") + `fail to fetch Artifact Hub resource: error requesting resource from Hub: Get "https://x": EOF`,
+			resolution.Transient,
+		},
 		{"git", failed, from("git") + "couldn't fetch resource content: Bad Gateway", resolution.Transient},
 		{"git", failed, from("git") + "couldn't fetch resource content: Forbidden", resolution.Ambiguous},
 		{"git", failed, from("git") + "couldn't fetch resource content: Not Found", resolution.Permanent},
-		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: TOOMANYREQUESTS: slow down", resolution.Transient},
+		{
+			"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: TOOMANYREQUESTS: slow down",
+			resolution.Transient,
+		},
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: DENIED: UNAVAILABLE: ", resolution.Permanent},
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: INTERNAL_ERROR: DENIED: ", resolution.Ambiguous},
 		{"cluster", failed, from("cluster") + "etcdserver: request timed out", resolution.Transient},
@@ -87,11 +105,19 @@ func TestClassify(t *testing.T) {
 func TestFailureIsFinalOnlyFromTheRequestsOwnResolver(t *testing.T) {
 	const invalid = `invalid resource request "ci/request": `
 	for author, messages := range map[string][]string{
-		"git":     {invalid + "missing required git resolver params: pathInRepo", invalid + "must specify one of 'url' or 'repo'"},
-		"http":    {invalid + "missing required http resolver params: url", invalid + "cannot parse url missing required git resolver params", from("http") + "resolved resource validation error"},
-		"hub":     {invalid + "failed to validate params: missing required hub resolver params: name, version", invalid + "cannot handle resolution request, enable-hub-resolver feature flag not true"},
+		"git": {invalid + "missing required git resolver params: pathInRepo", invalid + "must specify one of 'url' or 'repo'"},
+		"http": {
+			invalid + "missing required http resolver params: url", invalid + "cannot parse url missing required git resolver params",
+			from("http") + "resolved resource validation error",
+		},
+		"hub": {
+			invalid + "failed to validate params: missing required hub resolver params: name, version",
+			invalid + "cannot handle resolution request, enable-hub-resolver feature flag not true",
+		},
 		"bundles": {invalid + `parameter "bundle" required`},
-		"cluster": {invalid + "missing required cluster resolver params: name, namespace", from("cluster") + `tasks.tekton.dev "build" not found`},
+		"cluster": {
+			invalid + "missing required cluster resolver params: name, namespace", from("cluster") + `tasks.tekton.dev "build" not found`,
+		},
 	} {
 		for _, resolver := range []string{"git", "http", "hub", "bundles", "cluster", "vault"} {
 			want := cmp.Or(map[string]resolution.Class{author: resolution.Permanent, "vault": resolution.Ambiguous}[resolver], resolution.Transient)
@@ -110,7 +136,8 @@ func FuzzClassify(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		text = text[:min(len(text), 1000)]
 		url, remote := strconv.Quote("http://x/"+text), "remote: "+strings.ReplaceAll(text, "\n", "\nremote: ")
-		git := "error resolving repository: git clone error: Cloning into 'x'...\n" + remote + "\nfatal: unable to access 'http://x/': The requested URL returned error: "
+		git := "error resolving repository: git clone error: Cloning into 'x'...\n" + remote +
+			"\nfatal: unable to access 'http://x/': The requested URL returned error: "
 		for _, tc := range []struct {
 			resolver, message string
 			want              resolution.Class
@@ -123,7 +150,10 @@ func FuzzClassify(f *testing.F) {
 			{"git", git + "503", resolution.Transient},
 			{"git", git + "403", resolution.Permanent},
 			{"git", "error opening file " + url + ": file does not exist", resolution.Permanent},
-			{"bundles", "cannot retrieve the oci image: GET http://x/v2/: unexpected status code 503 Service Unavailable: " + text, resolution.Transient},
+			{
+				"bundles", "cannot retrieve the oci image: GET http://x/v2/: unexpected status code 503 Service Unavailable: " + text,
+				resolution.Transient,
+			},
 			{"bundles", "cannot retrieve the oci image: GET http://x/v2/: MANIFEST_UNKNOWN: " + text, resolution.Permanent},
 		} {
 			if got := (resolution.Classifier{}).Classify(tc.resolver, failed, from(tc.resolver)+tc.message); got != tc.want {
@@ -133,7 +163,9 @@ func FuzzClassify(f *testing.F) {
 	})
 }
 
-var policy = resolution.Policy{Budget: 10 * time.Minute, AmbiguousBudget: 30 * time.Second, InitialBackoff: 3 * time.Second, MaxBackoff: 30 * time.Second}
+var policy = resolution.Policy{
+	Budget: 10 * time.Minute, AmbiguousBudget: 30 * time.Second, InitialBackoff: 3 * time.Second, MaxBackoff: 30 * time.Second,
+}
 
 type write struct {
 	at      float64
@@ -148,9 +180,11 @@ func TestJudge(t *testing.T) {
 		writes []write
 		final  string
 	}{
-		"a permanent fault passes":         {writes: []write{{0, 1, prefix + "error validating digest", resolution.Pass}}},
-		"also in the middle of retries":    {writes: []write{{0, 1, refused, resolution.Retry}, {4, 2, prefix + "x509", resolution.Pass}}},
-		"an attempt is recorded only once": {writes: []write{{0, 1, refused, resolution.Retry}, {0.1, 1, refused, resolution.Refuse}, {4, 2, refused, resolution.Retry}}},
+		"a permanent fault passes":      {writes: []write{{0, 1, prefix + "error validating digest", resolution.Pass}}},
+		"also in the middle of retries": {writes: []write{{0, 1, refused, resolution.Retry}, {4, 2, prefix + "x509", resolution.Pass}}},
+		"an attempt is recorded only once": {
+			writes: []write{{0, 1, refused, resolution.Retry}, {0.1, 1, refused, resolution.Refuse}, {4, 2, refused, resolution.Retry}},
+		},
 		"the budget ends it": {
 			writes: []write{{0, 1, refused, resolution.Retry}, {599, 2, refused, resolution.Retry}, {600, 3, refused, resolution.GiveUp}},
 			final:  refused + " (usher gave up after 3 attempts)",
@@ -161,8 +195,11 @@ func TestJudge(t *testing.T) {
 		},
 		"the timeout waits for the last attempt": {writes: []write{{0, 1, timeout, resolution.Retry}, {605, 9, timeout, resolution.Refuse}}},
 		"an ambiguous fault after an outage gets its own budget": {
-			writes: []write{{0, 1, refused, resolution.Retry}, {100, 2, notFound, resolution.Retry}, {129, 3, notFound, resolution.Retry}, {130, 4, notFound, resolution.GiveUp}},
-			final:  notFound + " (usher gave up after 4 attempts)",
+			writes: []write{
+				{0, 1, refused, resolution.Retry}, {100, 2, notFound, resolution.Retry},
+				{129, 3, notFound, resolution.Retry}, {130, 4, notFound, resolution.GiveUp},
+			},
+			final: notFound + " (usher gave up after 4 attempts)",
 		},
 		"but not beyond the overall one": {
 			writes: []write{{0, 1, refused, resolution.Retry}, {590, 2, notFound, resolution.Retry}, {600, 3, notFound, resolution.GiveUp}},
@@ -195,7 +232,8 @@ func TestJudge(t *testing.T) {
 // The records are in the stored format, which later releases must go on reading.
 func TestNextAttempt(t *testing.T) {
 	record := func(attempt int, class resolution.Class) string {
-		return `{"attempt":` + strconv.Itoa(attempt) + `,"last":"2026-01-01T00:00:20Z","first":"2026-01-01T00:00:00Z","since":"2026-01-01T00:00:00Z","class":"` + string(class) + `","reason":"r","cause":"c"}`
+		return `{"attempt":` + strconv.Itoa(attempt) + `,"last":"2026-01-01T00:00:20Z","first":"2026-01-01T00:00:00Z",` +
+			`"since":"2026-01-01T00:00:00Z","class":"` + string(class) + `","reason":"r","cause":"c"}`
 	}
 	for name, tc := range map[string]struct {
 		record           string
@@ -208,7 +246,10 @@ func TestNextAttempt(t *testing.T) {
 		"the last is at the budget": {record(4, resolution.Ambiguous), "4", 30, 30},
 		"an unanswered attempt":     {record(1, resolution.Transient), "2", 83, 83.75},
 	} {
-		due, ok := policy.NextAttempt(&resolution.Request{Annotations: Pairs(v1alpha1.AnnotationAttempt + "=" + tc.attempt), StatusAnnotations: Pairs(v1alpha1.StatusAnnotationRetry + "=" + tc.record)})
+		due, ok := policy.NextAttempt(&resolution.Request{
+			Annotations:       Pairs(v1alpha1.AnnotationAttempt + "=" + tc.attempt),
+			StatusAnnotations: Pairs(v1alpha1.StatusAnnotationRetry + "=" + tc.record),
+		})
 		if !ok || due.Before(At(tc.earliest)) || due.After(At(tc.latest)) {
 			t.Errorf("%s: due at %s (%t)", name, due, ok)
 		}

@@ -26,7 +26,8 @@ const (
 // that an older version of usher made in spite of that does not undo it.
 func (r *Run) CancelRequested() bool {
 	_, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
-	return asked && r.Kind == PipelineRun && (r.SpecStatus.Pending() || r.Released())
+	hasWaited := r.SpecStatus.Pending() || r.Released()
+	return asked && r.Kind == PipelineRun && hasWaited
 }
 
 // Cancelling reports whether the run's cancel is decided, and its spec.status does not say so yet.

@@ -89,11 +89,12 @@ func (c Change) Apply(r *Run) []patch.Op {
 func (es edits) apply(ops []patch.Op, path string, target *map[string]string) []patch.Op {
 	for _, e := range es {
 		current, present := (*target)[e.key]
+		isSet := present && current == e.value
 		switch {
 		case e.drop && present:
 			delete(*target, e.key)
 			ops = append(ops, patch.Remove(patch.Member(path, e.key)))
-		case !e.drop && (!present || current != e.value):
+		case !e.drop && !isSet:
 			if *target == nil {
 				*target = map[string]string{}
 				ops = append(ops, patch.AddJSON(path, patch.EmptyObject))

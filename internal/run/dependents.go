@@ -54,6 +54,7 @@ func (p *Pod) AwaitsAssistant() bool {
 
 // PodOf returns the view of a pod.
 func PodOf(pod *corev1.Pod) *Pod {
+	graceSeconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	view := &Pod{
 		Namespace:       pod.Namespace,
 		Name:            pod.Name,
@@ -63,7 +64,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Owner:           ControllerOf(pod),
 		Claims:          claimsOf(&pod.Spec),
 		Assistant:       requiredAssistant(pod.Spec.Affinity),
-		Grace:           time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+		Grace:           time.Duration(graceSeconds) * time.Second,
 		Created:         pod.CreationTimestamp.Time,
 		Pending:         pod.Status.Phase == corev1.PodPending,
 		Scheduled:       pod.Spec.NodeName != "",

@@ -14,7 +14,8 @@ import (
 const MaxExpansion = 256 << 10
 
 // ErrExpansion means that a run is past MaxExpansion.
-var ErrExpansion = fmt.Errorf("the parameters that this run's claimNames and resolver parameters refer to add up to more than the limit of %d KiB", MaxExpansion>>10)
+var ErrExpansion = fmt.Errorf("the parameters that this run's claimNames and resolver parameters refer to add up to more than the "+
+	"limit of %d KiB", MaxExpansion>>10)
 
 // reference matches $(params.x), $(params["x"]) and $(params['x']), each with an optional [3] or [*].
 var reference = regexp.MustCompile(`\$\((params(?:\.([^$()\[\]]+)|\["([^$()"]*)"\]|\['([^$()']*)'\]))(?:\[(0|[1-9]\d*|\*)\])?\)`)

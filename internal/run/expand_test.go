@@ -44,7 +44,9 @@ func checkExpansion(t interface{ Fatalf(string, ...any) }, s string) {
 
 func TestExpansionIsTektons(t *testing.T) {
 	starts := rapid.SampledFrom([]string{"$(params", "$(params", "$(", "$", "x"})
-	names := rapid.SampledFrom([]string{".s", ".a.b", ".list", ".o", ".o.k", ".o.", `["s"]`, `['list']`, `["a.b"]`, `["o"].k`, `['o.k']`, ".nothing", ""})
+	names := rapid.SampledFrom([]string{
+		".s", ".a.b", ".list", ".o", ".o.k", ".o.", `["s"]`, `['list']`, `["a.b"]`, `["o"].k`, `['o.k']`, ".nothing", "",
+	})
 	ends := rapid.SampledFrom([]string{")", ")", "[0])", "[1])", "[01])", "[2])", "[*])", "))", ""})
 	rapid.Check(t, func(t *rapid.T) {
 		var s string
@@ -65,7 +67,8 @@ func TestRunPastALimitIsReadAndSaysWhich(t *testing.T) {
 		encoded, _ := json.Marshal(s)
 		return string(encoded)
 	}
-	long := `"params":[{"name":"p","value":` + quoted(strings.Repeat("x", 100<<10)) + `},{"name":"list","value":[` + quoted(strings.Repeat("x", 100<<10)) + `]}]`
+	long := `"params":[{"name":"p","value":` + quoted(strings.Repeat("x", 100<<10)) +
+		`},{"name":"list","value":[` + quoted(strings.Repeat("x", 100<<10)) + `]}]`
 	claim := func(name string) string {
 		return `,"workspaces":[{"name":"w","persistentVolumeClaim":{"claimName":` + quoted(name) + `}}]`
 	}
@@ -74,11 +77,16 @@ func TestRunPastALimitIsReadAndSaysWhich(t *testing.T) {
 		"a long value, used twice":      {long + claim("$(params.p)$(params.p)"), ""},
 		"a long value, used many times": {long + claim(strings.Repeat("$(params.p)", 3000)), run.ErrExpansion.Error()},
 		"a long array in a resolver's parameter": {
-			long + `,"pipelineRef":{"resolver":"git","params":[{"name":"a","value":["$(params.list[*])","$(params.list[*])","$(params.list[*])"]}]}`, run.ErrExpansion.Error(),
+			long + `,"pipelineRef":{"resolver":"git","params":[{"name":"a","value":["$(params.list[*])","$(params.list[*])","$(params.list[*])"]}]}`,
+			run.ErrExpansion.Error(),
 		},
 		"as many parameters as the limit": {`"params":` + empty(run.MaxListLength), ""},
-		"one more":                        {`"params":` + empty(run.MaxListLength+1), "there are 10001 entries in spec.params, and the limit is 10000"},
-		"too many workspaces":             {`"workspaces":` + empty(20_000), "there are 20000 entries in spec.workspaces, and the limit is 10000"},
+		"one more": {
+			`"params":` + empty(run.MaxListLength+1), "there are 10001 entries in spec.params, and the limit is 10000",
+		},
+		"too many workspaces": {
+			`"workspaces":` + empty(20_000), "there are 20000 entries in spec.workspaces, and the limit is 10000",
+		},
 	} {
 		r, err := run.Read([]byte(`{"kind":"PipelineRun","spec":{` + tc.spec + `}}`))
 		if err != nil {

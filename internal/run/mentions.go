@@ -3,6 +3,7 @@ package run
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
 const (
@@ -30,7 +31,7 @@ func MentionsIn(manifest []byte) Mentions {
 			return m
 		}
 		manifest = rest
-		isOther := func(b byte) bool { return (b < '0' || b > '9') && (b < 'a' || b > 'f') }
+		isOther := func(b byte) bool { return strings.IndexByte("0123456789abcdef", b) < 0 }
 		if slices.ContainsFunc(rest[:hashLength], isOther) || slices.Contains(m.hashes, nameHash(rest)) {
 			continue
 		}
@@ -61,5 +62,6 @@ func (s *MentionSet) Add(m Mentions) {
 // Has reports whether the runs may name a template claim. It errs on the side of yes.
 func (s *MentionSet) Has(claimName string) bool {
 	hashes := MentionsIn([]byte(claimName)).hashes
-	return s.all || len(hashes) > 0 && !slices.ContainsFunc(hashes, func(hash nameHash) bool { return !s.hashes[hash] })
+	hasAllHashes := len(hashes) > 0 && !slices.ContainsFunc(hashes, func(hash nameHash) bool { return !s.hashes[hash] })
+	return s.all || hasAllHashes
 }

@@ -251,7 +251,8 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 
 // excess names a list in the manifest that is too long, if there is one.
 func (m *manifest) excess() error {
-	err := cmp.Or(m.Metadata.OwnerReferences.excess("metadata.ownerReferences"), m.Spec.Params.excess("spec.params"), m.Spec.Workspaces.excess("spec.workspaces"))
+	err := cmp.Or(m.Metadata.OwnerReferences.excess("metadata.ownerReferences"), m.Spec.Params.excess("spec.params"),
+		m.Spec.Workspaces.excess("spec.workspaces"))
 	if ref := cmp.Or(m.Spec.PipelineRef, m.Spec.TaskRef); ref != nil {
 		err = cmp.Or(err, ref.Params.excess("the params of its reference"))
 	}

@@ -35,17 +35,21 @@ const (
 func TestWhoseTurnItIs(t *testing.T) {
 	const request = ", annotations: {usher.tekton.dev/cancel-requested-by: user}"
 	for name, tc := range map[string]struct{ metadata, spec, status, want string }{
-		"Pending with the hold label":       {holdLabel, pending, "", "held"},
-		"Pending without it":                {"", pending, "", "pending for its creator"},
-		"a user has asked to cancel it":     {holdLabel + request, pending, "", "cancelling"},
-		"it is marked as cancelled":         {holdLabel, pending, "conditions: [{type: Admitted, status: 'False', reason: Cancelled}]", "cancelling"},
+		"Pending with the hold label":   {holdLabel, pending, "", "held"},
+		"Pending without it":            {"", pending, "", "pending for its creator"},
+		"a user has asked to cancel it": {holdLabel + request, pending, "", "cancelling"},
+		"it is marked as cancelled": {
+			holdLabel, pending, "conditions: [{type: Admitted, status: 'False', reason: Cancelled}]", "cancelling",
+		},
 		"it has the label, and was started": {holdLabel, "", "", ""},
 		"its outcome is the second condition": {
 			holdLabel, "status: Cancelled", "conditions: [{type: Admitted, status: 'False'}, {type: Succeeded, status: 'False'}]", "finished",
 		},
 	} {
 		r, _ := readYAML(t, tc.metadata, tc.spec, tc.status)
-		states := map[string]bool{"held": r.Held(), "pending for its creator": r.UserPending(), "cancelling": r.Cancelling(), "finished": r.Finished()}
+		states := map[string]bool{
+			"held": r.Held(), "pending for its creator": r.UserPending(), "cancelling": r.Cancelling(), "finished": r.Finished(),
+		}
 		for state, holds := range states {
 			if holds != (state == tc.want) {
 				t.Errorf("%s: %s is %t", name, state, holds)

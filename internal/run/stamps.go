@@ -28,7 +28,8 @@ func (r *Run) Released() bool { return r.Labels[v1alpha1.LabelReleased] == True 
 // would start if that cancel were withdrawn.
 func (r *Run) Unreleased() bool {
 	cancelledWhileHeld := r.SpecStatus.Cancels() && !r.Released() && !r.HasStarted()
-	return r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && (r.SpecStatus.Pending() || cancelledWhileHeld)
+	isKeptBack := r.SpecStatus.Pending() || cancelledWhileHeld
+	return r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && isKeptBack
 }
 
 // arrivalSlack bounds how far an honest stamp lies from the API server's
@@ -51,7 +52,8 @@ func (r *Run) ArrivalByStamp() (time.Time, bool) {
 		return time.Time{}, false
 	}
 	at, err := time.Parse(time.RFC3339Nano, stamp)
-	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || r.HasStarted() && at.After(r.Started.Add(arrivalSlack)) {
+	isAfterStart := r.HasStarted() && at.After(r.Started.Add(arrivalSlack))
+	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || isAfterStart {
 		return time.Time{}, false
 	}
 	return at, true

@@ -4,7 +4,8 @@ import "time"
 
 // Earliest returns the earlier of two times, where zero is never.
 func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	isEarlier := !b.IsZero() && b.Before(a)
+	if a.IsZero() || isEarlier {
 		return b
 	}
 	return a

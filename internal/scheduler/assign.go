@@ -15,7 +15,9 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 		return
 	}
 	isOmitted := cached != nil && cached.Omitted
-	if sameFacts && isOmitted && !state.lacksDefinition && (!r.Held() || !AffectsSchedule(state.info.Run, r)) {
+	wasReadWhole := sameFacts && isOmitted && !state.lacksDefinition
+	mayHaveMoved := wasReadWhole && r.Held() && AffectsSchedule(state.info.Run, r)
+	if wasReadWhole && !mayHaveMoved {
 		b.setInfo(state, r, state.info.Assignment) // The definition is no longer at hand.
 		return
 	}

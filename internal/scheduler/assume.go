@@ -39,7 +39,9 @@ func (w *writeState) isIdle() bool { return !w.inFlight && w.seen == nil && w.fa
 // overlay returns the newer of the informer's version and the one that a write has returned.
 func (w *writeState) overlay(cached *run.Run) *run.Run {
 	latest := cached
-	if isKnownDeleted := w.seen != nil && w.seen.Deleting && !cached.Deleting; isKnownDeleted || w.seen != nil && isNewer(w.seen, cached) {
+	isKnownDeleted := w.seen != nil && w.seen.Deleting && !cached.Deleting
+	cacheIsBehind := w.seen != nil && isNewer(w.seen, cached)
+	if isKnownDeleted || cacheIsBehind {
 		latest = w.seen
 	} else {
 		w.seen = nil
@@ -141,7 +143,8 @@ func hasMovedOn(target, live *run.Run) bool {
 	sameState := live.SpecStatus == target.SpecStatus && live.Held() == target.Held() && live.Cancelling() == target.Cancelling() &&
 		live.Deleting == target.Deleting && !live.Finished()
 	testedVersion := target.SpecStatus == run.StatusNone || target.Annotations == nil
-	return !sameState || testedVersion && live.ResourceVersion != target.ResourceVersion
+	failsVersionTest := testedVersion && live.ResourceVersion != target.ResourceVersion
+	return !sameState || failsVersionTest
 }
 
 // Refused reports whether the API server turned a write down for a reason that lies in the write.

@@ -76,7 +76,10 @@ type runState struct {
 	explained bool
 }
 
-func (s *runState) isUnconfirmed() bool { return s.lacksDefinition || s.doubtful && !s.confirmed }
+func (s *runState) isUnconfirmed() bool {
+	isInDoubt := s.doubtful && !s.confirmed
+	return s.lacksDefinition || isInDoubt
+}
 
 const firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 

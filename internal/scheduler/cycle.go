@@ -49,7 +49,8 @@ func newCycle(snapshot *Snapshot) *cycle {
 		}
 		state := snapshot.stateOf(info)
 		isInAGroup := len(info.Memberships)+len(info.Kept) > 0
-		if state == waiting || state.hasSlot() && (isInAGroup || info.shown == waiting) {
+		takesRoom, isBeingReleased := state.hasSlot() && isInAGroup, state.hasSlot() && info.shown == waiting
+		if state == waiting || takesRoom || isBeingReleased {
 			c.add(&member{RunInfo: info, state: state, frozen: snapshot.Backoff.Has(info.Run.UID)})
 		}
 	}
@@ -63,7 +64,8 @@ func (c *cycle) add(m *member) {
 	if m.tentative {
 		c.wakeAt(keepsTurnUntil)
 	}
-	hasNoGroupsYet := len(m.Undecided) > 0 || isUnconfirmed && !m.tentative
+	hasLostItsTurn := isUnconfirmed && !m.tentative
+	hasNoGroupsYet := len(m.Undecided) > 0 || hasLostItsTurn
 	if m.state == waiting && hasNoGroupsYet {
 		m.frozen = true
 		c.fetching.Insert(m.FetchGroups...)

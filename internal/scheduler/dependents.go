@@ -70,7 +70,9 @@ func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now tim
 		}
 		if cancelled := d.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
 			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
-			d.Cancels = append(d.Cancels, Action{Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message})
+			d.Cancels = append(d.Cancels, Action{
+				Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message,
+			})
 		}
 	}
 	for _, pod := range pods {
@@ -85,7 +87,8 @@ func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now tim
 func overlooked(child, cancelled *run.Run) bool {
 	stuck := cancelled.Reason == couldNotCancel
 	isBeyondTekton := cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun
-	return cancelled.Finished() || stuck && isBeyondTekton
+	isGivenUp := stuck && isBeyondTekton
+	return cancelled.Finished() || isGivenUp
 }
 
 // orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes

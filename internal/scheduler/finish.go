@@ -15,7 +15,9 @@ const markerGrace = 5 * time.Second
 func FinishCancel(r *run.Run) Action {
 	if r.CancelRequested() {
 		who := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
-		return Action{Run: r, Change: concurrency.CancelByUser(r, who), Reason: ReasonCancelledByHand, Message: concurrency.CancelledWhileWaitingBy(who)}
+		return Action{
+			Run: r, Change: concurrency.CancelByUser(r, who), Reason: ReasonCancelledByHand, Message: concurrency.CancelledWhileWaitingBy(who),
+		}
 	}
 	why := r.CancelMark.Message
 	return Action{Run: r, Change: concurrency.Cancel(r, run.Cancelled, why), Reason: ReasonCancelResumed, Message: why}

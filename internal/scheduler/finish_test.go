@@ -23,8 +23,10 @@ func TestCancelIsFinishedWhateverTheControlsSay(t *testing.T) {
 		control string
 		want    string
 	}{
-		"a request takes no slot":                  {PipelineRun("a").HeldAt(1).Annotate(requested), "strategy: Queue", "[start b Cancelled a]"},
-		"a request under a paused control":         {PipelineRun("a").HeldAt(1).Annotate(requested), "strategy: Queue, mode: Paused", "[Cancelled a]"},
+		"a request takes no slot": {PipelineRun("a").HeldAt(1).Annotate(requested), "strategy: Queue", "[start b Cancelled a]"},
+		"a request under a paused control": {
+			PipelineRun("a").HeldAt(1).Annotate(requested), "strategy: Queue, mode: Paused", "[Cancelled a]",
+		},
 		"a request supersedes nothing":             {PipelineRun("a").HeldAt(3).Annotate(requested), "strategy: Cancel", "[start b Cancelled a]"},
 		"a request that an older usher overlooked": {PipelineRun("a").StartedAt(1).Annotate(requested), "strategy: Queue", "[Cancelled a]"},
 		"a copied request on a run never held":     {PipelineRun("a").Annotate(requested), "strategy: Queue", "[]"},

@@ -52,9 +52,10 @@ func (m *model) occupants(key, value string) sets.Set[string] {
 // In a strict namespace it must have seen that very generation of the control, and elsewhere the run's group under it.
 func (m *model) checkViewIsNoOlderThanAdmissions(t *rapid.T, starting *run.Run, known map[string]rule) {
 	isStrict := m.namespace.stored()[v1alpha1.LabelStrict] == run.True
-	namespaceHasSettled := !slices.ContainsFunc(m.namespace.versions[m.namespaceAtArrival[starting.Name]:], func(labels map[string]string) bool {
-		return !maps.Equal(labels, m.namespace.stored())
-	})
+	namespaceHasSettled := !slices.ContainsFunc(m.namespace.versions[m.namespaceAtArrival[starting.Name]:],
+		func(labels map[string]string) bool {
+			return !maps.Equal(labels, m.namespace.stored())
+		})
 	for name, holder := range m.admittedUnder[starting.Name] {
 		isUnchanged := m.controls.stored().rules[name] == holder && (name != "cluster" || namespaceHasSettled)
 		if !isUnchanged || holder.mode == v1alpha1.ControlModeAudit {

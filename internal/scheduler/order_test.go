@@ -15,7 +15,8 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-// Runs come a few tenths of a second apart, with random UIDs. The webhook misses some, and the controller may have started after the first few.
+// Runs come a few tenths of a second apart, with random UIDs.
+// The webhook misses some, and the controller may have started after the first few.
 func TestRunIsCancelledOnlyForANewerOne(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(2, 5).Draw(t, "runs")
@@ -53,9 +54,11 @@ func FuzzStamps(f *testing.F) {
 	c := Controls("q: strategy: Queue, queue: {order: Priority, timeout: 2562047h}")
 	f.Fuzz(func(t *testing.T, arrived, priority, hash string) {
 		stamped := func(b Builder) Builder {
-			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
+			return b.Annotate(v1alpha1.AnnotationArrived+"="+arrived, v1alpha1.AnnotationPriority+"="+priority).
+				Label(v1alpha1.LabelGroupPrefix + "q=" + hash)
 		}
-		if plan := scheduler.Schedule(snapshot(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 || !plan.Actions[0].Starts() {
+		if plan := scheduler.Schedule(snapshot(c, stamped(PipelineRun("a").HeldAt(1)), PipelineRun("b").HeldAt(2))); len(plan.Actions) != 1 ||
+			!plan.Actions[0].Starts() {
 			t.Errorf("got %v; want one of two runs started", outline(plan.Actions))
 		}
 		started := stamped(PipelineRun("a").StartedAt(1))

@@ -147,8 +147,10 @@ func TestSchedule(t *testing.T) {
 		},
 		"a run that is itself superseded pushes out no other": {
 			controls: []string{"x: strategy: Cancel, groupBy: [p]", "y: strategy: Cancel, groupBy: [q]"},
-			runs:     []Builder{pr("a").StartedAt(1).Label("p=1", "q=1"), pr("b").HeldAt(2).Label("p=2", "q=1"), pr("c").HeldAt(3).Label("p=2", "q=2")},
-			want:     []string{"start c", "Cancelled b"},
+			runs: []Builder{
+				pr("a").StartedAt(1).Label("p=1", "q=1"), pr("b").HeldAt(2).Label("p=2", "q=1"), pr("c").HeldAt(3).Label("p=2", "q=2"),
+			},
+			want: []string{"start c", "Cancelled b"},
 		},
 		"a full queue spares the run that has just made room in it": {
 			controls: []string{"c: strategy: Cancel, groupBy: [pr]", "q: strategy: Queue, queue: {maxLength: 0}"},
@@ -175,8 +177,11 @@ func TestSchedule(t *testing.T) {
 		},
 		"a run blocked in one group does not hold up another": {
 			controls: []string{"app: strategy: Queue, groupBy: [app]", "all: strategy: Queue, limit: 2"},
-			runs:     []Builder{pr("a1").StartedAt(1).Label("app=a"), pr("a2").HeldAt(2).Label("app=a"), pr("b").HeldAt(3).Label("app=b"), pr("c").HeldAt(4).Label("app=c")},
-			want:     []string{"start b"},
+			runs: []Builder{
+				pr("a1").StartedAt(1).Label("app=a"), pr("a2").HeldAt(2).Label("app=a"),
+				pr("b").HeldAt(3).Label("app=b"), pr("c").HeldAt(4).Label("app=c"),
+			},
+			want: []string{"start b"},
 		},
 		"newest first": {
 			controls: []string{"q: strategy: Queue, queue: {order: NewestFirst}"},
@@ -185,8 +190,11 @@ func TestSchedule(t *testing.T) {
 		},
 		"priority, then age; a bad priority is 0": {
 			controls: []string{"q: strategy: Queue, limit: 4, queue: {order: Priority}"},
-			runs:     []Builder{pr("low").HeldAt(1).Annotate(priority + "-1"), pr("bad").HeldAt(2).Annotate(priority + "high"), pr("none").HeldAt(3), pr("high").HeldAt(4).Annotate(priority + "7")},
-			want:     []string{"start high", "start bad", "start none", "start low"},
+			runs: []Builder{
+				pr("low").HeldAt(1).Annotate(priority + "-1"), pr("bad").HeldAt(2).Annotate(priority + "high"),
+				pr("none").HeldAt(3), pr("high").HeldAt(4).Annotate(priority + "7"),
+			},
+			want: []string{"start high", "start bad", "start none", "start low"},
 		},
 		"orders that contradict each other start the oldest": {
 			controls: []string{"a: strategy: Queue, queue: {order: NewestFirst}", "b: strategy: Queue"},
@@ -247,7 +255,8 @@ func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
 		"its user moved it":            {labels: []string{"env=staging"}, want: "[]"},
 	} {
 		next := PipelineRun("new").HeldAt(2).Label(tc.labels...)
-		old := PipelineRun("old").StartedAt(1).Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Assign(next.Run, Current, c).Memberships[0].Hash)
+		old := PipelineRun("old").StartedAt(1).
+			Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Assign(next.Run, Current, c).Memberships[0].Hash)
 		if got := fmt.Sprint(outline(scheduler.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
@@ -282,10 +291,15 @@ func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
 func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T) {
 	c := Controls("q: strategy: Queue, groupBy: [tekton.dev/pipeline, app]")
 	remote := func(name, resolver, app string, at float64) Builder {
-		return PipelineRun(name).HeldAt(at).Label("app="+app, v1alpha1.LabelPipeline+"="+name).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: resolver} })
+		return PipelineRun(name).HeldAt(at).Label("app="+app, v1alpha1.LabelPipeline+"="+name).With(func(r *run.Run) {
+			r.Ref = &run.Ref{Resolver: resolver}
+		})
 	}
 	w, fetched := snapshot(c, remote("slow", "git", "a", 2)), Current
-	for _, b := range []Builder{remote("older", "git", "a", 1), remote("newer", "git", "a", 3), remote("other-app", "git", "b", 4), remote("other-origin", "http", "a", 5)} {
+	for _, b := range []Builder{
+		remote("older", "git", "a", 1), remote("newer", "git", "a", 3), remote("other-app", "git", "b", 4),
+		remote("other-origin", "http", "a", 5),
+	} {
 		fetched.Definition = &run.Definition{Name: b.Name}
 		w.Runs = append(w.Runs, scheduler.NewRunInfo(b.Run, concurrency.Assign(b.Run, fetched, c)))
 	}
@@ -306,7 +320,8 @@ func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
 		t.Error("the release kept the label of a control that is gone")
 	}
 	a.Label("app=blog")
-	plan := scheduler.Schedule(snapshot(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"), PipelineRun("blog").HeldAt(3).Label("app=blog")))
+	plan := scheduler.Schedule(snapshot(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"),
+		PipelineRun("blog").HeldAt(3).Label("app=blog")))
 	if len(plan.Actions) > 0 || len(plan.Waits) != 2 {
 		t.Errorf("got %v; want both groups full", outline(plan.Actions))
 	}

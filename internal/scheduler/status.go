@@ -30,7 +30,9 @@ type Surroundings struct {
 }
 
 // Status describes a control, given its groups and the status that it has now.
-func Status(c *concurrency.Control, groups []*Group, around Surroundings, current v1alpha1.ControlStatus, now time.Time) v1alpha1.ControlStatus {
+func Status(
+	c *concurrency.Control, groups []*Group, around Surroundings, current v1alpha1.ControlStatus, now time.Time,
+) v1alpha1.ControlStatus {
 	status := v1alpha1.ControlStatus{
 		ObservedGeneration: c.Generation,
 		EffectiveSince:     &metav1.Time{Time: c.Since},
@@ -59,9 +61,12 @@ func Status(c *concurrency.Control, groups []*Group, around Surroundings, curren
 
 // IdleStatus is the status of a control that usher has stopped looking after.
 func IdleStatus(c *concurrency.Control, current v1alpha1.ControlStatus, why string, now time.Time) v1alpha1.ControlStatus {
-	status := v1alpha1.ControlStatus{ObservedGeneration: current.ObservedGeneration, EffectiveSince: current.EffectiveSince, Conditions: slices.Clone(current.Conditions)}
+	status := v1alpha1.ControlStatus{
+		ObservedGeneration: current.ObservedGeneration, EffectiveSince: current.EffectiveSince, Conditions: slices.Clone(current.Conditions),
+	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NotInstalled", Message: "this control governs nothing since " + why,
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NotInstalled",
+		Message:            "this control governs nothing since " + why,
 		ObservedGeneration: c.Generation, LastTransitionTime: metav1.NewTime(now),
 	})
 	return status

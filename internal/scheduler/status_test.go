@@ -29,7 +29,9 @@ func TestTenantsSelectorHasLimitsThatItsStatusNames(t *testing.T) {
 	} {
 		r := Resource(tc.control, "strategy: Queue")
 		for i := range tc.requirements {
-			in := metav1.LabelSelectorRequirement{Key: fmt.Sprint("k", i), Operator: metav1.LabelSelectorOpIn, Values: slices.Repeat([]string{tc.value}, tc.values)}
+			in := metav1.LabelSelectorRequirement{
+				Key: fmt.Sprint("k", i), Operator: metav1.LabelSelectorOpIn, Values: slices.Repeat([]string{tc.value}, tc.values),
+			}
 			r.Spec.Selector.MatchExpressions = append(r.Spec.Selector.MatchExpressions, in)
 		}
 		c := concurrency.Compile(r, At(0))
@@ -49,7 +51,8 @@ func TestStatusListsTheBusiestGroupsOnlyInANamespace(t *testing.T) {
 	}
 	for name, listed := range map[string]int{"q": 10, "cluster": 0} {
 		c := Controls(name + ": strategy: Queue, groupBy: [g]")
-		status := scheduler.Status(c.All()[0], scheduler.Schedule(snapshot(c, runs...)).Groups, scheduler.Surroundings{}, v1alpha1.ControlStatus{}, At(0))
+		status := scheduler.Status(c.All()[0], scheduler.Schedule(snapshot(c, runs...)).Groups,
+			scheduler.Surroundings{}, v1alpha1.ControlStatus{}, At(0))
 		if status.Running != 12 || status.Waiting != 66 || len(status.Groups) != listed || listed > 0 && status.Groups[0].Key != "g=11" {
 			t.Errorf("%s: %+v", name, status)
 		}

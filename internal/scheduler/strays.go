@@ -67,7 +67,8 @@ func (b *builder) countedPods() []*run.Pod {
 func (b *builder) addStrayPods(strays []StrayPod, tombstonesWithSlot sets.Set[types.UID]) {
 	hasSlot := func(uid types.UID) bool {
 		state := b.state.runs[uid]
-		return tombstonesWithSlot.Has(uid) || state != nil && state.info != nil && state.info.TakesSlot()
+		takesSlot := state != nil && state.info != nil && state.info.TakesSlot()
+		return tombstonesWithSlot.Has(uid) || takesSlot
 	}
 	for _, stray := range strays {
 		// Where no run waits for its slot, an abandoned pod stays for its user to look at, as on plain Tekton.

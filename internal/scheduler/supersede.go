@@ -75,7 +75,9 @@ func (c *cycle) cancelSuperseded(m *member, g *Group) {
 	// Tekton cancels from its list of children, which is stale just after a release.
 	if m.Run.HasStarted() {
 		message := g.Control.String() + ": " + g.supersededBy()
-		c.cancels = append(c.cancels, Action{Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message})
+		c.cancels = append(c.cancels, Action{
+			Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message,
+		})
 	}
 }
 

@@ -80,7 +80,8 @@ var (
 // wrong would have Tekton refuse every TaskRun that usher holds.
 func (s Settings) HoldsTaskRuns() bool {
 	v, err := version.ParseGeneric(s.Version)
-	return s.Version == Development || err == nil && v.AtLeast(v1_11)
+	isRecent := err == nil && v.AtLeast(v1_11)
+	return s.Version == Development || isRecent
 }
 
 // AutoCleans reports whether Tekton knows the annotation tekton.dev/auto-cleanup-pvc.

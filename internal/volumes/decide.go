@@ -149,7 +149,7 @@ func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
 	}
 }
 
-// assistant removes one that Tekton forgot, because its mode changed while the run was going.
+// assistant removes one that Tekton forgot, because its mode changed during the run.
 func (d *decider) assistant(a *run.Assistant) {
 	r := d.uses.runs[a.Owner.UID]
 	if r == nil || r.ManagedElsewhere || a.Deleting || !r.Finished() || d.uses.busy.Has(r.UID) || !d.due(r.Completed.Add(assistantGrace)) {
@@ -208,11 +208,13 @@ func (d *decider) claimOfDeletedRun(c *Claim, o origin) {
 	}
 }
 
-// Pinned lists the claims that look like template claims and that only finished pods keep Terminating, whether or not their origin can be proven.
+// Pinned lists the claims that look like template claims and that only finished pods keep Terminating, whether or not
+// their origin can be proven.
 func Pinned(ns Namespace) []*Claim {
 	uses := usesOf(ns)
 	return slices.DeleteFunc(slices.Clone(ns.Claims), func(c *Claim) bool {
-		return !MayBeFromTemplate(c.Name) || !c.Terminating() || ns.Now.Sub(c.Deleted) < orphanAge || !slices.Contains(c.Finalizers, Protection) || uses.needs(c)
+		return !MayBeFromTemplate(c.Name) || !c.Terminating() || ns.Now.Sub(c.Deleted) < orphanAge ||
+			!slices.Contains(c.Finalizers, Protection) || uses.needs(c)
 	})
 }
 
@@ -222,7 +224,8 @@ func (d *decider) orphan(c *Claim) {
 	}
 	name := c.Labels[v1alpha1.LabelPipelineRun]
 	if slices.ContainsFunc(d.Runs, func(r *run.Run) bool { return r.Kind == run.PipelineRun && r.Name == name }) {
-		d.add(ReportOrphan, c, nil, fmt.Sprintf("it looks like a template claim of an earlier PipelineRun %s, or was restored together with this one", name))
+		d.add(ReportOrphan, c, nil,
+			fmt.Sprintf("it looks like a template claim of an earlier PipelineRun %s, or was restored together with this one", name))
 		return
 	}
 	why := fmt.Sprintf("it looks like a template claim of PipelineRun %s, which is gone", name)

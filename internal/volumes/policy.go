@@ -85,8 +85,9 @@ func setting[T any](key string, ofRun, ofNamespace map[string]string, parse func
 
 // tektonDeletes reports whether Tekton promises to delete the claim when its run finishes.
 func (s Surroundings) tektonDeletes(r *run.Run, viaAssistant bool) bool {
-	return viaAssistant || r.Kind == run.PipelineRun && r.Annotations[v1alpha1.AnnotationAutoCleanup] == run.True &&
-		s.Tekton.AutoCleans() && s.Tekton.Coschedule != tekton.CoscheduleDisabled
+	asksForIt := r.Kind == run.PipelineRun && r.Annotations[v1alpha1.AnnotationAutoCleanup] == run.True
+	autoCleans := asksForIt && s.Tekton.AutoCleans() && s.Tekton.Coschedule != tekton.CoscheduleDisabled
+	return viaAssistant || autoCleans
 }
 
 // deletes reports whether a finished run's claim is to go.
@@ -127,9 +128,11 @@ func (s Surroundings) Check(r *run.Run) (warnings []string, err error) {
 	_, asksRetention := r.Annotations[v1alpha1.AnnotationRetention]
 	switch {
 	case keeps && s.willUseAssistant(r):
-		warnings = append(warnings, fmt.Sprintf("usher cannot keep this run's claims: with coschedule %s, Tekton deletes them when the run finishes", s.Tekton.Coschedule))
+		warnings = append(warnings,
+			fmt.Sprintf("usher cannot keep this run's claims: with coschedule %s, Tekton deletes them when the run finishes", s.Tekton.Coschedule))
 	case keeps && s.tektonDeletes(r, false):
-		warnings = append(warnings, "usher cannot keep this run's claims: under "+v1alpha1.AnnotationAutoCleanup+", Tekton deletes them when the run finishes")
+		warnings = append(warnings,
+			"usher cannot keep this run's claims: under "+v1alpha1.AnnotationAutoCleanup+", Tekton deletes them when the run finishes")
 	case asksRetention && policy.Cleanup == AsTekton:
 		warnings = append(warnings, v1alpha1.AnnotationRetention+" has no effect without "+v1alpha1.AnnotationCleanup)
 	}

@@ -35,7 +35,8 @@ func newScene() *scene {
 	s := &scene{run: PipelineRun("owner").Template("data").StartedAt(0).EndedAt(50, run.Succeeded)}
 	s.claim = &volumes.Claim{
 		Name: volumeclaim.GeneratePVCNameFromWorkspaceBinding("", pipelinev1.WorkspaceBinding{Name: "data"}, metav1.OwnerReference{UID: "owner"}),
-		UID:  "claim", Created: At(1), Owners: []types.UID{"owner"}, Finalizers: []string{volumes.Protection}, Labels: Pairs(v1alpha1.LabelPipelineRun + "=owner"),
+		UID:  "claim", Created: At(1), Owners: []types.UID{"owner"}, Finalizers: []string{volumes.Protection},
+		Labels: Pairs(v1alpha1.LabelPipelineRun + "=owner"),
 	}
 	s.Now, s.Runs, s.Claims = At(100), Runs(s.run), []*volumes.Claim{s.claim}
 	s.Chart.Cleanup, s.Tekton = volumes.OnCompletion, tekton.ReadSettings(nil, nil)
@@ -122,10 +123,12 @@ func TestDecide(t *testing.T) {
 			s.Surroundings.Namespace = Pairs(cleanup + "Never")
 			s.run.Annotate(cleanup + "OnSuccess")
 		}, want: volumes.Delete},
-		"a failure is kept under OnSuccess":  {arrange: func(s *scene) { s.run.Annotate(cleanup + "OnSuccess").Outcome = run.Failed }},
-		"a misspelt cleanup deletes nothing": {arrange: func(s *scene) { s.Surroundings.Namespace = Pairs(cleanup + "never") }, want: volumes.ReportPolicy},
-		"nor does a misspelt retention":      {arrange: func(s *scene) { s.run.Annotate(retention + "7d") }, want: volumes.ReportPolicy},
-		"retention delays it":                {arrange: func(s *scene) { s.run.Annotate(retention + "1m") }, next: At(110)},
+		"a failure is kept under OnSuccess": {arrange: func(s *scene) { s.run.Annotate(cleanup + "OnSuccess").Outcome = run.Failed }},
+		"a misspelt cleanup deletes nothing": {arrange: func(s *scene) {
+			s.Surroundings.Namespace = Pairs(cleanup + "never")
+		}, want: volumes.ReportPolicy},
+		"nor does a misspelt retention": {arrange: func(s *scene) { s.run.Annotate(retention + "7d") }, want: volumes.ReportPolicy},
+		"retention delays it":           {arrange: func(s *scene) { s.run.Annotate(retention + "1m") }, next: At(110)},
 
 		"a claim of another name":            {arrange: func(s *scene) { s.claim.Name = "pvc-0123456789" }},
 		"a new run under the same name":      {arrange: func(s *scene) { s.run.UID = "new" }},
@@ -139,10 +142,18 @@ func TestDecide(t *testing.T) {
 		"cloned by an unfinished run": {arrange: func(s *scene) {
 			s.add(PipelineRun("b").Template("w").With(func(r *run.Run) { r.Workspaces[0].Template.Source = s.claim.Name }))
 		}},
-		"being cloned":                                           {arrange: func(s *scene) { s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name}) }},
-		"mentioned in a manifest":                                {arrange: func(s *scene) { s.add(mentioning(`{"script":"cp ` + s.claim.Name + ` x"}`)) }},
-		"another claim is mentioned":                             {arrange: func(s *scene) { s.add(mentioning(`{"script":"cp pvc-0123456789 x"}`)) }, want: volumes.Delete},
-		"named by an unfinished pod":                             {arrange: func(s *scene) { s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}} }},
+		"being cloned": {arrange: func(s *scene) {
+			s.Claims = append(s.Claims, &volumes.Claim{Name: "clone", Source: s.claim.Name})
+		}},
+		"mentioned in a manifest": {arrange: func(s *scene) {
+			s.add(mentioning(`{"script":"cp ` + s.claim.Name + ` x"}`))
+		}},
+		"another claim is mentioned": {arrange: func(s *scene) {
+			s.add(mentioning(`{"script":"cp pvc-0123456789 x"}`))
+		}, want: volumes.Delete},
+		"named by an unfinished pod": {arrange: func(s *scene) {
+			s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}}
+		}},
 		"a pod that its failed task has left Pending goes first": {arrange: func(s *scene) { s.abandonPod() }, want: volumes.RemovePod},
 		"an abandoned pod stays where the claim does":            {arrange: func(s *scene) { s.abandonPod().Chart.Cleanup = volumes.Never }},
 		"a finished task's pod stays while only a sidecar runs":  {arrange: func(s *scene) { s.abandonPod().Pods[0].Pending = false }},
@@ -154,30 +165,69 @@ func TestDecide(t *testing.T) {
 		"the assistant goes first": {arrange: func(s *scene) {
 			s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
 		}, want: volumes.RemoveAssistant},
-		"a per-run claim gets its owner":                                    {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished }, want: volumes.Adopt},
-		"unless the run is orphaning it":                                    {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Orphaning = nil, true }},
-		"one made again by its StatefulSet":                                 {arrange: func(s *scene) { s.perRun().sighted("kube-controller-manager").claim.Created = At(51) }, want: volumes.Delete},
-		"but not one restored with its managedFields":                       {arrange: func(s *scene) { s.perRun().sighted("velero").claim.Created = At(51) }},
-		"nor one whose creation nobody saw":                                 {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }},
-		"nor one restored in the second of the end":                         {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.Owners = At(50), nil }},
-		"a claim that was orphaned behind a finalizer is not adopted again": {arrange: func(s *scene) { s.perRun().claim.Owners, s.run.Deleting = nil, true }},
-		"but not one restored by a user":                                    {arrange: func(s *scene) { s.perRun().claim.Created, s.claim.ByController = At(51), false }},
-		"a deleted claim is freed":                                          {arrange: func(s *scene) { s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never }, want: volumes.Unprotect},
-		"also one that was disowned":                                        {arrange: func(s *scene) { s.claim.Deleted, s.claim.Owners = At(90), nil }, want: volumes.Unprotect},
-		"or whose run was deleted just now":                                 {arrange: func(s *scene) { s.claim.Deleted, s.Runs, s.Tombstones = At(90), nil, s.Runs }, want: volumes.Unprotect},
-		"but not while its run is going":                                    {arrange: func(s *scene) { s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished }},
-		"nor a deleted copy":                                                {arrange: func(s *scene) { s.claim.Deleted, s.claim.Created = At(90), At(51) }},
-		"after a grace":                                                     {arrange: func(s *scene) { s.claim.Deleted = At(99) }, next: At(104)},
-		"but not from under a pod":                                          {arrange: func(s *scene) { s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}} }},
-		"nor from another party's finalizer":                                {arrange: func(s *scene) { s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"} }},
+		"a per-run claim gets its owner": {arrange: func(s *scene) {
+			s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished
+		}, want: volumes.Adopt},
+		"unless the run is orphaning it": {arrange: func(s *scene) {
+			s.perRun().claim.Owners, s.run.Orphaning = nil, true
+		}},
+		"one made again by its StatefulSet": {arrange: func(s *scene) {
+			s.perRun().sighted("kube-controller-manager").claim.Created = At(51)
+		}, want: volumes.Delete},
+		"but not one restored with its managedFields": {arrange: func(s *scene) {
+			s.perRun().sighted("velero").claim.Created = At(51)
+		}},
+		"nor one whose creation nobody saw": {arrange: func(s *scene) { s.perRun().claim.Created = At(51) }},
+		"nor one restored in the second of the end": {arrange: func(s *scene) {
+			s.perRun().claim.Created, s.claim.Owners = At(50), nil
+		}},
+		"a claim that was orphaned behind a finalizer is not adopted again": {arrange: func(s *scene) {
+			s.perRun().claim.Owners, s.run.Deleting = nil, true
+		}},
+		"but not one restored by a user": {arrange: func(s *scene) {
+			s.perRun().claim.Created, s.claim.ByController = At(51), false
+		}},
+		"a deleted claim is freed": {arrange: func(s *scene) {
+			s.claim.Deleted, s.Chart.Cleanup = At(90), volumes.Never
+		}, want: volumes.Unprotect},
+		"also one that was disowned": {arrange: func(s *scene) {
+			s.claim.Deleted, s.claim.Owners = At(90), nil
+		}, want: volumes.Unprotect},
+		"or whose run was deleted just now": {arrange: func(s *scene) {
+			s.claim.Deleted, s.Runs, s.Tombstones = At(90), nil, s.Runs
+		}, want: volumes.Unprotect},
+		"but not while its run is going": {arrange: func(s *scene) {
+			s.claim.Deleted, s.run.Outcome = At(90), run.Unfinished
+		}},
+		"nor a deleted copy": {arrange: func(s *scene) {
+			s.claim.Deleted, s.claim.Created = At(90), At(51)
+		}},
+		"after a grace": {arrange: func(s *scene) {
+			s.claim.Deleted = At(99)
+		}, next: At(104)},
+		"but not from under a pod": {arrange: func(s *scene) {
+			s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}}
+		}},
+		"nor from another party's finalizer": {arrange: func(s *scene) {
+			s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"}
+		}},
 
-		"an orphan is reported":                  {arrange: func(s *scene) { s.leaked() }, want: volumes.ReportOrphan},
-		"and deleted if the admin says so":       {arrange: func(s *scene) { s.leaked().DeleteOrphans = true }, want: volumes.Delete},
-		"unless the namespace says Never":        {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never") }, want: volumes.ReportOrphan},
-		"or a user made it":                      {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
-		"or it is in use":                        {arrange: func(s *scene) { s.leaked().DeleteOrphans = true; s.add(TaskRun("t").Claim("w", s.claim.Name)) }},
-		"a run deleted just now still proves":    {arrange: func(s *scene) { s.leaked().sighted("kube-controller-manager").Tombstones = Runs(s.run) }, want: volumes.Delete},
-		"but not a copy that was restored since": {arrange: func(s *scene) { s.leaked().sighted("velero").Tombstones, s.run.Outcome = Runs(s.run), run.Unfinished }},
+		"an orphan is reported":            {arrange: func(s *scene) { s.leaked() }, want: volumes.ReportOrphan},
+		"and deleted if the admin says so": {arrange: func(s *scene) { s.leaked().DeleteOrphans = true }, want: volumes.Delete},
+		"unless the namespace says Never": {arrange: func(s *scene) {
+			s.leaked().DeleteOrphans, s.Surroundings.Namespace = true, Pairs(cleanup+"Never")
+		}, want: volumes.ReportOrphan},
+		"or a user made it": {arrange: func(s *scene) { s.leaked().DeleteOrphans, s.claim.ByController = true, false }},
+		"or it is in use": {arrange: func(s *scene) {
+			s.leaked().DeleteOrphans = true
+			s.add(TaskRun("t").Claim("w", s.claim.Name))
+		}},
+		"a run deleted just now still proves": {arrange: func(s *scene) {
+			s.leaked().sighted("kube-controller-manager").Tombstones = Runs(s.run)
+		}, want: volumes.Delete},
+		"but not a copy that was restored since": {arrange: func(s *scene) {
+			s.leaked().sighted("velero").Tombstones, s.run.Outcome = Runs(s.run), run.Unfinished
+		}},
 		"a claim that was restored with its run is only reported": {arrange: func(s *scene) {
 			s.leaked().DeleteOrphans, s.run.UID = true, "restored"
 			s.add(s.run)
@@ -232,7 +282,8 @@ func TestCheck(t *testing.T) {
 		if err != nil {
 			refusal = err.Error()
 		}
-		if (warning == "") != (tc.warning == "") || (refusal == "") != (tc.refusal == "") || !strings.Contains(warning+refusal, tc.warning+tc.refusal) {
+		if (warning == "") != (tc.warning == "") || (refusal == "") != (tc.refusal == "") ||
+			!strings.Contains(warning+refusal, tc.warning+tc.refusal) {
 			t.Errorf("%s: warning %q, refusal %q", name, warning, refusal)
 		}
 	}

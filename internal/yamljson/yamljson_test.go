@@ -17,9 +17,12 @@ func TestConvert(t *testing.T) {
 		laughs += fmt.Sprintf("l%d: &l%[1]d [*l%d, *l%[2]d]\n", i, i-1)
 	}
 	for name, tc := range map[string]struct{ source, want string }{
-		"an alias and a merge":        {"a: &a {k: v}\nb: {<<: *a}", `{"a":{"k":"v"},"b":{"k":"v"}}`},
-		"a script with both symbols":  {"s: ls * && true", `{"s":"ls * \u0026\u0026 true"}`},
-		"one string aliased often":    {"s: &s " + strings.Repeat("x", 100<<10) + "\nl: [" + strings.Repeat("*s,", 500) + "]", "larger after its aliases than the limit of 1 MiB"},
+		"an alias and a merge":       {"a: &a {k: v}\nb: {<<: *a}", `{"a":{"k":"v"},"b":{"k":"v"}}`},
+		"a script with both symbols": {"s: ls * && true", `{"s":"ls * \u0026\u0026 true"}`},
+		"one string aliased often": {
+			"s: &s " + strings.Repeat("x", 100<<10) + "\nl: [" + strings.Repeat("*s,", 500) + "]",
+			"larger after its aliases than the limit of 1 MiB",
+		},
 		"aliases of aliases":          {laughs, "more keys and list items after its aliases than the limit of 1000"},
 		"an anchor that holds itself": {"a: &a [*a]", "contains itself"},
 		"many short items":            {"[" + strings.Repeat("a,", 1000) + "]", "more keys and list items than the limit of 1000"},

@@ -51,7 +51,9 @@ func list[V any](ctx context.Context, s *stage, resource kube.Resource[V]) (view
 
 // within reports whether a condition came true in time.
 func (s *stage) within(ctx context.Context, limit time.Duration, condition func() bool) bool {
-	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, limit, true, func(context.Context) (bool, error) { return condition(), s.err }) == nil
+	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, limit, true, func(context.Context) (bool, error) {
+		return condition(), s.err
+	}) == nil
 }
 
 // await returns a run once it has finished or settled reports true, or as it is after two minutes.

@@ -40,7 +40,8 @@ type Finding struct {
 }
 
 // InspectCertificate returns when the certificate behind a webhook configuration expires, and what is wrong with it.
-type InspectCertificate func(ctx context.Context, c *kube.Client, configuration metav1.Object, now time.Time) (expires time.Time, problem string, err error)
+type InspectCertificate func(ctx context.Context, c *kube.Client, configuration metav1.Object,
+	now time.Time) (expires time.Time, problem string, err error)
 
 // Doctor examines a namespace, or all if Namespace is empty.
 type Doctor struct {

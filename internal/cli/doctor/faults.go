@@ -51,7 +51,8 @@ func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
 			if repair.Assistant != "" {
 				edit = "=" + repair.Assistant + " --overwrite"
 			}
-			byHand := fmt.Sprintf("kubectl -n %[1]s annotate taskrun %s %s%s && kubectl -n %[1]s delete pod %[5]s", pod.Namespace, task.Name, v1alpha1.AnnotationAssistant, edit, pod.Name)
+			byHand := fmt.Sprintf("kubectl -n %[1]s annotate taskrun %s %s%s && kubectl -n %[1]s delete pod %[5]s",
+				pod.Namespace, task.Name, v1alpha1.AnnotationAssistant, edit, pod.Name)
 			findings = append(findings, Finding{Object: "TaskRun " + task.Key().String(), Problem: repair.Why, Remedy: d.remedy("affinity", byHand)})
 		}
 	}
@@ -116,11 +117,13 @@ func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
 			finding.Remedy = d.remedy("volumes", finding.Remedy)
 		}
 	case volumes.ReportOrphan:
-		finding.Problem, finding.Remedy = fmt.Sprintf("%s orphaned: %s", size, step.Why), "if its data is not needed: "+remove+"; or set volumes.deleteOrphans"
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s orphaned: %s", size, step.Why),
+			"if its data is not needed: "+remove+"; or set volumes.deleteOrphans"
 	case volumes.ReportPolicy:
 		finding.Problem, finding.Remedy = fmt.Sprintf("%s kept: %s", size, step.Why), "correct that value"
 	default:
-		finding.Problem, finding.Remedy = fmt.Sprintf("%s left behind by %s %s, which has finished", size, step.Run.Kind, step.Run.Name), d.remedy("volumes", remove)
+		finding.Problem, finding.Remedy = fmt.Sprintf("%s left behind by %s %s, which has finished", size, step.Run.Kind, step.Run.Name),
+			d.remedy("volumes", remove)
 	}
 	return finding
 }
@@ -139,7 +142,9 @@ func (d *Doctor) lostRuns(ctx context.Context) (string, []Finding, error) {
 		// A "not found" that outlasted usher's retries is a missing file.
 		class := resolution.Classifier{}.Classify(request.Resolver(), failure.Reason, cause)
 		retried := cause != failure.Message
-		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() || class == resolution.Permanent || retried && class == resolution.Ambiguous {
+		isLikelyATypo := retried && class == resolution.Ambiguous
+		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() ||
+			class == resolution.Permanent || isLikelyATypo {
 			continue
 		}
 		finding := Finding{
@@ -148,7 +153,8 @@ func (d *Doctor) lostRuns(ctx context.Context) (string, []Finding, error) {
 			Remedy:  d.remedy("resolution", "run it again; deleting the run clears this finding"),
 		}
 		if retried {
-			finding.Remedy = "the outage outlasted resolution.budget: run it again, and raise the budget if this recurs; deleting the run clears this finding"
+			finding.Remedy = "the outage outlasted resolution.budget: run it again, " +
+				"and raise the budget if this recurs; deleting the run clears this finding"
 		}
 		byRun[finding.Object] = finding
 	}
@@ -156,5 +162,5 @@ func (d *Doctor) lostRuns(ctx context.Context) (string, []Finding, error) {
 	for _, object := range slices.Sorted(maps.Keys(byRun)) {
 		findings = append(findings, byRun[object])
 	}
-	return "no stored run was lost to a passing fault of its origin", findings, nil
+	return "no stored run was lost to a transient error of its origin", findings, nil
 }

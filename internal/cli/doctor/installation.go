@@ -68,7 +68,9 @@ func (d *Doctor) installation(ctx context.Context) {
 			if err != nil || len(held) == 0 {
 				return "not installed", nil, cmp.Or(err, heldErr)
 			}
-			return "", []Finding{{Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "usher release --all -A"}}, nil
+			return "", []Finding{
+				{Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "usher release --all -A"},
+			}, nil
 		})
 		return
 	}
@@ -95,7 +97,12 @@ func (i installation) logs(part string) string {
 func (i installation) webhook(ctx context.Context) (string, []Finding, error) {
 	answer, err := cluster.Probe(ctx, i.Client, cmp.Or(i.Namespace, i.namespace))
 	if err != nil && !apierrors.IsForbidden(err) {
-		return "", []Finding{{Problem: "a dry run was not admitted: " + err.Error(), Remedy: i.logs("webhook") + "; check that the API server can reach the pods' port"}}, nil
+		return "", []Finding{
+			{
+				Problem: "a dry run was not admitted: " + err.Error(),
+				Remedy:  i.logs("webhook") + "; check that the API server can reach the pods' port",
+			},
+		}, nil
 	}
 	return "version " + answer + " admitted a dry run", nil, err
 }
@@ -103,7 +110,9 @@ func (i installation) webhook(ctx context.Context) (string, []Finding, error) {
 func (i installation) certificate(ctx context.Context) (string, []Finding, error) {
 	expires, problem, err := i.Inspect(ctx, i.Client, i.rules, i.Now)
 	if problem != "" {
-		return "", []Finding{{Problem: problem, Remedy: "look at whatever issues it: cert-manager, your own process, or " + i.logs("controller")}}, err
+		return "", []Finding{
+			{Problem: problem, Remedy: "look at whatever issues it: cert-manager, your own process, or " + i.logs("controller")},
+		}, err
 	}
 	return "valid until " + expires.UTC().Format(time.RFC3339), nil, err
 }
@@ -116,7 +125,12 @@ func (i installation) leader(ctx context.Context) (string, []Finding, error) {
 			return pod, nil, nil
 		}
 	}
-	return "", []Finding{{Problem: "no controller holds the lease, so held runs do not start", Remedy: i.logs("controller") + "; in an emergency, usher release --all -A"}}, err
+	return "", []Finding{
+		{
+			Problem: "no controller holds the lease, so held runs do not start",
+			Remedy:  i.logs("controller") + "; in an emergency, usher release --all -A",
+		},
+	}, err
 }
 
 func (i installation) pods(ctx context.Context) (string, []Finding, error) {
@@ -139,7 +153,9 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 		}
 	}
 	if images[0] != images[1] {
-		findings = append(findings, Finding{Problem: fmt.Sprintf("the webhook runs %s and the controller %s", images[0], images[1]), Remedy: "run helm upgrade to its end"})
+		findings = append(findings, Finding{
+			Problem: fmt.Sprintf("the webhook runs %s and the controller %s", images[0], images[1]), Remedy: "run helm upgrade to its end",
+		})
 	}
 	return "all replicas of " + images[0] + " are ready", findings, nil
 }

@@ -63,7 +63,9 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 	for _, c := range in.controls {
 		verdict := e.control(c)
 		if c.source != "" {
-			report.Controls = append(report.Controls, Control{Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Findings: verdict})
+			report.Controls = append(report.Controls, Control{
+				Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Findings: verdict,
+			})
 		}
 		if len(verdict.Refusals) == 0 {
 			admitted = append(admitted, c.Control)
@@ -125,7 +127,8 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 		facts.Definition, tasks = d.Definition, d.tasks
 		e.size.addWork(d.Size())
 	} else if r.Ref != nil {
-		out.Notes = append(out.Notes, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
+		out.Notes = append(out.Notes,
+			"the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
 	}
 	if e.blind {
 		out.Notes = append(out.Notes, "you may not list cluster controls, so they are left out")
@@ -187,11 +190,15 @@ func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, assign
 	for _, membership := range assignment.Memberships {
 		c := membership.Control
 		joined.Insert(c)
-		group := Group{Control: c.String(), Selector: c.Selector(), Key: membership.Describe(), Hash: membership.Hash, Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode}
+		group := Group{
+			Control: c.String(), Selector: c.Selector(), Key: membership.Describe(), Hash: membership.Hash,
+			Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode,
+		}
 		out.Groups = append(out.Groups, group)
 		for _, value := range membership.Values {
 			if value.Missing {
-				out.Warnings = append(out.Warnings, fmt.Sprintf("%s groups by %s, which this run lacks: it shares a group with every other run that lacks it", c, value.Key))
+				out.Warnings = append(out.Warnings,
+					fmt.Sprintf("%s groups by %s, which this run lacks: it shares a group with every other run that lacks it", c, value.Key))
 				e.size.addLine(c.Name, value.Key.Name)
 			}
 		}

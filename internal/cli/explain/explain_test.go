@@ -40,12 +40,18 @@ func TestWhetherARunIsHeld(t *testing.T) {
 		scope          config.Scope
 		want           bool
 	}{
-		"by its Pipeline's label":                 {files: []string{pipeline, lock}, want: true},
-		"not without that Pipeline":               {files: []string{lock}},
-		"not by a control that would be refused":  {files: []string{pipeline, strings.Replace(lock, "Queue", "Queue, queue: {timeout: 500us}", 1)}},
-		"not where the chart's rule is off":       {files: []string{pipeline, lock}, scope: config.Scope{PipelineRuns: config.Rule{Disabled: true}}},
-		"by what the cluster has":                 {cluster: []string{pipeline, lock}, want: true},
-		"not by a control that the files replace": {cluster: []string{pipeline, lock}, files: []string{strings.Replace(lock, "Queue", "Queue, mode: Audit", 1)}},
+		"by its Pipeline's label":   {files: []string{pipeline, lock}, want: true},
+		"not without that Pipeline": {files: []string{lock}},
+		"not by a control that would be refused": {
+			files: []string{pipeline, strings.Replace(lock, "Queue", "Queue, queue: {timeout: 500us}", 1)},
+		},
+		"not where the chart's rule is off": {
+			files: []string{pipeline, lock}, scope: config.Scope{PipelineRuns: config.Rule{Disabled: true}},
+		},
+		"by what the cluster has": {cluster: []string{pipeline, lock}, want: true},
+		"not by a control that the files replace": {
+			cluster: []string{pipeline, lock}, files: []string{strings.Replace(lock, "Queue", "Queue, mode: Audit", 1)},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := explain.Options{Scope: tc.scope}

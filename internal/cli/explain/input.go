@@ -91,7 +91,9 @@ type pipelineTask struct {
 var otherKinds = []string{"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource"}
 
 func readInput(objects []manifest.Object, namespace string, now time.Time) (*input, error) {
-	in := &input{definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{}}
+	in := &input{
+		definitions: map[definitionKey]*definition{}, namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{},
+	}
 	for _, o := range objects {
 		isNamespace := o.APIVersion == "v1" && o.Kind == "Namespace"
 		if !isNamespace && o.Group() != v1alpha1.GroupVersion.Group {

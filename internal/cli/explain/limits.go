@@ -53,7 +53,8 @@ func (in *input) checkSize(o manifest.Object) error {
 // reportSize is an estimate of the report's bytes, and of the work behind them.
 type reportSize int
 
-var errReportTooLarge = fmt.Errorf("the report would be larger than the limit of %d MiB: explain fewer runs or controls at a time", maxReportBytes>>20)
+var errReportTooLarge = fmt.Errorf("the report would be larger than the limit of %d MiB: explain fewer runs or controls at a time",
+	maxReportBytes>>20)
 
 // addLine counts one line, as large as any format would write it.
 func (s *reportSize) addLine(texts ...string) {

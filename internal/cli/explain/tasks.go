@@ -27,7 +27,8 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 	}
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
-		e.size.addWork(len(task.TaskSpec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) + len(r.Annotations[v1alpha1.AnnotationAffinityPlan]))
+		e.size.addWork(len(task.TaskSpec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) +
+			len(r.Annotations[v1alpha1.AnnotationAffinityPlan]))
 		if e.size.isPastLimit() {
 			return
 		}
@@ -89,8 +90,10 @@ func (e *explainer) checkClaims(out *Run, subject string, bound []run.Workspace)
 		claims.Insert(cmp.Or(w.Claim, "the template of "+w.Name))
 	}
 	if len(claims) > 1 && e.Tekton.Coschedule == tekton.CoscheduleWorkspaces {
-		out.Warnings = append(out.Warnings, fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. Use one claim with subPaths, or another coschedule mode",
-			subject, len(claims), strings.Join(sets.List(claims), ", "), tekton.CoscheduleWorkspaces))
+		out.Warnings = append(out.Warnings,
+			fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. Use one claim with subPaths, "+
+				"or another coschedule mode",
+				subject, len(claims), strings.Join(sets.List(claims), ", "), tekton.CoscheduleWorkspaces))
 		e.size.addLine(out.Warnings[len(out.Warnings)-1])
 	}
 }

@@ -83,7 +83,9 @@ func (r *Reader) Read(file string, input io.Reader) ([]Object, error) {
 	case r.bytes > MaxBytes:
 		return nil, &Error{File: file, Cause: fmt.Sprintf("larger than the limit of %d MiB for all files together", MaxBytes>>20)}
 	case bytes.IndexByte(data, 0) >= 0:
-		return nil, &Error{File: file, Line: lineAt(data, bytes.IndexByte(data, 0)), Cause: "not text: it has a NUL byte; UTF-16 needs a byte-order mark"}
+		return nil, &Error{
+			File: file, Line: lineAt(data, bytes.IndexByte(data, 0)), Cause: "not text: it has a NUL byte; UTF-16 needs a byte-order mark",
+		}
 	}
 	// YAML takes a lone CR for a line break too, and would read only the first of the documents behind it.
 	documents, err := r.split(file, []byte(lineBreaks.Replace(string(data))))
@@ -231,7 +233,9 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 		if err != nil {
 			return nil, o.Locate(err)
 		}
-		item := Object{APIVersion: o.APIVersion, Kind: itemKind, JSON: value, from: o.from, pointer: o.pointer + "/items/" + jsontext.Pointer(strconv.Itoa(i))}
+		item := Object{
+			APIVersion: o.APIVersion, Kind: itemKind, JSON: value, from: o.from, pointer: o.pointer + "/items/" + jsontext.Pointer(strconv.Itoa(i)),
+		}
 		if objects, err = r.flatten(objects, item, depth+1); err != nil {
 			return nil, err
 		}

@@ -28,8 +28,10 @@ const (
 	eventBudget = 5 * time.Second
 )
 
-// FreeAll gives the order to every held run in the cluster, until no more turn up. It stops at the first error from proceed.
-func FreeAll(ctx context.Context, c *kube.Client, order Command, proceed func(context.Context) error) (freed []*run.Run, stuck []Stuck, err error) {
+// FreeAll gives the command to every held run in the cluster, until no more turn up. It stops at the first error from proceed.
+func FreeAll(
+	ctx context.Context, c *kube.Client, command Command, proceed func(context.Context) error,
+) (freed []*run.Run, stuck []Stuck, err error) {
 	tries, quiet := map[types.UID]int{}, 0
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		held, err := Held(ctx, c, "")
@@ -44,7 +46,7 @@ func FreeAll(ctx context.Context, c *kube.Client, order Command, proceed func(co
 			if err := proceed(ctx); err != nil {
 				return false, err
 			}
-			for r, err := range concurrently(batch, func(r *run.Run) error { return order.write(ctx, c, r) }) {
+			for r, err := range concurrently(batch, func(r *run.Run) error { return command.write(ctx, c, r) }) {
 				switch tries[r.UID]++; {
 				case err == nil:
 					freed = append(freed, r)
@@ -59,14 +61,14 @@ func FreeAll(ctx context.Context, c *kube.Client, order Command, proceed func(co
 }
 
 // Tell writes the Events for what FreeAll has returned, for as long as there is time. The runs' stamps are the lasting record.
-func Tell(ctx context.Context, c *kube.Client, order Command, freed []*run.Run, stuck []Stuck) {
+func Tell(ctx context.Context, c *kube.Client, command Command, freed []*run.Run, stuck []Stuck) {
 	ctx, cancel := context.WithTimeout(ctx, eventBudget)
 	defer cancel()
 	for _, s := range stuck {
 		message := "usher no longer governs this run, and could not free it: " + s.Err.Error()
 		_ = events.Write(ctx, c, events.Event{About: events.AboutRun(s.Run), Warning: true, Reason: events.NotFreed, Message: message})
 	}
-	for range concurrently(freed, func(r *run.Run) error { return order.tell(ctx, c, r) }) {
+	for range concurrently(freed, func(r *run.Run) error { return command.tell(ctx, c, r) }) {
 		if ctx.Err() != nil {
 			return
 		}

@@ -70,16 +70,22 @@ func (s *Queues) Listing(only *run.Run) Listing {
 				why[wait.Run.UID] = "waiting under " + v1alpha1.KindClusterConcurrencyControl + " " + name + ", which you cannot see"
 			}
 		}
-		if (len(wait.Memberships) == 0 || len(wait.Undecided) > 0) && (only == nil || only.UID == wait.Run.UID) {
+		isInNoGroup := len(wait.Memberships) == 0 || len(wait.Undecided) > 0
+		isAskedFor := only == nil || only.UID == wait.Run.UID
+		if isInNoGroup && isAskedFor {
 			listing.Unplaced = append(listing.Unplaced, s.entry(wait.RunInfo, 0, why))
 		}
 	}
 	for _, g := range s.Groups {
-		if only != nil && !slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(p *scheduler.RunInfo) bool { return p.Run.UID == only.UID }) {
+		isOnly := func(p *scheduler.RunInfo) bool { return p.Run.UID == only.UID }
+		if only != nil && !slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), isOnly) {
 			continue
 		}
 		c := g.Control
-		group := Group{ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(), Hash: g.Hash, Strategy: c.Strategy, Mode: c.Mode, Limit: c.Limit}
+		group := Group{
+			ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(),
+			Hash: g.Hash, Strategy: c.Strategy, Mode: c.Mode, Limit: c.Limit,
+		}
 		for _, p := range g.Running {
 			group.Running = append(group.Running, s.entry(p, 0, why))
 		}
@@ -93,7 +99,9 @@ func (s *Queues) Listing(only *run.Run) Listing {
 
 func (s *Queues) entry(p *scheduler.RunInfo, position int, why map[types.UID]string) Entry {
 	r := p.Run
-	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC(), Position: position, WaitingFor: why[r.UID]}
+	entry := Entry{
+		Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC(), Position: position, WaitingFor: why[r.UID],
+	}
 	until := r.Started
 	switch {
 	case r.Held():

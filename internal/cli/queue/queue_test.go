@@ -61,7 +61,8 @@ func TestListing(t *testing.T) {
 	const failed = "status: {conditions: [{type: Succeeded, status: 'False', lastTransitionTime: '2026-01-01T00:01:39Z'}]}"
 	owned := func(kind, name, ownerKind, owner, rest string) string {
 		return fmt.Sprintf("{kind: %s, metadata: {namespace: ci, name: %s, labels: {tekton.dev/taskRun: task}, "+
-			"ownerReferences: [{apiVersion: tekton.dev/v1, kind: %s, name: %s, uid: %[4]s, controller: true}]}, %s}", kind, name, ownerKind, owner, rest)
+			"ownerReferences: [{apiVersion: tekton.dev/v1, kind: %s, name: %s, uid: %[4]s, controller: true}]}, %s}",
+			kind, name, ownerKind, owner, rest)
 	}
 	for name, tc := range map[string]struct {
 		objects   []string

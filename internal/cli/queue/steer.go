@@ -25,7 +25,10 @@ func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, er
 		if err != nil {
 			return nil, err
 		}
-		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool { return !r.Held() && !r.Cancelling() || r.Deleting || r.ManagedElsewhere })...)
+		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool {
+			waitsNoMore := !r.Held() && !r.Cancelling()
+			return waitsNoMore || r.Deleting || r.ManagedElsewhere
+		})...)
 	}
 	slices.SortFunc(held, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })
 	return held, nil
@@ -33,7 +36,7 @@ func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, er
 
 // Command is something that a person, or an uninstall, does to a held run.
 type Command struct {
-	// Done is the order's past participle.
+	// Done is the command's past participle.
 	Done    string
 	change  func(*run.Run) run.Change
 	reason  events.Reason
@@ -72,12 +75,12 @@ func CancelFor(why string) Command {
 // ErrNotHeld means that the run has been started, cancelled or deleted meanwhile.
 var ErrNotHeld = errors.New("it is no longer held")
 
-// Give carries out the order on each run that is still held when the write arrives, and yields the results in the runs' order.
+// Give carries out the command on each run that is still held when the write arrives, and yields the results in the runs' order.
 func (o Command) Give(ctx context.Context, c *kube.Client, runs []*run.Run) iter.Seq2[*run.Run, error] {
 	return concurrently(runs, func(r *run.Run) error {
 		err := o.write(ctx, c, r)
 		if err == nil {
-			_ = o.tell(ctx, c, r) // Few users may create Events, and the order stands without one.
+			_ = o.tell(ctx, c, r) // Few users may create Events, and the command stands without one.
 		}
 		return err
 	})
@@ -88,7 +91,7 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 	defer cancel()
 	client := cluster.Client{Kube: c}
 	if r.Cancelling() {
-		// No order undoes a cancel, and there may be no controller left to finish it.
+		// No command undoes a cancel, and there may be no controller left to finish it.
 		_, err := client.ChangeRun(ctx, r, scheduler.FinishCancel(r).Change, time.Now())
 		return cmp.Or(err, ErrNotHeld)
 	}
@@ -105,11 +108,16 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 		return nil
 	}
 	live, readErr := kube.Optional(client.GetRun(ctx, r.Namespace, r.AsOwner()))
-	stillWaits := live != nil && live.UID == r.UID && (live.Held() || live.CancelMark != nil && live.Cancelling())
-	if readErr == nil && !stillWaits {
+	if readErr != nil {
+		return err
+	}
+	if live == nil || live.UID != r.UID {
 		return ErrNotHeld
 	}
-	return err
+	if isHalfCancelled := live.CancelMark != nil && live.Cancelling(); live.Held() || isHalfCancelled {
+		return err
+	}
+	return ErrNotHeld
 }
 
 func (o Command) tell(ctx context.Context, c *kube.Client, r *run.Run) error {

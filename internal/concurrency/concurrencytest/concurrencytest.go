@@ -19,7 +19,11 @@ var Current = concurrency.Facts{Tekton: tekton.Settings{Version: "v1.16.0"}}
 
 // Resource takes the inside of a YAML flow mapping. A name that starts with "cluster" makes a cluster control.
 func Resource(name, spec string) *concurrency.Resource {
-	r := &concurrency.Resource{ObjectMeta: metav1.ObjectMeta{Namespace: runtest.Namespace, Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(runtest.At(0))}}
+	r := &concurrency.Resource{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: runtest.Namespace, Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(runtest.At(0)),
+		},
+	}
 	if strings.HasPrefix(name, "cluster") {
 		r.Kind, r.Namespace = v1alpha1.KindClusterConcurrencyControl, ""
 	}

@@ -133,7 +133,8 @@ func (s *Server) TakeRequests() []string {
 // Eventually waits for a condition.
 func Eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
+	if wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return holds(), nil }) != nil {
 		t.Fatalf("waited in vain until %s", what)
 	}
 }
