@@ -69,7 +69,7 @@ func BenchmarkCreate(b *testing.B) {
 	_, patch := newReview(b, ordinary.Name, small).held(b, usherHandler(b, env))
 	fixed := fixedSpace(b, env, patch)
 	// On so few cores, what controllers do about one run would be billed to the next create.
-	env.Process("tekton-controller").Kill()
+	env.Process("tekton-controller").Freeze()
 	env.Scale(b, "controller", 0)
 
 	order := rand.New(rand.NewPCG(1, 1))

@@ -30,7 +30,7 @@ func BenchmarkIsolation(b *testing.B) {
 	neighbour := env.Space(b)
 	addWork(b, neighbour)
 	neighbour.Control("paused", "strategy: Queue, mode: Paused")
-	env.Process("tekton-controller").Kill()
+	env.Process("tekton-controller").Freeze()
 	leader := leaderProcess(b, env)
 	// Each measurement has a queue of its own, so that all are equally long.
 	measure := func(meanwhile func()) (taken samples, cpu time.Duration) {
@@ -149,7 +149,7 @@ func BenchmarkFailover(b *testing.B) {
 	s.Submit(PipelineRun("finished"))
 	original := s.Await("finished", Succeeded)
 	Must(b, Unless(original.Released(), "usher has not released the run that is to be copied"))
-	env.Process("tekton-controller").Kill()
+	env.Process("tekton-controller").Freeze()
 	r := newRelay(b, lockedSpace(b, env), 2*kills, PipelineRun)
 	failOver := func() time.Duration {
 		env.AwaitRollout(b)

@@ -19,7 +19,7 @@ func BenchmarkScale(b *testing.B) {
 	env := start(b)
 	s := governedSpace(b, env)
 	addWork(b, env.Space(b))
-	env.Process("tekton-controller").Kill()
+	env.Process("tekton-controller").Freeze()
 	// Small runs go first: the quicker a patch is, the more usher's own part shows.
 	ours := newRelay(b, s, handovers, func(name string) *Builder { return governed(b, name, small) })
 	plain := newRelay(b, env.Space(b, PlainTekton), handovers, func(name string) *Builder { return governed(b, name, small).UserPending() })
