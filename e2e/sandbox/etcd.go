@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 )
 
 // StoredObject is a custom resource as etcd has it.
@@ -20,20 +19,13 @@ type StoredObject struct {
 // WriteToEtcd stores objects behind the API server's back, whose watches then report them.
 // Admitting 20,000 runs would take a quarter of an hour.
 func (s *Sandbox) WriteToEtcd(ctx context.Context, objects []StoredObject) error {
-	type put struct {
-		Object StoredObject `json:"requestPut"`
-	}
-	const perTransaction = 32
-	for batch := range slices.Chunk(objects, perTransaction) {
-		var puts []put
-		for _, object := range batch {
-			puts = append(puts, put{object})
-		}
-		body, err := json.Marshal(map[string][]put{"success": puts})
+	// Each needs a revision of its own, or a watch that resumes would skip some.
+	for _, object := range objects {
+		body, err := json.Marshal(object)
 		if err != nil {
 			return err
 		}
-		if err := s.postToEtcd(ctx, "/v3/kv/txn", body); err != nil {
+		if err := s.postToEtcd(ctx, "/v3/kv/put", body); err != nil {
 			return err
 		}
 	}
