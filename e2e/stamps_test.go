@@ -40,6 +40,14 @@ func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
 		"strategy: Queue, queue: {maxLength: -1}":                            {"spec.queue.maxLength"},
 		"strategy: Queue, scope: Cluster":                                    {"unknown field", "scope"},
 		"strategy: Queue, groupByParams: [" + strings.Repeat("p", 254) + "]": {"spec.groupByParams[0]", "253"},
+		"strategy: Cancel, capacity: {cpu: 1}":                               {"spec.capacity", "needs strategy Queue"},
+		"strategy: Queue, capacity: {cpu: -1}":                               {"spec.capacity[cpu]", "must not be negative"},
+		"strategy: Queue, capacity: {cpu: '1e-999999999'}":                   {"spec.capacity.cpu", "should match"},
+		"strategy: Queue, capacity: {cpu: 1}, requests: '[1'":                {"spec.requests", "line 1, column 3"},
+		"strategy: Queue, requests: '{}'":                                    {"spec.requests", "needs a capacity"},
+		"strategy: Queue, queue: {priority: '1'}":                            {"spec.queue.priority", "needs order Priority"},
+		"strategy: Queue, queue: {reserveAfter: 5us}":                        {"spec.queue.reserveAfter", "duration such as"},
+		"strategy: Queue, queue: {fairShare: {weights: {a: -1}}}":            {"spec.queue.fairShare.weights.a", "greater than or equal to 1"},
 		"strategy: Queue, groupByParams: ['a b']":                            {"spec.groupByParams[0]"},
 		"strategy: Queue, limt: 2":                                           {"unknown field", "limt"},
 	} {
@@ -56,6 +64,7 @@ func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
 	for _, spec := range []string{
 		"", "strategy: Cancel, handoverTimeout: 0s", "strategy: Queue, queue: {timeout: 1h0.5m, maxLength: 0}",
 		"strategy: Queue, groupByAnnotations: [Example.com/Key], groupByParams: [_a.b-c]",
+		"strategy: Queue, capacity: {nvidia.com/gpu: 0, memory: 17179869184, cpu: '0.5'}, queue: {fairShare: {}, reserveAfter: 0s}",
 	} {
 		s.Create(ControlManifest("good", spec), "--dry-run=server")
 		_, err := env.Run(t.Context(), ControlManifest("good", spec), "usher", "explain", "-f", "-")

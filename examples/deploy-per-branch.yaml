@@ -14,3 +14,6 @@ spec:
   # Pipelines-as-Code records the branch only in an annotation.
   groupByAnnotations: [pipelinesascode.tekton.dev/branch]
   strategy: Queue
+  queue:
+    # No push passes an older one, even while another control blocks that.
+    reserveAfter: 0s

@@ -3,6 +3,7 @@ package mutators
 import (
 	"context"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
@@ -31,7 +32,8 @@ func KeepSpec(_ context.Context, req *admission.Request[run.Revision]) (admissio
 func KeepSpecOfHeld(ctx context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	old, updated := req.OldObject, req.Object
 	movesHeld := old.Unreleased() && updated.SpecStatus != old.SpecStatus
-	isOtherUpdate := !movesHeld && !updated.CancelRequested()
+	isLetPast := old.Held() && old.Annotations[v1alpha1.AnnotationReleasedPast] != updated.Annotations[v1alpha1.AnnotationReleasedPast]
+	isOtherUpdate := !movesHeld && !isLetPast && !updated.CancelRequested()
 	if req.SubResource != "" || isOtherUpdate {
 		return admission.Result{}, nil
 	}

@@ -27,6 +27,7 @@ type environment struct {
 func (e environment) Namespace(context.Context, string) (*cluster.Namespace, error) {
 	return &e.namespace, e.err
 }
+
 func (e environment) Tekton() tekton.Settings {
 	return tekton.ReadSettings(Pairs("version="+e.version), nil)
 }

@@ -63,10 +63,12 @@ const (
 
 // ConcurrencyControlSpec selects runs, groups them and limits each group.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams) || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout) || has(self.queue))",fieldPath=".strategy",reason=FieldValueRequired,message="say Queue, Cancel, GracefullyCancel or GracefullyStop: only a control with nothing but selector and groupBy has a default"
+// +kubebuilder:validation:XValidation:rule="has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams) || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout) || has(self.queue) || has(self.capacity) || has(self.requests))",fieldPath=".strategy",reason=FieldValueRequired,message="say Queue, Cancel, GracefullyCancel or GracefullyStop: only a control with nothing but selector and groupBy has a default"
 // +kubebuilder:validation:XValidation:rule="!has(self.queue) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".queue",reason=FieldValueForbidden,message="needs strategy Queue"
 // +kubebuilder:validation:XValidation:rule="!has(self.handoverTimeout) || !has(self.strategy) || self.strategy != 'Queue'",fieldPath=".handoverTimeout",reason=FieldValueForbidden,message="needs a cancel strategy; a queue has queue.timeout"
 // +kubebuilder:validation:XValidation:rule="!has(self.runKind) || self.runKind != 'TaskRun' || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".runKind",reason=FieldValueForbidden,message="TaskRun needs strategy Queue"
+// +kubebuilder:validation:XValidation:rule="!has(self.capacity) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".capacity",reason=FieldValueForbidden,message="needs strategy Queue"
+// +kubebuilder:validation:XValidation:rule="!has(self.requests) || has(self.capacity)",fieldPath=".requests",reason=FieldValueForbidden,message="needs a capacity"
 type ConcurrencyControlSpec struct {
 	// Selector chooses runs by the labels that they will have: their own, their
 	// Pipeline's or Task's, and tekton.dev/pipeline or tekton.dev/task. Empty selects every run.
@@ -105,10 +107,23 @@ type ConcurrencyControlSpec struct {
 	// +optional
 	Strategy Strategy `json:"strategy,omitempty"`
 
-	// Limit is the number of runs at once in each group. The default is 1.
+	// Limit is the number of runs at once in each group. The default is 1, or no limit in a control with a capacity.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	Limit *int32 `json:"limit,omitempty"`
+
+	// Capacity is how much of each resource the runs of one group may hold at once. A name that it lacks is unlimited.
+	// +optional
+	// +kubebuilder:validation:MinProperties=1
+	// +kubebuilder:validation:MaxProperties=128
+	Capacity map[string]Quantity `json:"capacity,omitempty"`
+
+	// Requests is a CEL rule that gives what a run asks for, as a map of integers or quantity strings.
+	// Without it, a run asks for what its annotations requests.usher.tekton.dev/<name> say.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Requests string `json:"requests,omitempty"`
 
 	// RunKind is PipelineRun, the default, or TaskRun.
 	// +optional
@@ -132,24 +147,72 @@ type ConcurrencyControlSpec struct {
 }
 
 // QueueSpec orders and bounds the runs that wait in each group.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.priority) || has(self.order) && self.order == 'Priority'",fieldPath=".priority",reason=FieldValueForbidden,message="needs order Priority"
 type QueueSpec struct {
-	// Order is OldestFirst, the default, NewestFirst, or Priority, which reads
-	// the annotation usher.tekton.dev/priority and starts the highest first.
+	// Order is OldestFirst, the default, NewestFirst, or Priority, which starts the highest priority first.
 	// +optional
 	Order QueueOrder `json:"order,omitempty"`
 
-	// MaxLength is the number of runs that may wait in each group. Beyond it the oldest is cancelled.
+	// Priority is a CEL rule that gives a run's priority, as an integer.
+	// Without it, the priority is the run's annotation usher.tekton.dev/priority.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Priority string `json:"priority,omitempty"`
+
+	// FairShare starts, among runs of equal priority, one from the share that holds the least.
+	// +optional
+	FairShare *FairShare `json:"fairShare,omitempty"`
+
+	// ReserveAfter is how long after a blocked run is first passed it reserves what it needs.
+	// The default is 5m. With 0s, no run passes one that is ranked above it.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('0s')",message="must be a duration such as 30s, 5m or 1h30m"
+	ReserveAfter *metav1.Duration `json:"reserveAfter,omitempty"`
+
+	// WaitForQuota holds a run while its namespace's ResourceQuotas lack room for its claims, its affinity assistants and one pod.
+	// +optional
+	WaitForQuota bool `json:"waitForQuota,omitempty"`
+
+	// MaxLength is the number of runs that may wait in each group. When more wait, the oldest of the lowest priority is cancelled.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxLength *int32 `json:"maxLength,omitempty"`
 
-	// Timeout cancels a run that has waited this long.
+	// Timeout cancels a run that has waited this long. Time under a paused control, or waiting for quota, does not count.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 30s, 5m or 1h30m"
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 }
+
+// FairShare says which share a run belongs to. Without a label, and where that label is missing, the share is the run's namespace.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.label) || !has(self.namespaceLabel)",fieldPath=".label",reason=FieldValueForbidden,message="set either label or namespaceLabel"
+type FairShare struct {
+	// NamespaceLabel is the key of a label on the run's namespace, whose value names the share.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	NamespaceLabel string `json:"namespaceLabel,omitempty"`
+
+	// Label is the key of a label on the run, whose value names the share.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Label string `json:"label,omitempty"`
+
+	// Weights says how much each share gets beside the others, by its name. The default is 1.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=1000
+	Weights map[string]Weight `json:"weights,omitempty"`
+}
+
+// Weight is a share's weight.
+// +kubebuilder:validation:Minimum=1
+type Weight int32
 
 // ClusterConcurrencyControlSpec is a ConcurrencyControlSpec for many namespaces.
 //
@@ -207,6 +270,25 @@ type ControlStatus struct {
 	// +optional
 	// +listType=atomic
 	MissingKeys []string `json:"missingKeys,omitempty"`
+
+	// Resources has the use of each resource in the capacity. With several groups, it is that of the group that uses the most.
+	// +optional
+	// +listType=atomic
+	Resources []ResourceStatus `json:"resources,omitempty"`
+
+	// RuleFailures is the number of running and waiting runs for which one of the control's rules has failed.
+	// +optional
+	RuleFailures int32 `json:"ruleFailures,omitempty"`
+}
+
+// ResourceStatus is the use of one resource.
+type ResourceStatus struct {
+	// Name is the key in the capacity.
+	Name string `json:"name"`
+	// Used is what the started runs hold.
+	Used Quantity `json:"used"`
+	// Capacity repeats the spec.
+	Capacity Quantity `json:"capacity"`
 }
 
 // GroupStatus counts the runs of one group.

@@ -17,6 +17,10 @@ const (
 	AnnotationCancelledBy = "usher.tekton.dev/cancelled-by"
 	// AnnotationReleasedBy names who started a held run past its limits.
 	AnnotationReleasedBy = "usher.tekton.dev/released-by"
+	// AnnotationReleasedPast lists the controls, as cc/NAME or ccc/NAME with commas, that a held run need not wait for.
+	AnnotationReleasedPast = "usher.tekton.dev/released-past"
+	// AnnotationQueueRecord is the JSON record of what a new leader must know of a run: what it holds, and how it has waited.
+	AnnotationQueueRecord = "usher.tekton.dev/queue-record"
 	// AnnotationHeldAtCreation, "true" on a run with Kueue's queue label, says that its Pending is usher's and not Kueue's.
 	AnnotationHeldAtCreation = "usher.tekton.dev/held-at-creation"
 	// AnnotationAffinityPlan is a JSON object from each claim-backed workspace
@@ -40,6 +44,8 @@ const (
 	AffinityNone = "none"
 	// AnnotationPriority is an integer. In a queue ordered by priority, higher goes first.
 	AnnotationPriority = "usher.tekton.dev/priority"
+	// AnnotationRequestPrefix and a resource's name make the annotation that says how much of a control's capacity a run asks for.
+	AnnotationRequestPrefix = "requests.usher.tekton.dev/"
 	// AnnotationCleanup, on a run or a namespace, is OnCompletion, OnSuccess or Never.
 	AnnotationCleanup = "usher.tekton.dev/pvc-cleanup"
 	// AnnotationRetention, on a run or a namespace, delays the cleanup by a duration.

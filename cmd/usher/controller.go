@@ -156,7 +156,7 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(cache.ControlCache.Caches(), cache.Pods),
+			caches: append(cache.ControlCache.Caches(), cache.Pods, cache.Quotas, cache.StorageClasses),
 			setup:  func() error { return concurrency.Setup(mgr, deps) },
 		},
 		{

@@ -20,6 +20,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -164,6 +165,8 @@ func (c *fakeCluster) Find(_ string, owner run.Owner) (r *run.Run) {
 	return r
 }
 
+func (*fakeCluster) QuotasIn(string) []*quota.Quota                 { return nil }
+func (*fakeCluster) DefaultStorageClass() string                    { return "" }
 func (*fakeCluster) PodsIn(string) []*run.Pod                       { return nil }
 func (*fakeCluster) Definition(*run.Run) *run.Definition            { return nil }
 func (*fakeCluster) RequestOutcome(_, _ string) (run.Outcome, bool) { return run.Unfinished, true }
@@ -192,9 +195,12 @@ func (c *fakeCluster) ChangeRun(_ context.Context, r *run.Run, change run.Change
 	}
 	changed := r.Clone()
 	change.Apply(changed)
-	if changed.SpecStatus == run.StatusNone {
+	switch changed.SpecStatus {
+	case r.SpecStatus:
+		c.Requests.Add("note " + r.Name)
+	case run.StatusNone:
 		c.Requests.Add("start " + r.Name)
-	} else {
+	default:
 		c.Requests.Add("cancel " + r.Name)
 	}
 	c.store(changed)

@@ -47,6 +47,9 @@ func (r *reconciler) dispatch(ctx context.Context, partition scheduler.Partition
 	for _, fetch := range decision.Fetches {
 		send(fetch.Run.Namespace, fetches, func(ctx context.Context) { r.fetch(ctx, fetch) })
 	}
+	for _, note := range decision.Notes {
+		send(note.Run.Namespace, notes, func(ctx context.Context) { r.note(ctx, note) })
+	}
 	for _, stray := range decision.StrayPods {
 		send(stray.Pod.Namespace, podDeletions, func(ctx context.Context) { r.deletePod(ctx, stray) })
 	}
@@ -91,6 +94,12 @@ func (r *reconciler) fetch(ctx context.Context, fetch scheduler.Fetch) {
 		log.FromContext(ctx).Error(err, "cannot fetch a held run's Pipeline, and will try again", "run", fetch.Run.Key())
 	}
 	r.cache.RecordFetch(fetch, fetched, err, r.Clock.Now())
+}
+
+// note needs no log line: it mostly fails because the run has just changed, and is then decided again.
+func (r *reconciler) note(ctx context.Context, note scheduler.Note) {
+	_, err := r.client.ChangeRun(ctx, note.Run, note.Change, r.Clock.Now())
+	r.cache.RecordNote(note, err, r.Clock.Now())
 }
 
 func (r *reconciler) deletePod(ctx context.Context, stray scheduler.StrayPod) {

@@ -12,6 +12,7 @@ var eventReasons = map[scheduler.Reason]events.Reason{
 	scheduler.ReasonSuperseded:      events.Superseded,
 	scheduler.ReasonQueueFull:       events.QueueFull,
 	scheduler.ReasonQueueTimeout:    events.QueueTimeout,
+	scheduler.ReasonExceedsCapacity: events.ExceedsCapacity,
 	scheduler.ReasonLeftGoing:       events.LeftGoing,
 	scheduler.ReasonCancelledByHand: events.CancelledByHand,
 	scheduler.ReasonCancelResumed:   events.CancelledByUsher,
@@ -33,10 +34,17 @@ func (r *reconciler) tellAction(action scheduler.Action) {
 	r.Events.Record(event)
 }
 
-// tellWaits says why runs wait, and what the controls in Audit mode would have done.
+// tellWaits says why runs wait, what is wrong with their requests, and what the controls in Audit mode would have done.
 func (r *reconciler) tellWaits(decision scheduler.Decision) {
 	for _, wait := range r.cache.Unexplained(decision.Waits) {
 		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: "held by usher: " + wait.Why()})
+	}
+	for _, problem := range decision.Problems {
+		event := events.Event{About: events.AboutRun(problem.Run), Warning: true, Reason: events.InvalidRequest, Message: problem.Message}
+		if problem.RuleFailed {
+			event.Reason = events.RuleFailed
+		}
+		r.Events.Record(event)
 	}
 	for _, audit := range decision.Audits {
 		event := events.Event{About: events.AboutRun(audit.Run), Reason: events.WouldHold, Message: audit.Message}

@@ -9,6 +9,7 @@ const (
 	runWrites purpose = iota
 	confirmations
 	fetches
+	notes
 	podDeletions
 )
 

@@ -3,6 +3,7 @@ package concurrency
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -52,6 +54,8 @@ func (r *reconciler) watch(c *cluster.ControllerCache) {
 	c.OnRunChange(r.onRun)
 	c.Pods.OnChange(r.onPod)
 	c.Requests.OnChange(r.onRequest)
+	c.Quotas.OnChange(r.onQuota)
+	c.StorageClasses.OnChange(func(_, _ *cluster.StorageClass) { r.enqueueAll() })
 }
 
 func (r *reconciler) enqueueAll() {
@@ -112,6 +116,14 @@ func (r *reconciler) onRequest(old, current *resolution.Request) {
 	isOver := current == nil || current.Outcome() != run.Unfinished
 	if isOver && request.Owner.Kind == run.PipelineRun && r.isGoverned(request.Namespace) {
 		r.enqueue(request.Namespace)
+	}
+}
+
+func (r *reconciler) onQuota(old, current *quota.Quota) {
+	namespace := cmp.Or(current, old).Namespace
+	if r.isGoverned(namespace) &&
+		slices.ContainsFunc(r.caches.Index().For(namespace), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
+		r.enqueue(namespace)
 	}
 }
 

@@ -51,7 +51,8 @@ func startPeer(b *testing.B, name string, args ...string) (pid int, ready string
 // fixedHook answers at once. It reads no more of a request than its uid.
 func fixedHook(args []string) error {
 	address, certificate, key, patch := args[0], args[1], args[2], []byte(args[3])
-	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute,
+	server := &http.Server{
+		Addr: address, ReadHeaderTimeout: time.Minute,
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body) // The API server reports a wrong uid.
 			w.Header().Set("Content-Type", "application/json")
@@ -61,7 +62,8 @@ func fixedHook(args []string) error {
 					UID: types.UID(gjson.GetBytes(body, "request.uid").Str), Allowed: true, Patch: patch, PatchType: new(admissionv1.PatchTypeJSONPatch),
 				},
 			})
-		})}
+		}),
+	}
 	fmt.Println("ready")
 	return server.ListenAndServeTLS(certificate, key)
 }

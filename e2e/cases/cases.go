@@ -15,6 +15,8 @@ var (
 	FlakyOrigin string
 	//go:embed queue.yaml
 	Queue string
+	//go:embed flood.yaml
+	Flood string
 )
 
 // FlakyOriginURL is the address in FlakyOrigin, for its users to replace with a free one.

@@ -21,13 +21,22 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
+const (
+	sized = "strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 2s, fairShare: {label: shared}, "
+	// cpuRule says what the annotation does, which is all that the checker knows.
+	cpuRule = "{'cpu': annotations['" + v1alpha1.AnnotationRequestPrefix + "cpu']}"
+)
+
 // specs are each namespace's controls, and what an edit may turn them into.
 var specs = map[string][]string{
 	"queue":   {"strategy: Queue", "strategy: Queue, limit: 2, queue: {order: NewestFirst}", "strategy: Queue, mode: Audit"},
 	"cancel":  {"strategy: Cancel", "strategy: GracefullyCancel, limit: 2", "strategy: Queue"},
 	"finally": {"strategy: GracefullyCancel", "strategy: GracefullyStop", "strategy: Cancel"},
 	"short":   {"strategy: Queue, queue: {maxLength: 1, timeout: 20s}", "strategy: Queue, queue: {maxLength: 2}"},
-	"task":    {"strategy: Queue, runKind: TaskRun", "strategy: Queue, runKind: TaskRun, limit: 2"},
+	"sized": {
+		sized + "waitForQuota: true}", sized + `order: Priority, priority: "labels.shared == 'yes' ? 1 : 0"}, requests: "` + cpuRule + `"`,
+	},
+	"task": {"strategy: Queue, runKind: TaskRun", "strategy: Queue, runKind: TaskRun, limit: 2"},
 }
 
 func selecting(name, spec string) string {
@@ -44,10 +53,12 @@ func (s *soak) furnish() {
 	for _, space := range s.spaces() {
 		space.Create(strings.Join(manifests, "---\n"))
 		mine := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: space.Name, Name: "mine"}, Spec: ClaimSpec()}
+		space.Kubectl("create", "quota", "roomy", "--hard", "persistentvolumeclaims=1000")
 		_, err := cluster.Claims.Create(s.t.Context(), env.Client, mine)
 		Must(s.t, err)
 	}
-	shared := ControlManifest("shared", "selector: {matchLabels: {shared: 'yes'}}, strategy: Queue, scope: Cluster, limit: 3")
+	shared := ControlManifest("shared", "selector: {matchLabels: {shared: 'yes'}}, strategy: Queue, scope: Cluster, limit: 3, "+
+		"capacity: {cpu: 6}, queue: {fairShare: {}, reserveAfter: 10s}")
 	s.steady[0].Create(strings.Replace(shared, "kind: ", "kind: Cluster", 1))
 	env.AwaitStatus(s.t, "", "shared", "observed", func(v1alpha1.ControlStatus) bool { return true })
 }
@@ -56,7 +67,8 @@ func (s *soak) furnish() {
 func (s *soak) submit(rng *rand.Rand) {
 	tick := time.Tick(max(pace, shortest/time.Duration(*runs)))
 	for n := 0; n < *runs; {
-		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "queue", "cancel", "finally", "short", "task"), pick(rng, "a", "b")
+		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "sized", "cancel", "finally", "short", "task", "sized", "queue"),
+			pick(rng, "a", "b")
 		burst := min(1+rng.IntN(3), *runs-n)
 		for i := range burst {
 			n++
@@ -83,6 +95,7 @@ func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
 	}
 	b.Seconds(pick(rng, 0.1, 0.5, 1, 3)).Label("shared="+pick(rng, "yes", "no", "no", "no", "no")).
 		Annotate(sandbox.StopSeconds+"="+pick(rng, "0", "3"), sandbox.Fail+"="+pick(rng, "true", "false", "false", "false"))
+	b.Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=" + pick(rng, "1", "2", "3", "4", "1", "2", "3", "5"))
 	switch rng.IntN(8) {
 	case 0, 1:
 		b.Template("data").Annotate(v1alpha1.AnnotationCleanup + "=" + pick(rng, "OnCompletion", "OnCompletion", "OnSuccess", "Never"))

@@ -49,7 +49,8 @@ func (c *checker) cancels(e edition, r *run.Run) bool {
 	queue := e.queue()
 	isOneTooMany := queue.MaxLength != nil && newer >= int(*queue.MaxLength)
 	hasTimedOut := queue.Timeout != nil && !c.event.At.Before(r.Arrived().Add(queue.Timeout.Duration))
-	return r.Held() && (isOneTooMany || hasTimedOut)
+	mustGo := isOneTooMany || hasTimedOut || !e.holds(r)
+	return r.Held() && mustGo
 }
 
 // newerThan counts the runs that came to the run's group after it, and says when the last did.

@@ -13,7 +13,7 @@ type Invariant string
 
 // The promises that a history can break.
 const (
-	WithinLimit      Invariant = "no run starts past a limit"
+	WithinLimit      Invariant = "no run starts past a limit or a capacity"
 	InOrder          Invariant = "of two runs in the same groups, the one whose turn it is starts first"
 	DueCancelHappens Invariant = "a run that a control says to cancel is cancelled"
 	RightCancel      Invariant = "usher cancels only what a control says, in the right way"

@@ -148,6 +148,18 @@ var stories = []struct {
 		s.now += choose(broken, 60.0, 0)
 		s.start("b")
 	}},
+	{"a start past a capacity", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, capacity: {cpu: " + choose(broken, "3}", "4}"))
+		for _, name := range []string{"a", "b"} {
+			s.store(PipelineRun(name).HeldAt(s.now).Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=2"))
+			s.release(name)
+		}
+	}},
+	{"a run that fits is cancelled as too large", RightCancel, func(s *story, broken bool) {
+		s.control("strategy: Queue, capacity: {cpu: " + choose(broken, "2}", "1}"))
+		s.store(PipelineRun("a").HeldAt(s.now).Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=2"))
+		s.cancel("a", run.Cancelled)
+	}},
 	{"a start while paused", WithinLimit, func(s *story, broken bool) {
 		s.control("strategy: Queue, mode: " + choose(broken, "Paused", "Enforce"))
 		s.start("a")

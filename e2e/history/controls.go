@@ -3,6 +3,8 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,6 +85,26 @@ func (e edition) groupOf(r *run.Run) string {
 	return group
 }
 
-func (e edition) limit() int { return int(ptr.Deref(e.Spec.Limit, 1)) }
+func (e edition) limit() int {
+	if e.Spec.Limit == nil && e.Spec.Capacity != nil {
+		return math.MaxInt
+	}
+	return int(ptr.Deref(e.Spec.Limit, 1))
+}
+
+// holds reports whether the capacity has room for the runs together. It knows whole numbers in annotations, and no rule.
+func (e edition) holds(runs ...*run.Run) bool {
+	for name, quantity := range e.Spec.Capacity {
+		free, _ := strconv.Atoi(string(quantity))
+		for _, r := range runs {
+			request, _ := strconv.Atoi(r.Annotations[v1alpha1.AnnotationRequestPrefix+name])
+			free -= request
+		}
+		if free < 0 {
+			return false
+		}
+	}
+	return true
+}
 
 func (e edition) paused() bool { return e.deleted || e.Spec.Mode == v1alpha1.ControlModePaused }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -61,6 +62,14 @@ func (c *checker) goesBefore(e edition, a, b *run.Run) bool {
 	isOlder := func(a, b *run.Run) bool {
 		return a.Arrived().Before(b.Arrived()) && c.arrived[a.UID].Revision < c.arrived[b.UID].Revision
 	}
+	// A run that asks for less may pass, and so may one of another share.
+	request := v1alpha1.AnnotationRequestPrefix
+	differs := func(name string) bool { return a.Annotations[request+name] != b.Annotations[request+name] }
+	share := ptr.Deref(e.queue().FairShare, v1alpha1.FairShare{})
+	isOtherShare := e.queue().FairShare != nil && a.Namespace+"/"+a.Labels[share.Label] != b.Namespace+"/"+b.Labels[share.Label]
+	if isOtherShare || slices.ContainsFunc(slices.Collect(maps.Keys(e.Spec.Capacity)), differs) {
+		return false
+	}
 	switch e.order() {
 	case v1alpha1.OrderOldestFirst:
 		return isOlder(a, b)
@@ -81,6 +90,7 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 	if !isLive(r) || slices.ContainsFunc(editions, edition.paused) {
 		return
 	}
+	mayHaveBeenPaused := slices.ContainsFunc(editions, func(e edition) bool { return e.from.After(c.arrived[r.UID].At) })
 	noticed := c.event.At.Add(-c.Lag)
 	for _, e := range editions {
 		newer := 0
@@ -95,7 +105,7 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 		startedLongAgo := r.HasStarted() && r.Started.Before(noticed)
 		isCancellable := r.Held() || startedLongAgo
 		isSuperseded := e.Spec.Strategy != v1alpha1.StrategyQueue && newer >= e.limit() && isCancellable
-		hasTimedOut := r.Held() && e.queue().Timeout != nil && r.Arrived().Add(e.queue().Timeout.Duration).Before(noticed)
+		hasTimedOut := r.Held() && !mayHaveBeenPaused && e.queue().Timeout != nil && r.Arrived().Add(e.queue().Timeout.Duration).Before(noticed)
 		if isSuperseded || hasTimedOut {
 			c.report(DueCancelHappens, "%s was left in %s for more than %s after its cancel was due", r.Key(), e.groupOf(r), c.Lag)
 		}

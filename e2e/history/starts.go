@@ -29,7 +29,7 @@ func (c *checker) checkStart(old, r *run.Run) {
 		}
 		if latest := editions[len(editions)-1]; held {
 			c.report(WithinLimit, "%s started in %s (limit %d, paused %t) beside %v",
-				r.Key(), latest.groupOf(r), latest.limit(), latest.paused(), c.rivals(latest, r))
+				r.Key(), latest.groupOf(r), latest.limit(), latest.paused(), names(c.rivals(latest, r)))
 		} else {
 			c.report(WithinLimit, "%s was not held for %s in a strict namespace", r.Key(), latest.groupOf(r))
 		}
@@ -37,17 +37,26 @@ func (c *checker) checkStart(old, r *run.Run) {
 }
 
 func (c *checker) hasRoom(e edition, r *run.Run) bool {
-	return !e.paused() && len(c.rivals(e, r)) < e.limit()
+	rivals := c.rivals(e, r)
+	// A new leader cannot know what a deleted run held.
+	counted := slices.DeleteFunc(slices.Clone(rivals), func(other *run.Run) bool { return c.runs[other.UID] == nil })
+	return !e.paused() && len(rivals) < e.limit() && e.holds(append(counted, r)...)
 }
 
-// rivals names the other runs that usher must know to have a slot in the run's group.
-func (c *checker) rivals(e edition, r *run.Run) []string {
-	var names []string
-	for uid, other := range c.occupants(e.groupOf, e.groupOf(r), c.event.At) {
-		if uid != r.UID && (other.Released() || c.event.At.Sub(c.arrived[uid].At) > c.Lag) {
-			names = append(names, other.Name)
-		}
+func names(runs []*run.Run) (names []string) {
+	for _, r := range runs {
+		names = append(names, r.Name)
 	}
 	slices.Sort(names)
 	return names
+}
+
+// rivals are the other runs that usher must know to have a slot in the run's group.
+func (c *checker) rivals(e edition, r *run.Run) (rivals []*run.Run) {
+	for uid, other := range c.occupants(e.groupOf, e.groupOf(r), c.event.At) {
+		if uid != r.UID && (other.Released() || c.event.At.Sub(c.arrived[uid].At) > c.Lag) {
+			rivals = append(rivals, other)
+		}
+	}
+	return rivals
 }

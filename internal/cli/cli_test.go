@@ -38,6 +38,25 @@ func explainInput(tb testing.TB, input string, args ...string) result {
 	return execute(tb, "usher", input, append([]string{"explain", "-f", "-"}, args...)...)
 }
 
+// sharedQueue is a control with rules, and a release with one parameter, given as {name: value}.
+func sharedQueue(param string) string {
+	name, value, _ := strings.Cut(strings.Trim(param, "{}"), ": ")
+	return `
+apiVersion: tekton.dev/v1alpha1
+kind: ConcurrencyControl
+metadata: {name: builders}
+spec:
+  strategy: Queue
+  capacity: {linux/s390x: 4, linux/ppc64le: 0}
+  requests: "params.platforms.transformMapEntry(i, p, {p: 1})"
+  queue: {order: Priority, priority: "labels.kind == 'release' ? 1000 : 0", fairShare: {}}
+---
+apiVersion: tekton.dev/v1
+kind: PipelineRun
+metadata: {name: build, labels: {kind: release}}
+spec: {pipelineSpec: {}, params: [{name: ` + name + ", value: " + value + "}]}\n"
+}
+
 func TestExplain(t *testing.T) {
 	twoClaims := strings.Replace(cases.SharedClaim, "layers, persistentVolumeClaim: {claimName: scratch}",
 		"layers, persistentVolumeClaim: {claimName: other}", 1)
@@ -64,6 +83,16 @@ func TestExplain(t *testing.T) {
 		"but not in another mode": {
 			input: twoClaims, args: []string{"--strict", "--coschedule", "pipelineruns"}, says: "the run's only assistant",
 		},
+		"requests, priority and share": {
+			input: sharedQueue("{platforms: [linux/s390x]}"), says: "requests linux/s390x=1, priority 1000, share default; if it is blocked",
+		},
+		"a rule that fails for the run": {
+			input: sharedQueue("{platforms: linux/s390x}"), args: []string{"--strict"}, code: 1, says: "asks for nothing",
+		},
+		"a run that can never fit": {input: sharedQueue("{platforms: [linux/ppc64le]}"), says: "will cancel this run at once"},
+		"a capacity with a huge exponent": {
+			input: strings.Replace(sharedQueue("{platforms: []}"), "s390x: 4", "s390x: '1e-999999999'", 1), code: 1, says: "must be a quantity",
+		},
 		"a missing key":      {input: unlabelled, says: "groups by label tekton.dev/pr-number, which this run lacks"},
 		"a claim's fate":     {input: cleanup("OnSuccess"), says: "input (template): deleted when the run succeeds"},
 		"a misspelt cleanup": {input: cleanup("sometimes"), code: 1, says: "must be OnCompletion"},
@@ -78,10 +107,12 @@ func TestExplain(t *testing.T) {
 			"{usher.tekton.dev/pvc-cleanup: OnSuccess}}}\n---\n" +
 			"{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {pipelineRef: {name: p}, workspaces: [{name: w, " +
 			"volumeClaimTemplate: {}}]}}", says: "deleted when the run succeeds"},
-		"parameters that multiply": {input: "{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {params: [{name: p, " +
-			"value: " + strings.Repeat("x", 1000) + "}], " +
-			"workspaces: [{persistentVolumeClaim: {claimName: '" + strings.Repeat("$(params.p)", 1000) + "'}}]}}", code: 1,
-			says: "more than the limit of 256 KiB"},
+		"parameters that multiply": {
+			input: "{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {params: [{name: p, " +
+				"value: " + strings.Repeat("x", 1000) + "}], " +
+				"workspaces: [{persistentVolumeClaim: {claimName: '" + strings.Repeat("$(params.p)", 1000) + "'}}]}}", code: 1,
+			says: "more than the limit of 256 KiB",
+		},
 		"deep nesting": {
 			input: "{apiVersion: tekton.dev/v1, kind: Task, spec: " + strings.Repeat("[", 200) + strings.Repeat("]", 200) + "}", code: 2,
 			says: "deeper than the limit of 100",
@@ -128,7 +159,7 @@ func hostile(s string) string {
 
 func FuzzExplain(f *testing.F) {
 	for _, seed := range []string{
-		cases.SharedClaim, cases.TemplateClaims, cases.Queue, hostile(`"\e[2J\x9b\u202e\r\x7f\U000E0041"`),
+		cases.SharedClaim, cases.TemplateClaims, cases.Queue, sharedQueue("{platforms: [a]}"), hostile(`"\e[2J\x9b\u202e\r\x7f\U000E0041"`),
 		hostile(`"\ufffe"`), `{"kind":"List","apiVersion":"v1","items":[null]}`,
 	} {
 		f.Add(seed)

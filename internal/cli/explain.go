@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/explain"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -189,8 +190,16 @@ func printRun(s screen, r explain.Run) {
 	}
 	list("Stamps", stampLines(r.Stamps))
 	list("Joins", mapped(r.Groups, func(g explain.Group) string {
-		return fmt.Sprintf("%s, which selects %s: group %s (%s, limit %d, %s)",
-			g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, g.Limit, g.Mode)
+		limit := fmt.Sprint("limit ", g.Limit)
+		if g.Limit == concurrency.NoLimit {
+			limit = "no limit on runs"
+		}
+		return fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)",
+			g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, limit, g.Mode)
+	}))
+	ranked := slices.DeleteFunc(slices.Clone(r.Groups), func(g explain.Group) bool { return g.Demand+g.Reservation == "" })
+	list("Queues", mapped(ranked, func(g explain.Group) string {
+		return g.Control + ": " + strings.Trim(g.Demand+"; "+g.Reservation, "; ")
 	}))
 	list("Misses", mapped(r.Misses, func(m explain.Miss) string { return m.Control + ": " + m.Why }))
 	list("Tasks", mapped(r.Tasks, func(t explain.Task) string {

@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -141,6 +142,9 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	s := newScreen(cmd.OutOrStdout())
 	for _, g := range listing.Groups {
 		traits := fmt.Sprintf("%s, %d of %d running, %d waiting", g.Strategy, len(g.Running), g.Limit, len(g.Waiting))
+		if g.Limit == concurrency.NoLimit {
+			traits = fmt.Sprintf("%s, %d running, %d waiting", g.Strategy, len(g.Running), len(g.Waiting))
+		}
 		if g.Mode != v1alpha1.ControlModeEnforce {
 			traits += ", " + string(g.Mode)
 		}
@@ -148,6 +152,10 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 			traits += "; other namespaces share this group and are not counted"
 		}
 		s.linef(bold, "%s %s: %s (%s)", g.ControlKind, g.Control, g.Key, traits)
+		if len(g.Resources) > 0 {
+			uses := mapped(g.Resources, func(r queue.Resource) string { return fmt.Sprintf("%s %s of %s", r.Name, r.Used, r.Capacity) })
+			s.linef(plain, "  In use: %s", strings.Join(uses, ", "))
+		}
 		q.printEntries(s, slices.Concat(g.Running, g.Waiting))
 	}
 	if len(listing.Unplaced) > 0 {
@@ -157,20 +165,46 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	return nil
 }
 
+// column is one of the table's. An optional one is left out where no run has a value for it.
+type column struct {
+	title      string
+	isOptional bool
+	valueOf    func(queue.Entry) string
+}
+
+var queueColumns = []column{
+	{"NAMESPACE", false, func(e queue.Entry) string { return e.Namespace }},
+	{"RUN", false, func(e queue.Entry) string { return nameOf(e.Kind, "", e.Name, false) }},
+	{"STATE", false, func(e queue.Entry) string { return string(e.State) }},
+	{"POSITION", false, func(e queue.Entry) string {
+		if e.Position == 0 {
+			return "-"
+		}
+		return strconv.Itoa(e.Position)
+	}},
+	{"WAIT", false, func(e queue.Entry) string { return duration.HumanDuration(time.Duration(e.WaitSeconds) * time.Second) }},
+	{"PRIORITY", true, func(e queue.Entry) string {
+		if e.Priority == nil {
+			return ""
+		}
+		return strconv.FormatInt(*e.Priority, 10)
+	}},
+	{"SHARE", true, func(e queue.Entry) string { return e.Share }},
+	{"REQUESTS", true, func(e queue.Entry) string { return concurrency.DescribeRequests(e.Requests) }},
+	{"WHY", false, func(e queue.Entry) string { return strings.TrimSuffix(e.WaitingFor+"; "+e.Reservation, "; ") }},
+}
+
 func (q *queueCommand) printEntries(s screen, entries []queue.Entry) {
-	rows := [][]string{{"NAMESPACE", "RUN", "STATE", "POSITION", "WAIT", "WHY"}}
-	for _, e := range entries {
-		position := "-"
-		if e.Position > 0 {
-			position = strconv.Itoa(e.Position)
-		}
-		waited := duration.HumanDuration(time.Duration(e.WaitSeconds) * time.Second)
-		rows = append(rows, []string{e.Namespace, nameOf(e.Kind, "", e.Name, false), string(e.State), position, waited, e.WaitingFor})
+	columns := queueColumns
+	if !q.allNamespaces {
+		columns = columns[1:]
 	}
-	for i := range rows {
-		if !q.allNamespaces {
-			rows[i] = rows[i][1:]
-		}
+	columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
+		return c.isOptional && !slices.ContainsFunc(entries, func(e queue.Entry) bool { return c.valueOf(e) != "" })
+	})
+	rows := [][]string{mapped(columns, func(c column) string { return c.title })}
+	for _, e := range entries {
+		rows = append(rows, mapped(columns, func(c column) string { return c.valueOf(e) }))
 	}
 	s.table("  ", rows)
 	s.blank()

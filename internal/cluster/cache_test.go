@@ -31,14 +31,14 @@ func TestEveryWatchGatesTheController(t *testing.T) {
 	cancel()
 	for _, plural := range []string{
 		"namespaces", "configmaps", "concurrencycontrols", "clusterconcurrencycontrols", "pipelines", "tasks",
-		"pipelineruns", "taskruns", "pods", "statefulsets", "persistentvolumeclaims", "resolutionrequests",
+		"pipelineruns", "taskruns", "pods", "statefulsets", "persistentvolumeclaims", "resolutionrequests", "resourcequotas", "storageclasses",
 	} {
 		t.Run(plural, func(t *testing.T) {
 			t.Parallel()
 			server := kubetest.Start(t)
 			server.Store(namespace)
 			c := cluster.NewControllerCache(server.Client, "tekton-pipelines", false)
-			others := []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests}
+			others := []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses}
 			must(t, kube.Start(t.Context(), slices.Concat(c.ClusterCache.Caches(), c.ControlCache.Caches(), others)...))
 			must(t, c.WaitForCacheSync(t.Context()))
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -14,8 +15,10 @@ type ControllerCache struct {
 	*ControlCache
 	*RunCache
 
-	Assistants *kube.Informer[run.Assistant]
-	Claims     *kube.Informer[volumes.Claim]
+	Assistants     *kube.Informer[run.Assistant]
+	Claims         *kube.Informer[volumes.Claim]
+	Quotas         *kube.Informer[quota.Quota]
+	StorageClasses *kube.Informer[StorageClass]
 	// Requests stays empty while the cluster serves none.
 	Requests *kube.Informer[resolution.Request]
 }
@@ -23,18 +26,20 @@ type ControllerCache struct {
 // NewControllerCache prepares the informers. With audit, its index has every control in Audit mode.
 func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *ControllerCache {
 	return &ControllerCache{
-		ControlCache: NewControlCache(NewClusterCache(c, tektonNamespace), audit),
-		RunCache:     NewRunCache(c, ""),
-		Assistants:   kube.NewInformer(c, Assistants, "", nil),
-		Claims:       kube.NewInformer(c, Claims, "", nil),
-		Requests:     kube.NewInformer(c, Requests, "", nil),
+		ControlCache:   NewControlCache(NewClusterCache(c, tektonNamespace), audit),
+		RunCache:       NewRunCache(c, ""),
+		Assistants:     kube.NewInformer(c, Assistants, "", nil),
+		Claims:         kube.NewInformer(c, Claims, "", nil),
+		Quotas:         kube.NewInformer(c, Quotas, "", nil),
+		StorageClasses: kube.NewInformer(c, StorageClasses, "", nil),
+		Requests:       kube.NewInformer(c, Requests, "", nil),
 	}
 }
 
 // WaitForCacheSync returns once every informer that has been started follows the cluster.
 func (c *ControllerCache) WaitForCacheSync(ctx context.Context) error {
 	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.Controls, c.ClusterControls, c.Pipelines, c.Tasks,
-		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests)
+		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses)
 }
 
 // CatchUpWithRuns returns once the cache has every run that was stored before the call.

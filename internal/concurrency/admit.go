@@ -2,6 +2,7 @@ package concurrency
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,6 +62,11 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 	hold(&a.Change, fresh)
 	if _, err := PriorityOf(r); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
+	}
+	readsRequests := func(m Membership) bool { return len(m.Control.Resources()) > 0 && m.Control.requestsRule == nil }
+	if slices.ContainsFunc(a.Assignment.Memberships, readsRequests) {
+		_, mistakes := annotatedRequests(futureAnnotations(r, facts))
+		a.Warnings = append(a.Warnings, mistakes...)
 	}
 	return a
 }
@@ -152,5 +158,18 @@ func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
 		}
 	}
 	stampGroups(&change, assignment)
+	return change
+}
+
+// ReleasedPast returns the short names of the controls that a held run need not wait for.
+func ReleasedPast(r *run.Run) []string {
+	return strings.FieldsFunc(r.Annotations[v1alpha1.AnnotationReleasedPast], func(c rune) bool { return c == ',' })
+}
+
+// ReleasePast adds controls to those. The run stays held, for its other controls.
+func ReleasePast(r *run.Run, shortNames []string) run.Change {
+	var change run.Change
+	all := slices.Compact(slices.Sorted(slices.Values(append(ReleasedPast(r), shortNames...))))
+	change.SetAnnotation(v1alpha1.AnnotationReleasedPast, strings.Join(all, ","))
 	return change
 }

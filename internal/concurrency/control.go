@@ -1,7 +1,8 @@
 // Package concurrency sets one run against the controls. Package scheduler then sets all runs against each other.
 //
-// Compile validates a control, and an Index holds the compiled ones. Assign finds the groups that a run belongs to.
-// Admit turns that into the stamps and the hold of an arriving run, and ValidateUpdate protects those afterwards.
+// Compile validates a control, and an Index holds the compiled ones. Assign finds the groups that a run belongs to,
+// and Evaluate what it asks of each. Admit turns an assignment into the stamps and the hold of an arriving run, and ValidateUpdate
+// protects those afterwards.
 package concurrency
 
 import (
@@ -15,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -33,6 +35,11 @@ func (r *Resource) IsCluster() bool { return r.Kind == v1alpha1.KindClusterConcu
 // Unbounded is the MaxLength of a queue that has none.
 const Unbounded = -1
 
+// NoLimit is the Limit of a control that does not count runs.
+const NoLimit = 0
+
+const defaultReserveAfter = 5 * time.Minute
+
 // Control is a control with its defaults applied and its selectors compiled.
 type Control struct {
 	// Namespace is empty for a cluster control.
@@ -49,15 +56,24 @@ type Control struct {
 	Kind     run.Kind
 	Strategy v1alpha1.Strategy
 	Mode     v1alpha1.ControlMode
-	Limit    int
+	// Limit is NoLimit in a control that has only a capacity.
+	Limit int
+	// Capacity has the slots first, unless there is NoLimit, and then the resources by name.
+	Capacity []Capacity
 	// SpansNamespaces is true under scope Cluster.
 	SpansNamespaces bool
 
-	// Order, MaxLength and Timeout are the queue's.
-	Order           v1alpha1.QueueOrder
-	MaxLength       int
-	Timeout         time.Duration
 	HandoverTimeout *metav1.Duration
+
+	// These are the queue's.
+	Order         v1alpha1.QueueOrder
+	MaxLength     int
+	Timeout       time.Duration
+	FairShare     *v1alpha1.FairShare
+	ReserveAfter  time.Duration
+	WaitsForQuota bool
+
+	requestsRule, priorityRule *rule.Rule
 
 	label        string
 	requirements labels.Requirements
@@ -101,6 +117,9 @@ func Compile(r *Resource, now time.Time) *Control {
 		MaxLength:       int(ptr.Deref(queue.MaxLength, Unbounded)),
 		Timeout:         ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
 		HandoverTimeout: spec.HandoverTimeout,
+		FairShare:       queue.FairShare,
+		ReserveAfter:    ptr.Deref(queue.ReserveAfter, metav1.Duration{Duration: defaultReserveAfter}).Duration,
+		WaitsForQuota:   queue.WaitForQuota,
 		label:           v1alpha1.LabelGroupPrefix + r.Name,
 	}
 	if r.IsCluster() {
@@ -108,12 +127,12 @@ func Compile(r *Resource, now time.Time) *Control {
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
 	if errs := Validate(r); len(errs) > 0 {
-		c.Problem = summarize(errs)
+		c.Problem, c.FairShare = summarize(errs), nil
 		return c
 	}
 	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations),
 		keysFrom(FromParam, spec.GroupByParams))
-	c.Problem = c.compileSelectors(spec)
+	c.Problem = cmp.Or(c.compileSelectors(spec), c.compileDemands(&spec.ConcurrencyControlSpec))
 	return c
 }
 
@@ -202,6 +221,17 @@ func (c *Control) ResourceKind() string {
 	}
 	return v1alpha1.KindConcurrencyControl
 }
+
+// ShortName is how kubectl takes the control: cc/NAME or ccc/NAME.
+func (c *Control) ShortName() string {
+	if c.Namespace == "" {
+		return "ccc/" + c.Name
+	}
+	return "cc/" + c.Name
+}
+
+// KeepsStrictOrder reports whether no run may pass one that is ranked above it.
+func (c *Control) KeepsStrictOrder() bool { return c.ReserveAfter == 0 }
 
 func (c *Control) String() string { return c.ResourceKind() + " " + c.Name }
 

@@ -39,6 +39,7 @@ func Validate(r *Resource) field.ErrorList {
 	errs = append(errs, validateSelector(r, path.Child("selector"))...)
 	errs = append(errs, validateKeys(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateStrategy(&spec.ConcurrencyControlSpec, path)...)
+	errs = append(errs, validateCapacity(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateQueue(spec.Queue, path.Child("queue"))...)
 	if r.IsCluster() {
 		errs = append(errs, validateCluster(spec, path)...)
@@ -130,6 +131,9 @@ func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 		if spec.Queue != nil {
 			errs = append(errs, field.Forbidden(path.Child("queue"), "needs strategy Queue"))
 		}
+		if spec.Capacity != nil {
+			errs = append(errs, field.Forbidden(path.Child("capacity"), "needs strategy Queue"))
+		}
 		if spec.RunKind == run.TaskRun {
 			errs = append(errs, field.Forbidden(path.Child("runKind"), "TaskRun needs strategy Queue"))
 		}
@@ -140,21 +144,7 @@ func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 // hasAdditions reports whether the spec goes beyond the experimental project's. "limit: 10" alone must not cancel.
 func hasAdditions(spec *v1alpha1.ConcurrencyControlSpec) bool {
 	return spec.GroupByAnnotations != nil || spec.GroupByParams != nil || spec.Limit != nil ||
-		spec.RunKind != "" || spec.Mode != "" || spec.HandoverTimeout != nil || spec.Queue != nil
-}
-
-func validateQueue(queue *v1alpha1.QueueSpec, path *field.Path) field.ErrorList {
-	if queue == nil {
-		return nil
-	}
-	errs := oneOf(path.Child("order"), queue.Order, v1alpha1.OrderOldestFirst, v1alpha1.OrderNewestFirst, v1alpha1.OrderPriority)
-	if queue.MaxLength != nil && *queue.MaxLength < 0 {
-		errs = append(errs, field.Invalid(path.Child("maxLength"), *queue.MaxLength, "must not be negative"))
-	}
-	if queue.Timeout != nil && queue.Timeout.Duration <= 0 {
-		errs = append(errs, field.Invalid(path.Child("timeout"), queue.Timeout.Duration.String(), "must be positive"))
-	}
-	return errs
+		spec.RunKind != "" || spec.Mode != "" || spec.HandoverTimeout != nil || spec.Queue != nil || spec.Capacity != nil || spec.Requests != ""
 }
 
 func validateCluster(spec *v1alpha1.ClusterConcurrencyControlSpec, path *field.Path) field.ErrorList {

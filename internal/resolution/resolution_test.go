@@ -196,8 +196,10 @@ func TestJudge(t *testing.T) {
 		"the timeout waits for the last attempt": {writes: []write{{0, 1, timeout, resolution.Retry}, {605, 9, timeout, resolution.Refuse}}},
 		"an ambiguous fault after an outage gets its own budget": {
 			writes: []write{
-				{0, 1, refused, resolution.Retry}, {100, 2, notFound, resolution.Retry},
-				{129, 3, notFound, resolution.Retry}, {130, 4, notFound, resolution.GiveUp},
+				{0, 1, refused, resolution.Retry},
+				{100, 2, notFound, resolution.Retry},
+				{129, 3, notFound, resolution.Retry},
+				{130, 4, notFound, resolution.GiveUp},
 			},
 			final: notFound + " (usher gave up after 4 attempts)",
 		},

@@ -21,6 +21,8 @@ type Value struct {
 	// Text is a string as it stands. An array or an object is canonical JSON.
 	Text       string
 	Structured bool
+	// Omitted is true once a cache has put the value's Digest in its place.
+	Omitted bool
 }
 
 // UnmarshalJSONFrom reads any value. As in Tekton, numbers and booleans are strings.
@@ -57,6 +59,9 @@ func (ps Params) Get(name string) (string, bool) {
 // longValue is the length beyond which a value is kept only as a digest.
 const longValue = 512
 
+// MaxParamLength is the longest value of a parameter that is kept while its run is unfinished, for the controls' rules to read.
+const MaxParamLength = 4096
+
 // Digest returns a short value as it is, and a long one as its hash. It is
 // idempotent, so a compacted run falls into the same groups as the whole one.
 func Digest(value string) string {
@@ -75,19 +80,26 @@ func (r *Run) Compact() {
 			r.Annotations[key] = Digest(value)
 		}
 	}
-	r.Params.compact()
-	r.Defaults.compact()
+	longest := MaxParamLength
+	if r.Finished() {
+		longest = longValue
+	}
+	r.Params.compact(longest)
+	r.Defaults.compact(longest)
 	if r.Ref != nil {
-		r.Ref.Params.compact()
+		r.Ref.Params.compact(longValue)
 	}
 	for i := range r.Workspaces {
 		r.Workspaces[i].Claim = Digest(r.Workspaces[i].Claim)
 	}
 }
 
-func (ps Params) compact() {
+func (ps Params) compact(longest int) {
 	for i := range ps {
-		ps[i].Name, ps[i].Value.Text = Digest(ps[i].Name), Digest(ps[i].Value.Text)
+		ps[i].Name = Digest(ps[i].Name)
+		if value := &ps[i].Value; len(value.Text) > longest {
+			value.Text, value.Omitted = Digest(value.Text), true
+		}
 	}
 }
 

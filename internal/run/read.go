@@ -48,7 +48,7 @@ func ReadDefinition(data []byte) (*Definition, error) {
 		m.Metadata.Annotations[key] = Digest(value)
 	}
 	defaults := m.Spec.defaults()
-	defaults.compact()
+	defaults.compact(MaxParamLength)
 	meta := m.Metadata
 	return &Definition{Namespace: meta.Namespace, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations, Defaults: defaults}, nil
 }
@@ -204,8 +204,14 @@ type binding struct {
 	Template *struct {
 		Metadata named `json:"metadata"`
 		Spec     struct {
-			DataSource    named `json:"dataSource"`
-			DataSourceRef named `json:"dataSourceRef"`
+			DataSource    named   `json:"dataSource"`
+			DataSourceRef named   `json:"dataSourceRef"`
+			Class         *string `json:"storageClassName"`
+			Resources     struct {
+				Requests struct {
+					Storage Value `json:"storage"`
+				} `json:"requests"`
+			} `json:"resources"`
 		} `json:"spec"`
 	} `json:"volumeClaimTemplate"`
 }
@@ -290,7 +296,9 @@ func claimBacked(bindings []binding) []Workspace {
 			workspaces = append(workspaces, Workspace{Name: b.Name, Claim: b.Claim.ClaimName})
 		case b.Template != nil:
 			source := cmp.Or(b.Template.Spec.DataSource.Name, b.Template.Spec.DataSourceRef.Name)
-			workspaces = append(workspaces, Workspace{Name: b.Name, Template: &Template{Name: b.Template.Metadata.Name, Source: source}})
+			template := &Template{Name: b.Template.Metadata.Name, Source: source, Class: b.Template.Spec.Class}
+			template.Storage, _ = ParseAmount(b.Template.Spec.Resources.Requests.Storage.Text) // Tekton or Kubernetes will refuse a bad one.
+			workspaces = append(workspaces, Workspace{Name: b.Name, Template: template})
 		}
 	}
 	return workspaces

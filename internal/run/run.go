@@ -143,6 +143,9 @@ type Template struct {
 	Name string
 	// Source names the claim or snapshot that the template clones, if any.
 	Source string
+	// Class is nil for the cluster's default storage class.
+	Class   *string
+	Storage Amount
 }
 
 // Definition is the Pipeline or Task that a run refers to.

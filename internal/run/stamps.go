@@ -83,7 +83,7 @@ func IsStampLabel(key string) bool {
 func IsStampAnnotation(key string) bool {
 	switch key {
 	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy,
-		v1alpha1.AnnotationHeldAtCreation, v1alpha1.AnnotationAffinityPlan:
+		v1alpha1.AnnotationReleasedPast, v1alpha1.AnnotationQueueRecord, v1alpha1.AnnotationHeldAtCreation, v1alpha1.AnnotationAffinityPlan:
 		return true
 	}
 	return false

@@ -1,7 +1,10 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -12,6 +15,9 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 	state.confirmed = state.confirmed || confirmed
 	sameFacts := state.info != nil && state.definition == cached && !state.outdated && !b.reassign && whole == nil
 	if sameFacts && state.info.Run == r {
+		if state.stale {
+			b.setInfo(state, r, state.info.Assignment)
+		}
 		return
 	}
 	isOmitted := cached != nil && cached.Omitted
@@ -33,14 +39,25 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 	if b.holds(r) {
 		assignment = concurrency.Assign(r, facts, b.out.Index)
 	}
-	b.setInfo(state, r, assignment)
+	sameRuleFacts := !isOmitted && !b.relabelled && state.evaluatedWith == facts.Definition
 	state.definition, state.outdated, state.lacksDefinition = cached, false, isOmitted && whole == nil
+	b.evaluate(r, state, assignment, facts, sameRuleFacts)
+	if !isOmitted {
+		state.evaluatedWith = facts.Definition
+	}
+	b.setInfo(state, r, assignment)
 	state.doubtful = r.Held() && !b.cache.options.SourceIsLive && isDoubtful(r, facts, assignment, b.out.Index)
 }
 
 func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {
-	state.info = NewRunInfo(r, assignment)
-	state.info.SetCreation(b.cache.creations.of(r.UID))
+	info := NewRunInfo(r, assignment, state.demands(r)...)
+	info.SetCreation(b.cache.creations.of(r.UID))
+	info.record, info.omitsStamp = state.record, state.write.wasRefused
+	if slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
+		info.quotaNeeds = quota.NeedsOf(r, b.state.tekton, b.state.defaultClass)
+	}
+	state.stale = false
+	state.setInfo(info)
 }
 
 // holds is true of a namespace that is not known yet, so that a started run keeps its slots there.

@@ -30,6 +30,14 @@ type writeState struct {
 	// keepsSlot is true after a failed release that may have been stored, or whose run keeps its turn.
 	keepsSlot   bool
 	unsureUntil time.Time
+	// wasRefused is true once the API server has turned a release down.
+	wasRefused bool
+}
+
+// mayHaveStarted is true of a run that looks held while its release is under way, or may have been stored.
+func (w *writeState) mayHaveStarted() bool {
+	isReleasing := w.inFlight && Action{Reason: w.reason}.Starts()
+	return isReleasing || w.keepsSlot
 }
 
 func (w *writeState) begin(action Action) { w.inFlight, w.reason = true, action.Reason }
@@ -84,14 +92,17 @@ const (
 func (c *Cache) RecordUnsent(action Action) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.run(action.Run).write.inFlight = false
+	state := c.run(action.Run)
+	state.write.inFlight, state.stale = false, true
 }
 
 // RecordWrite notes the result of an action. Nothing is sent again as it was: the next snapshot decides anew.
 func (c *Cache) RecordWrite(action Action, result WriteResult, now time.Time) WriteOutcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	write, isRecheck := &c.run(action.Run).write, action.Reason == ReasonRecheck
+	state := c.run(action.Run)
+	state.stale = true
+	write, isRecheck := &state.write, action.Reason == ReasonRecheck
 	if result.Stored != nil {
 		*write = writeState{seen: result.Stored}
 		return TookEffect
@@ -113,6 +124,7 @@ func (c *Cache) RecordWrite(action Action, result WriteResult, now time.Time) Wr
 	if !isRecheck && !webhookIsDown && !Refused(result.Err) {
 		write.unsureUntil = now.Add(lateWrite)
 	}
+	write.wasRefused = write.wasRefused || Refused(result.Err)
 	// Only a run that is certainly still held gives up its slots, for others to pass it.
 	mayBeStored := live == nil || now.Before(write.unsureUntil)
 	keepsTurn := webhookIsDown && write.failures <= patience

@@ -26,7 +26,7 @@ func (c *cycle) audit() []Audit {
 		if g.Control.Cancels() {
 			audits = append(audits, g.auditCancels()...)
 		} else {
-			audits = append(audits, g.auditQueue()...)
+			audits = append(audits, c.auditQueue(g)...)
 		}
 	}
 	return audits
@@ -34,30 +34,59 @@ func (c *cycle) audit() []Audit {
 
 func (g *Group) auditCancels() []Audit {
 	var audits []Audit
-	for _, m := range slices.Backward(g.members) {
-		if !m.state.isLive() {
+	for _, e := range slices.Backward(g.entries) {
+		if !e.state.isLive() {
 			continue
 		}
-		if g.pushesOut(m) {
-			audits = append(audits, Audit{m.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, g.supersededBy())})
+		if g.pushesOut(e.member) {
+			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, g.supersededBy())})
 		}
-		g.spare(m)
+		g.spare(e.member)
 	}
 	return audits
 }
 
-// auditQueue lets the runs into an empty copy of the group, oldest first.
-func (g *Group) auditQueue() []Audit {
+// auditQueue lets the runs into an empty copy of the group, oldest first. Nothing is preempted,
+// so a run that arrived in a full group would have waited whatever its rank.
+func (c *cycle) auditQueue(g *Group) []Audit {
 	var audits []Audit
-	replay := &Group{Membership: g.Membership}
-	for _, m := range g.members {
-		if !m.state.hasSlot() {
+	replay := newGroup(g.Membership, g.Namespace)
+	for _, e := range g.entries {
+		if !e.state.hasSlot() {
 			continue
 		}
-		if overdrawn := replay.reserve(m); overdrawn && m.state == running {
-			message := fmt.Sprintf("%s would hold this run: its limit is %d", g, g.Control.Limit)
-			audits = append(audits, Audit{Run: m.Run, Control: g.Control, Message: message})
+		demand := e.DemandUnder(g.Control)
+		if excess := demand.Excess(); excess != "" {
+			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, excess)})
+			continue
 		}
+		replay.used.reserve(e.needs)
+		why := c.whyHeld(&entry{member: e.member, group: replay, needs: e.needs})
+		if why == "" || e.state != running {
+			continue
+		}
+		if rank := demand.Describe(); rank != "" {
+			why += " (" + rank + ")"
+		}
+		audits = append(audits, Audit{Run: e.Run, Control: g.Control, Message: fmt.Sprintf("%s would hold this run: %s", g, why)})
 	}
 	return audits
+}
+
+func (c *cycle) whyHeld(e *entry) string {
+	control := e.group.Control
+	// Later the quotas may show the run's own claims.
+	if control.WaitsForQuota && c.New.Has(e.Run.UID) && !e.Run.HasStarted() {
+		if shortage, found := c.Quotas[e.Run.Namespace].Lacks(e.quotaNeeds); found {
+			return "it would wait for " + shortage.String()
+		}
+	}
+	need, isShort := c.shortOf(e, nil)
+	if !isShort {
+		return ""
+	}
+	if capacity := control.Capacity[need.Resource]; capacity.Name != "" {
+		return fmt.Sprintf("its capacity of %s is %s", capacity.Name, capacity.Amount)
+	}
+	return fmt.Sprintf("its limit is %d", control.Limit)
 }

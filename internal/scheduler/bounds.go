@@ -1,51 +1,108 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 )
 
+func (m *member) mayBeCancelled() bool { return m.state == waiting && !m.frozen && !m.tentative }
+
+// refuseOversized cancels the runs that would not fit even in an empty group.
+func (c *cycle) refuseOversized() {
+	for _, m := range c.members {
+		for _, e := range m.gates {
+			control := e.group.Control
+			if !m.mayBeCancelled() || len(control.Resources()) == 0 {
+				continue
+			}
+			if excess := (concurrency.Demand{Control: control, Needs: e.needs}).Excess(); excess != "" {
+				c.cancelWaiting(m, control, ReasonExceedsCapacity, excess)
+			}
+		}
+	}
+}
+
 // expire cancels the runs that have waited out a queue's timeout.
 func (c *cycle) expire() {
 	for _, m := range c.members {
-		for _, g := range m.groups {
-			timeout := g.Control.Timeout
-			if m.state != waiting || m.frozen || m.tentative || timeout == 0 {
+		for _, e := range m.gates {
+			control := e.group.Control
+			if control.Timeout == 0 || !m.mayBeCancelled() || !m.isInLine() {
 				continue
 			}
-			if deadline := m.Arrived.Add(timeout); deadline.After(c.Now) {
+			if deadline := m.Arrived.Add(control.Timeout + m.record.excused(c.Now)); deadline.After(c.Now) {
 				c.wakeAt(deadline)
 			} else {
-				c.cancelWaiting(m, g.Control, ReasonQueueTimeout, fmt.Sprintf("waited for the queue's timeout of %s", timeout))
+				c.cancelWaiting(m, control, ReasonQueueTimeout, fmt.Sprintf("waited for the queue's timeout of %s", control.Timeout))
 			}
 		}
 	}
 }
 
-// trim cancels the oldest runs of a queue that is still too long after the starts.
+// excuse stops the timeout's clock for the runs that are paused or wait for quota, and starts it again for the others.
+func (c *cycle) excuse() {
+	for _, m := range c.members {
+		if m.state != waiting || len(m.gates) == 0 {
+			continue
+		}
+		record, since := m.currentRecord(), c.excusedSince(m)
+		switch {
+		case since.IsZero() == record.ExcusedSince.IsZero():
+			continue
+		case since.IsZero():
+			record.ExcusedSeconds, record.ExcusedSince = record.excused(c.Now).Seconds(), time.Time{}
+		default:
+			record.ExcusedSince = since.UTC()
+		}
+		m.newRecord = new(record)
+	}
+}
+
+// excusedSince is zero for a run whose wait counts. It looks back as far as is known, since this leader may be new.
+func (c *cycle) excusedSince(m *member) time.Time {
+	if m.pausedBy != nil && !m.pausedBy.Control.Deleted {
+		return slices.MaxFunc([]time.Time{m.Arrived, m.pausedBy.Control.Since}, time.Time.Compare)
+	}
+	switch _, lacksQuota := m.lacksQuota(); {
+	case lacksQuota && c.New.Has(m.Run.UID) && m.record.ExcusedSeconds == 0:
+		return m.Arrived
+	case lacksQuota, m.pausedBy != nil:
+		return c.Now
+	default:
+		return time.Time{}
+	}
+}
+
+// trim cancels the oldest runs of the lowest priority, in a queue that is still too long after the starts.
 func (c *cycle) trim() {
 	for _, g := range c.groups {
 		control := g.Control
-		if control.MaxLength == concurrency.Unbounded || !control.Acts() {
+		if control.MaxLength == concurrency.Unbounded {
 			continue
 		}
-		queue := slices.DeleteFunc(g.waitingMembers(), func(m *member) bool { return m.tentative })
-		for _, m := range queue[:max(len(queue)-control.MaxLength, 0)] {
-			if m.frozen || m.succeeds() {
-				continue
+		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isGate || e.state != waiting || e.tentative })
+		slices.SortStableFunc(queue, func(a, b *entry) int { return cmp.Compare(a.priority, b.priority) })
+		for _, e := range queue[:max(len(queue)-control.MaxLength, 0)] {
+			if e.mayBeCancelled() && !e.succeeds() {
+				c.cancelWaiting(e.member, control, ReasonQueueFull, whyTrimmed(e, queue[len(queue)-1]))
 			}
-			why := fmt.Sprintf("the queue's maxLength is %d", control.MaxLength)
-			if newest := queue[len(queue)-1]; newest != m {
-				why += fmt.Sprintf(", and %s %s is newer", control.Kind, newest.Run.Name)
-			}
-			c.cancelWaiting(m, control, ReasonQueueFull, why)
 		}
 	}
 }
 
-// waitingMembers are oldest first.
-func (g *Group) waitingMembers() []*member {
-	return slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return m.state != waiting })
+func whyTrimmed(e, kept *entry) string {
+	control := e.group.Control
+	why := fmt.Sprintf("the queue's maxLength is %d", control.MaxLength)
+	switch {
+	case kept == e:
+		return why
+	case kept.priority > e.priority:
+		return fmt.Sprintf("%s, and %s %s has a higher priority", why, control.Kind, kept.Run.Name)
+	default:
+		return fmt.Sprintf("%s, and %s %s is newer", why, control.Kind, kept.Run.Name)
+	}
 }

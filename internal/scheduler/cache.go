@@ -12,7 +12,7 @@ import (
 )
 
 // Cache owns all that is remembered about runs: their groups, the writes that the informers have not shown yet,
-// backoffs, live reads and the runs that were just deleted. A new leader starts with an empty one, and loses nothing.
+// backoffs, live reads and the runs that were just deleted. A new leader starts with an empty one: see Record.
 //
 // Its methods may be called at the same time. Only one goroutine takes snapshots and assumes their decisions.
 type Cache struct {
@@ -45,9 +45,10 @@ type namespaceState struct {
 	snapshots int
 
 	// These are what the runs' assignments were made under.
-	controls concurrency.Revision
-	labels   map[string]string
-	tekton   tekton.Settings
+	controls     concurrency.Revision
+	labels       map[string]string
+	tekton       tekton.Settings
+	defaultClass string
 
 	confirmation attempt
 	// reading is the answer to the last Confirmation, until a snapshot has looked at it.
@@ -60,8 +61,18 @@ type runState struct {
 	// definition is the cached one that info was made with. outdated is true once info has to be made anew anyway.
 	definition *run.Definition
 	outdated   bool
+	// stale is true when only a write's result has changed what info should say.
+	stale bool
+
+	// evaluated are the run's demands before its record corrects them.
+	evaluated     []concurrency.Demand
+	evaluatedWith *run.Definition
+	record        Record
+	// hadPod is true once one of the run's pods has been seen on a node.
+	hadPod bool
 
 	write writeState
+	note  noteState
 	fetch fetchState
 	// doubtful is true if the run must not be released before it is confirmed. See Confirmation.
 	doubtful, confirmed bool
@@ -115,6 +126,14 @@ func (c *Cache) Assume(decision Decision) {
 		state.write.begin(action)
 		state.occupies = state.occupies || action.Starts()
 	}
+	for _, changed := range decision.records {
+		state, info := c.run(changed.Run), *changed.RunInfo
+		state.record, info.record = changed.record, changed.record
+		state.setInfo(&info)
+	}
+	for _, note := range decision.Notes {
+		c.run(note.Run).note.inFlight = true
+	}
 	for _, confirmation := range decision.Confirmations {
 		c.namespaces[confirmation.Namespace].confirmation.inFlight = true
 	}
@@ -135,11 +154,12 @@ func (c *Cache) Unexplained(waits []Wait) []Wait {
 	for _, wait := range waits {
 		state := c.run(wait.Run)
 		waitsForFetch := len(wait.Undecided) > 0 || wait.follows
-		hasCause := wait.Blocker != nil || waitsForFetch
+		isBlocked := wait.cause != causeUnknown
+		hasCause := isBlocked || waitsForFetch
 		if state.explained || !hasCause || state.isUnconfirmed() {
 			continue
 		}
-		state.explained = wait.Blocker != nil
+		state.explained = isBlocked
 		unexplained = append(unexplained, wait)
 	}
 	return unexplained

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -16,12 +16,17 @@ import (
 type cycle struct {
 	*Snapshot
 
-	// members are oldest first, as are those of each group.
-	members         []*member
-	groups          []*Group
-	groupsByID      map[groupID]*Group
-	fetching        sets.Set[concurrency.FetchGroup]
-	cancelling      []*RunInfo
+	// members are oldest first, as are the entries of each group.
+	members    []*member
+	groups     []*Group
+	groupsByID map[groupID]*Group
+	fetching   sets.Set[concurrency.FetchGroup]
+	cancelling []*RunInfo
+	// due are the runs that may reserve, in the one order of reservations.
+	due []*member
+	// admitted counts the runs that this cycle has given their slots.
+	admitted int
+
 	starts, cancels []Action
 	next            time.Time
 }
@@ -30,15 +35,41 @@ type cycle struct {
 type member struct {
 	*RunInfo
 
-	state state
+	// arrival is its index in the cycle's members.
+	arrival int
+	state   state
+	// entries has one for each group that the run counts in, and gates those that it must wait for.
+	entries, gates []*entry
 	// groups are those of its memberships under controls that act.
 	groups []*Group
+
 	// frozen is true under a paused control, while the run may not be written to, and while it follows.
-	frozen bool
+	frozen   bool
+	pausedBy *Group
 	// follows is true while an older run in one of its FetchGroups waits for its Pipeline.
 	follows bool
 	// tentative is true while an unconfirmed run keeps its turn. It is given slots as any run is, and is not written to.
 	tentative bool
+
+	// quota is shared by the namespace's runs.
+	quota         quota.Room
+	waitsForQuota bool
+	reservation   reservation
+
+	// newRecord is nil unless this cycle has changed the run's Record.
+	newRecord *Record
+}
+
+// entry is a run in one group.
+type entry struct {
+	*member
+
+	group    *Group
+	share    *share
+	needs    []concurrency.Need
+	priority int64
+	// isGate is false under a control in Audit mode, and where the run has been released past the control.
+	isGate bool
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
@@ -51,9 +82,10 @@ func newCycle(snapshot *Snapshot) *cycle {
 		isInAGroup := len(info.Memberships)+len(info.Kept) > 0
 		takesRoom, isBeingReleased := state.hasSlot() && isInAGroup, state.hasSlot() && info.shown == waiting
 		if state == waiting || takesRoom || isBeingReleased {
-			c.add(&member{RunInfo: info, state: state, frozen: snapshot.Backoff.Has(info.Run.UID)})
+			c.add(&member{RunInfo: info, arrival: len(c.members), state: state, frozen: snapshot.Backoff.Has(info.Run.UID)})
 		}
 	}
+	c.countQuota()
 	return c
 }
 
@@ -75,16 +107,32 @@ func (c *cycle) add(m *member) {
 		m.frozen, m.follows = true, true
 	}
 	for _, membership := range m.Memberships {
-		g := c.group(m, membership)
-		g.members = append(g.members, m)
-		if membership.Control.Acts() {
-			m.groups = append(m.groups, g)
+		if e := c.join(m, membership); membership.Control.Acts() {
+			m.groups = append(m.groups, e.group)
+			m.addGate(e)
 		}
-		m.frozen = m.frozen || membership.Control.Mode == v1alpha1.ControlModePaused
 	}
 	for _, membership := range m.Kept {
-		g := c.group(m, membership)
-		g.members = append(g.members, m)
+		c.join(m, membership)
+	}
+}
+
+func (c *cycle) join(m *member, membership concurrency.Membership) *entry {
+	g, demand := c.group(m, membership), m.DemandUnder(membership.Control)
+	e := &entry{member: m, group: g, share: g.shareNamed(demand.Share), needs: demand.Needs, priority: demand.Priority}
+	g.entries, m.entries = append(g.entries, e), append(m.entries, e)
+	return e
+}
+
+func (m *member) addGate(e *entry) {
+	control := e.group.Control
+	if len(m.releasedPast) > 0 && m.shown == waiting && slices.Contains(m.releasedPast, control.ShortName()) {
+		return
+	}
+	e.isGate, m.gates = true, append(m.gates, e)
+	m.waitsForQuota = m.waitsForQuota || control.WaitsForQuota
+	if control.Mode == v1alpha1.ControlModePaused && m.pausedBy == nil {
+		m.frozen, m.pausedBy = true, e.group
 	}
 }
 
@@ -95,7 +143,7 @@ func (c *cycle) group(m *member, membership concurrency.Membership) *Group {
 	}
 	g := c.groupsByID[id]
 	if g == nil {
-		g = &Group{Membership: membership, Namespace: id.namespace}
+		g = newGroup(membership, id.namespace)
 		c.groupsByID[id] = g
 		c.groups = append(c.groups, g)
 	}
@@ -103,6 +151,22 @@ func (c *cycle) group(m *member, membership concurrency.Membership) *Group {
 		g.Values = membership.Values
 	}
 	return g
+}
+
+// isInLine is false of a run that is paused or waits for quota. It cannot start, and holds up no other.
+func (m *member) isInLine() bool {
+	if m.state != waiting || m.frozen {
+		return false
+	}
+	_, lacksQuota := m.lacksQuota()
+	return !lacksQuota
+}
+
+func (m *member) currentRecord() Record {
+	if m.newRecord != nil {
+		return *m.newRecord
+	}
+	return m.record
 }
 
 func (c *cycle) wakeAt(t time.Time) { c.next = run.Earliest(c.next, t) }
@@ -113,22 +177,24 @@ func (c *cycle) cancelWaiting(m *member, control *concurrency.Control, reason Re
 	c.cancels = append(c.cancels, Action{Run: m.Run, Change: concurrency.CancelWaiting(m.Run, message), Reason: reason, Message: message})
 }
 
-func (c *cycle) report() []*Group {
-	for _, g := range c.groups {
-		for _, m := range g.members {
-			if m.state.hasSlot() {
-				g.Running = append(g.Running, m.RunInfo)
-			}
+// changedRecord is a run's new Record.
+type changedRecord struct {
+	*RunInfo
+
+	record Record
+}
+
+// changedRecords also asks for the pass that will write their stamps.
+func (c *cycle) changedRecords() []changedRecord {
+	var changed []changedRecord
+	for _, m := range c.members {
+		if m.newRecord == nil {
+			continue
 		}
-		for _, m := range g.queue {
-			if m.state == waiting {
-				g.Waiting = append(g.Waiting, m.RunInfo)
-			}
+		changed = append(changed, changedRecord{m.RunInfo, *m.newRecord})
+		if m.state == waiting && m.newRecord.stamp(m.RunInfo, false) != "" {
+			c.wakeAt(c.Now.Add(time.Millisecond))
 		}
 	}
-	groups := slices.DeleteFunc(c.groups, func(g *Group) bool { return len(g.Running)+len(g.Waiting) == 0 })
-	slices.SortFunc(groups, func(a, b *Group) int {
-		return cmp.Or(concurrency.CompareControls(a.Control, b.Control), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Hash, b.Hash))
-	})
-	return groups
+	return changed
 }

@@ -31,6 +31,8 @@ type Finder func(namespace string, owner run.Owner) *run.Run
 type Dependents struct {
 	// HasActiveDependents are the runs with a task or a pod that has not stopped, at any depth.
 	HasActiveDependents sets.Set[types.UID]
+	// HasScheduledPod are those among them with a pod that is on a node.
+	HasScheduledPod sets.Set[types.UID]
 	// Finished are those among them that have finished.
 	Finished []*run.Run
 	// Tombstones stand for those that are gone.
@@ -59,7 +61,7 @@ type StrayPod struct {
 
 // FindDependents follows the unfinished runs and pods up to their roots.
 func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
-	d := &Dependents{HasActiveDependents: sets.New[types.UID](), find: find}
+	d := &Dependents{HasActiveDependents: sets.New[types.UID](), HasScheduledPod: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
 		if hasEnded(r) || r.UserPending() {
 			continue
@@ -120,6 +122,9 @@ func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
 		d.Next = run.Earliest(d.Next, ends)
 	}
 	cancelled := d.markAncestors(pod.Namespace, owner, pod.Labels)
+	if pod.Scheduled {
+		d.HasScheduledPod.Insert(d.lastMarked...)
+	}
 	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {
 		return
 	}

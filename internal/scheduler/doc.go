@@ -8,6 +8,7 @@
 //	cache.Assume(decision)                             // the next snapshot takes these writes for stored
 //	cache.RecordWrite(action, result, now)             // later, when each write has returned
 //
-// To change which run starts next, read capacity.go. Nothing here has a client or a clock:
+// To change which run starts next, read capacity.go, and then start.go and reservations.go.
+// Nothing here has a client or a clock:
 // whatever must be read live is returned as a request, and its answer is recorded in the Cache.
 package scheduler

@@ -1,10 +1,13 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 type groupID struct {
@@ -12,22 +15,80 @@ type groupID struct {
 	namespace, hash string
 }
 
-// Group is the runs that share a limit.
+// Group is the runs that share a limit and a capacity.
 type Group struct {
 	concurrency.Membership
 
 	// Namespace is empty for a group that spans namespaces.
 	Namespace string
-	// Running have the slots, oldest first. Waiting are in the order in which they will start.
+	// Running have the slots, oldest first. From Observe, Waiting are in the order in which they are ranked.
 	Running, Waiting []*RunInfo
 
-	members []*member
-	// queue has the waiting members in the group's own order, and next is the first that may still start.
-	queue []*member
-	next  int
-	usage usage
+	entries []*entry
+	// shares has just one without a fairShare.
+	shares       []*share
+	sharesByName map[string]*share
+	// used is what the started runs hold, and promised what waiting runs have reserved.
+	used, promised usage
+	// leaving counts the slots of the runs that are on their way out.
+	leaving run.Amount
+	// isContested is true if there is no room for all the runs that are in line.
+	isContested bool
+	firsts      firsts
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
+}
+
+// share is one tenant's part of a group.
+type share struct {
+	weight float64
+	used   usage
+	// load is the largest part that it holds of any resource, over its weight.
+	load float64
+	// queue has its waiting runs by rank. None before first is in line, and none before next fits.
+	queue       []*entry
+	first, next int
+}
+
+func newGroup(membership concurrency.Membership, namespace string) *Group {
+	n := len(membership.Control.Capacity)
+	return &Group{Membership: membership, Namespace: namespace, used: make(usage, n), promised: make(usage, n)}
+}
+
+func (g *Group) shareNamed(name string) *share {
+	if g.Control.FairShare == nil && len(g.shares) > 0 {
+		return g.shares[0]
+	}
+	if s := g.sharesByName[name]; s != nil {
+		return s
+	}
+	s := &share{weight: float64(g.Control.Weight(name))}
+	g.shares = append(g.shares, s)
+	if g.Control.FairShare != nil {
+		if g.sharesByName == nil {
+			g.sharesByName = map[string]*share{}
+		}
+		g.sharesByName[name], s.used = s, make(usage, len(g.used))
+	}
+	return s
+}
+
+// Use is how much of one resource a group's started runs hold.
+type Use struct {
+	concurrency.Capacity
+
+	Used run.Amount
+}
+
+// Uses has the resources in the control's capacity.
+func (g *Group) Uses() []Use {
+	var uses []Use
+	for i, capacity := range g.Control.Capacity {
+		if capacity.Name != "" {
+			uses = append(uses, Use{Capacity: capacity, Used: g.used[i]})
+		}
+	}
+	return uses
 }
 
 // String names the control and the values. These are values that every member
@@ -40,4 +101,30 @@ func describeGroups(groups []*Group) string {
 		names[i] = g.String()
 	}
 	return strings.Join(names, " and ")
+}
+
+// report lists the groups that have runs. With ranked, it puts their waiting runs in order.
+func (c *cycle) report(ranked bool) []*Group {
+	for _, g := range c.groups {
+		var queue []*entry
+		for _, e := range g.entries {
+			switch {
+			case e.state.hasSlot():
+				g.Running = append(g.Running, e.RunInfo)
+			case e.state == waiting:
+				queue = append(queue, e)
+			}
+		}
+		if ranked {
+			g.sortByExpectedTurn(queue)
+		}
+		for _, e := range queue {
+			g.Waiting = append(g.Waiting, e.RunInfo)
+		}
+	}
+	groups := slices.DeleteFunc(c.groups, func(g *Group) bool { return len(g.Running)+len(g.Waiting) == 0 })
+	slices.SortFunc(groups, func(a, b *Group) int {
+		return cmp.Or(concurrency.CompareControls(a.Control, b.Control), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Hash, b.Hash))
+	})
+	return groups
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/patch"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -21,6 +22,7 @@ type controller struct {
 	cache         *scheduler.Cache
 	writes        []write
 	confirmations []scheduler.Confirmation
+	notes         []scheduler.Note
 }
 
 // write is an action, with the rules that the controller knew when it decided.
@@ -39,6 +41,8 @@ func (i informers) UnfinishedIn(string) []*run.Run {
 
 func (i informers) PodsIn(string) []*run.Pod                     { return sortedValues(i.pods.cached()) }
 func (i informers) Find(_ string, owner run.Owner) *run.Run      { return i.runs.cached()[owner.Name] }
+func (informers) QuotasIn(string) []*quota.Quota                 { return nil }
+func (informers) DefaultStorageClass() string                    { return "" }
 func (informers) Definition(*run.Run) *run.Definition            { return nil }
 func (informers) RequestOutcome(_, _ string) (run.Outcome, bool) { return run.Unfinished, false }
 
@@ -66,6 +70,7 @@ func (m *model) Reconcile(t *rapid.T) {
 		m.writes = append(m.writes, write{action, rules})
 	}
 	m.confirmations = append(m.confirmations, decision.Confirmations...)
+	m.notes = append(m.notes, decision.Notes...)
 }
 
 type luck int
@@ -99,7 +104,17 @@ func (m *model) answer(t *rapid.T, writes int, draw func() luck) {
 		reading := scheduler.Reading{NamespaceLabels: m.namespace.stored(), Controls: m.controls.stored().index.All()}
 		m.cache.RecordConfirmation(confirmation, reading, err, m.now)
 	}
-	m.confirmations = nil
+	for _, note := range m.notes {
+		err := errTimeout
+		if stored := m.runs.stored()[note.Run.Name]; draw() != requestLost && passesTests(note.Change.Conditional(note.Run), stored) {
+			noted := stored.Clone()
+			note.Change.Apply(noted)
+			m.store(noted)
+			err = nil
+		}
+		m.cache.RecordNote(note, err, m.now)
+	}
+	m.confirmations, m.notes = nil, nil
 	for _, w := range m.writes[:writes] {
 		m.send(t, w, draw())
 	}

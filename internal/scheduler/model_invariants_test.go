@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,6 +25,33 @@ func (m *model) checkRoom(t *rapid.T, starting *run.Run, rules map[string]rule) 
 		if isFull || rule.mode == v1alpha1.ControlModePaused {
 			t.Fatalf("%s starts under control %s (%+v), beside %v", starting.Name, name, rule, sets.List(others))
 		}
+		if rule.cpu > 0 && rule.mode == v1alpha1.ControlModeEnforce {
+			m.checkCapacity(t, starting, rule, others)
+		}
+	}
+}
+
+// checkCapacity counts what each run asked for when it was started, whatever has been edited since.
+func (m *model) checkCapacity(t *rapid.T, starting *run.Run, rule rule, others sets.Set[string]) {
+	size, _ := strconv.Atoi(starting.Labels["size"])
+	used := rule.request(size)
+	// A release that is sent again keeps what it was first decided with.
+	if before, isRepeated := m.holds[holder{starting.Name, rule.counted}]; isRepeated {
+		used = min(used, before)
+	}
+	m.holds[holder{starting.Name, rule.counted}] = used
+	// An edit of the control can overdraw a group, which need not stop a run that asks for nothing.
+	if used == 0 {
+		return
+	}
+	for name := range others {
+		// A new leader cannot know what a deleted run held, and a run whose release was never stored may have started unheld.
+		if r := m.runs.stored()[name]; r != nil && (r.Released() || r.Held()) {
+			used += m.holds[holder{name, rule.counted}]
+		}
+	}
+	if used > rule.cpu {
+		t.Fatalf("with %s, %v hold %d cpu under %+v", starting.Name, sets.List(others), used, rule)
 	}
 }
 

@@ -42,7 +42,8 @@ func playModel(t *rapid.T) {
 	m := newModel(rapid.Bool().Draw(t, "strict"))
 	m.EditControl(t)
 	t.Repeat(map[string]func(*rapid.T){
-		"arrive": m.Arrive, "arrive too": m.Arrive, "user starts": m.UserStarts, "user cancels": m.UserCancels, "delete": m.Delete,
+		"arrive": m.Arrive, "arrive too": m.Arrive, "user starts": m.UserStarts, "user edits": m.UserEdits,
+		"user cancels": m.UserCancels, "delete": m.Delete,
 		"tekton acts": m.TektonActs, "pod stops": m.PodStops, "edit control": m.EditControl, "label namespace": m.LabelNamespace,
 		"time passes": m.TimePasses, "watches advance": m.WatchesAdvance, "watches advance too": m.WatchesAdvance,
 		"reconcile": m.Reconcile, "reconcile too": m.Reconcile, "answer": m.Answer, "answer too": m.Answer, "restart": m.Restart,
@@ -69,15 +70,32 @@ type rule struct {
 	limit    int
 	mode     v1alpha1.ControlMode
 	queue    string
+	// cpu is the capacity, or 0. A run asks for its label size, or with doubles for twice that.
+	cpu     int
+	doubles bool
+	// counted changes whenever the control may have stopped counting cpu.
+	counted int
 
 	uid        types.UID
 	generation int64
 	since      time.Time
 }
 
+func (r rule) request(size int) int {
+	if r.doubles {
+		return 2 * size
+	}
+	return size
+}
+
 type controlSet struct {
 	rules map[string]rule
 	index *concurrency.Index
+}
+
+type holder struct {
+	run     string
+	counted int
 }
 
 type model struct {
@@ -95,12 +113,17 @@ type model struct {
 	arrivals           []*run.Run
 	admittedUnder      map[string]map[string]rule
 	namespaceAtArrival map[string]int
+	// holds has the cpu that runs were started with.
+	holds map[holder]int
 	// cancelled has the runs that a user has cancelled, or that usher has marked.
 	cancelled sets.Set[string]
 }
 
 func newModel(strict bool) *model {
-	m := &model{now: At(0), admittedUnder: map[string]map[string]rule{}, namespaceAtArrival: map[string]int{}, cancelled: sets.New[string]()}
+	m := &model{
+		now: At(0), admittedUnder: map[string]map[string]rule{}, namespaceAtArrival: map[string]int{},
+		cancelled: sets.New[string](), holds: map[holder]int{},
+	}
 	m.runs.store(map[string]*run.Run{})
 	m.pods.store(map[string]*run.Pod{})
 	m.controls.store(controlSet{rules: map[string]rule{}, index: Controls()})
@@ -171,6 +194,7 @@ func oneIn(t *rapid.T, n int, what string) bool { return rapid.IntRange(1, n).Dr
 func (m *model) Arrive(t *rapid.T) {
 	value := rapid.SampledFrom([]string{"0", "1"})
 	b := PipelineRun(fmt.Sprint("run", m.version)).Label("p="+value.Draw(t, "p"), "q="+value.Draw(t, "q"))
+	b.Label(fmt.Sprint("size=", rapid.IntRange(1, 2).Draw(t, "size")))
 	b.Created = m.now.Truncate(time.Second)
 	if oneIn(t, 6, "pending") {
 		b.Spec(run.PipelineRunPending)
@@ -182,6 +206,10 @@ func (m *model) UserStarts(t *rapid.T) {
 	r := m.pick(t, (*run.Run).UserPending)
 	r.SpecStatus = run.StatusNone
 	m.admit(r)
+}
+
+func (m *model) UserEdits(t *rapid.T) {
+	m.store(Builder{Run: m.pick(t, func(r *run.Run) bool { return !r.Finished() })}.Label("size=0").Run)
 }
 
 func (m *model) UserCancels(t *rapid.T) {
@@ -237,7 +265,15 @@ func (m *model) EditControl(t *rapid.T) {
 		r.uid = types.UID(fmt.Sprint(name, m.version))
 	}
 	if r.strategy == v1alpha1.StrategyQueue {
-		r.queue = rapid.SampledFrom([]string{"", "order: NewestFirst", "maxLength: 1", "timeout: 30s"}).Draw(t, "queue")
+		r.queue = rapid.SampledFrom([]string{
+			"", "order: NewestFirst", "maxLength: 1", "timeout: 30s", "reserveAfter: 0s", "reserveAfter: 5s",
+			"fairShare: {label: q, weights: {'1': 2}}", `order: Priority, priority: "-int(labels.size)"`,
+		}).Draw(t, "queue")
+		r.cpu, r.doubles = rapid.SampledFrom([]int{4, 5, 0}).Draw(t, "cpu"), rapid.Bool().Draw(t, "doubles")
+	}
+	r.counted = rules[name].counted
+	if r.cpu == 0 || r.mode == v1alpha1.ControlModeAudit || r.counted == 0 {
+		r.counted = m.version
 	}
 	rules[name] = r
 	if oneIn(t, 6, "delete") {
@@ -252,6 +288,9 @@ func (m *model) storeRules(rules map[string]rule) {
 		spec := fmt.Sprintf("groupBy: [%s], strategy: %s, limit: %d, mode: %s", r.key, r.strategy, r.limit, r.mode)
 		if r.queue != "" {
 			spec += ", queue: {" + r.queue + "}"
+		}
+		if r.cpu > 0 {
+			spec += fmt.Sprintf(`, capacity: {cpu: %d}, requests: "{'cpu': %d * int(labels.size)}"`, r.cpu, r.request(1))
 		}
 		if name == "cluster" {
 			spec += ", namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}"

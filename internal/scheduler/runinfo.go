@@ -1,10 +1,12 @@
 package scheduler
 
 import (
-	"maps"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -12,9 +14,17 @@ import (
 type RunInfo struct {
 	concurrency.Assignment
 
-	Run      *run.Run
-	Arrived  time.Time
-	priority int64
+	Run     *run.Run
+	Arrived time.Time
+	// demands lacks the controls that treat all runs alike.
+	demands []concurrency.Demand
+	record  Record
+	// omitsStamp is true after a refused release, in case the record's stamp took the annotations past their size limit.
+	omitsStamp bool
+	// quotaNeeds is set under a control with waitForQuota.
+	quotaNeeds []quota.Need
+	// releasedPast has the short names of the controls that the run need not wait for.
+	releasedPast []string
 	// stamped is false where Arrived is only a guess within its second, and sequence is that of the run's Creation.
 	stamped  bool
 	sequence uint64
@@ -24,13 +34,24 @@ type RunInfo struct {
 }
 
 // NewRunInfo prepares a run for scheduling.
-func NewRunInfo(r *run.Run, assignment concurrency.Assignment) *RunInfo {
-	priority, _ := concurrency.PriorityOf(r) // Admission has warned of a bad one.
+func NewRunInfo(r *run.Run, assignment concurrency.Assignment, demands ...concurrency.Demand) *RunInfo {
 	_, stamped := r.ArrivalByStamp()
 	return &RunInfo{
-		Run: r, Assignment: assignment, Arrived: r.Arrived(), stamped: stamped, priority: priority,
+		Run: r, Assignment: assignment, demands: demands, Arrived: r.Arrived(), stamped: stamped, releasedPast: concurrency.ReleasedPast(r),
 		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere,
 	}
+}
+
+// DemandUnder is what the run asks of its group under a control.
+func (p *RunInfo) DemandUnder(c *concurrency.Control) concurrency.Demand {
+	if d := demandUnder(p.demands, c); d != nil {
+		return *d
+	}
+	return concurrency.Demand{Control: c, Needs: c.NeedsFor(nil)}
+}
+
+func (p *RunInfo) allMemberships() iter.Seq[concurrency.Membership] {
+	return slices.Values(slices.Concat(p.Memberships, p.Kept))
 }
 
 // state is a run's part in its groups.
@@ -76,13 +97,12 @@ func AffectsSchedule(old, current *run.Run) bool {
 	sameState := old.SpecStatus == current.SpecStatus && old.Outcome == current.Outcome && old.Deleting == current.Deleting &&
 		old.HasStarted() == current.HasStarted() && old.Cancelling() == current.Cancelling() &&
 		(old.Reason == couldNotCancel) == (current.Reason == couldNotCancel)
-	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved &&
-		maps.Equal(old.Labels, current.Labels) && maps.Equal(old.Annotations, current.Annotations)
+	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved && sameRuleInput(old, current)
 	return !sameState || !sameGroups
 }
 
 // PodAffectsSchedule is AffectsSchedule for a pod. One that starts a step after its task has finished is abandoned.
 func PodAffectsSchedule(old, current *run.Pod) bool {
-	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending ||
+	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending || old.Scheduled != current.Scheduled ||
 		!old.GraceEnds.Equal(current.GraceEnds) || !old.StepStarted.Equal(current.StepStarted)
 }

@@ -12,12 +12,13 @@ type Reason string
 
 // The reasons. Those of cancels are also the reasons of their Events.
 const (
-	ReasonSlotFree     Reason = "SlotFree"
-	ReasonUngoverned   Reason = "Ungoverned"
-	ReasonSuperseded   Reason = "Superseded"
-	ReasonQueueFull    Reason = "QueueFull"
-	ReasonQueueTimeout Reason = "QueueTimeout"
-	ReasonLeftGoing    Reason = "LeftGoing"
+	ReasonSlotFree        Reason = "SlotFree"
+	ReasonUngoverned      Reason = "Ungoverned"
+	ReasonSuperseded      Reason = "Superseded"
+	ReasonQueueFull       Reason = "QueueFull"
+	ReasonQueueTimeout    Reason = "QueueTimeout"
+	ReasonExceedsCapacity Reason = "ExceedsCapacity"
+	ReasonLeftGoing       Reason = "LeftGoing"
 	// These two finish a cancel that was decided elsewhere.
 	ReasonCancelledByHand Reason = "CancelledByHand"
 	ReasonCancelResumed   Reason = "CancelledByUsher"
@@ -45,8 +46,12 @@ type Decision struct {
 	Waits  []Wait
 	Groups []*Group
 	Audits []Audit
+	// Problems are new in this decision.
+	Problems []Problem
 	// Next is when the decision changes by time alone. Zero is never.
 	Next time.Time
+
+	records []changedRecord
 }
 
 // Schedule decides which runs to start and which to cancel.
@@ -54,16 +59,21 @@ func Schedule(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
 	c.finishCancels()
 	c.supersede()
+	c.refuseOversized()
 	c.expire()
 	c.start()
 	c.trim()
+	c.excuse()
+	records := c.changedRecords()
 	return Decision{
-		Actions: slices.Concat(c.starts, c.cancels, snapshot.leftGoing),
-		Errands: snapshot.Errands,
-		Audits:  c.audit(),
-		Waits:   c.waits(),
-		Groups:  c.report(),
-		Next:    c.next,
+		Actions:  slices.Concat(c.starts, c.cancels, snapshot.leftGoing),
+		Errands:  snapshot.Errands,
+		Audits:   c.audit(),
+		Waits:    c.waits(),
+		Groups:   c.report(false),
+		Problems: snapshot.problems,
+		Next:     c.next,
+		records:  records,
 	}
 }
 
@@ -71,5 +81,5 @@ func Schedule(snapshot *Snapshot) Decision {
 func Observe(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
 	c.countUsage()
-	return Decision{Waits: c.waits(), Groups: c.report()}
+	return Decision{Waits: c.waits(), Groups: c.report(true)}
 }

@@ -9,12 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 )
-
-// lastPodGrace is how long a running run that is deleted keeps its slot with no pod in sight.
-// Tekton may be creating one for it at that very moment.
-const lastPodGrace = 2 * time.Second
 
 // Source is the cluster as the informers have it. Its methods never wait for the network.
 type Source interface {
@@ -27,6 +24,8 @@ type Source interface {
 	Definition(r *run.Run) *run.Definition
 	// RequestOutcome says how a ResolutionRequest has ended.
 	RequestOutcome(namespace, name string) (outcome run.Outcome, found bool)
+	QuotasIn(namespace string) []*quota.Quota
+	DefaultStorageClass() string
 }
 
 // Snapshot is everything that Schedule decides from.
@@ -46,8 +45,15 @@ type Snapshot struct {
 	// Unconfirmed runs are neither started nor cancelled until a live read agrees with their assignment. See Confirmation.
 	// Until the time given here, such a run keeps its turn. After that it is in no group.
 	Unconfirmed map[types.UID]time.Time
+	// Quotas has what the ResourceQuotas show as free, for the namespaces in which a run may wait for that.
+	Quotas map[string]quota.Room
+	// Uncounted runs have started, and their claims, assistants and first pod may not be in the quotas yet.
+	Uncounted sets.Set[types.UID]
+	// New runs are in no earlier snapshot. Only those that may wait for quota are listed.
+	New sets.Set[types.UID]
 
 	Errands
+	problems []Problem
 	// leftGoing cancels the children that Tekton overlooked when usher cancelled their root.
 	leftGoing []Action
 	next      time.Time
@@ -57,6 +63,7 @@ type Snapshot struct {
 type Errands struct {
 	Confirmations []Confirmation
 	Fetches       []Fetch
+	Notes         []Note
 	// StrayPods are to be deleted.
 	StrayPods []StrayPod
 }
@@ -84,7 +91,7 @@ func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Sna
 	snapshot := &Snapshot{
 		Now: now, Index: partition.Index, HasActiveDependents: sets.New[types.UID](),
 		Assumed: sets.New[types.UID](), AssumedCancelled: sets.New[types.UID](), Backoff: sets.New[types.UID](),
-		Unconfirmed: map[types.UID]time.Time{},
+		Unconfirmed: map[types.UID]time.Time{}, Quotas: map[string]quota.Room{}, Uncounted: sets.New[types.UID](), New: sets.New[types.UID](),
 	}
 	for _, ns := range partition.Namespaces {
 		state := c.namespaces[ns.Name]
@@ -108,18 +115,23 @@ type builder struct {
 	out       *Snapshot
 	namespace Namespace
 	state     *namespaceState
-	// reassign is true when the controls, the namespace's labels or Tekton's settings have changed.
-	reassign bool
+	// reassign is true when the controls, the namespace's labels or the cluster's settings have changed, and relabelled when the labels have.
+	reassign, relabelled bool
+	// ruleCost counts towards ruleBudget.
+	ruleCost        uint64
+	isBehindOnRules bool
 }
 
 func (b *builder) build(partition Partition) {
 	b.begin(partition)
 	runs := b.latestRuns()
-	dependents := FindDependents(runs, b.countedPods(), b.source.Find, b.out.Now)
+	first, dependents := len(b.out.Runs), FindDependents(runs, b.countedPods(), b.source.Find, b.out.Now)
 	maps.Copy(b.out.HasActiveDependents, dependents.HasActiveDependents)
 	b.wakeAt(dependents.Next)
 
 	b.addRuns(append(runs, dependents.Finished...))
+	b.addQuota(b.out.Runs[first:], dependents)
+	b.postponeIfBehindOnRules(b.out.Runs[first:])
 	tombstones := b.addTombstones(dependents.Tombstones)
 	b.addLeftGoing(dependents.Cancels)
 	b.addStrayPods(dependents.StrayPods, tombstones)
@@ -130,8 +142,10 @@ func (b *builder) begin(partition Partition) {
 	s := b.state
 	sameLabels := maps.Equal(s.labels, b.namespace.Labels) && (s.labels == nil) == (b.namespace.Labels == nil)
 	controls := partition.Index.RevisionFor(b.namespace.Name)
-	b.reassign = s.controls != controls || !sameLabels || s.tekton != partition.Tekton
-	s.controls, s.labels, s.tekton = controls, b.namespace.Labels, partition.Tekton
+	defaultClass := b.source.DefaultStorageClass()
+	b.relabelled = !sameLabels
+	b.reassign = s.controls != controls || b.relabelled || s.tekton != partition.Tekton || s.defaultClass != defaultClass
+	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, partition.Tekton, defaultClass
 	s.snapshots++
 }
 
@@ -168,8 +182,13 @@ func (b *builder) addRuns(runs []*run.Run) {
 			continue
 		}
 		state = b.touch(r)
+		isNew := state.info == nil
 		b.assign(r, state, reading)
+		if isNew && state.info.quotaNeeds != nil {
+			b.out.New.Insert(r.UID)
+		}
 		b.addWrites(r.UID, &state.write)
+		b.addNote(state)
 		b.addGrace(state)
 		b.out.Runs = append(b.out.Runs, state.info)
 		if state.info.shown != waiting {
@@ -191,7 +210,7 @@ func (b *builder) addRuns(runs []*run.Run) {
 func (b *builder) touch(r *run.Run) *runState {
 	state := b.state.runs[r.UID]
 	if state == nil {
-		state = &runState{}
+		state = &runState{record: stampedRecord(r)}
 		b.state.runs[r.UID] = state
 	}
 	state.snapshot = b.state.snapshots
@@ -199,9 +218,8 @@ func (b *builder) touch(r *run.Run) *runState {
 }
 
 func (b *builder) addWrites(uid types.UID, write *writeState) {
-	isReleasing := write.inFlight && Action{Reason: write.reason}.Starts()
 	switch {
-	case isReleasing || write.keepsSlot:
+	case write.mayHaveStarted():
 		b.out.Assumed.Insert(uid)
 	case write.inFlight && write.reason != ReasonRecheck:
 		b.out.AssumedCancelled.Insert(uid)
@@ -210,36 +228,6 @@ func (b *builder) addWrites(uid types.UID, write *writeState) {
 		b.out.Backoff.Insert(uid)
 		b.wakeAt(write.retryAt)
 	}
-}
-
-// addGrace gives a run that has just been deleted its lastPodGrace, whether or not a finalizer keeps it.
-func (b *builder) addGrace(state *runState) {
-	r := state.info.Run
-	if state.occupies && r.Deleting {
-		state.graceUntil = b.out.Now.Add(lastPodGrace)
-	}
-	state.occupies = !state.info.ended && b.out.stateOf(state.info).hasSlot()
-	if state.graceUntil.After(b.out.Now) {
-		b.out.HasActiveDependents.Insert(r.UID)
-		b.wakeAt(state.graceUntil)
-	}
-}
-
-// addTombstones adds the deleted runs that are known only by the labels on their tasks and pods. It returns those that have a slot.
-func (b *builder) addTombstones(tombstones []*run.Run) sets.Set[types.UID] {
-	withSlot := sets.New[types.UID]()
-	facts := concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.tekton}
-	for _, r := range tombstones {
-		if !b.holds(r) {
-			continue
-		}
-		info := NewRunInfo(r, concurrency.AssignTombstone(r, facts, b.out.Index))
-		b.out.Runs = append(b.out.Runs, info)
-		if info.TakesSlot() {
-			withSlot.Insert(r.UID)
-		}
-	}
-	return withSlot
 }
 
 func (b *builder) addLeftGoing(cancels []Action) {
@@ -255,35 +243,4 @@ func (b *builder) addLeftGoing(cancels []Action) {
 
 func (b *builder) mayTouch(r *run.Run) bool {
 	return !b.cache.options.Audit && b.namespace.Labels != nil && b.holds(r)
-}
-
-// forgetTheRest drops the runs that this snapshot has not met, except for those within their lastPodGrace.
-func (b *builder) forgetTheRest() {
-	for uid, state := range b.state.runs {
-		if state.snapshot == b.state.snapshots {
-			continue
-		}
-		if state.occupies && b.isDeleted(state.info.Run) {
-			state.graceUntil = b.out.Now.Add(lastPodGrace)
-		}
-		state.occupies = false
-		if !state.graceUntil.After(b.out.Now) {
-			delete(b.state.runs, uid)
-			continue
-		}
-		b.wakeAt(state.graceUntil)
-		// If one of its pods is in sight, a tombstone stands for it already.
-		if !b.out.HasActiveDependents.Has(uid) {
-			last := state.info.Run.Clone()
-			last.Deleting = true
-			b.assign(last, state, nil)
-			b.out.HasActiveDependents.Insert(uid)
-			b.out.Runs = append(b.out.Runs, state.info)
-		}
-	}
-}
-
-func (b *builder) isDeleted(r *run.Run) bool {
-	found := b.source.Find(r.Namespace, r.AsOwner())
-	return found == nil || found.Deleting
 }

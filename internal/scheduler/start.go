@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 )
 
@@ -15,34 +17,34 @@ func (c *cycle) start() {
 		switch {
 		case m.shown == waiting && m.state.hasSlot():
 			c.repeatRelease(m)
-		case m.state == waiting && !m.frozen && len(m.groups) == 0:
-			c.release(m, ReasonUngoverned, ungoverned)
+		case m.state == waiting && !m.frozen && len(m.gates) == 0:
+			c.admit(m)
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(c.groups), func(g *Group) bool { return !g.Control.Acts() })
-	for {
-		open = slices.DeleteFunc(open, func(g *Group) bool { return c.head(g) == nil })
-		if len(open) == 0 {
-			break
+	for _, g := range c.groups {
+		for head := c.head(g); head != nil; head = c.head(g) {
+			c.admit(c.winner(head))
 		}
-		c.startRound(open)
 	}
 	c.wakeForHandovers()
 }
 
 func (c *cycle) countUsage() {
 	for _, g := range c.groups {
-		for _, m := range g.members {
-			if m.state.hasSlot() {
-				g.reserve(m)
-			}
-		}
-		g.fillQueue()
+		g.fillQueues()
 	}
+	c.findDue()
+	c.updateReservations()
 }
 
+func (c *cycle) fitsItsGates(m *member) bool {
+	return !slices.ContainsFunc(m.gates, func(e *entry) bool { return !c.fits(e, nil) })
+}
+
+func (c *cycle) fitsEverywhere(m *member) bool { return c.fitsItsGates(m) && m.isInLine() }
+
 func (c *cycle) mayStart(m *member) bool {
-	return !m.frozen && !slices.ContainsFunc(m.groups, func(g *Group) bool { return !c.fits(g, m) })
+	return c.fitsEverywhere(m) && c.reservedAgainst(m) == nil && c.heldBackIn(m) == nil
 }
 
 // repeatRelease is for a run that keeps its slot after a release that failed. Its control
@@ -50,58 +52,100 @@ func (c *cycle) mayStart(m *member) bool {
 func (c *cycle) repeatRelease(m *member) {
 	switch {
 	case c.Backoff.Has(m.Run.UID):
-	case m.state != running || len(m.Undecided) > 0 || !c.mayStart(m):
+	case m.state != running || len(m.Undecided) > 0 || m.frozen || !c.fitsItsGates(m):
 		c.starts = append(c.starts, Action{Run: m.Run, Reason: ReasonRecheck})
-	case len(m.groups) == 0:
-		c.release(m, ReasonUngoverned, ungoverned)
 	default:
-		c.release(m, ReasonSlotFree, tookSlot(m))
+		c.release(m, "")
 	}
 }
 
-// startRound starts the runs that are at the head of all their groups. If the groups'
-// orders contradict each other so that there is none, the oldest head goes.
-func (c *cycle) startRound(open []*Group) {
-	var oldest *member
-	started := false
-	for _, g := range open {
-		m := c.head(g)
-		switch {
-		case m == nil:
-		case !slices.ContainsFunc(m.groups, func(other *Group) bool { return c.head(other) != m }):
-			c.admit(m)
-			started = true
-		case oldest == nil || compareArrival(m.RunInfo, oldest.RunInfo) < 0:
-			oldest = m
+// winner returns the run to start next, given the head of some group. That head must also be
+// the head of its other groups in which runs compete. If it is not, their heads are asked in turn.
+func (c *cycle) winner(head *entry) *member {
+	var asked []*entry
+	for {
+		isAsked := func(e *entry) bool { return e.member == head.member }
+		if i := slices.IndexFunc(asked, isAsked); i >= 0 {
+			return slices.MinFunc(append(asked[i+1:], head), c.compareSay).member
+		}
+		rival := c.rivalOf(head.member)
+		if rival == nil {
+			return head.member
+		}
+		asked, head = append(asked, head), rival
+	}
+}
+
+// rivalOf returns the head of a contested group of the run's, if that is another run.
+// A group that spans namespaces comes first, so that no tenant's own controls can settle the matter without it.
+func (c *cycle) rivalOf(m *member) (rival *entry) {
+	for _, e := range m.gates {
+		if !e.group.isContested {
+			continue
+		}
+		switch head := c.head(e.group); {
+		case head.member == m:
+		case e.group.Control.SpansNamespaces:
+			return head
+		case rival == nil:
+			rival = head
 		}
 	}
-	if !started {
-		c.admit(oldest)
-	}
+	return rival
 }
 
-// admit gives the run its slots in all its groups at once.
+// compareSay settles between the heads of groups whose orders contradict each other.
+// The group with the least room decides, then one that stays in a namespace, and else the oldest run goes.
+func (c *cycle) compareSay(a, b *entry) int {
+	reach := func(e *entry) int {
+		if e.group.Control.SpansNamespaces {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(c.roomFor(a), c.roomFor(b)), cmp.Compare(reach(a), reach(b)), cmp.Compare(a.arrival, b.arrival))
+}
+
+// admit gives the run what it needs in all its groups at once.
 func (c *cycle) admit(m *member) {
-	message, overdrawn := tookSlot(m), false
-	for _, g := range m.groups {
-		overdrawn = g.reserve(m) || overdrawn
+	remark := ""
+	for _, e := range m.entries {
+		c.markPassed(e)
 	}
-	if overdrawn {
-		message += ", since the older run has not stopped within the handoverTimeout"
+	for _, e := range m.entries {
+		e.occupy()
+		if g := e.group; e.isGate && g.Control.HandoverTimeout != nil && g.isOverdrawn(g.used) {
+			remark = ", since the older run has not stopped within the handoverTimeout"
+		}
 	}
-	c.release(m, ReasonSlotFree, message)
-}
-
-func tookSlot(m *member) string { return "took a slot in " + describeGroups(m.groups) }
-
-func (c *cycle) release(m *member, reason Reason, message string) {
+	m.quota.Take(m.quotaNeeds)
 	if m.tentative {
 		m.frozen = true
-		return
+	} else {
+		c.release(m, remark)
 	}
+	c.admitted++
+	c.updateReservations()
+}
+
+func (c *cycle) release(m *member, remark string) {
 	m.state = running
-	change := concurrency.ReleaseInto(m.Run, m.Assignment, c.Index)
-	c.starts = append(c.starts, Action{Run: m.Run, Change: change, Reason: reason, Message: message})
+	action := Action{Run: m.Run, Change: concurrency.ReleaseInto(m.Run, m.Assignment, c.Index), Reason: ReasonUngoverned, Message: ungoverned}
+	if len(m.groups) > 0 {
+		action.Reason, action.Message = ReasonSlotFree, "took a slot in "+describeGroups(m.groups)+remark
+	}
+	for _, demand := range m.demands {
+		standing := m.currentRecord().under(demand.Control)
+		standing.Holds = holding(demand)
+		if standing.Holds != nil {
+			m.newRecord = new(m.currentRecord().with(demand.Control, standing))
+		}
+	}
+	action.Change.DropAnnotation(v1alpha1.AnnotationQueueRecord)
+	if stamp := m.currentRecord().stamp(m.RunInfo, true); stamp != "" && !m.omitsStamp {
+		action.Change.SetAnnotation(v1alpha1.AnnotationQueueRecord, stamp)
+	}
+	c.starts = append(c.starts, action)
 }
 
 func (c *cycle) wakeForHandovers() {
@@ -109,8 +153,8 @@ func (c *cycle) wakeForHandovers() {
 		if g.Control.HandoverTimeout == nil {
 			continue
 		}
-		for _, m := range g.queue {
-			if due := m.Arrived.Add(g.Control.HandoverTimeout.Duration); m.state == waiting && due.After(c.Now) {
+		for _, e := range g.entries {
+			if due := e.Arrived.Add(g.Control.HandoverTimeout.Duration); e.state == waiting && due.After(c.Now) {
 				c.wakeAt(due)
 			}
 		}

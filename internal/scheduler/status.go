@@ -52,7 +52,10 @@ func Status(
 			}
 		}
 	}
-	status.MissingKeys = sets.List(missing)
+	status.MissingKeys, status.Resources = sets.List(missing), mostUsed(c, groups)
+	if c.HasRules() {
+		status.RuleFailures = countRuleFailures(c, groups)
+	}
 	if c.Namespace != "" {
 		status.Groups = busiest(groups)
 	}
@@ -70,6 +73,33 @@ func IdleStatus(c *concurrency.Control, current v1alpha1.ControlStatus, why stri
 		ObservedGeneration: c.Generation, LastTransitionTime: metav1.NewTime(now),
 	})
 	return status
+}
+
+func mostUsed(c *concurrency.Control, groups []*Group) []v1alpha1.ResourceStatus {
+	used := map[string]run.Amount{}
+	for _, g := range groups {
+		for _, use := range g.Uses() {
+			used[use.Name] = max(used[use.Name], use.Used)
+		}
+	}
+	var resources []v1alpha1.ResourceStatus
+	for _, capacity := range c.Resources() {
+		resources = append(resources, v1alpha1.ResourceStatus{
+			Name: capacity.Name, Used: v1alpha1.Quantity(used[capacity.Name].String()), Capacity: v1alpha1.Quantity(capacity.Amount.String()),
+		})
+	}
+	return resources
+}
+
+func countRuleFailures(c *concurrency.Control, groups []*Group) (n int32) {
+	for _, g := range groups {
+		for _, info := range slices.Concat(g.Running, g.Waiting) {
+			if len(info.DemandUnder(c).RuleFailures) > 0 {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 func busiest(groups []*Group) []v1alpha1.GroupStatus {

@@ -44,7 +44,7 @@ func (c *cycle) exposure(m *member) []*Group {
 
 // succeeds reports whether the run waits for a run that it has superseded to stop.
 func (m *member) succeeds() bool {
-	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.usage.leaving > 0 })
+	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
 }
 
 func (g *Group) spare(m *member) {
@@ -55,7 +55,7 @@ func (g *Group) spare(m *member) {
 
 // pushesOut reports whether the newer runs seen so far leave no room for m.
 func (g *Group) pushesOut(m *member) bool {
-	if len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) {
+	if !g.Control.Cancels() || len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) {
 		return false
 	}
 	// Creating or editing a control cancels no started run by itself.

@@ -57,6 +57,8 @@ subjects:
 - {apiGroups: [tekton.dev], resources: [pipelineruns, pipelineruns/status, taskruns, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .concurrency.mode "Enforce" }}, delete{{ end }}]}
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list, watch{{ if eq .concurrency.mode "Enforce" }}, create{{ end }}]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 {{- end }}
 {{- if eq .concurrency.mode "Enforce" }}
 {{- /* Where owner references are policed, as on OpenShift, making a request for a run takes this. */}}

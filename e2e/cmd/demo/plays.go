@@ -34,6 +34,7 @@ var plays = []struct {
 	{"Two workspaces, one claim", false, sharedClaim},
 	{"A newer run arrives", false, supersededRun},
 	{"Four deploys at once", false, queue},
+	{"One team floods the queue", false, flood},
 	{"A running run is deleted", true, deletedRun},
 	{"A claim is deleted", false, deletedClaim},
 	{"Origin down for 20 s", false, flakyOrigin},
@@ -71,6 +72,17 @@ func queue(ctx context.Context, s *stage) outcome {
 		return outcome{"1 at a time, in order", len(starts) == 4 && last.Outcome == run.Succeeded}
 	}
 	return outcome{text: fmt.Sprint(peak, " at a time")}
+}
+
+func flood(ctx context.Context, s *stage) outcome {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	recorder, err := history.Record(ctx, s.client, s.namespace)
+	s.err = errors.Join(s.err, err)
+	newcomer := s.await(ctx, s.create(ctx, cases.Flood), nil).Name
+	peaks, order := recorder.History().Peaks(func(r *run.Run) string { return string(r.Kind) })
+	peak, turn := peaks[string(run.PipelineRun)], slices.Index(order[string(run.PipelineRun)], newcomer)+1
+	return outcome{fmt.Sprintf("%d at a time, other team's is no. %d", peak, turn), peak == 2 && turn > 0 && turn <= 3}
 }
 
 func deletedRun(ctx context.Context, s *stage) outcome {

@@ -194,6 +194,7 @@ func (e *explainer) groups(out *Run, r *run.Run, facts concurrency.Facts, assign
 			Control: c.String(), Selector: c.Selector(), Key: membership.Describe(), Hash: membership.Hash,
 			Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode,
 		}
+		e.demand(out, &group, r, facts, c)
 		out.Groups = append(out.Groups, group)
 		for _, value := range membership.Values {
 			if value.Missing {

@@ -61,13 +61,23 @@ type Stamps struct {
 
 // Group is one that the run joins.
 type Group struct {
-	Control  string               `json:"control"`
-	Selector string               `json:"selector"`
-	Key      string               `json:"key"`
-	Hash     string               `json:"hash"`
-	Strategy v1alpha1.Strategy    `json:"strategy"`
-	Limit    int                  `json:"limit"`
-	Mode     v1alpha1.ControlMode `json:"mode"`
+	Control  string            `json:"control"`
+	Selector string            `json:"selector"`
+	Key      string            `json:"key"`
+	Hash     string            `json:"hash"`
+	Strategy v1alpha1.Strategy `json:"strategy"`
+	// Limit is 0 where only a capacity limits the group.
+	Limit int                  `json:"limit"`
+	Mode  v1alpha1.ControlMode `json:"mode"`
+
+	// These are there as far as the control has any use for them.
+	Requests map[string]run.Amount `json:"requests,omitempty"`
+	Priority *int64                `json:"priority,omitempty"`
+	Share    string                `json:"share,omitempty"`
+	// Reservation says when the run would reserve room in a queue.
+	Reservation string `json:"reservation,omitempty"`
+	// Demand is the first three in words.
+	Demand string `json:"-"`
 }
 
 // Miss is a control that does not select the run.

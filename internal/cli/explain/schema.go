@@ -24,9 +24,12 @@ type spelling struct {
 		Mode            *string `json:"mode"`
 		Scope           *string `json:"scope"`
 		HandoverTimeout *string `json:"handoverTimeout"`
+		Requests        *string `json:"requests"`
 		Queue           struct {
-			Order   *string `json:"order"`
-			Timeout *string `json:"timeout"`
+			Priority     *string `json:"priority"`
+			ReserveAfter *string `json:"reserveAfter"`
+			Order        *string `json:"order"`
+			Timeout      *string `json:"timeout"`
 		} `json:"queue"`
 	} `json:"spec"`
 }
@@ -39,7 +42,7 @@ func schemaMistakes(o manifest.Object, resource *concurrency.Resource) []error {
 	}
 	var mistakes []error
 	spec, path := &written.Spec, field.NewPath("spec")
-	checkChoice := func(path *field.Path, value *string) {
+	checkNotEmpty := func(path *field.Path, value *string) {
 		if value != nil && *value == "" {
 			mistakes = append(mistakes, field.Invalid(path, "", "must not be empty: leave the field out for its default"))
 		}
@@ -52,11 +55,14 @@ func schemaMistakes(o manifest.Object, resource *concurrency.Resource) []error {
 			mistakes = append(mistakes, field.Invalid(path, *value, "must be a duration such as 30s, 5m or 1h30m"))
 		}
 	}
-	checkChoice(path.Child("strategy"), spec.Strategy)
-	checkChoice(path.Child("runKind"), spec.RunKind)
-	checkChoice(path.Child("mode"), spec.Mode)
-	checkChoice(path.Child("scope"), spec.Scope)
-	checkChoice(path.Child("queue", "order"), spec.Queue.Order)
+	checkNotEmpty(path.Child("strategy"), spec.Strategy)
+	checkNotEmpty(path.Child("runKind"), spec.RunKind)
+	checkNotEmpty(path.Child("mode"), spec.Mode)
+	checkNotEmpty(path.Child("scope"), spec.Scope)
+	checkNotEmpty(path.Child("queue", "order"), spec.Queue.Order)
+	checkNotEmpty(path.Child("requests"), spec.Requests)
+	checkNotEmpty(path.Child("queue", "priority"), spec.Queue.Priority)
+	checkDuration(path.Child("queue", "reserveAfter"), spec.Queue.ReserveAfter)
 	checkDuration(path.Child("handoverTimeout"), spec.HandoverTimeout)
 	checkDuration(path.Child("queue", "timeout"), spec.Queue.Timeout)
 	for i, name := range resource.Spec.GroupByParams {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
@@ -29,9 +31,18 @@ type Group struct {
 	Hash      string               `json:"hash"`
 	Strategy  v1alpha1.Strategy    `json:"strategy"`
 	Mode      v1alpha1.ControlMode `json:"mode"`
-	Limit     int                  `json:"limit"`
-	Running   []Entry              `json:"running"`
-	Waiting   []Entry              `json:"waiting"`
+	// Limit is 0 where only a capacity limits the group.
+	Limit     int        `json:"limit"`
+	Resources []Resource `json:"resources,omitempty"`
+	Running   []Entry    `json:"running"`
+	Waiting   []Entry    `json:"waiting"`
+}
+
+// Resource is the use of one resource in a group's capacity.
+type Resource struct {
+	Name     string     `json:"name"`
+	Used     run.Amount `json:"used"`
+	Capacity run.Amount `json:"capacity"`
 }
 
 // Entry is one run.
@@ -46,6 +57,13 @@ type Entry struct {
 	// WaitSeconds is how long the run has waited, or did wait.
 	WaitSeconds int64  `json:"waitSeconds"`
 	WaitingFor  string `json:"waitingFor,omitempty"`
+
+	// These are there as far as the group's control has any use for them.
+	Requests map[string]run.Amount `json:"requests,omitempty"`
+	Priority *int64                `json:"priority,omitempty"`
+	Share    string                `json:"share,omitempty"`
+	// Reservation says why the run reserves room in this group, or when it will.
+	Reservation string `json:"reservation,omitempty"`
 }
 
 // State is a run's part in its group.
@@ -61,9 +79,10 @@ const (
 // Listing describes the snapshot. Given a run, it keeps only that run's groups.
 func (s *Queues) Listing(only *run.Run) Listing {
 	why := make(map[types.UID]string, len(s.Waits))
+	waits := make(map[types.UID]scheduler.Wait, len(s.Waits))
 	var listing Listing
 	for _, wait := range s.Waits {
-		why[wait.Run.UID] = wait.Why()
+		why[wait.Run.UID], waits[wait.Run.UID] = wait.Why(), wait
 		for label := range wait.Run.Labels {
 			name, isClusterLabel := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix)
 			if isClusterLabel && wait.Blocker == nil && s.Index.ForLabel("", label) == nil {
@@ -87,10 +106,15 @@ func (s *Queues) Listing(only *run.Run) Listing {
 			Hash: g.Hash, Strategy: c.Strategy, Mode: c.Mode, Limit: c.Limit,
 		}
 		for _, p := range g.Running {
-			group.Running = append(group.Running, s.entry(p, 0, why))
+			group.Running = append(group.Running, s.entry(p, 0, why).with(p.DemandUnder(c)))
 		}
 		for i, p := range g.Waiting {
-			group.Waiting = append(group.Waiting, s.entry(p, i+1, why))
+			entry := s.entry(p, i+1, why).with(p.DemandUnder(c))
+			entry.Reservation = s.describeReservation(waits[p.Run.UID], g)
+			group.Waiting = append(group.Waiting, entry)
+		}
+		for _, use := range g.Uses() {
+			group.Resources = append(group.Resources, Resource{Name: use.Name, Used: use.Used, Capacity: use.Amount})
 		}
 		listing.Groups = append(listing.Groups, group)
 	}
@@ -113,4 +137,28 @@ func (s *Queues) entry(p *scheduler.RunInfo, position int, why map[types.UID]str
 		entry.WaitSeconds = int64(until.Sub(p.Arrived).Seconds())
 	}
 	return entry
+}
+
+func (e Entry) with(demand concurrency.Demand) Entry {
+	e.Requests, e.Share = demand.Requests, demand.Share
+	if demand.Control.Order == v1alpha1.OrderPriority {
+		e.Priority = &demand.Priority
+	}
+	return e
+}
+
+func (s *Queues) describeReservation(wait scheduler.Wait, g *scheduler.Group) string {
+	passed := wait.Passed(g)
+	if passed.IsZero() || g.Control.KeepsStrictOrder() {
+		return ""
+	}
+	why := "a run ranked below it took room that it needs at " + passed.UTC().Format(time.RFC3339)
+	switch due := passed.Add(g.Control.ReserveAfter); {
+	case wait.Reserves(g):
+		return "reserves its request, since " + why
+	case due.After(s.Now):
+		return fmt.Sprintf("will reserve its request %s after %s", g.Control.ReserveAfter, why)
+	default:
+		return "will reserve its request once it is next in line, since " + why
+	}
 }

@@ -4,6 +4,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -60,6 +61,9 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 		settings.Version = tekton.Development
 	}
 	source := newSource(runs, pods)
+	if slices.ContainsFunc(q.Index.All(), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
+		source.readQuotas(ctx, r.Client, r.Namespace)
+	}
 	partition := scheduler.Partition{Index: q.Index, Tekton: settings, Namespaces: source.complete(ctx, r.Client, q.Index)}
 
 	scope := cluster.ReadScope(ctx, r.Client)

@@ -11,16 +11,19 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // source is a scheduler.Source that is made from lists, where the controller's is made from informers.
 type source struct {
-	byUID       map[types.UID]*run.Run
-	unfinished  map[string][]*run.Run
-	pods        map[string][]*run.Pod
-	definitions map[definitionKey]*run.Definition
+	byUID        map[types.UID]*run.Run
+	unfinished   map[string][]*run.Run
+	pods         map[string][]*run.Pod
+	definitions  map[definitionKey]*run.Definition
+	quotas       map[string][]*quota.Quota
+	defaultClass string
 }
 
 type definitionKey struct {
@@ -67,6 +70,20 @@ func (s *source) complete(ctx context.Context, c *kube.Client, index *concurrenc
 	}
 	return namespaces
 }
+
+// readQuotas leaves out what the user may not read.
+func (s *source) readQuotas(ctx context.Context, c *kube.Client, namespace string) {
+	quotas, _ := cluster.Quotas.List(ctx, c, namespace)
+	classes, _ := cluster.StorageClasses.List(ctx, c, "")
+	s.quotas, s.defaultClass = map[string][]*quota.Quota{}, cluster.DefaultClass(classes)
+	for _, q := range quotas {
+		s.quotas[q.Namespace] = append(s.quotas[q.Namespace], q)
+	}
+}
+
+func (s *source) QuotasIn(namespace string) []*quota.Quota { return s.quotas[namespace] }
+
+func (s *source) DefaultStorageClass() string { return s.defaultClass }
 
 func (s *source) UnfinishedIn(namespace string) []*run.Run {
 	return slices.Clone(s.unfinished[namespace])

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -53,6 +54,17 @@ func Release(who string) Command {
 		return change
 	}
 	return Command{Done: "released", change: release, reason: events.ReleasedByHand, message: "started past its limits by " + who}
+}
+
+// ReleasePast lets a run through some controls, given by their short names. It still waits for its others.
+func ReleasePast(who string, controls []string) Command {
+	release := func(r *run.Run) run.Change {
+		change := concurrency.ReleasePast(r, controls)
+		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
+		return change
+	}
+	done := "released past " + strings.Join(controls, " and ")
+	return Command{Done: done, change: release, reason: events.ReleasedByHand, message: done + " by " + who}
 }
 
 // Cancel cancels a run in a user's name.

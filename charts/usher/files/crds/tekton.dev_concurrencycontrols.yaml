@@ -65,6 +65,19 @@ spec:
             description: ConcurrencyControlSpec selects runs, groups them and limits
               each group.
             properties:
+              capacity:
+                additionalProperties:
+                  description: |-
+                    Quantity is a Kubernetes quantity that is not negative, such as 4, "500m" or "16Gi".
+
+                    It stays text, because decoding a resource.Quantity such as "1e-999999999" does not end in any useful time.
+                  pattern: ^\+?([0-9]{1,20}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                  x-kubernetes-int-or-string: true
+                description: Capacity is how much of each resource the runs of one
+                  group may hold at once. A name that it lacks is unlimited.
+                maxProperties: 128
+                minProperties: 1
+                type: object
               groupBy:
                 description: |-
                   GroupBy lists label keys. Runs with the same values share a group, and
@@ -109,7 +122,7 @@ spec:
                     >= duration('0s')
               limit:
                 description: Limit is the number of runs at once in each group. The
-                  default is 1.
+                  default is 1, or no limit in a control with a capacity.
                 format: int32
                 minimum: 1
                 type: integer
@@ -123,30 +136,95 @@ spec:
               queue:
                 description: Queue tunes the Queue strategy.
                 properties:
+                  fairShare:
+                    description: FairShare starts, among runs of equal priority, one
+                      from the share that holds the least.
+                    properties:
+                      label:
+                        description: Label is the key of a label on the run, whose
+                          value names the share.
+                        maxLength: 317
+                        type: string
+                      namespaceLabel:
+                        description: NamespaceLabel is the key of a label on the run's
+                          namespace, whose value names the share.
+                        maxLength: 317
+                        type: string
+                      weights:
+                        additionalProperties:
+                          description: Weight is a share's weight.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        description: Weights says how much each share gets beside
+                          the others, by its name. The default is 1.
+                        maxProperties: 1000
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .label
+                      message: set either label or namespaceLabel
+                      reason: FieldValueForbidden
+                      rule: '!has(self.label) || !has(self.namespaceLabel)'
                   maxLength:
                     description: MaxLength is the number of runs that may wait in
-                      each group. Beyond it the oldest is cancelled.
+                      each group. When more wait, the oldest of the lowest priority
+                      is cancelled.
                     format: int32
                     minimum: 0
                     type: integer
                   order:
-                    description: |-
-                      Order is OldestFirst, the default, NewestFirst, or Priority, which reads
-                      the annotation usher.tekton.dev/priority and starts the highest first.
+                    description: Order is OldestFirst, the default, NewestFirst, or
+                      Priority, which starts the highest priority first.
                     enum:
                     - OldestFirst
                     - NewestFirst
                     - Priority
                     type: string
+                  priority:
+                    description: |-
+                      Priority is a CEL rule that gives a run's priority, as an integer.
+                      Without it, the priority is the run's annotation usher.tekton.dev/priority.
+                    maxLength: 4096
+                    minLength: 1
+                    type: string
+                  reserveAfter:
+                    description: |-
+                      ReserveAfter is how long after a blocked run is first passed it reserves what it needs.
+                      The default is 5m. With 0s, no run passes one that is ranked above it.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 5m or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('0s')
                   timeout:
                     description: Timeout cancels a run that has waited this long.
+                      Time under a paused control, or waiting for quota, does not
+                      count.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a positive duration such as 30s, 5m or 1h30m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         > duration('0s')
+                  waitForQuota:
+                    description: WaitForQuota holds a run while its namespace's ResourceQuotas
+                      lack room for its claims, its affinity assistants and one pod.
+                    type: boolean
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .priority
+                  message: needs order Priority
+                  reason: FieldValueForbidden
+                  rule: '!has(self.priority) || has(self.order) && self.order == ''Priority'''
+              requests:
+                description: |-
+                  Requests is a CEL rule that gives what a run asks for, as a map of integers or quantity strings.
+                  Without it, a run asks for what its annotations requests.usher.tekton.dev/<name> say.
+                maxLength: 4096
+                minLength: 1
+                type: string
               runKind:
                 description: RunKind is PipelineRun, the default, or TaskRun.
                 enum:
@@ -224,7 +302,7 @@ spec:
               reason: FieldValueRequired
               rule: has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams)
                 || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout)
-                || has(self.queue))
+                || has(self.queue) || has(self.capacity) || has(self.requests))
             - fieldPath: .queue
               message: needs strategy Queue
               reason: FieldValueForbidden
@@ -239,6 +317,15 @@ spec:
               reason: FieldValueForbidden
               rule: '!has(self.runKind) || self.runKind != ''TaskRun'' || !has(self.strategy)
                 || self.strategy == ''Queue'''
+            - fieldPath: .capacity
+              message: needs strategy Queue
+              reason: FieldValueForbidden
+              rule: '!has(self.capacity) || !has(self.strategy) || self.strategy ==
+                ''Queue'''
+            - fieldPath: .requests
+              message: needs a capacity
+              reason: FieldValueForbidden
+              rule: '!has(self.requests) || has(self.capacity)'
           status:
             description: ControlStatus reports what a control is doing.
             properties:
@@ -350,6 +437,35 @@ spec:
                 description: ObservedGeneration is the generation that this status
                   describes.
                 format: int64
+                type: integer
+              resources:
+                description: Resources has the use of each resource in the capacity.
+                  With several groups, it is that of the group that uses the most.
+                items:
+                  description: ResourceStatus is the use of one resource.
+                  properties:
+                    capacity:
+                      description: Capacity repeats the spec.
+                      pattern: ^\+?([0-9]{1,20}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: Name is the key in the capacity.
+                      type: string
+                    used:
+                      description: Used is what the started runs hold.
+                      pattern: ^\+?([0-9]{1,20}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - capacity
+                  - name
+                  - used
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              ruleFailures:
+                description: RuleFailures is the number of running and waiting runs
+                  for which one of the control's rules has failed.
+                format: int32
                 type: integer
               running:
                 description: Running is the number of occupied slots in all groups.

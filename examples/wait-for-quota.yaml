@@ -1,0 +1,13 @@
+# A run whose namespace has no quota left for its claims stays in the queue, and leaves its slot to the other teams.
+apiVersion: tekton.dev/v1alpha1
+kind: ClusterConcurrencyControl
+metadata:
+  name: wait-for-quota
+spec:
+  namespaceSelector:
+    matchLabels: {example.com/tier: shared}
+  scope: Cluster
+  strategy: Queue
+  limit: 100
+  queue:
+    waitForQuota: true

@@ -1,0 +1,234 @@
+package concurrency
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency/rule"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Capacity is how much of one resource each group has.
+type Capacity struct {
+	// Name is empty for the slots, of which each run takes one.
+	Name   string
+	Amount run.Amount
+}
+
+// Need is a run's request for one of its control's resources.
+type Need struct {
+	// Resource is an index into the control's Capacity.
+	Resource int
+	Amount   run.Amount
+}
+
+// Demand is what a run asks of its group under one control, and how it is ranked there.
+type Demand struct {
+	Control *Control
+	// Requests also has the names that the capacity lacks. Needs has only what counts, with the slot.
+	Requests map[string]run.Amount
+	Needs    []Need
+	// Priority is 0 unless the order is Priority, and Share is empty unless there is a fairShare.
+	Priority int64
+	Share    string
+
+	// RuleFailures and BadRequests say why the run asks for less, or has a lower priority, than its author meant.
+	RuleFailures, BadRequests []string
+	// Cost is what the rules took, in CEL's units.
+	Cost uint64
+}
+
+func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
+	if spec.Limit == nil && len(spec.Capacity) > 0 {
+		c.Limit = NoLimit
+	} else {
+		c.Capacity = []Capacity{{Amount: run.Amount(c.Limit) * run.One}}
+	}
+	var requestsErr, priorityErr, amountErr error
+	for _, name := range slices.Sorted(maps.Keys(spec.Capacity)) {
+		amount, err := run.ParseAmount(string(spec.Capacity[name]))
+		c.Capacity, amountErr = append(c.Capacity, Capacity{Name: name, Amount: amount}), cmp.Or(amountErr, err)
+	}
+	if spec.Requests != "" {
+		c.requestsRule, requestsErr = rule.Compile(rule.Requests, spec.Requests)
+	}
+	if spec.Queue != nil && spec.Queue.Priority != "" {
+		c.priorityRule, priorityErr = rule.Compile(rule.Priority, spec.Queue.Priority)
+	}
+	return errors.Join(amountErr, requestsErr, priorityErr)
+}
+
+// Resources is the Capacity without the slots.
+func (c *Control) Resources() []Capacity {
+	if c.Limit == NoLimit || len(c.Capacity) == 0 {
+		return c.Capacity
+	}
+	return c.Capacity[1:]
+}
+
+// HasRules reports whether Evaluate runs CEL.
+func (c *Control) HasRules() bool { return c.requestsRule != nil || c.priorityRule != nil }
+
+// PriorityRule is the source of the rule that gives priorities, or empty.
+func (c *Control) PriorityRule() string {
+	if c.priorityRule == nil {
+		return ""
+	}
+	return c.priorityRule.Source
+}
+
+// TreatsRunsAlike reports whether every run's Demand is just a slot.
+func (c *Control) TreatsRunsAlike() bool {
+	return len(c.Resources()) == 0 && c.Order != v1alpha1.OrderPriority && c.FairShare == nil
+}
+
+// Weight is a share's.
+func (c *Control) Weight(share string) int {
+	if c.FairShare == nil {
+		return 1
+	}
+	return int(max(c.FairShare.Weights[share], 1))
+}
+
+var oneSlot = []Need{{Amount: run.One}}
+
+// NeedsFor sets requests against the control's capacity. The result must not be changed.
+func (c *Control) NeedsFor(requests map[string]run.Amount) []Need {
+	var needs []Need
+	if c.Limit != NoLimit {
+		needs = slices.Clip(oneSlot)
+	}
+	if len(requests) == 0 {
+		return needs
+	}
+	for i, capacity := range c.Capacity {
+		if amount := requests[capacity.Name]; amount > 0 && capacity.Name != "" {
+			needs = append(needs, Need{Resource: i, Amount: amount})
+		}
+	}
+	return needs
+}
+
+// Evaluate works out a run's Demand. A rule that fails leaves the run asking for nothing, or with priority 0.
+func (c *Control) Evaluate(r *run.Run, facts Facts) Demand {
+	d, annotations := Demand{Control: c}, futureAnnotations(r, facts)
+	input := ruleInput(r, annotations, facts)
+	var err error
+	switch {
+	case c.requestsRule != nil:
+		d.Requests, err = c.requestsRule.Requests(input)
+		d.noteFailure("requests", "asks for nothing", err)
+	case len(c.Resources()) > 0:
+		d.Requests, d.BadRequests = annotatedRequests(annotations)
+	}
+	switch {
+	case c.priorityRule != nil:
+		d.Priority, err = c.priorityRule.Priority(input)
+		d.noteFailure("queue.priority", "has priority 0", err)
+	case c.Order == v1alpha1.OrderPriority:
+		d.Priority, _ = PriorityOf(r) // Admission has warned of a bad one.
+	}
+	d.Needs, d.Share, d.Cost = c.NeedsFor(d.Requests), c.ShareOf(input.Labels, r.Namespace, facts), input.Cost
+	return d
+}
+
+// ShareOf names the share of a run with these labels.
+func (c *Control) ShareOf(runLabels map[string]string, namespace string, facts Facts) string {
+	if c.FairShare == nil {
+		return ""
+	}
+	return cmp.Or(runLabels[c.FairShare.Label], facts.NamespaceLabels[c.FairShare.NamespaceLabel], namespace)
+}
+
+func (d *Demand) noteFailure(field, effect string, err error) {
+	const maxCause = 300
+	if err != nil {
+		cause := run.Truncate(err.Error(), maxCause)
+		d.RuleFailures = append(d.RuleFailures, fmt.Sprintf("the rule %s of %s failed, so this run %s: %s", field, d.Control, effect, cause))
+	}
+}
+
+// futureAnnotations are the run's and its definition's. Long ones are digests, as in the caches.
+func futureAnnotations(r *run.Run, facts Facts) map[string]string {
+	annotations := map[string]string{}
+	if facts.Definition != nil {
+		maps.Copy(annotations, facts.Definition.Annotations)
+	}
+	for key, value := range r.Annotations {
+		annotations[key] = run.Digest(value)
+	}
+	return annotations
+}
+
+func ruleInput(r *run.Run, annotations map[string]string, facts Facts) *rule.Input {
+	var defaults run.Params
+	if facts.Definition != nil {
+		defaults = facts.Definition.Defaults
+	}
+	return &rule.Input{
+		Labels: FutureLabels(r, facts), Annotations: annotations, Params: slices.Concat(defaults, r.Defaults, r.Params),
+		NamespaceName: r.Namespace, NamespaceLabels: facts.NamespaceLabels,
+	}
+}
+
+// annotatedRequests leaves out each request that cannot be read, and says why.
+func annotatedRequests(annotations map[string]string) (requests map[string]run.Amount, mistakes []string) {
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(annotations)), func(key string) bool {
+		return !strings.HasPrefix(key, v1alpha1.AnnotationRequestPrefix)
+	})
+	if len(keys) > rule.MaxRequests {
+		return nil, []string{
+			fmt.Sprintf("the run has %d request annotations, and the limit is %d: it asks for nothing", len(keys), rule.MaxRequests),
+		}
+	}
+	slices.Sort(keys)
+	requests = make(map[string]run.Amount, len(keys))
+	for _, key := range keys {
+		amount, err := run.ParseAmount(strings.TrimSpace(annotations[key]))
+		if err != nil {
+			mistakes = append(mistakes, fmt.Sprintf("annotation %.100s is %.40q, and %v: the run asks for none of it", key, annotations[key], err))
+			continue
+		}
+		requests[strings.TrimPrefix(key, v1alpha1.AnnotationRequestPrefix)] = amount
+	}
+	return requests, mistakes
+}
+
+// Excess says why the run could not start even in an empty group. It is empty for a run that could.
+func (d Demand) Excess() string {
+	for _, need := range d.Needs {
+		if capacity := d.Control.Capacity[need.Resource]; need.Amount > capacity.Amount {
+			return fmt.Sprintf("the run asks for %s of %s, and the whole capacity is %s", need.Amount, capacity.Name, capacity.Amount)
+		}
+	}
+	return ""
+}
+
+// Describe shows the requests, the priority and the share, as far as the control has any use for them.
+func (d Demand) Describe() string {
+	var parts []string
+	if len(d.Control.Resources()) > 0 {
+		parts = append(parts, "requests "+cmp.Or(DescribeRequests(d.Requests), "nothing"))
+	}
+	if d.Control.Order == v1alpha1.OrderPriority {
+		parts = append(parts, fmt.Sprint("priority ", d.Priority))
+	}
+	if d.Control.FairShare != nil {
+		parts = append(parts, "share "+d.Share)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// DescribeRequests is such as "cpu=4 s390x=1".
+func DescribeRequests(requests map[string]run.Amount) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(requests)) {
+		parts = append(parts, name+"="+requests[name].String())
+	}
+	return strings.Join(parts, " ")
+}

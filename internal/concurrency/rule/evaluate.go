@@ -1,0 +1,156 @@
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Limits on what one run asks for. They bound the record on the run.
+const (
+	MaxRequests   = 64
+	MaxNameLength = 63
+)
+
+// Input is what a rule may read about one run.
+type Input struct {
+	Labels, Annotations map[string]string
+	// Params has the defaults first, since a later one replaces an earlier of the same name.
+	Params          run.Params
+	NamespaceName   string
+	NamespaceLabels map[string]string
+
+	// Cost adds up over the evaluations.
+	Cost uint64
+
+	params ref.Val
+}
+
+// ResolveName implements interpreter.Activation.
+func (in *Input) ResolveName(name string) (any, bool) {
+	switch name {
+	case "labels":
+		return in.Labels, true
+	case "annotations":
+		return in.Annotations, true
+	case "params":
+		return in.decodedParams(), true
+	case "namespaceName":
+		return in.NamespaceName, true
+	case "namespaceLabels":
+		return in.NamespaceLabels, true
+	default:
+		return nil, false
+	}
+}
+
+// Parent implements interpreter.Activation.
+func (*Input) Parent() interpreter.Activation { return nil }
+
+func (in *Input) decodedParams() ref.Val {
+	if in.params == nil {
+		values := make(map[ref.Val]ref.Val, len(in.Params))
+		for _, p := range in.Params {
+			values[types.String(p.Name)] = decode(p)
+			in.Cost += uint64(1 + len(p.Value.Text)/10) //nolint:gosec // A length is not negative.
+		}
+		in.params = types.NewRefValMap(types.DefaultTypeAdapter, values)
+	}
+	return in.params
+}
+
+// decode gives an error for a value that is too long, which fails only a rule that reads it.
+func decode(p run.Param) ref.Val {
+	var (
+		items  []string
+		fields map[string]string
+	)
+	switch text := p.Value.Text; {
+	case p.Value.Omitted || len(text) > run.MaxParamLength:
+		return types.NewErr("parameter %.80q is longer than the %d bytes that a rule can read", p.Name, run.MaxParamLength)
+	case !p.Value.Structured:
+		return types.String(text)
+	case json.Unmarshal([]byte(text), &items, run.JSONOptions) == nil:
+		return types.NewStringList(types.DefaultTypeAdapter, items)
+	case json.Unmarshal([]byte(text), &fields, run.JSONOptions) == nil:
+		return types.NewStringStringMap(types.DefaultTypeAdapter, fields)
+	default:
+		return types.String(text) // Tekton does the same with a list that has more than strings.
+	}
+}
+
+func (r *Rule) evaluate(in *Input) (ref.Val, error) {
+	result, details, err := r.program.Eval(in)
+	if cost := details.ActualCost(); cost != nil {
+		in.Cost += *cost
+	}
+	if _, isCancelled := errors.AsType[interpreter.EvalCancelledError](err); isCancelled {
+		in.Cost += CostLimit
+		return nil, fmt.Errorf("it costs more than the limit of %d", CostLimit)
+	}
+	return result, err
+}
+
+// Priority evaluates a rule of that Kind.
+func (r *Rule) Priority(in *Input) (int64, error) {
+	result, err := r.evaluate(in)
+	if err != nil {
+		return 0, err
+	}
+	priority, ok := result.(types.Int)
+	if !ok {
+		return 0, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Priority)
+	}
+	return int64(priority), nil
+}
+
+// Requests evaluates a rule of that Kind.
+func (r *Rule) Requests(in *Input) (map[string]run.Amount, error) {
+	result, err := r.evaluate(in)
+	if err != nil {
+		return nil, err
+	}
+	given, ok := result.(traits.Mapper)
+	if !ok {
+		return nil, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Requests)
+	}
+	if n, _ := given.Size().(types.Int); n > MaxRequests {
+		return nil, fmt.Errorf("it asks for %d resources, and the limit is %d", n, MaxRequests)
+	}
+	requests := map[string]run.Amount{}
+	for keys := given.Iterator(); keys.HasNext() == types.True; {
+		key := keys.Next()
+		name, ok := key.(types.String)
+		if !ok {
+			return nil, fmt.Errorf("it names a resource with a %s, and not a string", key.Type().TypeName())
+		}
+		amount, err := amountOf(given.Get(key))
+		if err != nil {
+			return nil, fmt.Errorf("its request for %.80q %w", name, err)
+		}
+		// No capacity has a longer name.
+		if len(name) <= MaxNameLength {
+			requests[string(name)] = amount
+		}
+	}
+	return requests, nil
+}
+
+func amountOf(value ref.Val) (run.Amount, error) {
+	switch value := value.(type) {
+	case types.Int:
+		return run.ParseAmount(strconv.FormatInt(int64(value), 10))
+	case types.String:
+		return run.ParseAmount(string(value))
+	default:
+		return 0, fmt.Errorf("is a %s, and must be an integer or a quantity string", value.Type().TypeName())
+	}
+}

@@ -1,0 +1,167 @@
+// Package rule compiles and evaluates the CEL rules of a control, which give a run's requests and its priority.
+//
+// As in Kubernetes, a rule's cost is estimated when it is compiled, and counted while it runs.
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/checker"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/ext"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// MaxLength is in characters.
+	MaxLength = 4096
+	// CostLimit is in CEL's units, of which a million take about a tenth of a second.
+	CostLimit = 250_000
+	// assumedSize is the length of any list, map or string of a run's in the estimate of a rule's cost.
+	assumedSize = 64
+	// maxComputedMaps bounds the type checker's work. Each map with a computed key can double the size of a type.
+	maxComputedMaps = 8
+)
+
+// Kind is what a rule gives.
+type Kind string
+
+// The kinds of rule.
+const (
+	Requests Kind = "a map of integers or quantity strings"
+	Priority Kind = "an integer"
+)
+
+// Rule is a compiled rule. It may be evaluated from any goroutine.
+type Rule struct {
+	Source  string
+	program cel.Program
+}
+
+var environment = sync.OnceValues(func() (*cel.Env, error) {
+	stringMap := cel.MapType(cel.StringType, cel.StringType)
+	return cel.NewEnv(append([]cel.EnvOption{
+		cel.Variable("labels", stringMap), cel.Variable("annotations", stringMap),
+		cel.Variable("params", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("namespaceName", cel.StringType), cel.Variable("namespaceLabels", stringMap),
+		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals()),
+		// The first version that counts the cost of these functions. A later one must not change a stored rule unasked.
+		ext.Strings(ext.StringsVersion(5)), ext.TwoVarComprehensions(),
+	}, boundedStrings()...)...)
+})
+
+type cacheKey struct {
+	kind   Kind
+	source string
+}
+
+// compiled spares a compilation each time that a control's status is written.
+var compiled = lru.New(256)
+
+// Compile checks a rule. Its error starts with the line and the column of the mistake.
+func Compile(kind Kind, source string) (*Rule, error) {
+	key := cacheKey{kind, source}
+	cached, _ := compiled.Get(key)
+	if r, ok := cached.(*Rule); ok {
+		return r, nil
+	}
+	program, err := compile(kind, source)
+	if err != nil {
+		return nil, err
+	}
+	r := &Rule{Source: source, program: program}
+	compiled.Add(key, r)
+	return r, nil
+}
+
+func compile(kind Kind, source string) (cel.Program, error) {
+	if n := utf8.RuneCountInString(source); n > MaxLength {
+		return nil, fmt.Errorf("it has %d characters, and the limit is %d", n, MaxLength)
+	}
+	env, err := environment()
+	if err != nil {
+		return nil, err
+	}
+	parsed, issues := env.Parse(source)
+	if issues.Err() != nil {
+		return nil, firstOf(issues)
+	}
+	if maps := ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), isComputedMap); len(maps) > maxComputedMaps {
+		return nil, errorAt(parsed, maps[maxComputedMaps], "it builds more than %d maps with computed keys", maxComputedMaps)
+	}
+	checked, issues := env.Check(parsed)
+	if issues.Err() != nil {
+		return nil, firstOf(issues)
+	}
+	whole := checked.NativeRep().Expr()
+	if !kind.mayBe(checked.OutputType()) {
+		return nil, errorAt(checked, whole, "it gives %.80s, and must give %s", checked.OutputType(), kind)
+	}
+	cost, err := env.EstimateCost(checked, sizes{})
+	if err != nil {
+		return nil, err
+	}
+	if cost.Max > CostLimit {
+		return nil, errorAt(checked, whole, "it can cost %d with lists and strings of length %d, and the limit is %d: use fewer nested loops",
+			cost.Max, assumedSize, CostLimit)
+	}
+	return env.Program(checked, cel.CostLimit(CostLimit))
+}
+
+func isComputedMap(e ast.NavigableExpr) bool {
+	isComputed := func(entry ast.EntryExpr) bool { return entry.AsMapEntry().Key().Kind() != ast.LiteralKind }
+	switch e.Kind() {
+	case ast.MapKind:
+		return slices.ContainsFunc(e.AsMap().Entries(), isComputed)
+	case ast.CallKind:
+		// This is how transformMap inserts a key and a value.
+		return e.AsCall().FunctionName() == "cel.@mapInsert" && len(e.AsCall().Args()) == 3
+	default:
+		return false
+	}
+}
+
+// mayBe is true of dyn, which is the type of whatever comes from params.
+func (k Kind) mayBe(t *cel.Type) bool {
+	isOneOf := func(t *cel.Type, kinds ...types.Kind) bool {
+		return t.Kind() == types.DynKind || slices.Contains(kinds, t.Kind())
+	}
+	switch {
+	case k == Priority:
+		return isOneOf(t, types.IntKind)
+	case t.Kind() == types.MapKind:
+		return isOneOf(t.Parameters()[0], types.StringKind) && isOneOf(t.Parameters()[1], types.IntKind, types.StringKind)
+	default:
+		return isOneOf(t)
+	}
+}
+
+func firstOf(issues *cel.Issues) error {
+	first := issues.Errors()[0]
+	if first.Location.Line() < 1 {
+		return errors.New(first.Message)
+	}
+	return fmt.Errorf("line %d, column %d: %s", first.Location.Line(), first.Location.Column()+1, first.Message)
+}
+
+func errorAt(rule *cel.Ast, e ast.Expr, format string, args ...any) error {
+	at := rule.NativeRep().SourceInfo().GetStartLocation(e.ID())
+	return fmt.Errorf("line %d, column %d: %s", max(at.Line(), 1), max(at.Column(), 0)+1, fmt.Sprintf(format, args...))
+}
+
+// sizes gives every input the assumedSize.
+type sizes struct{}
+
+func (sizes) EstimateSize(checker.AstNode) *checker.SizeEstimate {
+	return &checker.SizeEstimate{Max: assumedSize}
+}
+
+func (sizes) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker.AstNode) *checker.CallEstimate {
+	return nil
+}

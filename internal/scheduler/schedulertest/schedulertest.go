@@ -1,0 +1,193 @@
+// Package schedulertest drives the real scheduler in a cluster where nothing lags and no write fails.
+package schedulertest
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// Cluster is also the scheduler's Source. A test may set its fields between two calls.
+type Cluster struct {
+	Now time.Time
+	// NamespaceLabels need not have every namespace.
+	NamespaceLabels map[string]map[string]string
+	Quotas          []*quota.Quota
+	Pods            []*run.Pod
+
+	// Last is the latest decision. Problems and Audits have those of every decision, and Notes counts the writes of records.
+	Last     scheduler.Decision
+	Problems []string
+	Audits   []string
+	Notes    int
+
+	index   *concurrency.Index
+	cache   *scheduler.Cache
+	runs    map[string]map[types.UID]*run.Run
+	version int
+}
+
+// New takes controls as concurrencytest.Controls does.
+func New(controls ...string) *Cluster {
+	c := &Cluster{Now: runtest.At(0), NamespaceLabels: map[string]map[string]string{}, runs: map[string]map[types.UID]*run.Run{}}
+	c.SetControls(controls...)
+	c.FailOver()
+	return c
+}
+
+// SetControls replaces all controls.
+func (c *Cluster) SetControls(controls ...string) {
+	c.index = concurrencytest.Controls(controls...)
+	for _, control := range c.index.All() {
+		if control.Since = c.Now; control.Problem != nil {
+			panic(control.Problem)
+		}
+	}
+}
+
+// FailOver brings a leader that remembers nothing.
+func (c *Cluster) FailOver() {
+	c.cache = scheduler.NewCache(scheduler.Options{Holds: func(run.Kind, map[string]string, map[string]string) bool { return true }})
+}
+
+func (c *Cluster) labelsOf(namespace string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, c.NamespaceLabels[namespace])
+	return labels
+}
+
+// Submit passes runs through admission, a microsecond apart.
+func (c *Cluster) Submit(builders ...runtest.Builder) {
+	for _, b := range builders {
+		c.Now = c.Now.Add(time.Microsecond)
+		b.Created = c.Now.Truncate(time.Second)
+		facts := concurrency.Facts{NamespaceLabels: c.labelsOf(b.Namespace), Tekton: concurrencytest.Current.Tekton}
+		concurrency.Admit(b.Run, facts, c.index, c.Now).Change.Apply(b.Run)
+		c.Store(b.Run)
+	}
+}
+
+// Store is a write that no webhook sees.
+func (c *Cluster) Store(r *run.Run) {
+	if c.runs[r.Namespace] == nil {
+		c.runs[r.Namespace] = map[types.UID]*run.Run{}
+	}
+	c.version++
+	r.ResourceVersion, c.runs[r.Namespace][r.UID] = strconv.Itoa(c.version), r
+}
+
+// Copy returns a run to edit and Store.
+func (c *Cluster) Copy(name string) runtest.Builder {
+	for _, runs := range c.runs {
+		if r := runs[types.UID(name)]; r != nil {
+			return runtest.Builder{Run: r.Clone()}
+		}
+	}
+	panic("there is no run " + name)
+}
+
+// Finish ends a run.
+func (c *Cluster) Finish(name string) { c.Store(c.Copy(name).EndedAt(0, run.Succeeded).Run) }
+
+// Delete removes a run.
+func (c *Cluster) Delete(name string) { delete(c.runs[c.Copy(name).Namespace], types.UID(name)) }
+
+// Snapshot has all namespaces in one partition.
+func (c *Cluster) Snapshot() *scheduler.Snapshot {
+	partition := scheduler.Partition{Index: c.index, Tekton: concurrencytest.Current.Tekton}
+	for _, name := range slices.Sorted(maps.Keys(c.runs)) {
+		partition.Namespaces = append(partition.Namespaces, scheduler.Namespace{Name: name, Labels: c.labelsOf(name)})
+	}
+	return c.cache.Snapshot(c, partition, c.Now)
+}
+
+// Settle schedules until nothing more is due within a millisecond. It returns the starts and cancels, which Tekton has then acted on.
+func (c *Cluster) Settle() (actions []scheduler.Action) {
+	for {
+		decision := scheduler.Schedule(c.Snapshot())
+		c.cache.Assume(decision)
+		c.carryOut(decision)
+		c.Last, actions = decision, append(actions, decision.Actions...)
+		isDueAtOnce := !decision.Next.IsZero() && decision.Next.Sub(c.Now) <= time.Millisecond
+		if !isDueAtOnce && len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations) == 0 {
+			return actions
+		}
+	}
+}
+
+func (c *Cluster) carryOut(decision scheduler.Decision) {
+	write := func(r *run.Run, change run.Change) *run.Run {
+		r = c.runs[r.Namespace][r.UID].Clone()
+		change.Apply(r)
+		c.Store(r)
+		return r
+	}
+	for _, note := range decision.Notes {
+		write(note.Run, note.Change)
+		c.cache.RecordNote(note, nil, c.Now)
+		c.Notes++
+	}
+	for _, action := range decision.Actions {
+		stored := write(action.Run, action.Change)
+		c.cache.RecordWrite(action, scheduler.WriteResult{Stored: stored}, c.Now)
+		if action.Starts() {
+			started := stored.Clone()
+			started.Started, started.Resolved = c.Now, true
+			c.Store(started)
+		} else {
+			c.Finish(stored.Name)
+		}
+	}
+	for _, confirmation := range decision.Confirmations {
+		c.cache.RecordConfirmation(confirmation, scheduler.Reading{NamespaceLabels: c.labelsOf(confirmation.Namespace)}, nil, c.Now)
+	}
+	for _, problem := range decision.Problems {
+		c.Problems = append(c.Problems, problem.Run.Name+": "+problem.Message)
+	}
+	for _, audit := range decision.Audits {
+		if line := audit.Run.Name + ": " + audit.Message; !slices.Contains(c.Audits, line) {
+			c.Audits = append(c.Audits, line)
+		}
+	}
+}
+
+// UnfinishedIn implements scheduler.Source, as do the methods below.
+func (c *Cluster) UnfinishedIn(namespace string) []*run.Run {
+	return slices.DeleteFunc(slices.Collect(maps.Values(c.runs[namespace])), (*run.Run).Finished)
+}
+
+// PodsIn returns the namespace's Pods.
+func (c *Cluster) PodsIn(namespace string) []*run.Pod {
+	return slices.DeleteFunc(slices.Clone(c.Pods), func(pod *run.Pod) bool { return pod.Namespace != namespace })
+}
+
+// QuotasIn returns the namespace's Quotas.
+func (c *Cluster) QuotasIn(namespace string) []*quota.Quota {
+	return slices.DeleteFunc(slices.Clone(c.Quotas), func(q *quota.Quota) bool { return q.Namespace != namespace })
+}
+
+// Find returns a stored run.
+func (c *Cluster) Find(namespace string, owner run.Owner) *run.Run {
+	return c.runs[namespace][owner.UID]
+}
+
+// Definition is nil, since the runs have inline specs.
+func (*Cluster) Definition(*run.Run) *run.Definition { return nil }
+
+// RequestOutcome finds none.
+func (*Cluster) RequestOutcome(_, _ string) (outcome run.Outcome, found bool) {
+	return run.Unfinished, false
+}
+
+// DefaultStorageClass is "standard".
+func (*Cluster) DefaultStorageClass() string { return "standard" }
