@@ -94,6 +94,17 @@ func TestRunThatArrivesBeforeTheChangeThatHoldsItStaysHeld(t *testing.T) {
 	}
 }
 
+func TestRunIsNotCancelledForACapacityThatHasJustBeenRaised(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+", capacity: {cpu: 64}")
+	c.configureUnseen(nil, lock+", capacity: {cpu: 128}")
+	c.submit(PipelineRun("large").Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=100"))
+	c.settle()
+	c.deliver()
+	c.settleAfter(time.Minute)
+	c.wantWrites("start large")
+}
+
 func TestRunThatWaitsForALiveReadKeepsItsTurnForAWhile(t *testing.T) {
 	for name, tc := range map[string]struct {
 		readErr error

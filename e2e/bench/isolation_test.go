@@ -56,7 +56,8 @@ func BenchmarkIsolation(b *testing.B) {
 	const withoutPipeline, waiting = 2000, 10_000
 	storeCopies(b, env, neighbour.Submit(PipelineRun("orphan").Pipeline("deleted")), withoutPipeline-1, nil)
 	awaitHeld(b, env, withoutPipeline)
-	neighbour.Create("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: edited}, spec: {tasks: [{name: a, taskRef: {name: a}}]}}")
+	neighbour.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: edited}, spec: {tasks: [{name: a, taskRef: " +
+		"{name: a}}]}}")
 	settledWrites(b, env)
 	edits, readsBefore := 0, pipelineReads(b, env)
 	besideEdits, _ := measure(func() {

@@ -48,7 +48,7 @@ func countWrites(b *testing.B, env *Cluster) writes {
 	}
 	sent := func(method string) int { return sum(b, clients, "rest_client_requests_total", `method="`+method+`"`) }
 	server := env.Exec(b, "kubectl", "get", "--raw", "/metrics").Stdout
-	statuses := sum(b, server, "apiserver_request_total", `resource="concurrencycontrols"`, `subresource="status"`, `verb="PATCH"`)
+	statuses := sum(b, server, "apiserver_request_total", `concurrencycontrols"`, `subresource="status"`, `verb="PATCH"`)
 	return writes{runs: sent("PATCH") - statuses, statuses: statuses, events: sent("POST"), others: sent("DELETE")}
 }
 

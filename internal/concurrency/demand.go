@@ -200,9 +200,12 @@ func annotatedRequests(annotations map[string]string) (requests map[string]run.A
 }
 
 // Excess says why the run could not start even in an empty group. It is empty for a run that could.
-func (d Demand) Excess() string {
-	for _, need := range d.Needs {
-		if capacity := d.Control.Capacity[need.Resource]; need.Amount > capacity.Amount {
+func (d Demand) Excess() string { return d.Control.Excess(d.Needs) }
+
+// Excess is that of a Demand with these needs.
+func (c *Control) Excess(needs []Need) string {
+	for _, need := range needs {
+		if capacity := c.Capacity[need.Resource]; need.Amount > capacity.Amount {
 			return fmt.Sprintf("the run asks for %s of %s, and the whole capacity is %s", need.Amount, capacity.Name, capacity.Amount)
 		}
 	}

@@ -31,9 +31,9 @@ func TestWhatARunLacks(t *testing.T) {
 		mode   tekton.Coschedule
 		want   corev1.ResourceName
 	}{
-		"there is just enough storage":               {quotas: []string{status("requests.storage", "4Gi", "1Gi")}},
-		"there is not":                               {quotas: []string{status("requests.storage", "4Gi", "1025Mi")}, want: "requests.storage"},
-		"the claims are counted":                     {
+		"there is just enough storage": {quotas: []string{status("requests.storage", "4Gi", "1Gi")}},
+		"there is not":                 {quotas: []string{status("requests.storage", "4Gi", "1025Mi")}, want: "requests.storage"},
+		"the claims are counted": {
 			quotas: []string{status("count/persistentvolumeclaims", "5", "4")}, want: "count/persistentvolumeclaims",
 		},
 		"the default class is full":                  {quotas: []string{status(standard, "1Gi", "1Mi")}, want: standard},

@@ -46,7 +46,12 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 		state.evaluatedWith = facts.Definition
 	}
 	b.setInfo(state, r, assignment)
-	state.doubtful = r.Held() && !b.cache.options.SourceIsLive && isDoubtful(r, facts, assignment, b.out.Index)
+	// The capacity may have just been raised for this very run, and a cancel cannot be taken back.
+	isOversized := slices.ContainsFunc(state.evaluated, func(d concurrency.Demand) bool { return d.Control.Acts() && d.Excess() != "" })
+	state.doubtful = false
+	if r.Held() && !b.cache.options.SourceIsLive {
+		state.doubtful = isOversized || isDoubtful(r, facts, assignment, b.out.Index)
+	}
 }
 
 func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {

@@ -19,7 +19,7 @@ func (c *cycle) refuseOversized() {
 			if !m.mayBeCancelled() || len(control.Resources()) == 0 {
 				continue
 			}
-			if excess := (concurrency.Demand{Control: control, Needs: e.needs}).Excess(); excess != "" {
+			if excess := control.Excess(e.needs); excess != "" {
 				c.cancelWaiting(m, control, ReasonExceedsCapacity, excess)
 			}
 		}
@@ -49,15 +49,12 @@ func (c *cycle) excuse() {
 		if m.state != waiting || len(m.gates) == 0 {
 			continue
 		}
-		record, since := m.currentRecord(), c.excusedSince(m)
-		switch {
-		case since.IsZero() == record.ExcusedSince.IsZero():
+		since := c.excusedSince(m)
+		if since.IsZero() == m.record.ExcusedSince.IsZero() {
 			continue
-		case since.IsZero():
-			record.ExcusedSeconds, record.ExcusedSince = record.excused(c.Now).Seconds(), time.Time{}
-		default:
-			record.ExcusedSince = since.UTC()
 		}
+		record := m.currentRecord()
+		record.ExcusedSeconds, record.ExcusedSince = record.excused(c.Now).Seconds(), since.UTC()
 		m.newRecord = new(record)
 	}
 }

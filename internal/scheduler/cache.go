@@ -152,7 +152,7 @@ func (c *Cache) Unexplained(waits []Wait) []Wait {
 	defer c.mu.Unlock()
 	var unexplained []Wait
 	for _, wait := range waits {
-		state := c.run(wait.Run)
+		state := wait.remembered
 		waitsForFetch := len(wait.Undecided) > 0 || wait.follows
 		isBlocked := wait.cause != causeUnknown
 		hasCause := isBlocked || waitsForFetch

@@ -94,7 +94,8 @@ func (g *Group) isOverdrawn(u usage) bool {
 	return false
 }
 
-// head returns the best-ranked run that could start now. One that is blocked elsewhere holds up no other, until it reserves.
+// head returns the best-ranked run that could use its turn now.
+// One that is blocked elsewhere holds up no other, until it reserves.
 func (c *cycle) head(g *Group) (best *entry) {
 	for _, s := range g.shares {
 		// A run that does not fit now will not later in this cycle.
@@ -105,7 +106,7 @@ func (c *cycle) head(g *Group) (best *entry) {
 			if best != nil && g.compareRank(best, e) < 0 {
 				break
 			}
-			if c.mayStart(e.member) {
+			if c.starterFor(e.member) != nil {
 				best = e
 				break
 			}

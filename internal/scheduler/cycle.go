@@ -26,6 +26,9 @@ type cycle struct {
 	due []*member
 	// admitted counts the runs that this cycle has given their slots.
 	admitted int
+	// The members' entries, and their lists of those, are taken from these.
+	entryPool   []entry
+	pointerPool []*entry
 
 	starts, cancels []Action
 	next            time.Time
@@ -40,8 +43,6 @@ type member struct {
 	state   state
 	// entries has one for each group that the run counts in, and gates those that it must wait for.
 	entries, gates []*entry
-	// groups are those of its memberships under controls that act.
-	groups []*Group
 
 	// frozen is true under a paused control, while the run may not be written to, and while it follows.
 	frozen   bool
@@ -54,7 +55,8 @@ type member struct {
 	// quota is shared by the namespace's runs.
 	quota         quota.Room
 	waitsForQuota bool
-	reservation   reservation
+	// reservation is nil unless one has fallen due.
+	reservation *reservation
 
 	// newRecord is nil unless this cycle has changed the run's Record.
 	newRecord *Record
@@ -74,15 +76,22 @@ type entry struct {
 
 func newCycle(snapshot *Snapshot) *cycle {
 	c := &cycle{Snapshot: snapshot, groupsByID: map[groupID]*Group{}, fetching: sets.New[concurrency.FetchGroup](), next: snapshot.next}
-	for _, info := range slices.SortedFunc(slices.Values(snapshot.Runs), compareArrival) {
+	// With thousands of runs, allocating each member and entry alone would be most of a cycle's time.
+	members, enrolments := make([]member, 0, len(snapshot.Runs)), 0
+	for _, info := range snapshot.Runs {
+		enrolments += len(info.enrolments)
+	}
+	c.members, c.entryPool, c.pointerPool = make([]*member, 0, len(snapshot.Runs)), make([]entry, enrolments), make([]*entry, 2*enrolments)
+	for _, info := range sortedByArrival(snapshot.Runs) {
 		if info.cancelling {
 			c.cancelling = append(c.cancelling, info)
 		}
 		state := snapshot.stateOf(info)
-		isInAGroup := len(info.Memberships)+len(info.Kept) > 0
+		isInAGroup := len(info.enrolments) > 0
 		takesRoom, isBeingReleased := state.hasSlot() && isInAGroup, state.hasSlot() && info.shown == waiting
 		if state == waiting || takesRoom || isBeingReleased {
-			c.add(&member{RunInfo: info, arrival: len(c.members), state: state, frozen: snapshot.Backoff.Has(info.Run.UID)})
+			members = append(members, member{RunInfo: info, arrival: len(members), state: state, frozen: snapshot.Backoff.Has(info.uid)})
+			c.add(&members[len(members)-1])
 		}
 	}
 	c.countQuota()
@@ -91,7 +100,7 @@ func newCycle(snapshot *Snapshot) *cycle {
 
 func (c *cycle) add(m *member) {
 	c.members = append(c.members, m)
-	keepsTurnUntil, isUnconfirmed := c.Unconfirmed[m.Run.UID]
+	keepsTurnUntil, isUnconfirmed := c.Unconfirmed[m.uid]
 	m.tentative = m.state == waiting && keepsTurnUntil.After(c.Now)
 	if m.tentative {
 		c.wakeAt(keepsTurnUntil)
@@ -106,22 +115,34 @@ func (c *cycle) add(m *member) {
 	if m.state == waiting && c.fetching.HasAny(m.FetchGroups...) {
 		m.frozen, m.follows = true, true
 	}
-	for _, membership := range m.Memberships {
-		if e := c.join(m, membership); membership.Control.Acts() {
-			m.groups = append(m.groups, e.group)
-			m.addGate(e)
+	n := len(m.enrolments)
+	entries := take(&c.entryPool, n)
+	m.entries, m.gates = take(&c.pointerPool, n), take(&c.pointerPool, n)[:0]
+	for i, enrolment := range m.enrolments {
+		g := c.group(m, i)
+		entries[i] = entry{member: m, group: g, share: g.shareNamed(enrolment.share), needs: enrolment.needs, priority: enrolment.priority}
+		m.entries[i], g.entries = &entries[i], append(g.entries, &entries[i])
+		if i < len(m.Memberships) && g.Control.Acts() {
+			m.addGate(&entries[i])
 		}
-	}
-	for _, membership := range m.Kept {
-		c.join(m, membership)
 	}
 }
 
-func (c *cycle) join(m *member, membership concurrency.Membership) *entry {
-	g, demand := c.group(m, membership), m.DemandUnder(membership.Control)
-	e := &entry{member: m, group: g, share: g.shareNamed(demand.Share), needs: demand.Needs, priority: demand.Priority}
-	g.entries, m.entries = append(g.entries, e), append(m.entries, e)
-	return e
+func take[T any](pool *[]T, n int) []T {
+	taken := (*pool)[:n:n]
+	*pool = (*pool)[n:]
+	return taken
+}
+
+// groups are those of the run's memberships under controls that act.
+func (m *member) groups() []*Group {
+	var groups []*Group
+	for _, e := range m.entries[:min(len(m.Memberships), len(m.entries))] {
+		if e.group.Control.Acts() {
+			groups = append(groups, e.group)
+		}
+	}
+	return groups
 }
 
 func (m *member) addGate(e *entry) {
@@ -136,21 +157,24 @@ func (m *member) addGate(e *entry) {
 	}
 }
 
-func (c *cycle) group(m *member, membership concurrency.Membership) *Group {
-	id := groupID{control: membership.Control, hash: membership.Hash}
-	if !membership.Control.SpansNamespaces {
-		id.namespace = m.Run.Namespace
-	}
+// group returns that of the run's enrolment with the given index.
+func (c *cycle) group(m *member, i int) *Group {
+	id := m.enrolments[i].group
 	g := c.groupsByID[id]
+	if g != nil && g.Values != nil {
+		return g
+	}
+	membership := slices.Concat(m.Memberships, m.Kept)[i]
 	if g == nil {
-		g = newGroup(membership, id.namespace)
-		c.groupsByID[id] = g
-		c.groups = append(c.groups, g)
+		g = newGroup(membership, id.namespace.Value())
+		c.groupsByID[id], c.groups = g, append(c.groups, g)
 	}
-	if g.Values == nil {
-		g.Values = membership.Values
-	}
+	g.Values = membership.Values // A Kept one has none.
 	return g
+}
+
+func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
+	return slices.ContainsFunc(c.groups, func(g *Group) bool { return has(g.Control) })
 }
 
 // isInLine is false of a run that is paused or waits for quota. It cannot start, and holds up no other.

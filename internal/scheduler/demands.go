@@ -37,7 +37,7 @@ func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.A
 		switch {
 		case old != nil && sameFacts && !wasEdited:
 			state.evaluated = append(state.evaluated, *old)
-		case b.isPastBudgetFor(r, c):
+		case !wasEdited && b.isPastBudgetFor(r, c):
 			state.outdated, b.isBehindOnRules = true, true
 		default:
 			demand := b.evaluateUnder(c, r, facts)
@@ -76,7 +76,7 @@ func demandUnder(demands []concurrency.Demand, c *concurrency.Control) *concurre
 	return nil
 }
 
-// limitPriority keeps an edit of the run from raising its priority. A namespace that gets a better label still does raise it.
+// limitPriority keeps an edit of the run from raising its priority. From then on only an edit of the rule can.
 func (s *runState) limitPriority(edited, before concurrency.Demand) {
 	c, standing := edited.Control, s.record.under(edited.Control)
 	hasCeiling := standing.Ceiling != nil && standing.Ceiling.Rule == hashOfRule(c)

@@ -63,7 +63,8 @@ type StrayPod struct {
 func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
 	d := &Dependents{HasActiveDependents: sets.New[types.UID](), HasScheduledPod: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
-		if hasEnded(r) || r.UserPending() {
+		isRoot := r.Kind == run.PipelineRun && !r.IsChild()
+		if isRoot || hasEnded(r) || r.UserPending() {
 			continue
 		}
 		if !r.IsChild() {

@@ -5,14 +5,24 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
+// groupID has handles, which compare without a look at their strings.
 type groupID struct {
 	control         *concurrency.Control
-	namespace, hash string
+	namespace, hash unique.Handle[string]
+}
+
+func groupIDOf(r *run.Run, membership concurrency.Membership) groupID {
+	namespace := r.Namespace
+	if membership.Control.SpansNamespaces {
+		namespace = ""
+	}
+	return groupID{control: membership.Control, namespace: unique.Make(namespace), hash: unique.Make(membership.Hash)}
 }
 
 // Group is the runs that share a limit and a capacity.
@@ -27,7 +37,7 @@ type Group struct {
 	entries []*entry
 	// shares has just one without a fairShare.
 	shares       []*share
-	sharesByName map[string]*share
+	sharesByName map[unique.Handle[string]]*share
 	// used is what the started runs hold, and promised what waiting runs have reserved.
 	used, promised usage
 	// leaving counts the slots of the runs that are on their way out.
@@ -55,18 +65,18 @@ func newGroup(membership concurrency.Membership, namespace string) *Group {
 	return &Group{Membership: membership, Namespace: namespace, used: make(usage, n), promised: make(usage, n)}
 }
 
-func (g *Group) shareNamed(name string) *share {
+func (g *Group) shareNamed(name unique.Handle[string]) *share {
 	if g.Control.FairShare == nil && len(g.shares) > 0 {
 		return g.shares[0]
 	}
 	if s := g.sharesByName[name]; s != nil {
 		return s
 	}
-	s := &share{weight: float64(g.Control.Weight(name))}
+	s := &share{weight: float64(g.Control.Weight(name.Value()))}
 	g.shares = append(g.shares, s)
 	if g.Control.FairShare != nil {
 		if g.sharesByName == nil {
-			g.sharesByName = map[string]*share{}
+			g.sharesByName = map[unique.Handle[string]]*share{}
 		}
 		g.sharesByName[name], s.used = s, make(usage, len(g.used))
 	}
@@ -106,7 +116,7 @@ func describeGroups(groups []*Group) string {
 // report lists the groups that have runs. With ranked, it puts their waiting runs in order.
 func (c *cycle) report(ranked bool) []*Group {
 	for _, g := range c.groups {
-		var queue []*entry
+		queue := make([]*entry, 0, len(g.entries))
 		for _, e := range g.entries {
 			switch {
 			case e.state.hasSlot():
@@ -118,6 +128,7 @@ func (c *cycle) report(ranked bool) []*Group {
 		if ranked {
 			g.sortByExpectedTurn(queue)
 		}
+		g.Waiting = slices.Grow(g.Waiting, len(queue))
 		for _, e := range queue {
 			g.Waiting = append(g.Waiting, e.RunInfo)
 		}

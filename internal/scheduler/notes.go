@@ -28,7 +28,7 @@ type noteState struct {
 }
 
 func (s *runState) setInfo(info *RunInfo) {
-	s.info, s.note.wanted = info, ""
+	s.info, s.note.wanted, info.remembered = info, "", s
 	if info.ended || info.shown == absent {
 		return
 	}

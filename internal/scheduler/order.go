@@ -40,6 +40,29 @@ func (p *RunInfo) SetCreation(c Creation) {
 	}
 }
 
+// sortedByArrival copies out the times first, since following a pointer in each comparison takes several times as long.
+func sortedByArrival(runs []*RunInfo) []*RunInfo {
+	type keyed struct {
+		micros int64
+		info   *RunInfo
+	}
+	keys := make([]keyed, len(runs))
+	for i, info := range runs {
+		keys[i] = keyed{info.Arrived.UnixMicro(), info}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if a.micros != b.micros {
+			return cmp.Compare(a.micros, b.micros)
+		}
+		return compareArrival(a.info, b.info)
+	})
+	sorted := make([]*RunInfo, len(keys))
+	for i, key := range keys {
+		sorted[i] = key.info
+	}
+	return sorted
+}
+
 // compareArrival is the one total order of runs.
 func compareArrival(a, b *RunInfo) int {
 	if order := a.Arrived.Compare(b.Arrived); order != 0 {

@@ -39,6 +39,9 @@ func (b *builder) addQuota(runs []*RunInfo, dependents *Dependents) {
 
 // countQuota gives each run under waitForQuota its namespace's room, less what the Uncounted runs are about to take.
 func (c *cycle) countQuota() {
+	if len(c.Quotas) == 0 {
+		return
+	}
 	rooms := make(map[string]quota.Room, len(c.Quotas))
 	for namespace, room := range c.Quotas {
 		rooms[namespace] = maps.Clone(room)

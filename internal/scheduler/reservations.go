@@ -23,34 +23,60 @@ type reservation struct {
 	earlier *entry
 }
 
-// markPassed is called just before a run takes what it needs. It passes each run that is ranked above it and will be short of the same.
+// markPassed is called just before a run takes what it needs. For each resource, it passes the best-ranked run that will be short of that.
 //
-// Only a share's first such run counts, for each resource. Those behind it could not have
-// started anyway, and if a whole backlog fell due it would go before all other shares and priorities.
+// The runs behind that one could not have started anyway, and if a whole backlog fell due it would go before all priorities.
+// The first in the taker's own share is passed too. Its share's smaller runs could otherwise keep its rank low for ever.
 func (c *cycle) markPassed(taker *entry) {
 	g := taker.group
 	if !taker.isGate || !g.isContested || g.Control.Cancels() || g.Control.KeepsStrictOrder() {
 		return
 	}
-	taken := make(usage, len(g.used))
-	taken.reserve(taker.needs)
-	for _, s := range g.shares {
-		// open has the resources for which this share's first run is still to be found.
-		open := slices.Clone(taker.needs)
-		for _, e := range s.inLine() {
-			if len(open) == 0 || g.compareRank(e, taker) >= 0 {
-				break
+	for _, need := range taker.needs {
+		var best *entry
+		for _, s := range g.shares {
+			first := c.firstShortOf(s, taker, need)
+			if first == nil {
+				continue
 			}
-			isShort := func(need concurrency.Need) bool {
-				i := slices.IndexFunc(e.needs, func(own concurrency.Need) bool { return own.Resource == need.Resource })
-				return i >= 0 && e.needs[i].Amount > c.free(e, e.needs[i], taken)
+			if s == taker.share {
+				c.setPassed(first)
 			}
-			if slices.ContainsFunc(open, isShort) && c.mayReserve(e) {
-				open = slices.DeleteFunc(open, isShort)
-				c.setPassed(e)
+			if best == nil || g.compareRank(first, best) < 0 {
+				best = first
 			}
 		}
+		if best != nil {
+			c.setPassed(best)
+		}
 	}
+}
+
+// firstShortOf returns the share's first run that is ranked above the taker, and will be short of a resource that the taker needs.
+func (c *cycle) firstShortOf(s *share, taker *entry, taken concurrency.Need) *entry {
+	for _, e := range s.inLine() {
+		if e.group.compareRank(e, taker) >= 0 {
+			break
+		}
+		isShort := func(own concurrency.Need) bool {
+			return own.Resource == taken.Resource && own.Amount > c.free(e, own, nil)-taken.Amount
+		}
+		if slices.ContainsFunc(e.needs, isShort) && c.mayReserve(e) && !waitsForAnyway(e.member, taker.member) {
+			return e
+		}
+	}
+	return nil
+}
+
+// waitsForAnyway reports whether another group, such as a lock, puts the taker before the run. Its reservation would reverse that order.
+func waitsForAnyway(m, taker *member) bool {
+	for _, e := range m.gates {
+		isAhead := func(other *entry) bool { return other.group == e.group && e.group.compareRank(other, e) < 0 }
+		if e.group.isContested && !e.group.Control.SpansNamespaces && slices.ContainsFunc(taker.gates, isAhead) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *cycle) setPassed(e *entry) {
@@ -71,11 +97,11 @@ func (s *share) inLine() []*entry {
 
 // mayReserve is false where the room would lie idle for a cause that a reservation cannot end.
 func (c *cycle) mayReserve(e *entry) bool {
-	if !e.isInLine() || c.heldBackIn(e.member) != nil {
+	if !e.isInLine() || c.heldBackBy(e.member) != nil {
 		return false
 	}
 	// Or a lock that a tenant's run holds for hours would keep part of the whole cluster idle.
-	waitsAtHome := func(own *entry) bool { return own.group.Control.Namespace != "" && !c.fits(own, nil) }
+	waitsAtHome := func(own *entry) bool { return !own.group.Control.SpansNamespaces && !c.fits(own, nil) }
 	return !e.group.Control.SpansNamespaces || !slices.ContainsFunc(e.gates, waitsAtHome)
 }
 
@@ -87,10 +113,11 @@ func (c *cycle) findDue() {
 		for _, e := range m.gates {
 			passed := m.record.under(e.group.Control).Passed
 			if due := passed.Add(e.group.Control.ReserveAfter); !passed.IsZero() && !due.After(c.Now) {
+				m.reservation = cmp.Or(m.reservation, &reservation{})
 				m.reservation.dueAt, m.reservation.dueIn = run.Earliest(m.reservation.dueAt, due), append(m.reservation.dueIn, e)
 			}
 		}
-		if len(m.reservation.dueIn) > 0 {
+		if m.reservation != nil {
 			c.due = append(c.due, m)
 		}
 	}
@@ -107,7 +134,7 @@ func (c *cycle) updateReservations() {
 		}
 	}
 	for _, m := range c.due {
-		r := &m.reservation
+		r := m.reservation
 		r.heldIn, r.earlier = nil, c.promisedAway(m)
 		// Behind an earlier reservation it cannot start next, so it would keep room idle for nothing.
 		if r.earlier != nil {
@@ -136,7 +163,7 @@ func (c *cycle) promisedAway(m *member) *entry {
 
 // reservedAgainst returns a gate at which the run has to leave room for another's reservation.
 func (c *cycle) reservedAgainst(m *member) *entry {
-	if len(m.reservation.dueIn) > 0 {
+	if m.reservation != nil {
 		return m.reservation.earlier
 	}
 	return c.promisedAway(m)

@@ -4,6 +4,9 @@ import (
 	"iter"
 	"slices"
 	"time"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
@@ -28,7 +31,11 @@ type RunInfo struct {
 	// stamped is false where Arrived is only a guess within its second, and sequence is that of the run's Creation.
 	stamped  bool
 	sequence uint64
-	// These spare each pass a look into thousands of runs' labels.
+	// These spare each pass a look into thousands of runs and their labels.
+	uid types.UID
+	// remembered is for the Cache alone, under its lock.
+	remembered        *runState
+	enrolments        []enrolment
 	shown             state
 	ended, cancelling bool
 }
@@ -36,10 +43,25 @@ type RunInfo struct {
 // NewRunInfo prepares a run for scheduling.
 func NewRunInfo(r *run.Run, assignment concurrency.Assignment, demands ...concurrency.Demand) *RunInfo {
 	_, stamped := r.ArrivalByStamp()
-	return &RunInfo{
+	info := &RunInfo{
 		Run: r, Assignment: assignment, demands: demands, Arrived: r.Arrived(), stamped: stamped, releasedPast: concurrency.ReleasedPast(r),
-		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere,
+		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere, uid: r.UID,
 	}
+	for membership := range info.allMemberships() {
+		demand := info.DemandUnder(membership.Control)
+		info.enrolments = append(info.enrolments, enrolment{
+			group: groupIDOf(r, membership), share: unique.Make(demand.Share), needs: demand.Needs, priority: demand.Priority,
+		})
+	}
+	return info
+}
+
+// enrolment is what a cycle needs to put a run into one of its groups: those of its Memberships, and then the Kept ones.
+type enrolment struct {
+	group    groupID
+	share    unique.Handle[string]
+	needs    []concurrency.Need
+	priority int64
 }
 
 // DemandUnder is what the run asks of its group under a control.

@@ -241,7 +241,9 @@ func TestStrictLockIsTakenInOrderBesideAnotherLock(t *testing.T) {
 func TestRunThatItsOwnNamespaceBlocksReservesNothingInTheCluster(t *testing.T) {
 	const capacity = shared + "capacity: {cpu: 4}"
 	for name, control := range map[string]string{
-		"a lock":  "lock: strategy: Queue",
+		"a lock": "lock: strategy: Queue",
+		"an admin's lock for each namespace": "cluster-lock: strategy: Queue, selector: {matchExpressions: [{key: free, operator: " +
+			"DoesNotExist}]}",
 		"a pause": "lock: strategy: Queue, mode: Paused, selector: {matchLabels: {big: 'yes'}}",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -249,7 +251,7 @@ func TestRunThatItsOwnNamespaceBlocksReservesNothingInTheCluster(t *testing.T) {
 			s.Submit(asking("holder", "cpu=1"), asking("big", "cpu=4").Label("big=yes"), asking("passer", "cpu=1").In("b"))
 			s.want("holder", "passer")
 			s.pass(time.Hour)
-			s.Submit(asking("neighbour", "cpu=1").In("b"))
+			s.Submit(asking("neighbour", "cpu=1").In("b").Label("free=yes"))
 			s.want()
 			s.SetControls(capacity, control)
 			s.want("neighbour")
@@ -477,5 +479,64 @@ func TestObservedPositionsFollowTheShares(t *testing.T) {
 	}
 	if want := []string{"b0", "b1", "a2", "b2", "a3", "a4"}; !slices.Equal(got, want) {
 		t.Errorf("got %v; want %v", got, want)
+	}
+}
+
+func TestLockTakesTheTurnOfAReleaseThatWaitsBehindItAndKeepsItsOrder(t *testing.T) {
+	for _, reserveAfter := range []string{"0s", "5m"} {
+		t.Run(reserveAfter, func(t *testing.T) {
+			s := newScene(t, shared+"queue: {"+byKind+"}", "lock: strategy: Queue, queue: {reserveAfter: "+reserveAfter+"}")
+			s.Submit(numbered("other", 2)...)
+			s.want("other0")
+			s.Submit(PipelineRun("v1"), PipelineRun("v2"), PipelineRun("v3").Label("kind=release"))
+			s.Finish("other0")
+			s.want("v1")
+			s.pass(time.Hour)
+			// That has passed other1, and not v3.
+			for _, handover := range [][2]string{{"v1", "other1"}, {"other1", "v2"}, {"v2", "v3"}} {
+				s.Finish(handover[0])
+				s.want(handover[1])
+			}
+		})
+	}
+}
+
+func TestOneStartOutOfTurnPassesOneOtherShare(t *testing.T) {
+	s := newScene(t, shared+"queue: {fairShare: {}, "+byKind+"}", "lock: strategy: Queue")
+	for team := range 20 {
+		s.Submit(numbered(fmt.Sprint("team-", team), 1)...)
+	}
+	s.Submit(PipelineRun("v1"), PipelineRun("v2").Label("kind=release"))
+	s.want("v1")
+	if s.Notes > 1 {
+		t.Errorf("%d runs were passed for one slot", s.Notes)
+	}
+}
+
+func TestEditDoesNotRaiseAPriorityWhileTheRulesAreBehind(t *testing.T) {
+	const costly = "params.l.map(a, size(params.l.map(b, 1)))[0] + size(labels)"
+	s := newScene(t, `q: strategy: Queue, queue: {order: Priority, priority: "`+costly+`"}`)
+	runs := numbered(Namespace, 30)
+	for _, b := range runs {
+		b.Params = run.Params{{Name: "l", Value: run.Value{Text: "[" + strings.Repeat(`"",`, 59) + `""]`, Structured: true}}}
+		s.Submit(b)
+	}
+	s.want("ci0")
+	for _, b := range runs[2:] {
+		s.Store(s.Copy(b.Name).Label("one=more").Run)
+	}
+	s.Finish("ci0")
+	s.want("ci1")
+}
+
+// BenchmarkPass is one pass over a group of 10,000 waiting runs in 200 shares, in which nothing can start.
+func BenchmarkPass(b *testing.B) {
+	c := schedulertest.New(shared + "limit: 1, capacity: {cpu: 9}, queue: {fairShare: {}, " + byKind + "}")
+	for i := range 10_000 {
+		c.Submit(asking(fmt.Sprint(i), "cpu=1").In(fmt.Sprint("team-", i%200)))
+	}
+	c.Settle()
+	for b.Loop() {
+		scheduler.Schedule(c.Snapshot())
 	}
 }

@@ -70,7 +70,7 @@ type Errands struct {
 
 // stateOf adds what the run itself does not show.
 func (s *Snapshot) stateOf(info *RunInfo) state {
-	switch uid := info.Run.UID; {
+	switch uid := info.uid; {
 	case info.ended && s.HasActiveDependents.Has(uid):
 		return stopping
 	case info.shown == waiting && s.Assumed.Has(uid):
@@ -124,12 +124,15 @@ type builder struct {
 
 func (b *builder) build(partition Partition) {
 	b.begin(partition)
-	runs := b.latestRuns()
+	runs, states := b.latestRuns()
 	first, dependents := len(b.out.Runs), FindDependents(runs, b.countedPods(), b.source.Find, b.out.Now)
 	maps.Copy(b.out.HasActiveDependents, dependents.HasActiveDependents)
 	b.wakeAt(dependents.Next)
 
-	b.addRuns(append(runs, dependents.Finished...))
+	for _, r := range dependents.Finished {
+		runs, states = append(runs, r), append(states, nil)
+	}
+	b.addRuns(runs, states)
 	b.addQuota(b.out.Runs[first:], dependents)
 	b.postponeIfBehindOnRules(b.out.Runs[first:])
 	tombstones := b.addTombstones(dependents.Tombstones)
@@ -155,25 +158,30 @@ func (b *builder) wakeAt(t time.Time) {
 	}
 }
 
-func (b *builder) latestRuns() []*run.Run {
+// latestRuns also returns what is remembered of each run, or nil.
+func (b *builder) latestRuns() ([]*run.Run, []*runState) {
 	runs := b.source.UnfinishedIn(b.namespace.Name)
+	states := make([]*runState, len(runs))
 	for i, r := range runs {
-		if state := b.state.runs[r.UID]; state != nil {
-			runs[i] = state.write.overlay(r)
+		if states[i] = b.state.runs[r.UID]; states[i] != nil {
+			runs[i] = states[i].write.overlay(r)
 		}
 	}
-	return runs
+	return runs, states
 }
 
-func (b *builder) addRuns(runs []*run.Run) {
+func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 	governed := map[run.Kind]bool{}
 	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
 		governed[kind] = b.out.Index.Governs(b.namespace.Name, b.namespace.Labels, kind)
 	}
 	reading := b.takeReading()
 	var doubtful []*runState
-	for _, r := range runs {
-		state := b.state.runs[r.UID]
+	for i, r := range runs {
+		state := states[i]
+		if state == nil {
+			state = b.state.runs[r.UID]
+		}
 		isBeingWritten := state != nil && !state.write.isIdle()
 		// A run that finishes between two looks at the source is in the list twice.
 		isAdded := state != nil && state.snapshot == b.state.snapshots
@@ -181,7 +189,10 @@ func (b *builder) addRuns(runs []*run.Run) {
 		if isAdded || !matters {
 			continue
 		}
-		state = b.touch(r)
+		if state == nil {
+			state = b.touch(r)
+		}
+		state.snapshot = b.state.snapshots
 		isNew := state.info == nil
 		b.assign(r, state, reading)
 		if isNew && state.info.quotaNeeds != nil {

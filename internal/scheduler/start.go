@@ -15,7 +15,7 @@ func (c *cycle) start() {
 	c.countUsage()
 	for _, m := range c.members {
 		switch {
-		case m.shown == waiting && m.state.hasSlot():
+		case m.state.hasSlot() && m.shown == waiting:
 			c.repeatRelease(m)
 		case m.state == waiting && !m.frozen && len(m.gates) == 0:
 			c.admit(m)
@@ -23,7 +23,7 @@ func (c *cycle) start() {
 	}
 	for _, g := range c.groups {
 		for head := c.head(g); head != nil; head = c.head(g) {
-			c.admit(c.winner(head))
+			c.admit(c.starterFor(c.winner(head)))
 		}
 	}
 	c.wakeForHandovers()
@@ -43,8 +43,16 @@ func (c *cycle) fitsItsGates(m *member) bool {
 
 func (c *cycle) fitsEverywhere(m *member) bool { return c.fitsItsGates(m) && m.isInLine() }
 
-func (c *cycle) mayStart(m *member) bool {
-	return c.fitsEverywhere(m) && c.reservedAgainst(m) == nil && c.heldBackIn(m) == nil
+// starterFor returns the run that starts on this one's turn, or nil. That is the run itself, unless a strict order
+// holds it back. Then it lends its turn to the run ahead, or a release would starve behind a run of low priority.
+func (c *cycle) starterFor(m *member) *member {
+	if !c.fitsEverywhere(m) || c.reservedAgainst(m) != nil {
+		return nil
+	}
+	if ahead := c.heldBackBy(m); ahead != nil {
+		return c.starterFor(ahead.member)
+	}
+	return m
 }
 
 // repeatRelease is for a run that keeps its slot after a release that failed. Its control
@@ -59,7 +67,7 @@ func (c *cycle) repeatRelease(m *member) {
 	}
 }
 
-// winner returns the run to start next, given the head of some group. That head must also be
+// winner returns the run whose turn it is, given the head of some group. That head must also be
 // the head of its other groups in which runs compete. If it is not, their heads are asked in turn.
 func (c *cycle) winner(head *entry) *member {
 	var asked []*entry
@@ -79,8 +87,10 @@ func (c *cycle) winner(head *entry) *member {
 // rivalOf returns the head of a contested group of the run's, if that is another run.
 // A group that spans namespaces comes first, so that no tenant's own controls can settle the matter without it.
 func (c *cycle) rivalOf(m *member) (rival *entry) {
+	ahead := c.heldBackBy(m)
 	for _, e := range m.gates {
-		if !e.group.isContested {
+		holdsItBack := ahead != nil && ahead.group == e.group
+		if !e.group.isContested && !holdsItBack {
 			continue
 		}
 		switch head := c.head(e.group); {
@@ -131,8 +141,8 @@ func (c *cycle) admit(m *member) {
 func (c *cycle) release(m *member, remark string) {
 	m.state = running
 	action := Action{Run: m.Run, Change: concurrency.ReleaseInto(m.Run, m.Assignment, c.Index), Reason: ReasonUngoverned, Message: ungoverned}
-	if len(m.groups) > 0 {
-		action.Reason, action.Message = ReasonSlotFree, "took a slot in "+describeGroups(m.groups)+remark
+	if groups := m.groups(); len(groups) > 0 {
+		action.Reason, action.Message = ReasonSlotFree, "took a slot in "+describeGroups(groups)+remark
 	}
 	for _, demand := range m.demands {
 		standing := m.currentRecord().under(demand.Control)

@@ -55,9 +55,9 @@ func (c *cycle) ahead(m *member) *entry {
 	return nil
 }
 
-// heldBackIn returns a group whose strict order keeps the run from starting.
+// heldBackBy returns a run that a strict order puts before this one.
 // Where two strict orders contradict each other, runs would wait for each other for ever, so the oldest of those goes.
-func (c *cycle) heldBackIn(m *member) *Group {
+func (c *cycle) heldBackBy(m *member) *entry {
 	first := c.ahead(m)
 	if first == nil {
 		return nil
@@ -69,5 +69,5 @@ func (c *cycle) heldBackIn(m *member) *Group {
 		}
 		seen = append(seen, e.member)
 	}
-	return first.group
+	return first
 }

@@ -13,16 +13,19 @@ import (
 // cancel strategy. Going from the newest down, a run that is itself cancelled
 // pushes out no other.
 func (c *cycle) supersede() {
+	if !c.anyControl((*concurrency.Control).Cancels) {
+		return
+	}
 	for _, m := range slices.Backward(c.members) {
 		if m.tentative || !m.state.isLive() {
 			continue
 		}
-		exposed := c.exposure(m)
+		exposed := m.exposure()
 		if i := slices.IndexFunc(exposed, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
 			c.cancelSuperseded(m, exposed[i])
 			continue
 		}
-		for _, g := range m.groups {
+		for _, g := range m.groups() {
 			g.spare(m)
 		}
 	}
@@ -31,12 +34,12 @@ func (c *cycle) supersede() {
 // exposure lists the groups in which a run can be superseded. They include one
 // that it was started in for lack of a key which its remote Pipeline then gave
 // it: its successors lack that key too, and would otherwise just wait for its slot.
-func (c *cycle) exposure(m *member) []*Group {
-	groups := slices.Clip(m.groups)
-	for _, membership := range m.Kept {
-		selected := slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control == membership.Control })
-		if g := c.group(m, membership); selected && g.LacksAKey() {
-			groups = append(groups, g)
+func (m *member) exposure() []*Group {
+	groups := m.groups()
+	for _, kept := range m.entries[min(len(m.Memberships), len(m.entries)):] {
+		selected := slices.ContainsFunc(m.groups(), func(g *Group) bool { return g.Control == kept.group.Control })
+		if selected && kept.group.LacksAKey() {
+			groups = append(groups, kept.group)
 		}
 	}
 	return groups
@@ -44,7 +47,7 @@ func (c *cycle) exposure(m *member) []*Group {
 
 // succeeds reports whether the run waits for a run that it has superseded to stop.
 func (m *member) succeeds() bool {
-	return slices.ContainsFunc(m.groups, func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
+	return slices.ContainsFunc(m.groups(), func(g *Group) bool { return g.Control.Cancels() && g.leaving > 0 })
 }
 
 func (g *Group) spare(m *member) {
@@ -76,7 +79,7 @@ func (c *cycle) cancelSuperseded(m *member, g *Group) {
 	if m.Run.HasStarted() {
 		message := g.Control.String() + ": " + g.supersededBy()
 		c.cancels = append(c.cancels, Action{
-			Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups), message), Reason: ReasonSuperseded, Message: message,
+			Run: m.Run, Change: concurrency.Cancel(m.Run, gentlest(m.groups()), message), Reason: ReasonSuperseded, Message: message,
 		})
 	}
 }

@@ -17,13 +17,12 @@ const lastPodGrace = 2 * time.Second
 
 // addGrace gives a run that has just been deleted its lastPodGrace, whether or not a finalizer keeps it.
 func (b *builder) addGrace(state *runState) {
-	r := state.info.Run
-	if state.occupies && r.Deleting {
+	if state.occupies && state.info.Run.Deleting {
 		state.graceUntil = b.out.Now.Add(lastPodGrace)
 	}
 	state.occupies = !state.info.ended && b.out.stateOf(state.info).hasSlot()
 	if state.graceUntil.After(b.out.Now) {
-		b.out.HasActiveDependents.Insert(r.UID)
+		b.out.HasActiveDependents.Insert(state.info.uid)
 		b.wakeAt(state.graceUntil)
 	}
 }
@@ -36,8 +35,8 @@ func (b *builder) addTombstones(tombstones []*run.Run) sets.Set[types.UID] {
 		if !b.holds(r) {
 			continue
 		}
-		info := NewRunInfo(r, concurrency.AssignTombstone(r, facts, b.out.Index))
-		info.demands = cmp.Or(b.state.runs[r.UID], &runState{}).rememberedDemands(info.Assignment, r, facts)
+		assignment := concurrency.AssignTombstone(r, facts, b.out.Index)
+		info := NewRunInfo(r, assignment, cmp.Or(b.state.runs[r.UID], &runState{}).rememberedDemands(assignment, r, facts)...)
 		b.out.Runs = append(b.out.Runs, info)
 		if info.TakesSlot() {
 			withSlot.Insert(r.UID)

@@ -27,11 +27,11 @@ type Wait struct {
 	// Blocker is the group that keeps it waiting, if one does.
 	Blocker *Group
 
-	cause    cause
-	need     concurrency.Need
-	shortage quota.Shortage
-	follows  bool
-	reserves []*entry
+	cause       cause
+	need        concurrency.Need
+	shortage    *quota.Shortage
+	follows     bool
+	reservation *reservation
 }
 
 // Why says what the run waits for. It names no other run.
@@ -68,14 +68,14 @@ func (w Wait) Passed(g *Group) time.Time { return w.record.under(g.Control).Pass
 
 // Reserves reports whether the run has a reservation in force in the group.
 func (w Wait) Reserves(g *Group) bool {
-	return slices.ContainsFunc(w.reserves, func(e *entry) bool { return e.group == g })
+	return w.reservation != nil && slices.ContainsFunc(w.reservation.heldIn, func(e *entry) bool { return e.group == g })
 }
 
 func (c *cycle) waits() []Wait {
 	waits := make([]Wait, 0, len(c.members))
 	for _, m := range c.members {
 		if m.state == waiting {
-			wait := Wait{RunInfo: m.RunInfo, follows: m.follows, reserves: m.reservation.heldIn}
+			wait := Wait{RunInfo: m.RunInfo, follows: m.follows, reservation: m.reservation}
 			c.findCause(&wait, m)
 			waits = append(waits, wait)
 		}
@@ -89,7 +89,7 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		return
 	}
 	if shortage, lacksQuota := m.lacksQuota(); lacksQuota {
-		w.cause, w.shortage = causeQuota, shortage
+		w.cause, w.shortage = causeQuota, new(shortage)
 		return
 	}
 	for _, e := range m.gates {
@@ -102,8 +102,8 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		w.cause, w.Blocker = causeReservation, e.group
 		return
 	}
-	if g := c.heldBackIn(m); g != nil {
-		w.cause, w.Blocker = causeOrder, g
+	if e := c.heldBackBy(m); e != nil {
+		w.cause, w.Blocker = causeOrder, e.group
 		return
 	}
 	// Whoever sees only one namespace cannot see that such a group is full.
