@@ -124,7 +124,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		Client: cluster.Client{Kube: client},
 	}
 	s.readiness.WaitingFor("its caches to fill")
-	if err := kube.Start(ctx, append(cache.ClusterCache.Caches(), cache.PipelineRuns, cache.TaskRuns)...); err != nil {
+	if err := kube.Start(ctx, append(cache.ClusterInformers(), cache.PipelineRuns, cache.TaskRuns)...); err != nil {
 		return err
 	}
 	markLeader := manager.RunnableFunc(func(context.Context) error {
@@ -156,7 +156,7 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(cache.ControlCache.Caches(), cache.Pods, cache.Quotas, cache.StorageClasses),
+			caches: append(cache.ControlInformers(), cache.Pods, cache.Quotas, cache.StorageClasses),
 			setup:  func() error { return concurrency.Setup(mgr, deps) },
 		},
 		{

@@ -50,12 +50,12 @@ func (s *webhookServer) run(ctx context.Context) error {
 	if err := certs.WatchSecret(ctx, client.Core.Secrets(s.Namespace), s.TLSSecret, reloader.Load); err != nil {
 		return err
 	}
-	if err := kube.Start(ctx, controlCache.ClusterCache.Caches()...); err != nil {
+	if err := kube.Start(ctx, controlCache.ClusterInformers()...); err != nil {
 		return err
 	}
 	// Until its caches start they are empty, which is true of a cluster that serves no controls.
 	waiting, err := s.startServed(ctx, client, []concern{
-		{name: "concurrency", enabled: s.Concurrency == config.Enforce, needs: controlAPIs, caches: controlCache.Caches()},
+		{name: "concurrency", enabled: s.Concurrency == config.Enforce, needs: controlAPIs, caches: controlCache.ControlInformers()},
 	})
 	if err != nil {
 		return err

@@ -42,7 +42,7 @@ const arrivals = "/mutate/runs"
 func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
 	controlCache := cluster.NewControlCache(cluster.NewClusterCache(env.Client, sandbox.TektonNamespace), false)
-	Must(b, kube.Start(b.Context(), append(controlCache.Caches(), controlCache.ClusterCache.Caches()...)...))
+	Must(b, kube.Start(b.Context(), append(controlCache.ControlInformers(), controlCache.ClusterInformers()...)...))
 	return handlerWith(controlCache.Cached)
 }
 

@@ -11,19 +11,19 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// steadyEditions returns the editions that select the run. It reports false if usher may be acting on either of two.
-func (c *checker) steadyEditions(r *run.Run) (selecting []edition, steady bool) {
+// steadyEditions returns the editions that select the run. It returns none if usher may be acting on either of two.
+func (c *checker) steadyEditions(r *run.Run) (selecting []edition) {
 	for _, all := range c.controls {
 		recent := c.recent(all)
 		if !slices.ContainsFunc(recent, func(e edition) bool { return e.groupOf(r) != "" }) {
 			continue
 		}
 		if len(recent) > 1 {
-			return nil, false
+			return nil
 		}
 		selecting = append(selecting, recent[0])
 	}
-	return selecting, true
+	return selecting
 }
 
 func (e edition) queue() v1alpha1.QueueSpec { return ptr.Deref(e.Spec.Queue, v1alpha1.QueueSpec{}) }
@@ -35,13 +35,13 @@ func (e edition) order() v1alpha1.QueueOrder {
 // checkOrder compares a run that has just started with the held runs that have the very same groups.
 // Runs with other groups may be blocked elsewhere, and two that both have room may be written in any order.
 func (c *checker) checkOrder(started *run.Run) {
-	editions, _ := c.steadyEditions(started)
+	editions := c.steadyEditions(started)
 	full := slices.DeleteFunc(slices.Clone(editions), func(e edition) bool { return len(c.rivals(e, started))+2 <= e.limit() })
 	if len(full) == 0 {
 		return
 	}
 	for _, other := range c.runs {
-		theirs, _ := c.steadyEditions(other)
+		theirs := c.steadyEditions(other)
 		sharesGroup := func(e edition) bool { return e.groupOf(other) == e.groupOf(started) }
 		hasSameGroups := len(theirs) == len(editions) && holdsForAll(editions, sharesGroup)
 		if !other.Held() || other.Deleting || !hasSameGroups {
@@ -86,7 +86,7 @@ func isLive(r *run.Run) bool {
 
 // checkNotOverdue looks at the last version in which a run waited or ran, and at how long a control had wanted it cancelled by then.
 func (c *checker) checkNotOverdue(r *run.Run) {
-	editions, _ := c.steadyEditions(r)
+	editions := c.steadyEditions(r)
 	if !isLive(r) || slices.ContainsFunc(editions, edition.paused) {
 		return
 	}

@@ -39,7 +39,7 @@ func TestEveryWatchGatesTheController(t *testing.T) {
 			server.Store(namespace)
 			c := cluster.NewControllerCache(server.Client, "tekton-pipelines", false)
 			others := []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses}
-			must(t, kube.Start(t.Context(), slices.Concat(c.ClusterCache.Caches(), c.ControlCache.Caches(), others)...))
+			must(t, kube.Start(t.Context(), slices.Concat(c.ClusterInformers(), c.ControlInformers(), others)...))
 			must(t, c.WaitForCacheSync(t.Context()))
 
 			server.Fail(plural, http.StatusServiceUnavailable)
@@ -54,7 +54,7 @@ func admissionCache(t *testing.T, server *kubetest.Server) *cluster.ControlCache
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	c := cluster.NewControlCache(cluster.NewClusterCache(server.Client, "tekton-pipelines"), false)
-	must(t, kube.Start(ctx, append(c.ClusterCache.Caches(), c.Caches()...)...))
+	must(t, kube.Start(ctx, append(c.ClusterInformers(), c.ControlInformers()...)...))
 	server.TakeRequests()
 	return c
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // ClusterCache caches what every concern needs: namespaces, and Tekton's settings.
-type ClusterCache struct {
+type ClusterCache struct { //nolint:revive // It is named like ControlCache and RunCache beside it.
 	Client     *kube.Client
 	Namespaces *kube.Informer[Namespace]
 
@@ -26,7 +26,7 @@ type parsedSettings struct {
 	value       tekton.Settings
 }
 
-// NewClusterCache prepares the caches, which Caches lists.
+// NewClusterCache prepares the caches, which ClusterInformers lists.
 func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 	return &ClusterCache{
 		Client:          c,
@@ -37,8 +37,10 @@ func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 	}
 }
 
-// Caches are the informers to start.
-func (c *ClusterCache) Caches() []kube.Cache { return []kube.Cache{c.Namespaces, c.info, c.flags} }
+// ClusterInformers are those to start.
+func (c *ClusterCache) ClusterInformers() []kube.Cache {
+	return []kube.Cache{c.Namespaces, c.info, c.flags}
+}
 
 // Tekton returns Tekton's current settings.
 func (c *ClusterCache) Tekton() tekton.Settings {

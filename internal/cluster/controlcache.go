@@ -19,7 +19,7 @@ type ControlCache struct {
 	liveReads namespaceLimiter
 }
 
-// NewControlCache prepares the caches, which Caches lists. With audit, its index has every control in Audit mode.
+// NewControlCache prepares the caches, which ControlInformers lists. With audit, its index has every control in Audit mode.
 func NewControlCache(env *ClusterCache, audit bool) *ControlCache {
 	c := &ControlCache{
 		ClusterCache:    env,
@@ -64,8 +64,8 @@ func (c *ControlCache) Stored(control *concurrency.Control) *Control {
 	return nil
 }
 
-// Caches are the informers to start, besides the ClusterCache's.
-func (c *ControlCache) Caches() []kube.Cache {
+// ControlInformers are those to start, besides the ClusterInformers.
+func (c *ControlCache) ControlInformers() []kube.Cache {
 	return []kube.Cache{c.Controls, c.ClusterControls, c.Pipelines, c.Tasks}
 }
 

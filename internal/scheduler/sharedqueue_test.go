@@ -30,6 +30,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T, controls ...string) scene {
+	t.Helper()
 	return scene{schedulertest.New(controls...), t}
 }
 

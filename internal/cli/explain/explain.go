@@ -146,7 +146,7 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	if result.Denial != nil {
 		out.Refusals = append(out.Refusals, result.Denial.Message)
 		if r.Excess != nil {
-			return out, nil // The rest of it has not been read.
+			return out, nil //nolint:nilerr // The refusal says so, and the rest of the run has not been read.
 		}
 	}
 	out.Held, out.Stamps = r.Held(), stampsOf(in.run, r)

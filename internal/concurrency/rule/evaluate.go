@@ -60,7 +60,7 @@ func (in *Input) decodedParams() ref.Val {
 		values := make(map[ref.Val]ref.Val, len(in.Params))
 		for _, p := range in.Params {
 			values[types.String(p.Name)] = decode(p)
-			in.Cost += uint64(1 + len(p.Value.Text)/10) //nolint:gosec // A length is not negative.
+			in.Cost += uint64(1 + len(p.Value.Text)/10)
 		}
 		in.params = types.NewRefValMap(types.DefaultTypeAdapter, values)
 	}
