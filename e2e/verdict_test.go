@@ -38,9 +38,11 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	}
 	s.Submit(PipelineRun("started").Long().Label("control=started", "app.kubernetes.io/managed-by=pipelinesascode.tekton.dev"))
 	s.AwaitPod("started")
-	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").UserPending(), under("users", "released"),
+	s.Submit(under("users", "plain"), under("users", "graceful"), under("users", "parked").UserPending(),
+		PipelineRun("released").Label("control=users"),
 		under("cli", "by-cli"), under("admin", "by-admin"),
-		under("timeout", "timed-out"), PipelineRun("ahead").Label("control=short"), under("short", "trimmed"), under("newest", "superseded"))
+		PipelineRun("in-time").Label("control=timeout"), under("timeout", "timed-out"),
+		PipelineRun("ahead").Label("control=short"), under("short", "trimmed"), under("newest", "superseded"))
 	s.Await("superseded", seenByTekton)
 	s.Await("plain", seenByTekton)
 	thaw := freezeTekton(t)
@@ -72,7 +74,10 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 	s.Await("started", Cancelled)
 	for _, name := range neverStarted {
 		Same(t, name+"'s reason", s.Await(name, Cancelled).Reason, "Cancelled")
-		Same(t, "the number of pods of "+name, len(s.PodsOf(name)), 0)
+		// Tekton replays what it missed, and may begin a run that was released before its cancel.
+		if name != "released" {
+			Same(t, "the number of pods of "+name, len(s.PodsOf(name)), 0)
+		}
 	}
 	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
 }

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -106,17 +105,7 @@ func BenchmarkUninstall(b *testing.B) {
 			env.Install(b, "--set", "concurrency.onUninstall="+fate)
 			s := env.Space(b)
 			s.Control("all", "strategy: Queue, mode: Paused")
-			env.Scale(b, "controller", 0) // The runs arrive sooner without it.
-			var creators errgroup.Group
-			creators.SetLimit(8)
-			for n := range held {
-				creators.Go(func() error {
-					_, err := PipelineRun(fmt.Sprint("run-", n)).Create(b.Context(), env.Client, s.Name)
-					return err
-				})
-			}
-			Must(b, creators.Wait())
-			env.Scale(b, "controller", 2)
+			storeCopies(b, env, s.Submit(PipelineRun("waits")), held-1, nil)
 			s.AwaitControl("all", "counting them", func(status v1alpha1.ControlStatus) bool { return status.Waiting == held })
 
 			start := time.Now()

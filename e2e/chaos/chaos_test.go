@@ -143,8 +143,12 @@ func summarize(t *testing.T, h history.History) {
 		switch r := e.Run; {
 		case e.Claim != nil && e.Deleted:
 			note("claims deleted", string(e.Claim.UID))
-		case e.Request != nil && e.Request.Attempt() > 1 && e.Request.Outcome() == run.Succeeded:
-			note("requests saved by a retry", string(e.Request.UID))
+		case e.Request != nil && e.Request.Attempt() > 1:
+			// Whether a retry saves the run depends on which other fault comes meanwhile.
+			note("requests retried", string(e.Request.UID))
+			if e.Request.Outcome() == run.Succeeded {
+				note("requests saved by a retry", string(e.Request.UID))
+			}
 		case r != nil && !r.IsChild() && r.Labels[v1alpha1.LabelPipelineRun] == "":
 			note("runs", string(r.UID))
 			if r.Released() {
@@ -162,7 +166,7 @@ func summarize(t *testing.T, h history.History) {
 	for what, ids := range seen {
 		t.Logf("%d %s", len(ids), what)
 	}
-	for _, what := range []string{"claims deleted", "requests saved by a retry", "runs released", "runs cancelled by usher"} {
+	for _, what := range []string{"claims deleted", "requests retried", "runs released", "runs cancelled by usher"} {
 		if len(seen[what]) == 0 {
 			t.Errorf("there were no %s", what)
 		}

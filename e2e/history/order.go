@@ -62,6 +62,10 @@ func (c *checker) goesBefore(e edition, a, b *run.Run) bool {
 	isOlder := func(a, b *run.Run) bool {
 		return a.Arrived().Before(b.Arrived()) && c.arrived[a.UID].Revision < c.arrived[b.UID].Revision
 	}
+	// The older run may be the one that the newer supersedes.
+	if e.Spec.Strategy != v1alpha1.StrategyQueue {
+		return false
+	}
 	// A run that asks for less may pass, and so may one of another share.
 	request := v1alpha1.AnnotationRequestPrefix
 	differs := func(name string) bool { return a.Annotations[request+name] != b.Annotations[request+name] }

@@ -19,7 +19,14 @@ import (
 
 func TestHelmTestPassesOnlyWhileAdmissionWorks(t *testing.T) {
 	env.Exec(t, "helm", "test", "usher", "-n", ns)
-	Contains(t, env.Exec(t, "usher", "doctor").Stdout, "ok    webhook", "ok    certificate", "ok    leader")
+	// Just after an install, the controls from an earlier one still say NotInstalled.
+	Eventually(t, func() error {
+		output, err := env.Run(t.Context(), "", "usher", "doctor")
+		if err == nil {
+			Contains(t, output.Stdout, "ok    webhook", "ok    certificate", "ok    leader")
+		}
+		return Unless(err == nil, "the doctor says:\n%s", output.Stdout)
+	})
 	env.Down(t, "webhook")
 	output, err := env.Run(t.Context(), "", "helm", "test", "usher", "-n", ns)
 	if err == nil {
