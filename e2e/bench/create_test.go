@@ -48,6 +48,7 @@ func fixedSpace(b *testing.B, env *Cluster, patch []byte) *Space {
 	for i := range rules.Webhooks {
 		hook := &rules.Webhooks[i]
 		hook.ClientConfig.Service.Namespace, hook.ClientConfig.Service.Name, hook.ClientConfig.CABundle = s.Name, "hook", pair["ca.crt"]
+		hook.ClientConfig.Service.Port = new(int32(8443))
 		hook.NamespaceSelector.MatchLabels = map[string]string{"fixed": "true"}
 		hook.NamespaceSelector.MatchExpressions = slices.DeleteFunc(hook.NamespaceSelector.MatchExpressions,
 			func(r metav1.LabelSelectorRequirement) bool { return r.Key == v1alpha1.LabelIgnore })
