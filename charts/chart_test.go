@@ -130,7 +130,11 @@ func grants(t *testing.T, values string) (all []string) {
 
 func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 	for values, gone := range map[string]struct{ grant, hook string }{
-		"volumes.mode=Disabled":                                         {"list persistentvolumeclaims", "cleanup.pipelineruns"},
+		"volumes.mode=Disabled":                                         {"patch persistentvolumeclaims", "cleanup.pipelineruns"},
+		"volumes.mode=Disabled,affinity.mode=Disabled":                  {"list persistentvolumeclaims", ""},
+		"affinity.mode=Disabled":                                        {"list nodes", ""},
+		"affinity.mode=Audit":                                           {"patch statefulsets", ""},
+		"affinity.moveAssistants=false":                                 {"patch statefulsets", ""},
 		"volumes.mode=Audit":                                            {"delete persistentvolumeclaims", ""},
 		"resolution.mode=Disabled":                                      {"patch resolutionrequests", "retry.resolutionrequests"},
 		"concurrency.mode=Disabled":                                     {"patch pipelineruns", "strict-arrival.pipelineruns"},

@@ -41,6 +41,7 @@ func ReadReview[T any](body []byte) (*admission.Request[T], error) {
 	case review.Request.UID == "":
 		return nil, errors.New("the AdmissionReview's request has no uid")
 	}
+	review.Request.Review = body
 	return review.Request, nil
 }
 
@@ -63,6 +64,9 @@ func appendReview(to []byte, uid string, result admission.Result) []byte {
 	switch {
 	case result.Denial != nil:
 		to = strconv.AppendInt(append(to, `,"status":{"code":`...), int64(result.Denial.Code), 10)
+		if seconds := result.Denial.RetryAfterSeconds; seconds > 0 {
+			to = fmt.Appendf(to, `,"details":{"retryAfterSeconds":%d}`, seconds)
+		}
 		to = append(patch.AppendQuoted(append(to, `,"message":`...), result.Denial.Message), '}')
 	case len(result.Patch) > 0:
 		to = append(to, `,"patchType":"`+admissionv1.PatchTypeJSONPatch+`","patch":"`...)

@@ -32,6 +32,9 @@ func marshalReview(uid string, result admission.Result) []byte {
 	type status struct {
 		Code    int32  `json:"code"`
 		Message string `json:"message"`
+		Details struct {
+			RetryAfterSeconds int32 `json:"retryAfterSeconds"`
+		} `json:"details,omitzero"`
 	}
 	var review struct {
 		APIVersion string `json:"apiVersion"`
@@ -47,7 +50,11 @@ func marshalReview(uid string, result admission.Result) []byte {
 	}
 	review.APIVersion, review.Kind = reviewAPIVersion, reviewKind
 	response := &review.Response
-	response.UID, response.Allowed, response.Status, response.Warnings = uid, result.Denial == nil, (*status)(result.Denial), result.Warnings
+	response.UID, response.Allowed, response.Warnings = uid, result.Denial == nil, result.Warnings
+	if denial := result.Denial; denial != nil {
+		response.Status = &status{Code: denial.Code, Message: denial.Message}
+		response.Status.Details.RetryAfterSeconds = denial.RetryAfterSeconds
+	}
 	if len(result.Patch) > 0 {
 		ops := make([]op, len(result.Patch))
 		for i := range ops {
@@ -65,6 +72,7 @@ func TestAnswerIsWhatALibraryWouldWrite(t *testing.T) {
 	for _, result := range []admission.Result{
 		{},
 		holdsARun, admission.Deny(http.StatusForbidden, awkward),
+		{Denial: &admission.Denial{Code: http.StatusTooManyRequests, Message: "later", RetryAfterSeconds: 3}},
 		{Patch: []patch.Op{patch.Remove("/" + awkward), patch.Add("/a", awkward)}, Warnings: []string{awkward}},
 	} {
 		if got, want := appendReview(nil, awkward, result), marshalReview(awkward, result); !jsonpatch.Equal(got, want) {

@@ -28,6 +28,14 @@ const (
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"
 )
 
+// Keys that usher writes when a task cannot join its affinity assistant.
+const (
+	// AnnotationMoves, on an assistant's StatefulSet, is the JSON record of where usher has moved it, and for which tasks.
+	AnnotationMoves = "usher.tekton.dev/moves"
+	// AnnotationFollowedBy, on a TaskRun and its pod, names the assistant that usher has untied the task from, and that will follow it.
+	AnnotationFollowedBy = "usher.tekton.dev/followed-by"
+)
+
 // The two steps by which a waiting PipelineRun gets spec.status Cancelled.
 const (
 	// AnnotationCancelRequestedBy names the user who has cancelled a Pending run. Usher removes it as it sets spec.status.

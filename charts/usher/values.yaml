@@ -19,6 +19,8 @@ tekton:
 affinity:
   # `Enforce`, `Audit` (report in Events, change nothing) or `Disabled` (no RBAC and no webhook rules either).
   mode: Enforce
+  # Move an affinity assistant when its waiting task cannot run on its node. If false, usher only reports such tasks, and may not patch StatefulSets.
+  moveAssistants: true
 
 concurrency:
   # `Enforce`, `Audit` or `Disabled`. Leaving `Enforce` frees the runs that are held.

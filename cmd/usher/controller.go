@@ -147,7 +147,7 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 	return []concern{
 		{
 			name: "affinity", enabled: s.Affinity != config.Disabled,
-			caches: []kube.Cache{cache.Pods, cache.Assistants},
+			caches: []kube.Cache{cache.Pods, cache.Assistants, cache.AssistantPods, cache.Claims, cache.Nodes},
 			setup:  func() error { return affinity.Setup(mgr, deps) },
 		},
 		{

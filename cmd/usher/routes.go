@@ -36,11 +36,15 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		Operations: []admissionv1.Operation{create, update},
 	}
 	clk := clock.RealClock{}
+	// These share a route with the mutations, since a hook of their own would be one more call for every run.
+	affinityChecks := []admission.Step[run.Run]{
+		enforced(cfg.Affinity, validators.TwoClaims(controlCache)), enforced(cfg.Affinity, validators.Predecessor(controlCache.ReadNamesakes, clk)),
+	}
 	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
 		if cfg.Concurrency != config.Enforce {
 			lookup = nil
 		}
-		return mutators.CreateChain(cfg.Affinity == config.Enforce, lookup, clk)
+		return append(mutators.CreateChain(cfg.Affinity == config.Enforce, lookup, clk), affinityChecks...)
 	}
 	absorbs := func() bool {
 		isNeeded := cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
@@ -55,7 +59,7 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
 		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
-		webhook.NewRoute("/mutate/runs/affinity", runs(create), mutators.CreateChain(true, nil, clk)...),
+		webhook.NewRoute("/mutate/runs/affinity", runs(create), append(mutators.CreateChain(true, nil, clk), affinityChecks...)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
 			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel,
 			mutators.KeepSpecOfHeld, mutators.KeepCancelMark),

@@ -1,41 +1,37 @@
-// Package affinity frees tasks whose pods wait for an affinity assistant that does not exist.
+// Package affinity frees tasks whose pods cannot join their affinity assistant, and says so where it cannot.
 package affinity
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/cache"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-)
-
-const (
-	// settle spares the live reads for most pods: by then they are scheduled, or their assistant is in the cache.
-	settle = time.Second
-	// maxRebuilds ends a fight with whatever ties each new pod to the same assistant.
-	maxRebuilds = 5
 )
 
 type caches interface {
 	Pod(namespace, name string) *run.Pod
 	Assistant(namespace, name string) *run.Assistant
+	Find(namespace string, owner run.Owner) *run.Run
 	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
+	SituationIn(namespace string) affinity.Situation
+	TaskPodsOn(node string) []*run.Pod
+	CatchUpWithPods(ctx context.Context) error
 }
 
 type client interface {
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
+	GetVolume(ctx context.Context, name string) (*affinity.Volume, error)
 	ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error)
+	ListOtherPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
+	PinAssistant(ctx context.Context, a *run.Assistant, pinning affinity.Pinning) error
 	DeletePod(ctx context.Context, pod *run.Pod) error
 }
 
@@ -44,92 +40,54 @@ type reconciler struct {
 
 	caches caches
 	client client
-	// rebuilds counts, by TaskRun, the pods that were deleted for it.
-	rebuilds *cache.Expiring
+	// tasks has a taskState by the TaskRun's UID. reads has what a reader has read.
+	tasks, reads *cache.Expiring
+}
+
+// taskState is what is remembered of a TaskRun while it waits. Losing it only delays a step.
+type taskState struct {
+	// rebuilds counts the pods that were deleted for it, the last of them at rebuilt.
+	rebuilds int
+	rebuilt  time.Time
+	// troubled is since when every decision has found something wrong, and untieable since when each has been to untie it.
+	troubled, untieable time.Time
+	warned              bool
 }
 
 func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
-	return &reconciler{Env: env, caches: caches, client: client, rebuilds: cache.NewExpiringWithClock(env.Clock)}
-}
-
-// Setup adds the reconciler, whose keys are pods.
-func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	r := newReconciler(deps.Env, deps.Cache, deps.Client)
-	return controllers.Register(mgr, "affinity", 2, r, func(queue controllers.Queue) { watch(deps.Cache, queue) })
-}
-
-func watch(c *cluster.ControllerCache, queue controllers.Queue) {
-	check := func(pods ...*run.Pod) {
-		for _, pod := range pods {
-			if pod != nil && pod.AwaitsAssistant() {
-				queue.AddAfter(controllers.Key(pod.Namespace, pod.Name), settle)
-			}
-		}
+	return &reconciler{
+		Env: env, caches: caches, client: client, tasks: cache.NewExpiringWithClock(env.Clock), reads: cache.NewExpiringWithClock(env.Clock),
 	}
-	c.Pods.OnChange(func(_, pod *run.Pod) { check(pod) })
-	c.Assistants.OnChange(func(old, current *run.Assistant) {
-		isGoing := current == nil || current.Deleting
-		if old != nil && isGoing {
-			check(c.PodsIn(old.Namespace)...)
-		}
-	})
-	c.Namespaces.OnChange(func(old, current *cluster.Namespace) {
-		if old != nil && current != nil {
-			check(c.PodsIn(current.Name)...)
-		}
-	})
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
 	pod := r.caches.Pod(key.Namespace, key.Name)
-	if pod == nil || !pod.AwaitsAssistant() || pod.Owner.Kind != run.TaskRun {
+	if pod == nil || !affinity.IsWaiting(pod) {
 		return reconcile.Result{}, nil
 	}
-	if a := r.caches.Assistant(pod.Namespace, pod.Assistant); a != nil && !a.Deleting {
-		return reconcile.Result{}, nil
+	stored, _ := r.tasks.Get(pod.Owner.UID)
+	state, _ := stored.(taskState)
+	defer func() {
+		if state != (taskState{}) {
+			r.tasks.Set(pod.Owner.UID, state, time.Hour)
+		} else {
+			r.tasks.Delete(pod.Owner.UID)
+		}
+	}()
+
+	assistant := r.caches.Assistant(pod.Namespace, pod.Assistant)
+	if isMissing := assistant == nil || assistant.Deleting; isMissing && pod.AwaitsAssistant() {
+		return reconcile.Result{}, r.replaceMissing(ctx, pod, &state)
 	}
-	task, err := kube.Optional(r.client.GetRun(ctx, pod.Namespace, pod.Owner))
-	if task == nil {
-		return reconcile.Result{}, err
-	}
-	ns, err := kube.Optional(r.caches.Namespace(ctx, pod.Namespace))
-	if ns == nil || !r.Config.Scope.TaskRuns.Covers(ns.Labels, task.Labels) {
-		return reconcile.Result{}, err
-	}
-	assistants, err := r.client.ListAssistants(ctx, pod.Namespace)
+	next, err := r.unblock(ctx, pod, &state)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if repair := affinity.Diagnose(pod, task, assistants); repair != nil {
-		return reconcile.Result{}, r.repair(ctx, pod, task, repair)
-	}
-	return reconcile.Result{}, nil
+	return r.WakeAt(next), nil
 }
 
-func (r *reconciler) repair(ctx context.Context, pod *run.Pod, task *run.Run, repair *affinity.Repair) error {
-	stored, _ := r.rebuilds.Get(task.UID)
-	rebuilds, _ := stored.(int)
-	event := events.Event{About: events.AboutRun(task), Warning: true}
-	switch {
-	case r.Config.Affinity == config.Audit:
-		event.Reason, event.Message = events.WouldRepairAffinity, repair.Why
-	case rebuilds >= maxRebuilds:
-		event.Reason = events.AffinityNotRepaired
-		event.Message = fmt.Sprintf("each new pod waits for %s again: look for it in the pod template", pod.Assistant)
-	default:
-		_, err := r.client.ChangeRun(ctx, task, repair.Change, r.Clock.Now())
-		if err != nil {
-			return fmt.Errorf("correcting TaskRun %s: %w", task.Key(), err)
-		}
-		// Being scheduled changes the resource version, so no scheduled pod is ever deleted.
-		err = r.client.DeletePod(ctx, pod)
-		if err != nil {
-			return fmt.Errorf("deleting the pod of TaskRun %s: %w", task.Key(), err)
-		}
-		r.rebuilds.Set(task.UID, rebuilds+1, time.Hour)
-		r.Metrics.Repairs.Inc()
-		event.Warning, event.Reason, event.Message = false, events.AffinityRepaired, repair.Why
-	}
-	r.Events.Record(event)
-	return nil
+// covers reports whether the webhook rules give usher a say over the task.
+func (r *reconciler) covers(ctx context.Context, task *run.Run) (bool, error) {
+	ns, err := kube.Optional(r.caches.Namespace(ctx, task.Namespace))
+	return ns != nil && r.Config.Scope.TaskRuns.Covers(ns.Labels, task.Labels), err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/controllers/controllerstest"
+	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
@@ -23,6 +24,14 @@ type fakeCluster struct {
 	pod          *run.Pod
 	cached, live []*run.Assistant
 	changeErr    error
+
+	// situation and the rest are for an assistant that exists.
+	situation affinity.Situation
+	volume    affinity.Volume
+	others    []*run.Pod
+	pinErr    error
+	// onCatchUp changes the cluster in a way that the caches had not shown yet.
+	onCatchUp func()
 }
 
 func newCluster(t *testing.T, flags ...string) *fakeCluster {
@@ -120,7 +129,7 @@ func TestRebuildsStopForAnHourAfterTheFifth(t *testing.T) {
 	}
 	c.Clock.Step(59 * time.Minute)
 	c.reconcile()
-	c.Events.Want(t, "AffinityNotRepaired task")
+	c.Events.Want(t, "TaskBlocked parent", "AffinityNotRepaired task")
 	c.Clock.Step(2 * time.Minute)
 	c.reconcile()
 	c.Events.Want(t, "AffinityRepaired task")

@@ -30,6 +30,8 @@ type Request[T any] struct {
 	Object *T `json:"object"`
 	// OldObject is not nil in an update.
 	OldObject *T `json:"oldObject"`
+	// Review is the whole AdmissionReview, for the rare step that needs more of the object than T has. It is valid only during the step.
+	Review []byte `json:"-"`
 }
 
 // Result is one step's answer. The zero value admits the request as it is.
@@ -45,6 +47,8 @@ type Denial struct {
 	// Code is an HTTP status. Tekton fails a run whose child is refused with 400 or 422.
 	Code    int32
 	Message string
+	// RetryAfterSeconds, with the code 429, has kubectl and other Go clients wait and try again, ten times.
+	RetryAfterSeconds int32
 }
 
 // Deny refuses a request.

@@ -111,7 +111,7 @@ func TestDiagnose(t *testing.T) {
 	perRun := tekton.RunAssistantName("parent")
 	for name, tc := range map[string]struct {
 		assistants []*run.Assistant
-		scheduled  bool
+		node       string
 		cancelled  bool
 		want       string
 	}{
@@ -120,7 +120,7 @@ func TestDiagnose(t *testing.T) {
 		"the run has one for all":         {assistants: assistant(perRun, parent), want: perRun},
 		"only another run's holds it":     {assistants: assistant("other", PipelineRun("stranger"), "data")},
 		"none holds it":                   {assistants: assistant("other", parent, "else")},
-		"a scheduled pod needs none":      {scheduled: true, want: "<nil>"},
+		"a scheduled pod needs none":      {node: "node", want: "<nil>"},
 		"nor does a task that is stopped": {cancelled: true, want: "<nil>"},
 	} {
 		task := TaskRun("task").ChildOf(parent)
@@ -128,7 +128,7 @@ func TestDiagnose(t *testing.T) {
 			task.Spec(run.TaskRunCancelled)
 		}
 		repair := affinity.Diagnose(&run.Pod{
-			Owner: task.AsOwner(), Assistant: "wanted", Claims: []string{"data"}, Scheduled: tc.scheduled,
+			Owner: task.AsOwner(), Assistant: "wanted", Claims: []string{"data"}, Node: tc.node,
 		}, task.Run, tc.assistants)
 		got := fmt.Sprint(nil)
 		if repair != nil {

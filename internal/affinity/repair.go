@@ -20,8 +20,7 @@ type Repair struct {
 
 // Diagnose returns the repair for pod, which belongs to task, or nil if it needs none.
 func Diagnose(pod *run.Pod, task *run.Run, assistants []*run.Assistant) *Repair {
-	isEnding := task.Finished() || task.Deleting || task.SpecStatus.Cancels()
-	if !pod.AwaitsAssistant() || pod.Owner.UID != task.UID || task.ManagedElsewhere || isEnding {
+	if !pod.AwaitsAssistant() || !IsWanted(pod, task) {
 		return nil
 	}
 	if slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == pod.Assistant && !a.Deleting }) {

@@ -1,4 +1,7 @@
-// Package affinity decides which affinity assistant a TaskRun belongs with.
+// Package affinity gets a task and its affinity assistant onto one node.
+//
+// Admit and Diagnose decide which assistant a TaskRun belongs with. Decide moves an assistant that is on
+// the wrong node, or says why it cannot. Predecessor keeps a task from taking over what an earlier run left.
 //
 // In its default mode Tekton makes one assistant for each claim, named for the
 // last workspace bound to it, but annotates a TaskRun from its own workspace.

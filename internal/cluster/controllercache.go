@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 
+	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -16,6 +17,8 @@ type ControllerCache struct {
 	*RunCache
 
 	Assistants     *kube.Informer[run.Assistant]
+	AssistantPods  *kube.Informer[run.Pod]
+	Nodes          *kube.Informer[affinity.Node]
 	Claims         *kube.Informer[volumes.Claim]
 	Quotas         *kube.Informer[quota.Quota]
 	StorageClasses *kube.Informer[StorageClass]
@@ -29,6 +32,8 @@ func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *Con
 		ControlCache:   NewControlCache(NewClusterCache(c, tektonNamespace), audit),
 		RunCache:       NewRunCache(c, ""),
 		Assistants:     kube.NewInformer(c, Assistants, "", nil),
+		AssistantPods:  kube.NewInformer(c, AssistantPods, "", nil),
+		Nodes:          kube.NewInformer(c, Nodes, "", nil),
 		Claims:         kube.NewInformer(c, Claims, "", nil),
 		Quotas:         kube.NewInformer(c, Quotas, "", nil),
 		StorageClasses: kube.NewInformer(c, StorageClasses, "", nil),
@@ -36,7 +41,7 @@ func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *Con
 	}
 }
 
-// WaitForCacheSync returns once every informer that has been started follows the cluster.
+// WaitForCacheSync returns once every informer that has been started follows the cluster, apart from those that only moves depend on.
 func (c *ControllerCache) WaitForCacheSync(ctx context.Context) error {
 	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.Controls, c.ClusterControls, c.Pipelines, c.Tasks,
 		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses)

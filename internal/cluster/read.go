@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
@@ -74,7 +73,7 @@ func readDefinition(ctx context.Context, c *kube.Client, namespace string, kind 
 	if kind == run.TaskRun {
 		definitions = Tasks
 	}
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+	if !isObjectName(name) {
 		return nil, nil //nolint:nilnil // No object can have such a name, which is Tekton's to report.
 	}
 	return kube.Optional(definitions.Get(ctx, c, namespace, name))

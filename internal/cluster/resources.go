@@ -18,7 +18,6 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
@@ -62,7 +61,7 @@ var (
 	TaskPods   = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
 	OtherPods  = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
 	Assistants = kube.Resource[run.Assistant]{
-		API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: tekton.LabelComponent + "=" + tekton.ComponentAssistant,
+		API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: isAssistant,
 		Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf),
 	}
 

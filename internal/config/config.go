@@ -50,11 +50,12 @@ type Config struct {
 
 	Affinity, Concurrency, Volumes, Resolution Mode
 
-	Scope         Scope
-	Claims        volumes.Policy
-	DeleteOrphans bool
-	Retry         resolution.Policy
-	Duplicates    Absorb
+	Scope          Scope
+	MoveAssistants bool
+	Claims         volumes.Policy
+	DeleteOrphans  bool
+	Retry          resolution.Policy
+	Duplicates     Absorb
 
 	BindAddress string
 	MetricsPort int
@@ -72,6 +73,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 		Choice(flags, mode, name, "mode of this concern", Enforce, Audit, Disabled)
 	}
 	flags.Func("scope", "the webhook rules' namespace and object selectors, as `JSON`", c.Scope.parse)
+	flags.BoolVar(&c.MoveAssistants, "move-assistants", true, "move an affinity assistant to a node on which its waiting task can run")
 
 	Choice(flags, &c.Claims.Cleanup, "pvc-cleanup", "default for usher.tekton.dev/pvc-cleanup",
 		volumes.AsTekton, volumes.OnCompletion, volumes.OnSuccess, volumes.Never)

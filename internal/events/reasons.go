@@ -27,7 +27,12 @@ const (
 const (
 	AffinityRepaired    Reason = "AffinityRepaired"
 	AffinityNotRepaired Reason = "AffinityNotRepaired"
+	AssistantMoved      Reason = "AssistantMoved"
+	TaskUntied          Reason = "TaskUntied"
+	TaskBlocked         Reason = "TaskBlocked"
 	WouldRepairAffinity Reason = "WouldRepairAffinity"
+	WouldMoveAssistant  Reason = "WouldMoveAssistant"
+	WouldUntieTask      Reason = "WouldUntieTask"
 )
 
 // Volumes. Concurrency uses PodRemoved too.

@@ -123,7 +123,7 @@ func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
 		d.Next = run.Earliest(d.Next, ends)
 	}
 	cancelled := d.markAncestors(pod.Namespace, owner, pod.Labels)
-	if pod.Scheduled {
+	if pod.Scheduled() {
 		d.HasScheduledPod.Insert(d.lastMarked...)
 	}
 	if task == nil || !task.Finished() || !pod.GraceEnds.IsZero() {

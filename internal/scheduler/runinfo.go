@@ -125,6 +125,6 @@ func AffectsSchedule(old, current *run.Run) bool {
 
 // PodAffectsSchedule is AffectsSchedule for a pod. One that starts a step after its task has finished is abandoned.
 func PodAffectsSchedule(old, current *run.Pod) bool {
-	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending || old.Scheduled != current.Scheduled ||
+	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending || old.Node != current.Node ||
 		!old.GraceEnds.Equal(current.GraceEnds) || !old.StepStarted.Equal(current.StepStarted)
 }

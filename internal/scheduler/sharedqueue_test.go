@@ -448,7 +448,7 @@ func TestStartedRunCountsAgainstTheQuotaUntilItShowsThere(t *testing.T) {
 		s.want()
 		task := TaskRun(name + "-task").ChildOf(s.Copy(name))
 		s.Store(task.Run)
-		s.Pods = append(s.Pods, &run.Pod{Namespace: Namespace, Owner: task.AsOwner(), Scheduled: true})
+		s.Pods = append(s.Pods, &run.Pod{Namespace: Namespace, Owner: task.AsOwner(), Node: "node"})
 	}
 	s.want("c")
 }

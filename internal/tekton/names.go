@@ -24,6 +24,9 @@ func AssistantName(workspace, runName string) string {
 // RunAssistantName names a PipelineRun's only assistant in the per-run modes.
 func RunAssistantName(runName string) string { return AssistantName("", runName) }
 
+// AssistantPodName names the only pod of an assistant's StatefulSet.
+func AssistantPodName(assistant string) string { return assistant + "-0" }
+
 // ClaimName names the claim that Tekton itself creates from a workspace's template.
 func ClaimName(template, workspace string, runUID types.UID) string {
 	return cmp.Or(template, "pvc") + "-" + shortHash(workspace+string(runUID))
@@ -36,7 +39,7 @@ func RunAssistantClaimName(template, workspace, runName string, runUID types.UID
 		suffix := "-" + shortHash(base)
 		base = base[:validation.DNS1123LabelMaxLength-len(suffix)] + suffix
 	}
-	return base + "-" + RunAssistantName(runName) + "-0"
+	return base + "-" + AssistantPodName(RunAssistantName(runName))
 }
 
 func shortHash(s string) string {

@@ -27,6 +27,9 @@ type Claim struct {
 	Source string
 	Bytes  int64
 	Bound  bool
+	// Volume is the PersistentVolume that the claim is bound to.
+	Volume      string
+	AccessModes []corev1.PersistentVolumeAccessMode
 	// Labels are copied from the run, and prove nothing.
 	Labels map[string]string
 
@@ -50,6 +53,8 @@ func ClaimOf(pvc *corev1.PersistentVolumeClaim) *Claim {
 		Finalizers:      pvc.Finalizers,
 		Bytes:           max(pvc.Status.Capacity.Storage().Value(), pvc.Spec.Resources.Requests.Storage().Value()),
 		Bound:           pvc.Status.Phase == corev1.ClaimBound,
+		Volume:          pvc.Spec.VolumeName,
+		AccessModes:     pvc.Spec.AccessModes,
 		Labels:          pvc.Labels,
 		Creator:         writerOf(pvc.ManagedFields, "", "accessModes"),
 		Untouched:       len(pvc.ManagedFields) == 1,

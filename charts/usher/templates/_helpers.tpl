@@ -60,6 +60,9 @@ labels: {{- include "usher.labels" (first .) | nindent 2 }}
 {{- set (deepCopy $own) "matchExpressions" (concat $expressions ($own.matchExpressions | default list)) | toJson }}
 {{- end }}
 
+{{/* "true" or "false". After an upgrade with --reuse-values the value may be missing. */}}
+{{- define "usher.moveAssistants" }}{{ dig "moveAssistants" true .Values.affinity }}{{ end }}
+
 {{/* The flags that the webhook and the controller share. */}}
 {{- define "usher.args" -}}
 {{- $scope := dict }}
@@ -72,6 +75,7 @@ labels: {{- include "usher.labels" (first .) | nindent 2 }}
 - --tekton-namespace={{ .tekton.namespace }}
 - --tekton-service-account={{ .tekton.serviceAccount }}
 - --affinity={{ .affinity.mode }}
+- --move-assistants={{ include "usher.moveAssistants" $ }}
 - --concurrency={{ .concurrency.mode }}
 - --volumes={{ .volumes.mode }}
 - --resolution={{ .resolution.mode }}

@@ -28,6 +28,12 @@ subjects:
 
 {{- define "usher.rules.webhook" }}
 {{- include "usher.rules.shared" . }}
+{{- if eq .Values.affinity.mode "Enforce" }}
+{{- /* To see what a deleted run has left under a new task's names, and which claims a Pipeline's tasks bind. */}}
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+- {apiGroups: [tekton.dev], resources: [taskruns, pipelines], verbs: [get]}
+{{- end }}
 {{- if and (eq .Values.resolution.mode "Enforce") (ne .Values.resolution.absorbDuplicates "Never") }}
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get]}
 {{- end }}
@@ -48,9 +54,15 @@ subjects:
 # affinity
 - {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .affinity.mode "Enforce" }}, delete{{ end }}]}
+- {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
 {{- end }}
 {{- if eq .affinity.mode "Enforce" }}
 - {apiGroups: [tekton.dev], resources: [taskruns], verbs: [patch]}
+{{- if eq (include "usher.moveAssistants" $) "true" }}
+{{- /* The admission policy usher-assistant-moves narrows this. */}}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [patch]}
+{{- end }}
 {{- end }}
 {{- if ne .concurrency.mode "Disabled" }}
 # concurrency; in Audit it still releases the runs that were held before

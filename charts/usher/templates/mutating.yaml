@@ -41,8 +41,10 @@ webhooks:
 {{- include "usher.webhook" (merge (dict "name" (print "update." $resource) "path" "/mutate/runs/update" "operations" "UPDATE" "failurePolicy" "Ignore"
   "resources" $updated "when" $updates) $runs) }}
 {{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
+{{- /* Any TaskRun may have the name of one that was just deleted. */}}
+{{- $when := ternary $tektons (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons) (eq $resource "taskruns") }}
 {{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
-  "when" (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons)) $runs) }}
+  "when" $when) $runs) }}
 {{- end }}
 {{- end }}
 

@@ -71,6 +71,7 @@ func (d *Doctor) Examine(ctx context.Context) (*Report, error) {
 	d.installation(ctx)
 	if hasTekton {
 		d.check(ctx, "affinity", d.stuckTasks)
+		d.check(ctx, "placement", d.blockedTasks)
 		d.check(ctx, "volumes", d.claims)
 		d.check(ctx, "resolution", d.lostRuns)
 	}

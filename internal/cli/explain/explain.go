@@ -155,7 +155,7 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	}
 	e.groups(&out, r, facts, concurrency.Assign(r, facts, e.index))
 	started := onceStarted(r, facts.Definition)
-	e.tasks(&out, started, tasks)
+	e.tasks(&out, started, tasks, in.settings)
 	e.claims(&out, r, started, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Claims, Tekton: e.Tekton})
 
 	out.Mutated, err = apply(in.JSON, result.Patch)

@@ -1,6 +1,7 @@
 package explain_test
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube/kubetest"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
 const (
@@ -76,5 +78,39 @@ func TestTenantIsToldThatClusterControlsAreLeftOut(t *testing.T) {
 	got := explainRun(t, explain.Options{Cluster: server.Client}, build)
 	if !got.Held || !strings.Contains(strings.Join(got.Notes, "\n"), "may not list cluster controls") {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTasksThatShareAClaimAndSelectDifferentNodes(t *testing.T) {
+	const (
+		arm      = "{nodeSelector: {arch: arm64}}"
+		amd      = "{nodeSelector: {arch: amd64}}"
+		affinity = "{affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " +
+			"[{matchExpressions: [{key: arch, operator: In, values: [s390x, amd64]}]}]}}}}"
+	)
+	each := func(a, b string) string {
+		return "taskRunSpecs: [{pipelineTaskName: a, podTemplate: " + a + "}, {pipelineTaskName: b, podTemplate: " + b + "}]"
+	}
+	for name, tc := range map[string]struct {
+		settings, claimOfB string
+		mode               tekton.Coschedule
+		want               bool
+	}{
+		"by selectors":              {settings: each(arm, amd), want: true},
+		"by an affinity":            {settings: each(arm, affinity), want: true},
+		"against the run's":         {settings: "taskRunTemplate: {podTemplate: " + arm + "}, " + each("{}", amd), want: true},
+		"in v1beta1":                {settings: "podTemplate: " + arm + ", taskRunSpecs: [{pipelineTaskName: b, taskPodTemplate: " + amd + "}]", want: true},
+		"one node can suit both":    {settings: each(amd, affinity)},
+		"each has its own claim":    {settings: each(arm, amd), claimOfB: "other"},
+		"but one assistant":         {settings: each(arm, amd), claimOfB: "other", mode: tekton.CoschedulePipelineRuns, want: true},
+		"one of them has opted out": {settings: each(arm, amd+", metadata: {annotations: {usher.tekton.dev/affinity: none}}")},
+	} {
+		options := explain.Options{Tekton: tekton.Settings{Coschedule: cmp.Or(tc.mode, tekton.CoscheduleWorkspaces)}}
+		warnings := explainRun(t, options, `{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {`+tc.settings+`,
+			workspaces: [{name: x, persistentVolumeClaim: {claimName: c}}, {name: z, persistentVolumeClaim: {claimName: `+cmp.Or(tc.claimOfB, "c")+`}}],
+			pipelineSpec: {tasks: [{name: a, taskRef: {name: t}, workspaces: [{name: x}]}, {name: b, taskRef: {name: t}, workspaces: [{name: z}]}]}}}`).Warnings
+		if got := strings.Contains(strings.Join(warnings, "\n"), "tasks a and b share"); got != tc.want {
+			t.Errorf("%s: got %q", name, warnings)
+		}
 	}
 }

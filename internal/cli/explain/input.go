@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
@@ -43,7 +43,8 @@ type runInput struct {
 
 	run *run.Run
 	// tasks are those of an inline pipelineSpec.
-	tasks []pipelineTask
+	tasks    []affinity.PipelineTask
+	settings taskSettings
 }
 
 type controlInput struct {
@@ -64,27 +65,7 @@ type definitionKey struct {
 type definition struct {
 	*run.Definition
 
-	tasks []pipelineTask
-}
-
-type pipelineSpec struct {
-	Tasks   []pipelineTask `json:"tasks"`
-	Finally []pipelineTask `json:"finally"`
-}
-
-func (s pipelineSpec) all() []pipelineTask { return append(s.Tasks, s.Finally...) }
-
-type pipelineTask struct {
-	Name       string `json:"name"`
-	Workspaces []struct {
-		Name      string `json:"name"`
-		Workspace string `json:"workspace"`
-	} `json:"workspaces"`
-	TaskRef *struct {
-		Name       string `json:"name"`
-		APIVersion string `json:"apiVersion"`
-	} `json:"taskRef"`
-	TaskSpec jsontext.Value `json:"taskSpec"`
+	tasks []affinity.PipelineTask
 }
 
 // otherKinds are the rest of the group tekton.dev. Anything else there is probably misspelt.
@@ -147,7 +128,8 @@ func (in *input) addRun(o manifest.Object, namespace string) error {
 	r := new(run.Run)
 	var inline struct {
 		Spec *struct {
-			PipelineSpec pipelineSpec `json:"pipelineSpec"`
+			PipelineSpec affinity.PipelineSpec `json:"pipelineSpec"`
+			taskSettings
 		} `json:"spec"`
 	}
 	if err := cmp.Or(o.Decode(r), o.Decode(&inline)); err != nil {
@@ -161,7 +143,7 @@ func (in *input) addRun(o manifest.Object, namespace string) error {
 	}
 	r.Kind = run.Kind(o.Kind)
 	r.AsCreated(cmp.Or(r.Namespace, namespace))
-	in.runs = append(in.runs, runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.all()})
+	in.runs = append(in.runs, runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.All(), settings: inline.Spec.taskSettings})
 	return nil
 }
 
@@ -178,10 +160,10 @@ func (in *input) addDefinition(o manifest.Object, namespace string) error {
 func readDefinition(data []byte) (*definition, error) {
 	view, err := run.ReadDefinition(data)
 	var pipeline struct {
-		Spec pipelineSpec `json:"spec"`
+		Spec affinity.PipelineSpec `json:"spec"`
 	}
 	err = cmp.Or(err, json.Unmarshal(data, &pipeline, run.JSONOptions))
-	return &definition{Definition: view, tasks: pipeline.Spec.all()}, err
+	return &definition{Definition: view, tasks: pipeline.Spec.All()}, err
 }
 
 func (in *input) addControl(o manifest.Object, namespace string, now time.Time) error {

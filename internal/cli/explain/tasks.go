@@ -1,14 +1,7 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
-
-	"github.com/go-json-experiment/json"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
@@ -16,15 +9,18 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
+// placedTask is a task that asks for certain nodes, and has an assistant.
+type placedTask struct {
+	name  string
+	nodes nodeLabels
+}
+
+func (e *explainer) tasks(out *Run, r *run.Run, tasks []affinity.PipelineTask, settings taskSettings) {
 	if r.Kind == run.TaskRun {
 		e.checkClaims(out, "this TaskRun", r.Workspaces)
 		return
 	}
-	workspaces := make(map[string]run.Workspace, len(r.Workspaces))
-	for _, w := range slices.Backward(r.Workspaces) {
-		workspaces[w.Name] = w
-	}
+	workspaces, specs, placed := affinity.WorkspacesByName(r), settings.byTask(), map[string][]placedTask{}
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
 		e.size.addWork(len(task.TaskSpec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) +
@@ -32,13 +28,17 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 		if e.size.isPastLimit() {
 			return
 		}
-		if !task.makesTaskRun() {
+		if !task.MakesTaskRun() {
 			continue
 		}
-		bound := task.claimBacked(workspaces)
+		bound := task.ClaimBacked(workspaces)
 		e.checkClaims(out, "task "+task.Name, bound)
-		explained := e.assistant(r, bound)
+		explained := e.assistant(r, bound, affinityOf(r, task, specs[task.Name]))
 		explained.Name = task.Name
+		if own := (placedTask{task.Name, settings.nodesOf(specs[task.Name])}); explained.Assistant != "" && len(own.nodes) > 0 {
+			e.checkNodes(out, own, placed[explained.Assistant], bound)
+			placed[explained.Assistant] = append(placed[explained.Assistant], own)
+		}
 		if r.Name == "" {
 			explained.Assistant = ""
 		}
@@ -47,59 +47,37 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []pipelineTask) {
 	}
 }
 
-// makesTaskRun is false for a child pipeline and for a custom task.
-func (t pipelineTask) makesTaskRun() bool {
-	if t.TaskRef != nil {
-		return t.TaskRef.APIVersion == ""
-	}
-	var spec struct {
-		APIVersion string `json:"apiVersion"`
-	}
-	return json.Unmarshal(t.TaskSpec, &spec, run.JSONOptions) == nil && spec.APIVersion == ""
-}
-
-var workspaceVariable = regexp.MustCompile(`\$\(workspaces\.([^.)]+)\.`)
-
-// claimBacked lists the run's workspaces that the task binds, in the task's
-// order, and then those that its inline spec uses without binding them.
-func (t pipelineTask) claimBacked(workspaces map[string]run.Workspace) []run.Workspace {
-	var names []string
-	own := sets.New[string]()
-	for _, binding := range t.Workspaces {
-		names = append(names, cmp.Or(binding.Workspace, binding.Name))
-		own.Insert(binding.Name)
-	}
-	for _, match := range workspaceVariable.FindAllSubmatch(t.TaskSpec, -1) {
-		if name := string(match[1]); !own.Has(name) {
-			names = append(names, name)
-			own.Insert(name)
-		}
-	}
-	var bound []run.Workspace
-	for _, name := range names {
-		if w, ok := workspaces[name]; ok {
-			bound = append(bound, w)
-		}
-	}
-	return bound
-}
-
 func (e *explainer) checkClaims(out *Run, subject string, bound []run.Workspace) {
-	claims := sets.New[string]()
-	for _, w := range bound {
-		claims.Insert(cmp.Or(w.Claim, "the template of "+w.Name))
+	if affinity.HasTooManyClaims(bound, e.Tekton.Coschedule) {
+		e.warn(out, affinity.TooManyClaims(subject, bound))
 	}
-	if len(claims) > 1 && e.Tekton.Coschedule == tekton.CoscheduleWorkspaces {
-		out.Warnings = append(out.Warnings,
-			fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. Use one claim with subPaths, "+
-				"or another coschedule mode",
-				subject, len(claims), strings.Join(sets.List(claims), ", "), tekton.CoscheduleWorkspaces))
-		e.size.addLine(out.Warnings[len(out.Warnings)-1])
+}
+
+// checkNodes warns of the first task with the same assistant that no node could run together with this one.
+func (e *explainer) checkNodes(out *Run, task placedTask, earlier []placedTask, bound []run.Workspace) {
+	shared := "the run's affinity assistant"
+	if !e.Tekton.Coschedule.PerRun() {
+		shared = "the claim of workspace " + bound[len(bound)-1].Name
 	}
+	for _, other := range earlier {
+		if e.size.addWork(lineBytes * task.nodes.size()); e.size.isPastLimit() {
+			return
+		}
+		if label := task.nodes.conflictWith(other.nodes); label != "" {
+			e.warn(out, fmt.Sprintf("tasks %s and %s share %s, and select different nodes by %s. They take turns while usher moves "+
+				"the assistant. If a volume cannot follow, as a node-local one cannot, one of them never starts", other.name, task.name, shared, label))
+			return
+		}
+	}
+}
+
+func (e *explainer) warn(out *Run, warning string) {
+	out.Warnings = append(out.Warnings, warning)
+	e.size.addLine(warning)
 }
 
 // assistant builds the TaskRun as Tekton would, and puts it through admission.
-func (e *explainer) assistant(r *run.Run, bound []run.Workspace) Task {
+func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation string) Task {
 	switch {
 	case e.Tekton.Coschedule.PerRun():
 		return Task{Assistant: tekton.RunAssistantName(r.Name), Why: "the run's only assistant"}
@@ -111,12 +89,15 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace) Task {
 	last := bound[len(bound)-1].Name
 	child := &run.Run{Kind: run.TaskRun, Parent: r.AsOwner(), Annotations: map[string]string{
 		v1alpha1.AnnotationAssistant:    tekton.AssistantName(last, r.Name),
-		v1alpha1.AnnotationAffinity:     r.Annotations[v1alpha1.AnnotationAffinity],
+		v1alpha1.AnnotationAffinity:     annotation,
 		v1alpha1.AnnotationAffinityPlan: r.Annotations[v1alpha1.AnnotationAffinityPlan],
 	}}
 	affinity.Admit(child).Apply(child)
 
 	task := Task{Assistant: child.Annotations[v1alpha1.AnnotationAssistant], Why: "no assistant: the run opts out"}
+	if r.Annotations[v1alpha1.AnnotationAffinity] != v1alpha1.AffinityNone {
+		task.Why = "no assistant: the task opts out"
+	}
 	for _, w := range r.Workspaces {
 		if tekton.AssistantName(w.Name, r.Name) != task.Assistant {
 			continue

@@ -1,0 +1,152 @@
+package affinity
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+const (
+	// steady is how long a decision must last before a task is untied or reported. The scheduler backs off for up to ten seconds.
+	steady = 20 * time.Second
+	// recheck is for what no watch reports: the pods on a node that are not Tekton's.
+	recheck = 30 * time.Second
+)
+
+// unblock takes the next step for a waiting pod, and returns when to look again.
+func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState) (next time.Time, err error) {
+	now := r.Clock.Now()
+	next = now.Add(recheck)
+	task := r.caches.Find(pod.Namespace, pod.Owner)
+	if task == nil {
+		return next, nil
+	}
+	isCovered, err := r.covers(ctx, task)
+	if !isCovered || !affinity.IsWanted(pod, task) {
+		return time.Time{}, err
+	}
+	decision, err := r.examine(ctx, pod, reader{reconciler: r, mayReuse: true})
+	if err != nil {
+		return next, err
+	}
+	state.troubled = since(state.troubled, decision.Verb != affinity.Wait, now)
+	state.untieable = since(state.untieable, decision.Verb == affinity.Untie, now)
+
+	switch due := state.untieable.Add(steady); {
+	case decision.Verb == affinity.Wait:
+		return next, nil
+	case decision.Verb == affinity.Report, !r.Config.MoveAssistants:
+	case decision.Verb == affinity.Untie && now.Before(due):
+		return due, nil
+	case decision.Verb == affinity.Untie && !r.mayRebuild(state):
+	case r.Config.Affinity == config.Audit:
+		r.audit(task, decision)
+	default:
+		err = r.act(ctx, pod, task, decision.Verb, state)
+		if err == nil {
+			state.troubled, state.untieable = time.Time{}, time.Time{}
+			return next, nil
+		}
+		decision.Cause += fmt.Sprintf(", and usher cannot help: %v", err)
+	}
+
+	due := run.Latest(cmp.Or(task.Started, pod.Created).Add(affinity.Patience), state.troubled.Add(steady))
+	if now.Before(due) {
+		return run.Earliest(next, due), err
+	}
+	r.warn(task, state, decision.Cause, decision.Remedy)
+	return next, err
+}
+
+// since keeps the time at which something began, for as long as it holds.
+func since(began time.Time, holds bool, now time.Time) time.Time {
+	if !holds {
+		return time.Time{}
+	}
+	return cmp.Or(began, now)
+}
+
+func (r *reconciler) examine(ctx context.Context, pod *run.Pod, from reader) (affinity.Decision, error) {
+	situation := r.caches.SituationIn(pod.Namespace)
+	situation.Now = r.Clock.Now()
+	return affinity.Examine(ctx, situation, pod, from)
+}
+
+// act decides once more on what is stored now, and takes the step only if it still stands.
+func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb affinity.Verb, state *taskState) error {
+	err := r.caches.CatchUpWithPods(ctx)
+	if err != nil {
+		return err
+	}
+	current := r.caches.Pod(pod.Namespace, pod.Name)
+	if current == nil || current.UID != pod.UID {
+		return nil
+	}
+	decision, err := r.examine(ctx, current, reader{reconciler: r})
+	if err != nil || decision.Verb != verb {
+		return err
+	}
+	switch verb {
+	case affinity.Pin:
+		err = r.client.PinAssistant(ctx, decision.Assistant, decision.Pinning)
+	case affinity.Evict:
+		err = r.client.DeletePod(ctx, decision.AssistantPod)
+		if err == nil {
+			r.Metrics.Moves.Inc()
+			r.tell(task, events.AssistantMoved, "moved %s to node %s for TaskRun %s: %s",
+				decision.Assistant.Name, decision.Node, task.Name, decision.Cause)
+		}
+	default:
+		err = r.rebuild(ctx, current, task, affinity.Untying(decision.Assistant.Name), state)
+		if err == nil {
+			r.tell(task, events.TaskUntied, "TaskRun %s may go to any node, also a new one from an autoscaler, and %s will follow it: %s",
+				task.Name, decision.Assistant.Name, decision.Cause)
+		}
+	}
+	return err
+}
+
+func (r *reconciler) audit(task *run.Run, decision affinity.Decision) {
+	event := events.Event{About: aboutRunOf(task), Warning: true}
+	if decision.Verb == affinity.Untie {
+		event.Reason, event.Message = events.WouldUntieTask, fmt.Sprintf("would untie TaskRun %s from %s", task.Name, decision.Assistant.Name)
+	} else {
+		event.Reason = events.WouldMoveAssistant
+		event.Message = fmt.Sprintf("would move %s to node %s for TaskRun %s", decision.Assistant.Name, decision.Node, task.Name)
+	}
+	r.Events.Record(event)
+}
+
+func (r *reconciler) tell(task *run.Run, reason events.Reason, format string, args ...any) {
+	r.Events.Record(events.Event{About: aboutRunOf(task), Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+// warn speaks once for a task, although the scheduler's words for the cause change.
+func (r *reconciler) warn(task *run.Run, state *taskState, cause, remedy string) {
+	if state.warned {
+		return
+	}
+	state.warned = true
+	r.Metrics.BlockedTasks.Inc()
+	r.Events.Record(events.Event{
+		About: aboutRunOf(task), Warning: true, Reason: events.TaskBlocked,
+		Message: fmt.Sprintf("TaskRun %s cannot start: %s. Remedy: %s", task.Name, strings.TrimSuffix(cause, "."), remedy),
+	})
+}
+
+// aboutRunOf is the task's PipelineRun, which is where people look, or else the task itself.
+func aboutRunOf(task *run.Run) corev1.ObjectReference {
+	if task.Parent.Kind == run.PipelineRun {
+		return events.AboutOwner(task.Namespace, task.Parent)
+	}
+	return events.AboutRun(task)
+}

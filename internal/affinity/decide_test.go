@@ -1,0 +1,236 @@
+package affinity_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+// scene changes a world that has the nodes "a" and "b" of 4 CPUs, and a task of 1 CPU. It wants "VERB NODE: a part of the cause".
+type scene struct {
+	change func(w *world, task *run.Pod)
+	want   string
+}
+
+func play(t *testing.T, before func(*world), scenes map[string]scene) {
+	t.Helper()
+	for name, s := range scenes {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			w.addNode("b", "4")
+			before(w)
+			task := w.addTask("task", "1")
+			s.change(w, task)
+			decision := w.decide(task)
+			step, cause, _ := strings.Cut(s.want, ": ")
+			if got := strings.TrimSpace(string(decision.Verb) + " " + decision.Node); got != step || !strings.Contains(decision.Cause, cause) {
+				t.Errorf("got %q because %q; want %q", got, decision.Cause, s.want)
+			}
+			if (decision.Verb == affinity.Wait) != (decision.Remedy == "") {
+				t.Errorf("%q has the remedy %q", decision.Verb, decision.Remedy)
+			}
+		})
+	}
+}
+
+func cordoned(w *world) { w.cordon("a") }
+
+func TestWhetherAMoveHelps(t *testing.T) {
+	play(t, func(*world) {}, map[string]scene{
+		"a cordon": {func(w *world, _ *run.Pod) { w.cordon("a") }, "Pin b: is cordoned"},
+		"a taint":  {func(w *world, _ *run.Pod) { w.taint("a", "gpu") }, "Pin b: has the taint gpu"},
+		"a selector": {func(_ *world, task *run.Pod) {
+			task.Placement.NodeSelector = Pairs(corev1.LabelHostname + "=b")
+		}, "Pin b: node selector"},
+		"a small node": {func(w *world, task *run.Pod) { task.Requests = cpus("8"); w.addNode("c", "16") }, "Pin c: too little cpu"},
+		"the assistant takes room too": {
+			func(w *world, task *run.Pod) { task.Requests = cpus("4"); w.addNode("c", "5") }, "Pin c: too little cpu",
+		},
+		"a resource that the node lacks": {func(w *world, task *run.Pod) {
+			task.Requests["example.com/gpu"], w.node("b").Allocatable["example.com/gpu"] = cpus("1")["cpu"], cpus("1")["cpu"]
+		}, "Pin b: too little example.com/gpu"},
+		"pods that never end":         {func(w *world, _ *run.Pod) { w.addOther("a", "3.5").Lasting = true }, "Pin b: too little cpu"},
+		"a busy node is waited for":   {func(w *world, _ *run.Pod) { w.addOther("a", "3.5") }, "Report: is busy"},
+		"so is a pod that is evicted": {func(w *world, task *run.Pod) { w.addOther("a", "3.5"); task.Preempting = true }, ""},
+		"an idle assistant may wait for ever too": {func(w *world, task *run.Pod) {
+			w.addAssistant("idle", "a")
+			task.Requests = cpus("3950m")
+		}, "Pin b: too little cpu"},
+		"the scheduler has yet to look":                              {func(w *world, task *run.Pod) { w.cordon("a"); task.Refusal = "" }, ""},
+		"a scheduling gate":                                          {func(w *world, task *run.Pod) { w.cordon("a"); task.Gated = true }, ""},
+		"a reason that usher does not know is left to the scheduler": {func(*world, *run.Pod) {}, "Untie: the scheduler says: no node"},
+		"no node fits":                                               {func(_ *world, task *run.Pod) { task.Requests = cpus("64") }, "Untie: no other node suits"},
+		"and it has been untied already":                             {func(_ *world, task *run.Pod) { task.Assistant, task.Follower = "", "own" }, "Report: finds no node"},
+		"the assistant has no pod":                                   {func(w *world, _ *run.Pod) { w.remove(w.ownPod) }, "Untie: has no pod"},
+	})
+}
+
+func TestWhereTheAssistantGoes(t *testing.T) {
+	play(t, cordoned, map[string]scene{
+		"to a node with room":              {func(w *world, _ *run.Pod) { w.addOther("b", "3.5"); w.addNode("c", "2") }, "Pin c"},
+		"or else to a busy one":            {func(w *world, _ *run.Pod) { w.addOther("b", "3.5") }, "Pin b"},
+		"not to one that is full for good": {func(w *world, _ *run.Pod) { w.addOther("b", "3.5").Lasting = true }, "Untie"},
+		"placeholders give way": {func(w *world, _ *run.Pod) {
+			placeholder := w.addOther("b", "3.5")
+			placeholder.Lasting, placeholder.Priority = true, -1
+		}, "Pin b"},
+		"to a taint that only the task tolerates": {func(w *world, task *run.Pod) {
+			w.taint("b", "gpu")
+			task.Placement.Tolerations = []corev1.Toleration{{Key: "gpu", Operator: corev1.TolerationOpExists}}
+		}, "Pin b"},
+		"inside the admin's pool": {func(w *world, _ *run.Pod) { confine(w); w.addNode("c", "4", "pool=ci") }, "Pin c"},
+		"and not out of it":       {func(w *world, _ *run.Pod) { confine(w) }, "Report: the assistant's own selector"},
+		"unless the task asks to": {func(w *world, task *run.Pod) {
+			confine(w)
+			task.Placement.NodeSelector = Pairs(corev1.LabelHostname + "=b")
+		}, "Pin b"},
+		"a node-local volume stays": {
+			func(w *world, _ *run.Pod) {
+				w.limitVolume("example.com/node=a")
+				w.node("a").Labels["example.com/node"] = "a"
+			},
+			"Report: cannot leave its node",
+		},
+		"so does a host path": {func(w *world, _ *run.Pod) { w.volume.OnSomeHost = true }, "Report: cannot leave its node"},
+		"a zonal one stays in its zone": {func(w *world, _ *run.Pod) {
+			w.limitVolume("zone=east")
+			w.addNode("c", "4", "zone=east")
+		}, "Pin c"},
+		"where an autoscaler may add a node": {func(w *world, _ *run.Pod) { w.limitVolume("zone=east") }, "Untie: can reach no node"},
+		"runs are kept apart": {func(w *world, _ *run.Pod) {
+			w.own.Isolates = true
+			w.addAssistant("neighbour", "b")
+		}, "Report: runs are kept apart"},
+		"also from an untied task": {func(w *world, task *run.Pod) { w.own.Isolates, task.Requests = true, cpus("64") }, "Report: no other node"},
+	})
+}
+
+func confine(w *world) {
+	w.own.Placement.NodeSelector, w.node("a").Labels["pool"] = Pairs("pool=ci"), "ci"
+}
+
+func TestWhatAMoveWaitsFor(t *testing.T) {
+	play(t, cordoned, map[string]scene{
+		"a parallel task":          {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "1"), "a") }, ""},
+		"also one without a claim": {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "1"), "a").Claims = nil }, ""},
+		"and one that is stopping": {func(w *world, _ *run.Pod) { w.stop(start(w.addTask("parallel", "1"), "a"), time.Second) }, ""},
+		"another run's task":       {func(w *world, _ *run.Pod) { start(w.addTask("stranger", "1"), "a").Assistant = "" }, "Report: pod stranger uses"},
+		"any other pod":            {func(w *world, _ *run.Pod) { w.addOther("a", "0").Claims = []string{"data"} }, "Report: pod other-0 uses"},
+		"another run's assistant":  {func(w *world, _ *run.Pod) { w.addAssistant("twin", "a", "data") }, "Report: pod twin-0 uses"},
+		"unless that run waits too": {func(w *world, _ *run.Pod) {
+			w.addAssistant("twin", "a", "data")
+			w.addTask("its", "1").Assistant = "twin"
+		}, "Pin b"},
+		"not a claim of that name in another namespace": {func(w *world, _ *run.Pod) {
+			stranger := w.addOther("a", "0")
+			stranger.Namespace, stranger.Claims = "elsewhere", []string{"data"}
+		}, "Pin b"},
+		"a younger task that can run where it is": {func(w *world, _ *run.Pod) {
+			w.addTask("tolerant", "1").Placement.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		}, ""},
+		"an older task":                    {func(w *world, _ *run.Pod) { w.addTask("older", "1").Created = At(0) }, ""},
+		"unless no node suits that one":    {func(w *world, _ *run.Pod) { w.addTask("older", "64").Created = At(0) }, "Pin b"},
+		"an untying waits for tasks too":   {func(w *world, task *run.Pod) { task.Requests = cpus("64"); start(w.addTask("parallel", "1"), "a") }, ""},
+		"its last pod to stop":             {func(w *world, _ *run.Pod) { w.stop(w.ownPod, time.Second) }, ""},
+		"which is never forced":            {func(w *world, _ *run.Pod) { w.stop(w.ownPod, -time.Second) }, "Report: does not stop on node a"},
+		"a deleted claim would go with it": {func(w *world, _ *run.Pod) { w.Claims[0].Deleted = At(1) }, "Report: is being deleted"},
+	})
+}
+
+func TestWaitsOnAWorkspace(t *testing.T) {
+	unscheduled := func(w *world, refusal string) { w.ownPod.Node, w.ownPod.Started, w.ownPod.Refusal = "", false, refusal }
+	scheduled := func(task *run.Pod) { task.Node, task.Refusal = "b", "" }
+	play(t, func(*world) {}, map[string]scene{
+		"no such claim": {func(w *world, _ *run.Pod) { w.Claims = nil }, "Report: claim data does not exist"},
+		"no volume": {func(w *world, _ *run.Pod) {
+			w.Claims[0].Bound = false
+			unscheduled(w, "pod has unbound immediate PersistentVolumeClaims")
+		}, "Report: has no volume"},
+		"a full cluster is not the claim's fault": {func(w *world, _ *run.Pod) {
+			w.Claims[0].Bound = false
+			unscheduled(w, "Insufficient cpu")
+		}, "Report: cannot be scheduled: Insufficient cpu"},
+		"an autoscaler sees the assistant itself": {func(w *world, _ *run.Pod) { w.Nodes = nil; unscheduled(w, "no nodes") }, "Report: no nodes"},
+		"an assistant that no node takes": {func(w *world, _ *run.Pod) {
+			w.own.Placement.NodeSelector = Pairs("pool=gone")
+			w.ownPod.Placement = w.own.Placement
+			w.cordon("a")
+			unscheduled(w, "no match")
+		}, "Pin b: cannot be scheduled"},
+		"one pod only": {func(w *world, _ *run.Pod) { w.Claims[0].AccessModes[0] = corev1.ReadWriteOncePod }, "Report: ReadWriteOncePod"},
+		"with no assistant, a local volume": {func(w *world, task *run.Pod) {
+			task.Assistant = ""
+			w.cordon("a")
+			w.limitVolume(corev1.LabelHostname + "=a")
+		}, "Report: cannot leave its node"},
+		"with no assistant, a full cluster is not usher's business": {func(_ *world, task *run.Pod) { task.Assistant, task.Requests = "", cpus("64") }, ""},
+		"the assistant follows a scheduled task":                    {func(_ *world, task *run.Pod) { scheduled(task) }, "Pin b: has its claim"},
+		"but not where any node can mount the volume": {func(w *world, task *run.Pod) {
+			scheduled(task)
+			w.Claims[0].AccessModes[0] = corev1.ReadWriteMany
+		}, ""},
+		"another run has the volume attached": {func(w *world, task *run.Pod) {
+			scheduled(task)
+			w.ownPod.Node, w.ownPod.Started = "b", false
+			w.addAssistant("twin", "a", "data")
+		}, "Report: pod twin-0 has its claim data on node a"},
+	})
+}
+
+func TestMoveIsPinThenEvictAndIsBounded(t *testing.T) {
+	w := newWorld()
+	task := w.addTask("task", "1")
+	for move := range 5 {
+		next := w.addNode(fmt.Sprint("node-", move), "4").Name
+		w.cordon(w.ownPod.Node)
+		w.pin(w.decide(task))
+
+		revision := w.own.Revision
+		if w.own.Revision = ""; w.decide(task).Verb != affinity.Wait {
+			t.Error("the pod is deleted before Kubernetes has seen the new template")
+		}
+		w.own.Revision = revision
+		if decision := w.decide(task); decision.Verb != affinity.Evict || decision.Node != next || decision.AssistantPod != w.ownPod {
+			t.Fatalf("move %d: got %+v", move, decision)
+		}
+		w.remove(w.ownPod)
+		w.ownPod = start(w.addPodOf(w.own), next)
+	}
+	w.addNode("last", "4")
+	w.cordon(w.ownPod.Node)
+	if decision := w.decide(task); decision.Verb != affinity.Report || !strings.Contains(decision.Cause, "after 5 moves") {
+		t.Errorf("got %+v", decision)
+	}
+	if decision := w.decide(w.addTask("younger", "1")); decision.Verb != affinity.Pin {
+		t.Errorf("the next task gets %+v", decision)
+	}
+}
+
+func TestFewNodesAreRead(t *testing.T) {
+	w := newWorld()
+	for n := range 1000 {
+		w.addOther(w.addNode(fmt.Sprint("node-", n), "4").Name, "3.5")
+	}
+	task := w.addTask("task", "1")
+	w.addOther("a", "3.5")
+	if w.decide(task); !slices.Equal(w.reads, []string{"volume", "a"}) {
+		t.Errorf("waiting for a busy node reads %v", w.reads)
+	}
+	w.reads = nil
+	w.cordon("a")
+	if decision := w.decide(task); decision.Verb != affinity.Pin || len(w.reads) > 17 {
+		t.Errorf("got %q after %d reads", decision.Verb, len(w.reads))
+	}
+	w.reads, task.Node, task.Refusal = nil, "a", ""
+	if w.decide(task); len(w.reads) > 0 {
+		t.Errorf("a pod that is starting reads %v", w.reads)
+	}
+}

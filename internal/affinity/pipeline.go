@@ -1,0 +1,110 @@
+package affinity
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// PipelineSpec is the part of a pipeline that says which task mounts what.
+type PipelineSpec struct {
+	Tasks   []PipelineTask `json:"tasks"`
+	Finally []PipelineTask `json:"finally"`
+}
+
+// All returns the tasks and the finally tasks.
+func (s PipelineSpec) All() []PipelineTask { return slices.Concat(s.Tasks, s.Finally) }
+
+// PipelineTask is one task of a PipelineSpec.
+type PipelineTask struct {
+	Name       string `json:"name"`
+	Workspaces []struct {
+		Name      string `json:"name"`
+		Workspace string `json:"workspace"`
+	} `json:"workspaces"`
+	TaskRef *struct {
+		Name       string `json:"name"`
+		APIVersion string `json:"apiVersion"`
+	} `json:"taskRef"`
+	TaskSpec jsontext.Value `json:"taskSpec"`
+}
+
+// MakesTaskRun is false for a child pipeline and for a custom task.
+func (t PipelineTask) MakesTaskRun() bool {
+	if t.TaskRef != nil {
+		return t.TaskRef.APIVersion == ""
+	}
+	var spec struct {
+		APIVersion string `json:"apiVersion"`
+	}
+	return json.Unmarshal(t.TaskSpec, &spec, run.JSONOptions) == nil && spec.APIVersion == ""
+}
+
+// WorkspacesByName indexes a run's claim-backed workspaces. The first of a name counts.
+func WorkspacesByName(r *run.Run) map[string]run.Workspace {
+	workspaces := make(map[string]run.Workspace, len(r.Workspaces))
+	for _, w := range slices.Backward(r.Workspaces) {
+		workspaces[w.Name] = w
+	}
+	return workspaces
+}
+
+var workspaceVariable = regexp.MustCompile(`\$\(workspaces\.([^.)]+)\.`)
+
+// ClaimBacked lists the run's workspaces that the task binds, in the task's
+// order, and then those that its inline spec uses without binding them.
+func (t PipelineTask) ClaimBacked(workspaces map[string]run.Workspace) []run.Workspace {
+	var names []string
+	own := sets.New[string]()
+	for _, binding := range t.Workspaces {
+		names = append(names, cmp.Or(binding.Workspace, binding.Name))
+		own.Insert(binding.Name)
+	}
+	for _, match := range workspaceVariable.FindAllSubmatch(t.TaskSpec, -1) {
+		if name := string(match[1]); !own.Has(name) {
+			names = append(names, name)
+			own.Insert(name)
+		}
+	}
+	var bound []run.Workspace
+	for _, name := range names {
+		if w, ok := workspaces[name]; ok {
+			bound = append(bound, w)
+		}
+	}
+	return bound
+}
+
+// ClaimsOf names the different claims behind some workspaces, for a person.
+func ClaimsOf(workspaces []run.Workspace) []string {
+	claims := sets.New[string]()
+	for _, w := range workspaces {
+		claims.Insert(cmp.Or(w.Claim, "the template of "+w.Name))
+	}
+	return sets.List(claims)
+}
+
+// HasTooManyClaims reports whether Tekton would fail a task that binds all of these workspaces.
+func HasTooManyClaims(bound []run.Workspace, mode tekton.Coschedule) bool {
+	return mode == tekton.CoscheduleWorkspaces && len(bound) > 1 && len(ClaimsOf(bound)) > 1
+}
+
+// TooManyClaims is the warning for such a task.
+func TooManyClaims(subject string, bound []run.Workspace) string {
+	claims := ClaimsOf(bound)
+	return fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. "+
+		"Set coschedule: %s in Tekton's feature-flags, or use one claim with subPaths",
+		subject, len(claims), run.Truncate(strings.Join(claims, ", "), maxListed), tekton.CoscheduleWorkspaces, tekton.CoschedulePipelineRuns)
+}
+
+// maxListed bounds the part of a warning that lists claims.
+const maxListed = 200

@@ -1,0 +1,32 @@
+package affinity_test
+
+import (
+	"testing"
+
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+func TestPredecessorOf(t *testing.T) {
+	parent := PipelineRun("build")
+	task := TaskRun("build-task").ChildOf(parent).Run
+	owned, earlier := &run.Pod{Owner: task.AsOwner()}, run.Owner{Kind: run.PipelineRun, Name: "build", UID: "earlier"}
+	for name, tc := range map[string]struct {
+		stored affinity.Namesakes
+		want   bool
+	}{
+		"nothing":                            {},
+		"a pod that is stopping":             {affinity.Namesakes{Pod: &run.Pod{GraceEnds: At(30)}}, true},
+		"a pod that has yet to be collected": {affinity.Namesakes{Pod: owned}, true},
+		"a pod that was orphaned":            {affinity.Namesakes{Pod: &run.Pod{}}, false},
+		"a TaskRun that exists":              {affinity.Namesakes{Pod: owned, TaskRun: task}, false},
+		"its own assistant":                  {affinity.Namesakes{Assistant: &run.Assistant{Owner: parent.AsOwner()}}, false},
+		"the earlier run's assistant":        {affinity.Namesakes{Assistant: &run.Assistant{Owner: earlier}}, true},
+		"another run's, by a clash of names": {affinity.Namesakes{Assistant: &run.Assistant{Owner: PipelineRun("uild").AsOwner()}}, false},
+	} {
+		if got := affinity.PredecessorOf(task, tc.stored); (got != nil) != tc.want {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

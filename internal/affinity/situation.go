@@ -1,0 +1,122 @@
+package affinity
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/volumes"
+)
+
+const (
+	// Patience is how long a task may wait before that is worth reporting.
+	Patience = time.Minute
+	// maxInspected bounds the nodes whose pods are read for one decision.
+	maxInspected = 16
+)
+
+// Situation is what bears on the task pods of one namespace that have not started.
+type Situation struct {
+	Now   time.Time
+	Nodes []*Node
+	// Pods are the namespace's unfinished pods of tasks and of assistants.
+	Pods       []*run.Pod
+	Assistants []*run.Assistant
+	Claims     []*volumes.Claim
+
+	// Volumes are by the name of their claim. Examine fills them in.
+	Volumes map[string]*Volume
+	// PodsOn has every unfinished pod of some nodes. Any other node counts as empty. Examine fills it in.
+	PodsOn map[string][]*run.Pod
+}
+
+// Reader reads what is too much to keep for a whole cluster.
+type Reader interface {
+	GetVolume(ctx context.Context, name string) (*Volume, error)
+	ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
+}
+
+// IsWaiting reports whether the pod is a task's that has not started, and that may be waiting for an assistant or a claim.
+func IsWaiting(pod *run.Pod) bool {
+	hasTies := pod.AnyAssistant() != "" || len(pod.Claims) > 0
+	isOutOfPlay := pod.Started || pod.Finished || pod.Stopping() || pod.Gated
+	return pod.Owner.Kind == run.TaskRun && hasTies && !isOutOfPlay
+}
+
+// IsWanted reports whether the pod's TaskRun still needs it to run.
+func IsWanted(pod *run.Pod, task *run.Run) bool {
+	isEnding := task.Finished() || task.Deleting || task.SpecStatus.Cancels()
+	return pod.Owner.UID == task.UID && !task.ManagedElsewhere && !isEnding
+}
+
+// Examine is Decide with the reads that it needs. It takes a node for empty until a decision rests on it, then reads its pods and decides again.
+func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (Decision, error) {
+	s.Volumes, s.PodsOn = map[string]*Volume{}, map[string][]*run.Pod{}
+	if pod.Refusal == "" && Decide(s, pod).Verb == Wait {
+		return Decision{}, nil // A pod that is simply on its way costs no request.
+	}
+	names := s.claimsInPlay(pod)
+	for _, claim := range s.Claims {
+		if claim.Bound && slices.Contains(names, claim.Name) {
+			volume, err := reader.GetVolume(ctx, claim.Volume)
+			if err != nil {
+				return Decision{}, fmt.Errorf("reading the volume of claim %s: %w", claim.Name, err)
+			}
+			s.Volumes[claim.Name] = volume
+		}
+	}
+	for {
+		decision := Decide(s, pod)
+		if len(decision.Unread) == 0 {
+			return decision, nil
+		}
+		for _, node := range decision.Unread {
+			pods, err := reader.ListPodsOn(ctx, node)
+			if err != nil {
+				return Decision{}, fmt.Errorf("reading the pods of node %s: %w", node, err)
+			}
+			s.PodsOn[node] = pods
+		}
+	}
+}
+
+// claimsInPlay are those of the pod, of its assistant, and of the other tasks that wait for that assistant.
+func (s *Situation) claimsInPlay(pod *run.Pod) []string {
+	names := slices.Clone(pod.Claims)
+	if a := s.assistantNamed(pod.AnyAssistant()); a != nil {
+		names = append(names, a.Claims...)
+		for _, sibling := range s.tasksOf(a.Name) {
+			names = append(names, sibling.Claims...)
+		}
+	}
+	return names
+}
+
+func find[T any](among []*T, isIt func(*T) bool) *T {
+	if i := slices.IndexFunc(among, isIt); i >= 0 {
+		return among[i]
+	}
+	return nil
+}
+
+func (s *Situation) assistantNamed(name string) *run.Assistant {
+	return find(s.Assistants, func(a *run.Assistant) bool { return a.Name == name && !a.Deleting })
+}
+
+func (s *Situation) node(name string) *Node {
+	return find(s.Nodes, func(n *Node) bool { return n.Name == name })
+}
+
+func (s *Situation) claim(name string) *volumes.Claim {
+	return find(s.Claims, func(c *volumes.Claim) bool { return c.Name == name })
+}
+
+// tasksOf returns the task pods of an assistant, oldest first.
+func (s *Situation) tasksOf(assistant string) []*run.Pod {
+	tasks := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *run.Pod) bool { return pod.AnyAssistant() != assistant })
+	slices.SortFunc(tasks, func(a, b *run.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	return tasks
+}

@@ -1,0 +1,103 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"knative.dev/pkg/kmeta"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+const isAssistant = tekton.LabelComponent + "=" + tekton.ComponentAssistant
+
+// The resources that moving an affinity assistant depends on.
+var (
+	Nodes   = kube.Resource[affinity.Node]{API: kube.API{Path: corePath, Plural: "nodes"}, Read: kube.Viewed(affinity.NodeOf)}
+	Volumes = kube.Resource[affinity.Volume]{
+		API: kube.API{Path: corePath, Plural: "persistentvolumes"}, Read: kube.Viewed(affinity.VolumeOf),
+	}
+	AssistantPods = UnfinishedPods.WithLabels(isAssistant)
+)
+
+// GetVolume reads a PersistentVolume.
+func (c Client) GetVolume(ctx context.Context, name string) (*affinity.Volume, error) {
+	return Volumes.Get(ctx, c.Kube, "", name)
+}
+
+// ListPodsOn reads a node's unfinished pods.
+func (c Client) ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error) {
+	return onNode(UnfinishedPods, node).List(ctx, c.Kube, "")
+}
+
+// ListOtherPodsOn leaves out the tasks' pods, which the controller has in its cache.
+func (c Client) ListOtherPodsOn(ctx context.Context, node string) ([]*run.Pod, error) {
+	return onNode(OtherPods, node).List(ctx, c.Kube, "")
+}
+
+func onNode(pods kube.Resource[run.Pod], node string) kube.Resource[run.Pod] {
+	pods.Fields += "," + fields.OneTermEqualSelector("spec.nodeName", node).String()
+	return pods
+}
+
+// PinAssistant changes where the next pod of an unchanged assistant goes.
+func (c Client) PinAssistant(ctx context.Context, a *run.Assistant, pinning affinity.Pinning) error {
+	_, err := Assistants.Patch(ctx, c.Kube, a.Namespace, a.Name, pinning.Patch(a))
+	return err
+}
+
+// SituationIn returns what the caches know of a namespace's waiting tasks.
+func (c *ControllerCache) SituationIn(namespace string) affinity.Situation {
+	return affinity.Situation{
+		Nodes: c.Nodes.All(), Pods: append(c.Pods.In(namespace), c.AssistantPods.In(namespace)...),
+		Assistants: c.Assistants.In(namespace), Claims: c.Claims.In(namespace),
+	}
+}
+
+// CatchUpWithPods returns once SituationIn has every pod, assistant and claim that was stored before the call.
+func (c *ControllerCache) CatchUpWithPods(ctx context.Context) error {
+	return kube.CatchUp(ctx, c.Pods, c.AssistantPods, c.Assistants, c.Claims)
+}
+
+// TaskPodsOn returns the unfinished task pods of a node.
+func (c *ControllerCache) TaskPodsOn(node string) []*run.Pod {
+	return slices.DeleteFunc(c.Pods.All(), func(pod *run.Pod) bool { return pod.Node != node })
+}
+
+// ReadNamesakes reads, live, what has the names that an arriving TaskRun needs. For most that is one or two requests which find nothing.
+func (c *ControlCache) ReadNamesakes(ctx context.Context, task *run.Run) (stored affinity.Namesakes, err error) {
+	if !isObjectName(task.Name) {
+		return stored, nil
+	}
+	err = c.liveReads.do(ctx, task.Namespace, func() (err error) {
+		stored.Pod, err = kube.Optional(TaskPods.Get(ctx, c.Client, task.Namespace, kmeta.ChildName(task.Name, "-pod")))
+		if name := task.Annotations[v1alpha1.AnnotationAssistant]; err == nil && task.IsChild() && isObjectName(name) {
+			stored.Assistant, err = kube.Optional(Assistants.Get(ctx, c.Client, task.Namespace, name))
+		}
+		if err == nil && affinity.PredecessorOf(task, stored) != nil {
+			stored.TaskRun, err = kube.Optional(TaskRuns.Get(ctx, c.Client, task.Namespace, task.Name))
+		}
+		return err
+	})
+	return stored, err
+}
+
+// GetPipeline reads a run's Pipeline whole. It is nil if the run has none in its namespace.
+func (c *ControlCache) GetPipeline(ctx context.Context, r *run.Run) (pipeline []byte, err error) {
+	if name := concurrency.LocalDefinition(r); isObjectName(name) {
+		err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
+			pipeline, err = kube.Optional(Pipelines.GetJSON(ctx, c.Client, r.Namespace, name))
+			return err
+		})
+	}
+	return pipeline, err
+}
+
+func isObjectName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
