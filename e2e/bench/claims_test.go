@@ -17,6 +17,8 @@ import (
 // requestCounts are of usher's requests, apart from those for its lease and the renewals of its watches.
 type requestCounts struct {
 	events, others int
+	// namesakes are the webhook's looks for what an earlier run has left under a new task's names.
+	namesakes int
 	// wholeLists are those of the others that have neither a limit of 1 nor a selector.
 	wholeLists int
 }
@@ -43,6 +45,8 @@ func (c *requestCounter) count(r *http.Request) {
 	case isRenewal, isDiscovery, strings.Contains(path, "/leases"):
 	case strings.HasSuffix(path, "/events"):
 		c.events++
+	case r.Method == http.MethodGet && (strings.Contains(path, "/pods/") || strings.Contains(path, "/statefulsets/")):
+		c.namesakes++
 	case query.Has("limit") && query.Get("limit") != "1" && !query.Has("labelSelector"):
 		c.wholeLists++
 		c.others++
@@ -82,6 +86,7 @@ func BenchmarkClaimCleanup(b *testing.B) {
 	measured := fmt.Sprintf("%.2f requests and %.2f Events a claim, %d whole lists",
 		float64(busy.others)/runs, float64(busy.events)/runs, busy.wholeLists)
 	judge("cleanup of 200 claims among 2,000 TaskRuns", measured, "at most 3 requests", busy.others <= 3*runs && busy.wholeLists == 0)
+	note("admitting those runs' tasks", "%.2f requests a task", float64(busy.namesakes)/runs)
 
 	first := s.Submit(withClaim("first").Long())
 	s.Submit(PipelineRun("waits").UserPending().Claim("data", tekton.ClaimName("", "data", first.UID)))

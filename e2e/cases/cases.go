@@ -17,6 +17,9 @@ var (
 	Queue string
 	//go:embed flood.yaml
 	Flood string
+	// CordonedNode has POOL for the name of a sandbox.Pool.
+	//go:embed cordoned-node.yaml
+	CordonedNode string
 )
 
 // FlakyOriginURL is the address in FlakyOrigin, for its users to replace with a free one.

@@ -21,6 +21,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -59,6 +60,9 @@ type soak struct {
 	// steady keep their controls, so that no allowance for an edit hides a breach. edited do not.
 	steady, edited []*Space
 	origin         *origin.Origin
+	// upgrades has the runs of replaceNode, which counts them in replaced.
+	upgrades *Space
+	replaced int
 
 	// users are those who cancel, delete and un-park their runs later.
 	users sync.WaitGroup
@@ -83,7 +87,7 @@ func (s *soak) insist(what string, step func(context.Context) error) {
 
 func TestInvariantsHoldUnderFaults(t *testing.T) {
 	s := &soak{t: t, steady: []*Space{env.Space(t, Strict), env.Space(t)}, edited: []*Space{env.Space(t, Strict), env.Space(t)}}
-	s.origin = env.StartOrigin(t, "http").Origin
+	s.origin, s.upgrades = env.StartOrigin(t, "http").Origin, env.Space(t)
 	s.furnish()
 	config, err := env.StartObserver(t.Context())
 	Must(t, err)
@@ -106,7 +110,10 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	for _, violation := range h.Check(terms) {
 		t.Error(violation)
 	}
-	summarize(t, h)
+	summarize(t, h, *runs+s.replaced)
+	for _, r := range List(s.upgrades, cluster.PipelineRuns) {
+		Same(t, "the outcome of "+r.Name+", whose node was cordoned", r.Reason, "Succeeded")
+	}
 }
 
 // settle waits until nothing is wrong that time may heal, for as long as runs keep ending.
@@ -130,7 +137,7 @@ func settle(t *testing.T, recorder *history.Recorder, terms history.Terms) histo
 }
 
 // summarize also fails a soak in which too little happened for the checks to mean anything.
-func summarize(t *testing.T, h history.History) {
+func summarize(t *testing.T, h history.History, submitted int) {
 	t.Helper()
 	seen := map[string]map[string]bool{}
 	note := func(what, id string) {
@@ -171,7 +178,7 @@ func summarize(t *testing.T, h history.History) {
 			t.Errorf("there were no %s", what)
 		}
 	}
-	if len(seen["runs"]) != *runs || replies.dropped.Load() == 0 {
-		t.Errorf("the history has %d of %d runs, and %d replies were dropped", len(seen["runs"]), *runs, replies.dropped.Load())
+	if len(seen["runs"]) != submitted || replies.dropped.Load() == 0 {
+		t.Errorf("the history has %d of %d runs, and %d replies were dropped", len(seen["runs"]), submitted, replies.dropped.Load())
 	}
 }

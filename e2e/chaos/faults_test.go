@@ -3,6 +3,7 @@ package chaos_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -15,11 +16,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
+	"github.com/tekton-usher/usher/internal/cluster"
 )
 
 // fault breaks something, and returns once it is whole again. A sleep in one is how long it lasts.
@@ -47,6 +50,7 @@ var (
 		{"change Tekton's defaults", (*soak).changeDefaults},
 		{"rotate the certificate", (*soak).rotateCertificate},
 		{"break the origin", (*soak).breakOrigin},
+		{"cordon a node for good", (*soak).replaceNode},
 	}
 )
 
@@ -254,4 +258,24 @@ func (s *soak) breakOrigin(rng *rand.Rand) {
 	set(pick(rng, origin.Refuse, origin.Drop))
 	time.Sleep(25 * time.Second)
 	set(origin.Healthy)
+}
+
+// replaceNode cordons a node under a run of its own, so that one run at least is in between two tasks there.
+func (s *soak) replaceNode(*rand.Rand) {
+	s.replaced++
+	name, node := fmt.Sprint("upgrade-", s.replaced), ""
+	b := PipelineRun(name).Seconds(8).Template("data").Class(sandbox.DiskStorage).Then("next", "work")
+	s.insist("add a node", func(ctx context.Context) error { return env.AddNode(ctx, sandbox.Node{Name: name}) })
+	s.insist("create "+name, func(ctx context.Context) error {
+		_, err := b.Create(ctx, env.Client, s.upgrades.Name)
+		return client.IgnoreAlreadyExists(err)
+	})
+	s.insist("see its first task scheduled", func(ctx context.Context) error {
+		pod, err := cluster.TaskPods.Get(ctx, env.Client, s.upgrades.Name, name+"-work-pod")
+		if err == nil {
+			node = pod.Node
+		}
+		return errors.Join(err, Unless(node != "", "it has no node"))
+	})
+	s.kubectl(s.upgrades, "", "cordon", node)
 }

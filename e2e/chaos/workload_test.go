@@ -99,6 +99,9 @@ func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
 	switch rng.IntN(8) {
 	case 0, 1:
 		b.Template("data").Annotate(v1alpha1.AnnotationCleanup + "=" + pick(rng, "OnCompletion", "OnCompletion", "OnSuccess", "Never"))
+		if control != "task" {
+			b.Class(sandbox.DiskStorage).Then("next", "work")
+		}
 	case 2, 3:
 		b.RemoteTask(Remote("http", "url="+s.origin.URL()+"/task.yaml"))
 	case 4:

@@ -48,6 +48,11 @@ func Prepare(ctx context.Context) (sandbox.Options, error) {
 }
 
 func makeVolume(node, name string) (string, error) {
+	if node == "" {
+		// Each node has a /var/lib of its own, and sees the rest of this machine's directory as it is.
+		path := filepath.Join(dirOf("volumes"), name)
+		return path, os.MkdirAll(path, 0o750)
+	}
 	path := filepath.Join("/var/lib/volumes", name)
 	return path, os.MkdirAll(filepath.Join(dirOf(node), path), 0o750)
 }

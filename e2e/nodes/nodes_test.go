@@ -166,6 +166,39 @@ func TestDrainRefusesNoCreate(t *testing.T) {
 	env.Exec(t, "kubectl", "uncordon", node)
 }
 
+func TestRunTakesItsDataAlongWhenItsNodeGoes(t *testing.T) {
+	const from, to = "node-2", "node-1"
+	for _, command := range [][]string{{"cordon", from}, {"drain", from, "--delete-emptydir-data", "--timeout=3m"}} {
+		t.Run(command[0], func(t *testing.T) {
+			s := env.Space(t)
+			b := PipelineRun("run").Template("data").Class(sandbox.DiskStorage)
+			script := func(script string) {
+				step := &b.LastTask().TaskSpec.Steps[0]
+				step.Command, step.Script = nil, script
+			}
+			script("echo written > $(workspaces.data.path)/file")
+			// A drain ends the task that is running, as on plain Tekton.
+			b.Then("wait", "work").LastTask().Retries = 1
+			script("sleep 10")
+			b.Then("read", "wait")
+			script("cat $(workspaces.data.path)/file")
+
+			env.Exec(t, "kubectl", "cordon", to)
+			s.Submit(b)
+			s.AwaitTaskPod("run", "wait", "running", func(pod *run.Pod) bool { return !pod.Pending })
+			env.Exec(t, "kubectl", "uncordon", to)
+			env.Exec(t, "kubectl", command...)
+			defer env.Exec(t, "kubectl", "uncordon", from)
+			s.Await("run", Succeeded)
+			Same(t, "the last task's node", s.NodeOf("run", "read"), to)
+			Same(t, "what it read", s.Kubectl("logs", "run-read-pod").Stdout, "written\n")
+			if command[0] == "cordon" {
+				Contains(t, s.AwaitEvent("run", "AssistantMoved"), "is on node "+from)
+			}
+		})
+	}
+}
+
 func TestUpgradeRefusesNoCreate(t *testing.T) {
 	Same(t, "the number of pods that have restarted", len(env.Restarts(t)), 0)
 	duringCreates(t, func() { env.Install(t, "--set", image(upgraded)) })

@@ -19,8 +19,9 @@ import (
 type kubelet struct {
 	sandbox *Sandbox
 	// apiServer is where usher's pods connect to.
-	apiServer string
-	port      int
+	apiServer   string
+	port        int
+	attachments attachments
 
 	mu        sync.Mutex
 	workers   map[types.UID]*worker
@@ -46,7 +47,7 @@ type worker struct {
 
 func (k *kubelet) start(ctx context.Context, factory informers.SharedInformerFactory) (err error) {
 	k.workers, k.processes, k.images = map[types.UID]*worker{}, map[types.NamespacedName]*Process{}, map[string]string{}
-	k.withheld = map[string]chan struct{}{}
+	k.withheld, k.attachments.users = map[string]chan struct{}{}, map[types.UID]map[*worker]bool{}
 	logs := http.NewServeMux()
 	logs.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		if p := k.sandbox.PodProcess(r.PathValue("namespace"), r.PathValue("pod")); p != nil {
@@ -79,6 +80,9 @@ func (k *kubelet) observe(ctx context.Context, pod *corev1.Pod) {
 		k.addresses++
 		w.pod.Status.PodIP = fmt.Sprintf("%s.%d.%d", k.sandbox.network, 1+k.addresses/250%250, 1+k.addresses%250)
 		k.sandbox.standIns.Go(func() { w.run(ctx) })
+	}
+	if pod.Status.Phase == corev1.PodSucceeded {
+		k.attachments.detach(w) // A scenario may end a pod itself.
 	}
 	if pod.DeletionGracePeriodSeconds != nil {
 		w.markDeleted(*pod.DeletionGracePeriodSeconds)

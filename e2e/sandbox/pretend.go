@@ -26,7 +26,8 @@ const exitTerminated = 143
 
 // pretend plays a pod without running anything. One that would be restarted, such as an assistant, runs until it is deleted.
 func (w *worker) pretend(ctx context.Context) {
-	if !w.awaitSecrets(ctx) {
+	defer w.attachments.detach(w)
+	if !w.awaitDisks(ctx) || !w.awaitSecrets(ctx) {
 		return
 	}
 	since := metav1.Now()

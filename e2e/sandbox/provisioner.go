@@ -14,8 +14,11 @@ import (
 const (
 	// MovableStorage has volumes that any node can mount. It is the default.
 	MovableStorage = "standard"
-	// LocalStorage has volumes that stay on the node of their first pod. On real nodes it is the only class.
+	// LocalStorage has volumes that stay on the node of their first pod. On real nodes it is the default.
 	LocalStorage = "local"
+	// DiskStorage has volumes like a cloud's disks: each stays in the zone of its first node, if that has one, and is attached to one node at
+	// a time. On real nodes it is a directory that all of them have, and nothing is attached.
+	DiskStorage = "disk"
 )
 
 const provisioner = "sandbox.usher.tekton.dev"
@@ -29,7 +32,7 @@ func (s *Sandbox) startProvisioner(ctx context.Context, factory informers.Shared
 	return watch(factory.Core().V1().PersistentVolumeClaims().Informer(), func(claim *corev1.PersistentVolumeClaim) {
 		if claim.Spec.VolumeName == "" && claim.Annotations["volume.kubernetes.io/storage-provisioner"] == provisioner {
 			persist(ctx, func() error {
-				volume, err := s.volumeFor(claim)
+				volume, err := s.volumeFor(ctx, claim)
 				if err == nil {
 					_, err = volumes.Create(ctx, volume, metav1.CreateOptions{})
 				}
@@ -42,7 +45,8 @@ func (s *Sandbox) startProvisioner(ctx context.Context, factory informers.Shared
 }
 
 func (s *Sandbox) createStorageClasses(ctx context.Context) error {
-	classes, defaultClass := map[string]storagev1.VolumeBindingMode{LocalStorage: storagev1.VolumeBindingWaitForFirstConsumer}, LocalStorage
+	const late = storagev1.VolumeBindingWaitForFirstConsumer
+	classes, defaultClass := map[string]storagev1.VolumeBindingMode{LocalStorage: late, DiskStorage: late}, LocalStorage
 	if s.options.RealNodes == nil {
 		classes[MovableStorage], defaultClass = storagev1.VolumeBindingImmediate, MovableStorage
 	}
@@ -60,7 +64,7 @@ func (s *Sandbox) createStorageClasses(ctx context.Context) error {
 
 func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
 
-func (s *Sandbox) volumeFor(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
+func (s *Sandbox) volumeFor(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim)},
 		Spec: corev1.PersistentVolumeSpec{
@@ -74,19 +78,27 @@ func (s *Sandbox) volumeFor(claim *corev1.PersistentVolumeClaim) (*corev1.Persis
 			},
 		},
 	}
-	if volume.Spec.StorageClassName != LocalStorage {
+	if volume.Spec.StorageClassName == MovableStorage {
 		return volume, nil
 	}
-	node := claim.Annotations["volume.kubernetes.io/selected-node"]
+	node, err := s.Kube.CoreV1().Nodes().Get(ctx, claim.Annotations["volume.kubernetes.io/selected-node"], metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	reach, home := corev1.LabelHostname, node.Name
+	if volume.Spec.StorageClassName == DiskStorage {
+		reach, home = corev1.LabelOSStable, ""
+		if node.Labels[corev1.LabelTopologyZone] != "" {
+			reach = corev1.LabelTopologyZone
+		}
+	}
 	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{
-			{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
-		},
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: reach, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Labels[reach]}}},
 	}}}}
 	if s.options.RealNodes == nil {
 		return volume, nil
 	}
-	path, err := s.options.RealNodes.MakeVolume(node, volume.Name)
+	path, err := s.options.RealNodes.MakeVolume(home, volume.Name)
 	volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: path}}
 	return volume, err
 }

@@ -41,7 +41,7 @@ type Options struct {
 type RealNodes struct {
 	// Address is where they reach the API server. Services is the first two bytes of the Services' addresses.
 	Address, Services string
-	// MakeVolume creates a directory on a node, and returns its path there.
+	// MakeVolume creates a directory on a node, or on all if node is empty, and returns its path there.
 	MakeVolume func(node, name string) (string, error)
 }
 

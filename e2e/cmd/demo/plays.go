@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/cases"
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
+	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -22,7 +23,7 @@ type outcome struct {
 	right bool
 }
 
-// grace is how long a claim is given to go.
+// grace is how long a claim is given to go, and a pod to be scheduled.
 const grace = 12 * time.Second
 
 var plays = []struct {
@@ -32,6 +33,7 @@ var plays = []struct {
 	play   func(context.Context, *stage) outcome
 }{
 	{"Two workspaces, one claim", false, sharedClaim},
+	{"A node is cordoned mid-run", false, cordonedNode},
 	{"A newer run arrives", false, supersededRun},
 	{"Four deploys at once", false, queue},
 	{"One team floods the queue", false, flood},
@@ -52,6 +54,29 @@ func sharedClaim(ctx context.Context, s *stage) outcome {
 		return outcome{text: "Pending, no such assistant"}
 	}
 	return outcome{r.Reason, r.Outcome == run.Succeeded}
+}
+
+func cordonedNode(ctx context.Context, s *stage) outcome {
+	for _, name := range []string{"a", "b"} {
+		s.err = errors.Join(s.err, s.AddNode(ctx, sandbox.Node{Name: name}.InPool(s.namespace)))
+	}
+	name, node := s.create(ctx, strings.ReplaceAll(cases.CordonedNode, "POOL", s.namespace)), ""
+	s.await(ctx, name, func() bool {
+		for _, pod := range list(ctx, s, cluster.TaskPods) {
+			node = pod.Node
+		}
+		return node != ""
+	})
+	s.kubectl(ctx, "", "cordon", node)
+	r := s.await(ctx, name, func() bool {
+		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *run.Pod) bool {
+			return pod.Refusal != "" && time.Since(pod.Created) > grace
+		})
+	})
+	if !r.Finished() {
+		return outcome{text: "Pending, beside a cordon"}
+	}
+	return outcome{r.Reason + " on another node", r.Outcome == run.Succeeded}
 }
 
 func supersededRun(ctx context.Context, s *stage) outcome {
@@ -88,7 +113,7 @@ func flood(ctx context.Context, s *stage) outcome {
 func deletedRun(ctx context.Context, s *stage) outcome {
 	name := s.create(ctx, cases.TemplateClaims)
 	s.await(ctx, name, func() bool {
-		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *run.Pod) bool { return pod.Scheduled })
+		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), (*run.Pod).Scheduled)
 	})
 	made := len(list(ctx, s, cluster.Claims))
 	s.kubectl(ctx, "", "delete", "pipelinerun", name)
