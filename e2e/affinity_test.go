@@ -170,7 +170,8 @@ func TestRunCreatedAgainUnderItsNameGetsPodsOfItsOwn(t *testing.T) {
 			if task.Kind == run.PipelineRun {
 				task = List(s, cluster.TaskRuns)[0]
 			}
-			Same(t, "whether its task was created only once the old pod had stopped", task.Created.Sub(old.CreationTimestamp.Time) >= 9*time.Second, true)
+			Same(t, "whether its task was created only once the old pod had stopped",
+				task.Created.Sub(old.CreationTimestamp.Time) >= 9*time.Second, true)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -21,8 +22,8 @@ import (
 )
 
 // twoTasks is a run on the namespace's own nodes. Its task "work" runs until it is ended, and "next" follows it.
-func twoTasks(s *Space, name, class string) *Builder {
-	return PipelineRun(name).Long().InPool(s.Name).Template("data").Class(class).Then("next", "work")
+func twoTasks(s *Space, class string) *Builder {
+	return PipelineRun("run").Long().InPool(s.Name).Template("data").Class(class).Then("next", "work")
 }
 
 // hang is one way in which the task "next" comes to need another node than its assistant's. It returns that node.
@@ -35,19 +36,20 @@ type hang struct {
 var hangs = []hang{
 	{"cordoned node", "is cordoned", func(s *Space, class string) string {
 		first := s.AddOwnNode(sandbox.Node{Name: "first"})
-		s.AwaitPod(s.Submit(twoTasks(s, "run", class)).Name)
+		s.AwaitPod(s.Submit(twoTasks(s, class)).Name)
 		s.Kubectl("cordon", first)
 		return s.AddOwnNode(sandbox.Node{Name: "other"})
 	}},
 	{"small node", "has too little cpu", func(s *Space, class string) string {
 		s.AddOwnNode(sandbox.Node{Name: "first", CPU: "2"})
-		s.AwaitPod(s.Submit(twoTasks(s, "run", class).WithCPUs("8")).Name)
+		s.AwaitPod(s.Submit(twoTasks(s, class).WithCPUs("8")).Name)
 		s.AddOwnNode(sandbox.Node{Name: "small", CPU: "4"})
-		return s.AddOwnNode(sandbox.Node{Name: "other", CPU: "16", Taints: []corev1.Taint{{Key: "dear", Effect: corev1.TaintEffectPreferNoSchedule}}})
+		avoided := []corev1.Taint{{Key: "dear", Effect: corev1.TaintEffectPreferNoSchedule}}
+		return s.AddOwnNode(sandbox.Node{Name: "other", CPU: "16", Taints: avoided})
 	}},
 	{"two node pools", "does not match the task's node selector", func(s *Space, class string) string {
 		s.AddOwnNode(sandbox.Node{Name: "first"})
-		s.AwaitPod(s.Submit(twoTasks(s, "run", class).OnNode(s.Name + "-other")).Name)
+		s.AwaitPod(s.Submit(twoTasks(s, class).OnNode(s.Name + "-other")).Name)
 		return s.AddOwnNode(sandbox.Node{Name: "other"})
 	}},
 }
@@ -106,7 +108,7 @@ func TestTaskThatCannotBeHelpedSaysWhy(t *testing.T) {
 	busy := env.Space(t)
 	busy.AddOwnNode(sandbox.Node{Name: "first"})
 	busy.AwaitPod(busy.Submit(PipelineRun("neighbour").Long().InPool(busy.Name).WithCPUs("3")).Name)
-	busy.AwaitPod(busy.Submit(twoTasks(busy, "run", sandbox.DiskStorage).WithCPUs("2")).Name)
+	busy.AwaitPod(busy.Submit(twoTasks(busy, sandbox.DiskStorage).WithCPUs("2")).Name)
 	busy.AddOwnNode(sandbox.Node{Name: "other"})
 	hangIn(busy, "which is busy")
 
@@ -152,13 +154,38 @@ func TestTaskThatCannotBeHelpedSaysWhy(t *testing.T) {
 	Same(t, "the node of the task that waited for room", busy.NodeOf("run", "next"), busy.Name+"-first")
 }
 
+func TestMovedAssistantOutlivesItsNewNodeWithoutUsher(t *testing.T) {
+	s := space(t)
+	first := s.AddOwnNode(sandbox.Node{Name: "first"})
+	b := twoTasks(s, sandbox.DiskStorage)
+	b.LastTask().TaskSpec.Metadata.Annotations = nil
+	s.AwaitPod(s.Submit(b.Then("last", "next")).Name)
+	before := List(s, cluster.Assistants)[0].Placement
+	s.Kubectl("cordon", first)
+	second := s.AddOwnNode(sandbox.Node{Name: "second"})
+	s.EndPod("run")
+	s.AwaitTaskPod("run", "next", "running", func(pod *run.Pod) bool { return pod.Started })
+	Eventually(t, func() error {
+		now := List(s, cluster.Assistants)[0].Placement
+		return Unless(equality.Semantic.DeepEqual(now, before), "the assistant's placement is %+v", now)
+	})
+
+	s.Kubectl("label", "namespace", s.Name, v1alpha1.LabelIgnore+"=true")
+	s.Kubectl("cordon", second)
+	third := s.AddOwnNode(sandbox.Node{Name: "third"})
+	s.Kubectl("delete", "pod", assistantPod(t, s).Name)
+	s.EndPod("run")
+	s.Await("run", Succeeded)
+	Same(t, "the node of the last task", s.NodeOf("run", "last"), third)
+}
+
 func TestZonalVolumeStaysInItsZone(t *testing.T) {
 	s := space(t)
 	inZone := func(name, zone string) string {
 		return s.AddOwnNode(sandbox.Node{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: zone}})
 	}
 	first := inZone("first", "east")
-	s.AwaitPod(s.Submit(twoTasks(s, "run", sandbox.DiskStorage)).Name)
+	s.AwaitPod(s.Submit(twoTasks(s, sandbox.DiskStorage)).Name)
 	s.Kubectl("cordon", first)
 	for _, name := range []string{"a", "b", "c"} {
 		inZone(name, "west")
@@ -200,7 +227,7 @@ func TestTasksThatWantDifferentNodesTakeTurns(t *testing.T) {
 func TestTaskThatFitsNoNodeIsLeftToTheAutoscaler(t *testing.T) {
 	s := space(t)
 	s.AddOwnNode(sandbox.Node{Name: "first", CPU: "2"})
-	s.AwaitPod(s.Submit(twoTasks(s, "run", sandbox.DiskStorage).WithCPUs("8").Then("last", "next")).Name)
+	s.AwaitPod(s.Submit(twoTasks(s, sandbox.DiskStorage).WithCPUs("8").Then("last", "next")).Name)
 	before := assistantPod(t, s)
 	s.EndPod("run")
 
@@ -229,7 +256,7 @@ func checkMoveKeepsTheClaim(t *testing.T, mode tekton.Coschedule) {
 	taken := s.AddOwnNode(sandbox.Node{Name: "taken"})
 	s.AwaitPod(s.Submit(PipelineRun("neighbour").Long().InPool(s.Name)).Name)
 	first := s.AddOwnNode(sandbox.Node{Name: "first"})
-	b := twoTasks(s, "run", sandbox.DiskStorage)
+	b := twoTasks(s, sandbox.DiskStorage)
 	b.LastTask().TaskSpec.Metadata.Annotations = nil
 	s.Kubectl("cordon", taken)
 	s.AwaitPod(s.Submit(b).Name)

@@ -72,9 +72,11 @@ func TestTwoClaims(t *testing.T) {
 		"a task binds both": {stored(both), withCache(PipelineRun("r"), "cache"), "warning: task build will fail"},
 		"so does a TaskRun": {stored(""), withCache(TaskRun("r"), "cache"), "warning: coschedule: pipelineruns"},
 		"they are one":      {stored(both), withCache(PipelineRun("r"), "source"), "allowed"},
-		"a custom task":     {stored(strings.Replace(both, `"name":"t"`, `"apiVersion":"x"`, 1)), withCache(PipelineRun("r"), "cache"), "allowed"},
-		"another mode":      {pipelines{mode: tekton.CoschedulePipelineRuns}, withCache(TaskRun("r"), "cache"), "allowed"},
-		"a huge Pipeline":   {stored(both + strings.Repeat(",{}", 100_000)), withCache(PipelineRun("r"), "cache"), "allowed"},
+		"a custom task": {
+			stored(strings.Replace(both, `"name":"t"`, `"apiVersion":"x"`, 1)), withCache(PipelineRun("r"), "cache"), "allowed",
+		},
+		"another mode":    {pipelines{mode: tekton.CoschedulePipelineRuns}, withCache(TaskRun("r"), "cache"), "allowed"},
+		"a huge Pipeline": {stored(both + strings.Repeat(",{}", 100_000)), withCache(PipelineRun("r"), "cache"), "allowed"},
 		"a failed read": {
 			pipelines{mode: tekton.CoscheduleWorkspaces, err: errors.New("refused")}, withCache(PipelineRun("r"), "cache"), "allowed",
 		},

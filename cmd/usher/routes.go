@@ -38,7 +38,8 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 	clk := clock.RealClock{}
 	// These share a route with the mutations, since a hook of their own would be one more call for every run.
 	affinityChecks := []admission.Step[run.Run]{
-		enforced(cfg.Affinity, validators.TwoClaims(controlCache)), enforced(cfg.Affinity, validators.Predecessor(controlCache.ReadNamesakes, clk)),
+		enforced(cfg.Affinity, validators.TwoClaims(controlCache)),
+		enforced(cfg.Affinity, validators.Predecessor(controlCache.ReadNamesakes, clk)),
 	}
 	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
 		if cfg.Concurrency != config.Enforce {

@@ -24,6 +24,10 @@ func (r reader) ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
 	return slices.Concat(others, r.caches.TaskPodsOn(node)), err
 }
 
+func (r reader) GetMountFailure(ctx context.Context, pod *run.Pod) (string, error) {
+	return recently(r, "mount/"+string(pod.UID), func() (string, error) { return r.client.GetMountFailure(ctx, pod) })
+}
+
 func recently[T any](r reader, key string, read func() (T, error)) (T, error) {
 	stored, _ := r.reads.Get(key)
 	if value, isKnown := stored.(T); isKnown && r.mayReuse {

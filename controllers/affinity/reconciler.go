@@ -17,6 +17,7 @@ import (
 
 type caches interface {
 	Pod(namespace, name string) *run.Pod
+	AssistantPod(namespace, name string) *run.Pod
 	Assistant(namespace, name string) *run.Assistant
 	Find(namespace string, owner run.Owner) *run.Run
 	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
@@ -28,6 +29,7 @@ type caches interface {
 type client interface {
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	GetVolume(ctx context.Context, name string) (*affinity.Volume, error)
+	GetMountFailure(ctx context.Context, pod *run.Pod) (string, error)
 	ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error)
 	ListOtherPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
@@ -61,6 +63,9 @@ func newReconciler(env controllers.Env, caches caches, client client) *reconcile
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
+	if own := r.caches.AssistantPod(key.Namespace, key.Name); own != nil && own.PodOfAssistant() != "" {
+		return reconcile.Result{}, r.finishMove(ctx, own)
+	}
 	pod := r.caches.Pod(key.Namespace, key.Name)
 	if pod == nil || !affinity.IsWaiting(pod) {
 		return reconcile.Result{}, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 	settle = time.Second
 )
 
-// Setup adds the reconciler, whose keys are task pods.
+// Setup adds the reconciler, whose keys are the pods of tasks and of assistants.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	r := newReconciler(deps.Env, deps.Cache, deps.Client)
 	return controllers.Register(mgr, "affinity", workers, r, func(queue controllers.Queue) { watch(deps.Cache, queue) })
@@ -54,6 +55,7 @@ func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 	})
 	c.AssistantPods.OnChange(func(old, current *run.Pod) {
 		pod := cmp.Or(current, old)
+		queue.Add(controllers.Key(pod.Namespace, pod.Name))
 		checkSharers(pod.Namespace, pod.PodOfAssistant(), pod.Claims)
 	})
 	c.Assistants.OnChange(func(old, current *run.Assistant) {
@@ -61,6 +63,7 @@ func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 		if current == nil && old.Isolates {
 			check(c.PodsIn(a.Namespace)...) // Its node is free for another.
 		}
+		queue.Add(controllers.Key(a.Namespace, tekton.AssistantPodName(a.Name)))
 		checkSharers(a.Namespace, a.Name, nil)
 	})
 	c.Nodes.OnChange(func(old, current *affinity.Node) {

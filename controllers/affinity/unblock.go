@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -96,11 +97,11 @@ func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb 
 		return err
 	}
 	switch verb {
-	case affinity.Pin:
+	case affinity.Pin, affinity.Unpin:
 		err = r.client.PinAssistant(ctx, decision.Assistant, decision.Pinning)
 	case affinity.Evict:
 		err = r.client.DeletePod(ctx, decision.AssistantPod)
-		if err == nil {
+		if err == nil && decision.Node != "" {
 			r.Metrics.Moves.Inc()
 			r.tell(task, events.AssistantMoved, "moved %s to node %s for TaskRun %s: %s",
 				decision.Assistant.Name, decision.Node, task.Name, decision.Cause)
@@ -108,11 +109,25 @@ func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb 
 	default:
 		err = r.rebuild(ctx, current, task, affinity.Untying(decision.Assistant.Name), state)
 		if err == nil {
-			r.tell(task, events.TaskUntied, "TaskRun %s may go to any node, also a new one from an autoscaler, and %s will follow it: %s",
+			r.tell(task, events.TaskUntied,
+				"TaskRun %s may go to any node, also a new one from an autoscaler, and %s will follow if its volume has to: %s",
 				task.Name, decision.Assistant.Name, decision.Cause)
 		}
 	}
 	return err
+}
+
+// finishMove unpins an assistant whose pod has reached its new node.
+func (r *reconciler) finishMove(ctx context.Context, own *run.Pod) error {
+	assistant := r.caches.Assistant(own.Namespace, own.PodOfAssistant())
+	if assistant == nil || !r.Config.MoveAssistants || r.Config.Affinity != config.Enforce {
+		return nil
+	}
+	unpinning, hasArrived := affinity.Arrived(assistant, own)
+	if !hasArrived {
+		return nil
+	}
+	return kube.IgnoreNotFound(r.client.PinAssistant(ctx, assistant, unpinning))
 }
 
 func (r *reconciler) audit(task *run.Run, decision affinity.Decision) {
@@ -121,7 +136,8 @@ func (r *reconciler) audit(task *run.Run, decision affinity.Decision) {
 		event.Reason, event.Message = events.WouldUntieTask, fmt.Sprintf("would untie TaskRun %s from %s", task.Name, decision.Assistant.Name)
 	} else {
 		event.Reason = events.WouldMoveAssistant
-		event.Message = fmt.Sprintf("would move %s to node %s for TaskRun %s", decision.Assistant.Name, decision.Node, task.Name)
+		event.Message = fmt.Sprintf("would move %s to node %s for TaskRun %s",
+			decision.Assistant.Name, cmp.Or(decision.Node, "of the scheduler's choice"), task.Name)
 	}
 	r.Events.Record(event)
 }

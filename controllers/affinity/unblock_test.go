@@ -52,6 +52,10 @@ func (c *fakeCluster) GetVolume(context.Context, string) (*affinity.Volume, erro
 	return &c.volume, nil
 }
 
+func (*fakeCluster) AssistantPod(_, _ string) *run.Pod { return nil }
+
+func (*fakeCluster) GetMountFailure(context.Context, *run.Pod) (string, error) { return "", nil }
+
 func (c *fakeCluster) ListOtherPodsOn(context.Context, string) ([]*run.Pod, error) {
 	return c.others, nil
 }

@@ -57,7 +57,8 @@ func (b *Builder) OnNode(node string) *Builder {
 	if shared := b.Spec.TaskRunTemplate.PodTemplate; shared != nil {
 		template.Tolerations = shared.Tolerations
 	}
-	b.Spec.TaskRunSpecs = append(b.Spec.TaskRunSpecs, pipelinev1.PipelineTaskRunSpec{PipelineTaskName: b.LastTask().Name, PodTemplate: template})
+	b.Spec.TaskRunSpecs = append(b.Spec.TaskRunSpecs,
+		pipelinev1.PipelineTaskRunSpec{PipelineTaskName: b.LastTask().Name, PodTemplate: template})
 	return b
 }
 

@@ -199,6 +199,17 @@ func TestRunTakesItsDataAlongWhenItsNodeGoes(t *testing.T) {
 	}
 }
 
+func TestTaskWhoseWorkspaceDoesNotMountSaysWhy(t *testing.T) {
+	s := env.Space(t)
+	b := PipelineRun("run").Claim("token", "")
+	b.Spec.Workspaces[0].PersistentVolumeClaim, b.Spec.Workspaces[0].Secret = nil, &corev1.SecretVolumeSource{SecretName: "token"}
+	s.Submit(b)
+	Contains(t, s.AwaitEvent("run", "TaskBlocked"), "does not mount", `secret "token" not found`)
+	Contains(t, s.Usher("doctor").Stdout, "FOUND placement", `secret "token" not found`)
+	s.Kubectl("create", "secret", "generic", "token")
+	s.Await("run", Succeeded)
+}
+
 func TestUpgradeRefusesNoCreate(t *testing.T) {
 	Same(t, "the number of pods that have restarted", len(env.Restarts(t)), 0)
 	duringCreates(t, func() { env.Install(t, "--set", image(upgraded)) })

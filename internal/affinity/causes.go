@@ -19,11 +19,11 @@ func report(cause, remedy string) Decision {
 }
 
 // moveByHand relies on the rolling update that Tekton's StatefulSet has, and deletes the pod for when it has not.
-func moveByHand(a *run.Assistant, node string) string {
+func moveByHand(a *run.Assistant, n *Node) string {
 	const selector = `{"spec":{"template":{"spec":{"nodeSelector":{"$patch":"replace",%q:%q},` +
 		`"tolerations":[{"operator":"Exists"}],"affinity":{"nodeAffinity":null}}}}}`
 	return fmt.Sprintf("kubectl -n %[1]s patch statefulset %[2]s -p '%[3]s' && kubectl -n %[1]s delete pod %[2]s-0",
-		a.Namespace, a.Name, fmt.Sprintf(selector, corev1.LabelHostname, node))
+		a.Namespace, a.Name, fmt.Sprintf(selector, corev1.LabelHostname, n.Labels[corev1.LabelHostname]))
 }
 
 // claimProblem finds a claim that no node can help with. It comes first, since moving an assistant would let a deleted claim go.
@@ -79,7 +79,8 @@ func (d *decider) decideUntied() Decision {
 		return stuck
 	}
 	if d.pod.Follower != "" {
-		return d.unboundOr(d.pod, report("the scheduler finds no node for it: "+d.pod.Refusal, "add a node that suits it, or change what it asks for"))
+		nowhere := report("the scheduler finds no node for it: "+d.pod.Refusal, "add a node that suits it, or change what it asks for")
+		return d.unboundOr(d.pod, nowhere)
 	}
 	return d.unboundOr(d.pod, Decision{})
 }
@@ -106,7 +107,8 @@ func (d *decider) heldBackByVolume(cause string) (stuck Decision, found bool) {
 // nowhereToGo is for a pod that no move helps.
 func (d *decider) nowhereToGo(cause string) Decision {
 	if suitable := d.suitable(d.pod); len(suitable) > 0 {
-		return report(cause+"; each node that suits the task has another run, and runs are kept apart", "wait for such a run to end, or add a node")
+		return report(cause+"; each node that suits the task has another run, and runs are kept apart",
+			"wait for such a run to end, or add a node")
 	}
 	if stuck, found := d.heldBackByVolume(cause); found {
 		return d.untie(stuck)

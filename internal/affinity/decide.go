@@ -18,6 +18,8 @@ const (
 	Wait Verb = ""
 	// Pin points the assistant's pod template to another node.
 	Pin Verb = "Pin"
+	// Unpin gives the assistant's pod template back the placement that Tekton gave it.
+	Unpin Verb = "Unpin"
 	// Evict deletes the assistant's pod, which Kubernetes then makes from that template.
 	Evict Verb = "Evict"
 	// Untie rebuilds the task's pod without its affinity to the assistant, which hides it from autoscalers. The assistant follows it.
@@ -34,7 +36,7 @@ type Decision struct {
 
 	Assistant    *run.Assistant
 	AssistantPod *run.Pod
-	// Node is where the assistant goes, and Pinning how.
+	// Node is where the assistant goes, and Pinning how. It is empty if that is left to the scheduler.
 	Node    string
 	Pinning Pinning
 
@@ -111,6 +113,9 @@ func (d *decider) decideScheduledAssistant() Decision {
 		return d.relocate(where + ", which " + obstacle)
 	}
 	if !d.hasRoom(d.pod, d.here) {
+		if d.waitsOnlyForItsRun() {
+			return Decision{}
+		}
 		return report(where+", which is busy", "wait for other pods there to end, or lower the task's requests")
 	}
 	// The scheduler knows more than usher does, such as host ports and anti-affinity. Untied, the pod is its to place.
@@ -124,19 +129,40 @@ func (d *decider) decideUnscheduledAssistant() Decision {
 	}
 	cause := fmt.Sprintf("its affinity assistant %s cannot be scheduled: %s", d.assistant.Name, own.Refusal)
 	waiting := d.unboundOr(own, report(cause, "make room for the assistant, or add a node that suits it"))
-	// A pinned assistant waits for one node, and Tekton's own for any that will take it.
-	wouldTakeIt := func(n *Node) bool {
-		isLost := d.record.Node != "" && d.isTaken(n)
-		return n.refuses(own.Placement) == "" && !isLost
+	switch wasMoved := len(d.record.Moves) > 0; {
+	case d.record.Node != "":
+		return d.decidePinnedAssistant(cause, waiting)
+	case wasMoved && d.assistant.Revision == "":
+		return Decision{}
+	case wasMoved && !d.assistant.IsCurrent(own):
+		return Decision{Verb: Evict, Cause: cause, Remedy: "delete pod " + own.Name}
 	}
-	if n := find(d.suitable(d.pod), wouldTakeIt); n != nil {
+	if n := find(d.suitable(d.pod), func(n *Node) bool { return n.refuses(own.Placement) == "" }); n != nil {
 		d.restsOn(n)
 		return waiting
 	}
-	if d.record.Node == "" && d.target(d.pod) == nil && d.couldShareANode() {
+	if d.target(d.pod) == nil && d.couldShareANode() {
 		return waiting // An autoscaler can see the assistant.
 	}
 	return d.relocate(cause)
+}
+
+// decidePinnedAssistant is for an assistant that has no node in the middle of a move.
+func (d *decider) decidePinnedAssistant(cause string, waiting Decision) Decision {
+	own, target := d.assistantPod, d.target(d.pod)
+	d.restsOn(target)
+	switch {
+	case target == nil && slices.ContainsFunc(d.tasksOf(d.assistant.Name), d.canBeHelped):
+		return d.nowhereToGo(cause) // The move is another task's.
+	case target == nil:
+		return d.unpin(cause)
+	case target.Name != d.record.Node || target.refuses(own.Placement) != "":
+		return d.relocate(cause)
+	case d.hasRoom(d.pod, target) && d.Now.Sub(own.Created) >= pinPatience:
+		return d.unpin(cause) // The scheduler knows more than usher does, such as how many volumes a node can attach.
+	default:
+		return waiting
+	}
 }
 
 // couldShareANode is false if the task asks for other nodes than the assistant does.
@@ -166,6 +192,7 @@ func (d *decider) isAnothersTurn() bool {
 		switch {
 		case task.UID == d.pod.UID:
 			isOlder = false
+		case d.Abandoned.Has(task.UID):
 		case task.Scheduled():
 			return true
 		case !IsWaiting(task) || task.Assistant == "":
@@ -189,6 +216,10 @@ func (d *decider) canBeHelped(task *run.Pod) bool {
 // decideScheduled is for a pod that has a node, and may be waiting for a volume that is attached to another.
 func (d *decider) decideScheduled() Decision {
 	claim, holder := d.heldElsewhere()
+	if holder == nil && d.MountFailure != "" {
+		return report(fmt.Sprintf("a volume does not mount on node %s: %s", d.pod.Node, d.MountFailure),
+			"create what is missing, or stop what uses the volume on another node; kubectl describe pod "+d.pod.Name+" has more")
+	}
 	if holder == nil {
 		return Decision{}
 	}
@@ -197,75 +228,9 @@ func (d *decider) decideScheduled() Decision {
 	if !d.isOwnAssistant(holder) || target == nil || d.isTaken(target) || d.unreachable(d.pod, target) != "" {
 		return report(cause, "wait for that pod to end, or use storage that many nodes can mount")
 	}
-	isAhead := func(task *run.Pod) bool { return IsWaiting(task) && task.Scheduled() }
+	isAhead := func(task *run.Pod) bool { return IsWaiting(task) && task.Scheduled() && !d.Abandoned.Has(task.UID) }
 	if first := find(d.tasksOf(d.assistant.Name), isAhead); first != nil && first.UID != d.pod.UID {
 		return Decision{}
 	}
 	return d.moveTo(target, cause)
-}
-
-// moveTo takes the next step of a move, unless something still needs the assistant's claims where they are.
-func (d *decider) moveTo(target *Node, cause string) Decision {
-	if wait, isNeeded := d.neededHere(cause); isNeeded {
-		return wait
-	}
-	move := Decision{Cause: cause, Node: target.Name, Remedy: moveByHand(d.assistant, target.Name)}
-	isPinned := d.record.Node == target.Name && target.refuses(d.assistant.Placement) == ""
-	switch {
-	case !isPinned && d.record.Moves[d.pod.Owner.Name] >= maxMoves:
-		return report(fmt.Sprintf("%s, after %d moves for this task", cause, maxMoves), "run it again once the nodes have settled")
-	case !isPinned:
-		move.Verb, move.Pinning = Pin, d.record.pinning(d.pod, target.Name)
-	case d.assistant.Revision == "":
-		return Decision{} // Kubernetes could still make the next pod from the old template.
-	case d.assistant.IsCurrent(d.assistantPod):
-		return report(cause+", although it is pinned to node "+target.Name, "look for a policy that changes where pods are placed")
-	default:
-		move.Verb = Evict
-	}
-	return move
-}
-
-// neededHere finds a pod on the assistant's node that depends on the assistant or on its claims.
-func (d *decider) neededHere(cause string) (wait Decision, isNeeded bool) {
-	if d.here == nil {
-		return Decision{}, false
-	}
-	d.restsOn(d.here)
-	for _, pod := range slices.Concat(d.Pods, d.PodsOn[d.here.Name]) {
-		if pod.Namespace != d.pod.Namespace || pod.Node != d.here.Name || d.isOwnAssistant(pod) {
-			continue
-		}
-		shared := slices.IndexFunc(pod.Claims, func(claim string) bool { return slices.Contains(d.assistant.Claims, claim) })
-		switch {
-		case pod.AnyAssistant() == d.assistant.Name:
-			return Decision{}, true
-		case shared >= 0 && !d.isStalledAssistant(pod):
-			return report(fmt.Sprintf("%s, and pod %s uses claim %s there", cause, pod.Name, pod.Claims[shared]),
-				"wait for that pod to end, or give this run a claim of its own"), true
-		}
-	}
-	return Decision{}, false
-}
-
-// isStalledAssistant reports whether the pod is an assistant whose tasks all wait. Two runs on one claim must not wait for each other.
-func (d *decider) isStalledAssistant(pod *run.Pod) bool {
-	if pod.PodOfAssistant() == "" {
-		return false
-	}
-	tasks := d.tasksOf(pod.PodOfAssistant())
-	return len(tasks) > 0 && !slices.ContainsFunc(tasks, func(task *run.Pod) bool { return task.Node == pod.Node })
-}
-
-// untie leaves the pod's node to the scheduler and the autoscaler, where the assistant can follow to any node. Otherwise it is stuck.
-func (d *decider) untie(stuck Decision) Decision {
-	_, isConfined := d.allowed(d.pod)
-	if d.assistant.Isolates || isConfined || d.nodeLocal(d.pod) != "" {
-		return stuck
-	}
-	if wait, isNeeded := d.neededHere(stuck.Cause); isNeeded {
-		return wait
-	}
-	stuck.Verb = Untie
-	return stuck
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/run"
@@ -57,19 +58,22 @@ func TestWhetherAMoveHelps(t *testing.T) {
 		"a resource that the node lacks": {func(w *world, task *run.Pod) {
 			task.Requests["example.com/gpu"], w.node("b").Allocatable["example.com/gpu"] = cpus("1")["cpu"], cpus("1")["cpu"]
 		}, "Pin b: too little example.com/gpu"},
-		"pods that never end":         {func(w *world, _ *run.Pod) { w.addOther("a", "3.5").Lasting = true }, "Pin b: too little cpu"},
-		"a busy node is waited for":   {func(w *world, _ *run.Pod) { w.addOther("a", "3.5") }, "Report: is busy"},
-		"so is a pod that is evicted": {func(w *world, task *run.Pod) { w.addOther("a", "3.5"); task.Preempting = true }, ""},
+		"pods that never end":             {func(w *world, _ *run.Pod) { w.addOther("a", "3.5").Lasting = true }, "Pin b: too little cpu"},
+		"a busy node is waited for":       {func(w *world, _ *run.Pod) { w.addOther("a", "3.5") }, "Report: is busy"},
+		"the run's own tasks are no news": {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "3.5"), "a") }, ""},
+		"so is a pod that is evicted":     {func(w *world, task *run.Pod) { w.addOther("a", "3.5"); task.Preempting = true }, ""},
 		"an idle assistant may wait for ever too": {func(w *world, task *run.Pod) {
 			w.addAssistant("idle", "a")
 			task.Requests = cpus("3950m")
 		}, "Pin b: too little cpu"},
-		"the scheduler has yet to look":                              {func(w *world, task *run.Pod) { w.cordon("a"); task.Refusal = "" }, ""},
-		"a scheduling gate":                                          {func(w *world, task *run.Pod) { w.cordon("a"); task.Gated = true }, ""},
-		"a reason that usher does not know is left to the scheduler": {func(*world, *run.Pod) {}, "Untie: the scheduler says: no node"},
-		"no node fits":                                               {func(_ *world, task *run.Pod) { task.Requests = cpus("64") }, "Untie: no other node suits"},
-		"and it has been untied already":                             {func(_ *world, task *run.Pod) { task.Assistant, task.Follower = "", "own" }, "Report: finds no node"},
-		"the assistant has no pod":                                   {func(w *world, _ *run.Pod) { w.remove(w.ownPod) }, "Untie: has no pod"},
+		"the scheduler has yet to look": {func(w *world, task *run.Pod) { w.cordon("a"); task.Refusal = "" }, ""},
+		"a scheduling gate":             {func(w *world, task *run.Pod) { w.cordon("a"); task.Gated = true }, ""},
+		"an unknown reason":             {func(*world, *run.Pod) {}, "Untie: the scheduler says: no node"},
+		"no node fits":                  {func(_ *world, task *run.Pod) { task.Requests = cpus("64") }, "Untie: no other node suits"},
+		"and it has been untied already": {
+			func(_ *world, task *run.Pod) { task.Assistant, task.Follower = "", "own" }, "Report: finds no node",
+		},
+		"the assistant has no pod": {func(w *world, _ *run.Pod) { w.remove(w.ownPod) }, "Untie: has no pod"},
 	})
 }
 
@@ -88,7 +92,17 @@ func TestWhereTheAssistantGoes(t *testing.T) {
 		}, "Pin b"},
 		"inside the admin's pool": {func(w *world, _ *run.Pod) { confine(w); w.addNode("c", "4", "pool=ci") }, "Pin c"},
 		"and not out of it":       {func(w *world, _ *run.Pod) { confine(w) }, "Report: the assistant's own selector"},
-		"unless the task asks to": {func(w *world, task *run.Pod) {
+		"also while the pool is scaled to zero": {func(w *world, _ *run.Pod) {
+			w.own.Placement.NodeSelector = Pairs("pool=ci")
+		}, "Report: the assistant's own selector"},
+		"or has every node so far": {func(w *world, task *run.Pod) {
+			confine(w)
+			w.node("b").Labels["pool"], task.Requests = "ci", cpus("64")
+		}, "Report: the assistant's own selector"},
+		"unless the task names another pool": {func(w *world, task *run.Pod) {
+			w.own.Placement.NodeSelector, task.Placement.NodeSelector, w.node("b").Labels["pool"] = Pairs("pool=ci"), Pairs("pool=gpu"), "gpu"
+		}, "Pin b"},
+		"or asks for what the pool lacks": {func(w *world, task *run.Pod) {
 			confine(w)
 			task.Placement.NodeSelector = Pairs(corev1.LabelHostname + "=b")
 		}, "Pin b"},
@@ -119,12 +133,18 @@ func confine(w *world) {
 
 func TestWhatAMoveWaitsFor(t *testing.T) {
 	play(t, cordoned, map[string]scene{
-		"a parallel task":          {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "1"), "a") }, ""},
+		"a parallel task": {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "1"), "a") }, ""},
+		"the pod of a task that has ended": {func(w *world, _ *run.Pod) {
+			left := w.addTask("left", "1")
+			left.Node, w.Abandoned = "a", sets.New(left.UID)
+		}, "Report: pod left is left there"},
 		"also one without a claim": {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "1"), "a").Claims = nil }, ""},
 		"and one that is stopping": {func(w *world, _ *run.Pod) { w.stop(start(w.addTask("parallel", "1"), "a"), time.Second) }, ""},
-		"another run's task":       {func(w *world, _ *run.Pod) { start(w.addTask("stranger", "1"), "a").Assistant = "" }, "Report: pod stranger uses"},
-		"any other pod":            {func(w *world, _ *run.Pod) { w.addOther("a", "0").Claims = []string{"data"} }, "Report: pod other-0 uses"},
-		"another run's assistant":  {func(w *world, _ *run.Pod) { w.addAssistant("twin", "a", "data") }, "Report: pod twin-0 uses"},
+		"another run's task": {
+			func(w *world, _ *run.Pod) { start(w.addTask("stranger", "1"), "a").Assistant = "" }, "Report: pod stranger uses",
+		},
+		"any other pod":           {func(w *world, _ *run.Pod) { w.addOther("a", "0").Claims = []string{"data"} }, "Report: pod other-0 uses"},
+		"another run's assistant": {func(w *world, _ *run.Pod) { w.addAssistant("twin", "a", "data") }, "Report: pod twin-0 uses"},
 		"unless that run waits too": {func(w *world, _ *run.Pod) {
 			w.addAssistant("twin", "a", "data")
 			w.addTask("its", "1").Assistant = "twin"
@@ -136,9 +156,12 @@ func TestWhatAMoveWaitsFor(t *testing.T) {
 		"a younger task that can run where it is": {func(w *world, _ *run.Pod) {
 			w.addTask("tolerant", "1").Placement.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		}, ""},
-		"an older task":                    {func(w *world, _ *run.Pod) { w.addTask("older", "1").Created = At(0) }, ""},
-		"unless no node suits that one":    {func(w *world, _ *run.Pod) { w.addTask("older", "64").Created = At(0) }, "Pin b"},
-		"an untying waits for tasks too":   {func(w *world, task *run.Pod) { task.Requests = cpus("64"); start(w.addTask("parallel", "1"), "a") }, ""},
+		"an older task":                 {func(w *world, _ *run.Pod) { w.addTask("older", "1").Created = At(0) }, ""},
+		"unless no node suits that one": {func(w *world, _ *run.Pod) { w.addTask("older", "64").Created = At(0) }, "Pin b"},
+		"an untying waits for tasks too": {func(w *world, task *run.Pod) {
+			task.Requests = cpus("64")
+			start(w.addTask("parallel", "1"), "a")
+		}, ""},
 		"its last pod to stop":             {func(w *world, _ *run.Pod) { w.stop(w.ownPod, time.Second) }, ""},
 		"which is never forced":            {func(w *world, _ *run.Pod) { w.stop(w.ownPod, -time.Second) }, "Report: does not stop on node a"},
 		"a deleted claim would go with it": {func(w *world, _ *run.Pod) { w.Claims[0].Deleted = At(1) }, "Report: is being deleted"},
@@ -159,24 +182,35 @@ func TestWaitsOnAWorkspace(t *testing.T) {
 			unscheduled(w, "Insufficient cpu")
 		}, "Report: cannot be scheduled: Insufficient cpu"},
 		"an autoscaler sees the assistant itself": {func(w *world, _ *run.Pod) { w.Nodes = nil; unscheduled(w, "no nodes") }, "Report: no nodes"},
-		"an assistant that no node takes": {func(w *world, _ *run.Pod) {
-			w.own.Placement.NodeSelector = Pairs("pool=gone")
-			w.ownPod.Placement = w.own.Placement
+		"an assistant that no node takes": {func(w *world, task *run.Pod) {
+			task.Placement.Tolerations = []corev1.Toleration{{Key: "ci", Operator: corev1.TolerationOpExists}}
 			w.cordon("a")
-			unscheduled(w, "no match")
+			w.taint("b", "ci")
+			unscheduled(w, "untolerated taint")
 		}, "Pin b: cannot be scheduled"},
+		"an assistant whose pool is scaled to zero": {func(w *world, _ *run.Pod) {
+			w.own.Placement.NodeSelector = Pairs("pool=ci")
+			w.ownPod.Placement = w.own.Placement
+			unscheduled(w, "no match")
+		}, "Report: cannot be scheduled"},
 		"one pod only": {func(w *world, _ *run.Pod) { w.Claims[0].AccessModes[0] = corev1.ReadWriteOncePod }, "Report: ReadWriteOncePod"},
 		"with no assistant, a local volume": {func(w *world, task *run.Pod) {
 			task.Assistant = ""
 			w.cordon("a")
 			w.limitVolume(corev1.LabelHostname + "=a")
 		}, "Report: cannot leave its node"},
-		"with no assistant, a full cluster is not usher's business": {func(_ *world, task *run.Pod) { task.Assistant, task.Requests = "", cpus("64") }, ""},
-		"the assistant follows a scheduled task":                    {func(_ *world, task *run.Pod) { scheduled(task) }, "Pin b: has its claim"},
+		"with no assistant, a full cluster is not usher's business": {func(_ *world, task *run.Pod) {
+			task.Assistant, task.Requests = "", cpus("64")
+		}, ""},
+		"the assistant follows a scheduled task": {func(_ *world, task *run.Pod) { scheduled(task) }, "Pin b: has its claim"},
 		"but not where any node can mount the volume": {func(w *world, task *run.Pod) {
 			scheduled(task)
 			w.Claims[0].AccessModes[0] = corev1.ReadWriteMany
 		}, ""},
+		"a Secret that is missing": {func(w *world, task *run.Pod) {
+			scheduled(task)
+			task.Assistant, task.Claims, task.HasWorkspace, w.lastEvent = "", nil, true, `secret "token" not found`
+		}, `Report: does not mount on node b: secret "token" not found`},
 		"another run has the volume attached": {func(w *world, task *run.Pod) {
 			scheduled(task)
 			w.ownPod.Node, w.ownPod.Started = "b", false
@@ -229,8 +263,45 @@ func TestFewNodesAreRead(t *testing.T) {
 	if decision := w.decide(task); decision.Verb != affinity.Pin || len(w.reads) > 17 {
 		t.Errorf("got %q after %d reads", decision.Verb, len(w.reads))
 	}
-	w.reads, task.Node, task.Refusal = nil, "a", ""
+	w.reads, task.Node, task.Refusal, task.Created = nil, "a", "", w.Now
 	if w.decide(task); len(w.reads) > 0 {
 		t.Errorf("a pod that is starting reads %v", w.reads)
+	}
+}
+
+func TestNodesThatWereNotReadAreLeftToTheScheduler(t *testing.T) {
+	w := newWorld()
+	for n := range 100 {
+		w.addOther(w.addNode(fmt.Sprint("node-", n), "4").Name, "500m").Lasting = true
+	}
+	w.cordon("a")
+	task := w.addTask("task", "3.7")
+	if decision := w.decide(task); decision.Verb != affinity.Untie {
+		t.Errorf("with only small nodes: got %q %s", decision.Verb, decision.Node)
+	}
+	w.addNode("large", "16")
+	if decision := w.decide(task); decision.Verb != affinity.Pin || decision.Node != "large" {
+		t.Errorf("with a large one: got %q %s", decision.Verb, decision.Node)
+	}
+}
+
+func TestAssistantLetsGoOfAVolumeThatAScheduledTaskWaitsFor(t *testing.T) {
+	w := newWorld()
+	w.addNode("b", "4")
+	task := w.addTask("task", "1")
+	task.Node, task.Refusal = "b", ""
+	w.cordon("b")
+	w.pin(w.decide(task))
+	if decision := w.decide(task); decision.Verb != affinity.Evict {
+		t.Errorf("got %q because %q", decision.Verb, decision.Cause)
+	}
+}
+
+func TestMoveByHandNamesTheNodeByItsLabel(t *testing.T) {
+	w := newWorld()
+	w.addNode("b.internal", "4").Labels[corev1.LabelHostname] = "b"
+	w.cordon("a")
+	if remedy := w.decide(w.addTask("task", "1")).Remedy; !strings.Contains(remedy, `"kubernetes.io/hostname":"b"`) {
+		t.Errorf("got %s", remedy)
 	}
 }

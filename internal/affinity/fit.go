@@ -1,13 +1,12 @@
 package affinity
 
 import (
-	"cmp"
 	"fmt"
-	"hash/crc32"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -32,6 +31,16 @@ func (d *decider) tooSmall(pod *run.Pod, n *Node) string {
 // hasRoom reports whether the pod and its assistant fit on the node just now.
 func (d *decider) hasRoom(pod *run.Pod, n *Node) bool {
 	return n.lacks(d.wanted(pod), d.used(pod, n, func(*run.Pod) bool { return true })) == ""
+}
+
+// waitsOnlyForItsRun reports whether the pod would have room on its assistant's node, but for the other tasks of its run.
+func (d *decider) waitsOnlyForItsRun() bool {
+	own := d.pod.Labels[v1alpha1.LabelPipelineRun]
+	isStranger := func(pod *run.Pod) bool {
+		isOfItsRun := pod.AnyAssistant() == d.assistant.Name || own != "" && pod.Labels[v1alpha1.LabelPipelineRun] == own
+		return pod.Namespace != d.pod.Namespace || !isOfItsRun
+	}
+	return d.here.lacks(d.wanted(d.pod), d.used(d.pod, d.here, isStranger)) == ""
 }
 
 func (d *decider) wanted(pod *run.Pod) []corev1.ResourceList {
@@ -111,59 +120,4 @@ func (d *decider) isTaken(n *Node) bool {
 		repels := other != nil && other.Isolates
 		return d.assistant.Isolates || repels
 	})
-}
-
-// allowed returns the nodes that the task may be taken to. Admins keep tasks in a pool by the assistant's
-// own selector, so that holds, unless the task's selector points elsewhere.
-func (d *decider) allowed(pod *run.Pod) (nodes []*Node, isConfined bool) {
-	selected := filter(d.Nodes, func(n *Node) bool { return n.isSelectedBy(pod.Placement) })
-	inPool := filter(selected, func(n *Node) bool { return n.isSelectedBy(d.record.Original) })
-	if len(inPool) == 0 {
-		return selected, false
-	}
-	return inPool, len(inPool) < len(selected)
-}
-
-// suitable returns the allowed nodes on which the pod can run, now or when other pods have ended.
-func (d *decider) suitable(pod *run.Pod) []*Node {
-	allowed, _ := d.allowed(pod)
-	return filter(allowed, func(n *Node) bool { return d.obstacle(pod, n) == "" })
-}
-
-// target returns the best node to move the assistant to for this pod, or nil.
-func (d *decider) target(pod *run.Pod) *Node {
-	free := filter(d.suitable(pod), func(n *Node) bool { return !d.isTaken(n) })
-	if len(free) == 0 {
-		return nil
-	}
-	if chosen := find(free, func(n *Node) bool { return n.Name == d.record.Node }); chosen != nil {
-		return chosen // A move that has begun is finished.
-	}
-	penalty := func(n *Node) int {
-		_, isAvoided := n.untolerated(pod.Placement, corev1.TaintEffectPreferNoSchedule)
-		switch {
-		case !d.hasRoom(pod, n):
-			return 3
-		case isAvoided:
-			return 2
-		case !d.isRead(n):
-			return 1 // It only looks empty.
-		default:
-			return 0
-		}
-	}
-	// The runs of a cordoned node all move at once, and each tries the nodes in an order of its own.
-	order := func(n *Node) uint32 { return crc32.ChecksumIEEE([]byte(n.Name + d.assistant.Name)) }
-	return slices.MinFunc(free, func(a, b *Node) int {
-		return cmp.Or(cmp.Compare(penalty(a), penalty(b)), cmp.Compare(order(a), order(b)))
-	})
-}
-
-func (d *decider) isRead(n *Node) bool {
-	_, isRead := d.PodsOn[n.Name]
-	return isRead
-}
-
-func filter[T any](all []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
 }

@@ -1,83 +1,95 @@
 package affinity
 
 import (
-	"encoding/json"
-	"maps"
+	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// maxMoves is how often an assistant is moved for one task.
-const maxMoves = 5
+const (
+	// maxMoves is how often an assistant is moved for one task.
+	maxMoves = 5
+	// pinPatience is how long the scheduler may refuse an assistant the node that usher chose. It backs off for up to ten seconds.
+	pinPatience = 30 * time.Second
+)
 
-// record is kept on an assistant that usher has moved, so that a new leader carries on where the last one stopped.
-type record struct {
-	// Node is where the assistant is pinned.
-	Node string `json:"node"`
-	// Moves are counted by TaskRun.
-	Moves map[string]int `json:"moves"`
-	// Original is the placement that Tekton gave it.
-	Original run.Placement `json:"original"`
-}
-
-// recordOf takes a damaged record for none.
-func recordOf(a *run.Assistant) record {
-	var stored record
-	if json.Unmarshal([]byte(a.Annotations[v1alpha1.AnnotationMoves]), &stored) != nil {
-		return record{Original: a.Placement}
+// moveTo takes the next step of a move, unless something still needs the assistant's claims where they are.
+func (d *decider) moveTo(target *Node, cause string) Decision {
+	if wait, isNeeded := d.neededHere(cause); isNeeded {
+		return wait
 	}
-	return stored
+	move := Decision{Cause: cause, Node: target.Name, Remedy: moveByHand(d.assistant, target)}
+	// A scheduled task needs only the volume, which is free even if its node no longer takes the assistant.
+	isPinned := d.record.Node == target.Name && (d.pod.Scheduled() || target.refuses(d.assistant.Placement) == "")
+	switch {
+	case !isPinned && d.record.Moves[d.pod.Owner.Name] >= maxMoves:
+		return report(fmt.Sprintf("%s, after %d moves for this task", cause, maxMoves), "run it again once the nodes have settled")
+	case !isPinned:
+		move.Verb, move.Pinning = Pin, d.record.pinning(d.pod, target.Name)
+	case d.assistant.Revision == "":
+		return Decision{} // Kubernetes could still make the next pod from the old template.
+	case d.assistant.IsCurrent(d.assistantPod):
+		return report(cause+", although it is pinned to node "+target.Name, "look for a policy that changes where pods are placed")
+	default:
+		move.Verb = Evict
+	}
+	return move
 }
 
-// Pinning ties an assistant's pod template to one node.
-type Pinning struct {
-	Placement run.Placement
-	// Record is the new value of v1alpha1.AnnotationMoves.
-	Record string
+// unpin gives up a move that has left the assistant without a node. Unpinned, it is visible to an autoscaler again.
+func (d *decider) unpin(cause string) Decision {
+	r := d.record
+	r.Refused = append(slices.Clone(r.Refused), r.Node)
+	return Decision{Verb: Unpin, Cause: cause, Pinning: r.unpinning(), Remedy: "remove the node affinity of StatefulSet " + d.assistant.Name}
 }
 
-func (r record) pinning(task *run.Pod, node string) Pinning {
-	moves := map[string]int{}
-	maps.Copy(moves, r.Moves)
-	moves[task.Owner.Name]++
-	encoded, _ := json.Marshal(record{Node: node, Moves: moves, Original: r.Original}) // These types cannot fail.
-
-	tolerations := slices.Clone(r.Original.Tolerations)
-	for _, toleration := range task.Placement.Tolerations {
-		if !slices.ContainsFunc(tolerations, func(own corev1.Toleration) bool { return own.MatchToleration(&toleration) }) {
-			tolerations = append(tolerations, toleration)
+// neededHere finds a pod on the assistant's node that depends on the assistant or on its claims.
+func (d *decider) neededHere(cause string) (wait Decision, isNeeded bool) {
+	if d.here == nil {
+		return Decision{}, false
+	}
+	d.restsOn(d.here)
+	for _, pod := range slices.Concat(d.Pods, d.PodsOn[d.here.Name]) {
+		if pod.Namespace != d.pod.Namespace || pod.Node != d.here.Name || d.isOwnAssistant(pod) {
+			continue
+		}
+		shared := slices.IndexFunc(pod.Claims, func(claim string) bool { return slices.Contains(d.assistant.Claims, claim) })
+		switch isOwnTask := pod.AnyAssistant() == d.assistant.Name; {
+		case isOwnTask && d.Abandoned.Has(pod.UID):
+			return report(fmt.Sprintf("%s, and pod %s is left there by a task that has ended", cause, pod.Name), "delete that pod"), true
+		case isOwnTask:
+			return Decision{}, true
+		case shared >= 0 && !d.isStalledAssistant(pod):
+			return report(fmt.Sprintf("%s, and pod %s uses claim %s there", cause, pod.Name, pod.Claims[shared]),
+				"wait for that pod to end, or give this run a claim of its own"), true
 		}
 	}
-	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
-	onNode := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}}}
-	return Pinning{Placement: run.Placement{NodeAffinity: onNode, Tolerations: tolerations}, Record: string(encoded)}
+	return Decision{}, false
 }
 
-// Patch applies the pinning to an assistant that has not changed. Its claims and its pod anti-affinity stay as they are.
-func (p Pinning) Patch(a *run.Assistant) []patch.Op {
-	const podSpec = "/spec/template/spec"
-	// These types cannot fail.
-	affinity, _ := json.Marshal(corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: p.Placement.NodeAffinity})
-	tolerations, _ := json.Marshal(p.Placement.Tolerations)
-
-	ops := []patch.Op{patch.IfUnchanged(a.ResourceVersion)}
-	if a.Annotations == nil {
-		ops = append(ops, patch.AddJSON(run.AnnotationsPath, patch.EmptyObject))
+// isStalledAssistant reports whether the pod is an assistant whose tasks all wait. Two runs on one claim must not wait for each other.
+func (d *decider) isStalledAssistant(pod *run.Pod) bool {
+	if pod.PodOfAssistant() == "" {
+		return false
 	}
-	return append(ops,
-		patch.Add(patch.Member(run.AnnotationsPath, v1alpha1.AnnotationMoves), p.Record),
-		// A rolling update would replace the pod without usher's last look, and would never replace one that is Pending.
-		patch.AddJSON("/spec/updateStrategy", []byte(`{"type":"OnDelete"}`)),
-		patch.AddJSON(podSpec+"/nodeSelector", patch.EmptyObject),
-		patch.AddJSON(podSpec+"/affinity/nodeAffinity", affinity),
-		patch.AddJSON(podSpec+"/tolerations", tolerations),
-	)
+	tasks := d.tasksOf(pod.PodOfAssistant())
+	return len(tasks) > 0 && !slices.ContainsFunc(tasks, func(task *run.Pod) bool { return task.Node == pod.Node })
+}
+
+// untie leaves the pod's node to the scheduler and the autoscaler, where the assistant can follow to any node. Otherwise it is stuck.
+func (d *decider) untie(stuck Decision) Decision {
+	_, isConfined := d.allowed(d.pod)
+	if d.assistant.Isolates || isConfined || d.nodeLocal(d.pod) != "" {
+		return stuck
+	}
+	if wait, isNeeded := d.neededHere(stuck.Cause); isNeeded {
+		return wait
+	}
+	stuck.Verb = Untie
+	return stuck
 }
 
 // Untying is the change to a TaskRun after which Tekton builds its pod without the affinity to its assistant.

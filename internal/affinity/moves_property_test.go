@@ -94,6 +94,8 @@ func (m *model) help(task *run.Pod) bool {
 			m.t.Fatalf("the assistant is pinned to %s, away from its volume", decision.Node)
 		}
 		m.pin(decision)
+	case affinity.Unpin:
+		m.pin(decision)
 	case affinity.Evict:
 		if m.ownPod.Scheduled() && slices.ContainsFunc(m.tasks(), func(pod *run.Pod) bool { return pod.Node == m.ownPod.Node }) {
 			m.t.Fatalf("the assistant leaves %s, where a task is", m.ownPod.Node)
@@ -145,6 +147,9 @@ func TestEveryTaskThatCouldRunSomewhereDoes(t *testing.T) {
 		if left := m.tasks(); len(left) != hopeless || m.moves > total-hopeless {
 			t.Fatalf("%d of %d tasks are left, and %d fit nowhere; there were %d moves", len(left), total, hopeless, m.moves)
 		}
+		if m.own.Placement.NodeAffinity != nil {
+			t.Fatal("the assistant stays pinned")
+		}
 		for _, task := range m.tasks() {
 			if decision := m.decide(task); decision.Verb != affinity.Report {
 				t.Fatalf("%s waits, and nothing says why: %+v", task.Name, decision)
@@ -155,7 +160,13 @@ func TestEveryTaskThatCouldRunSomewhereDoes(t *testing.T) {
 
 // step does one thing, chosen at random from all that can happen.
 func (m *model) step() bool {
-	var possible []func() bool
+	possible := []func() bool{func() bool {
+		unpinning, hasArrived := affinity.Arrived(m.own, m.ownPod)
+		if hasArrived {
+			m.pin(affinity.Decision{Pinning: unpinning})
+		}
+		return hasArrived
+	}}
 	for _, pod := range m.Pods {
 		possible = append(possible, func() bool { return m.advance(pod) })
 	}

@@ -42,6 +42,10 @@ func (n *Node) matches(nodeSelector map[string]string, required *corev1.NodeSele
 
 func (n *Node) isSelectedBy(p run.Placement) bool { return n.matches(p.NodeSelector, p.NodeAffinity) }
 
+func (n *Node) isSizedLike(other *Node) bool {
+	return n.Allocatable.Cpu().Equal(*other.Allocatable.Cpu()) && n.Allocatable.Memory().Equal(*other.Allocatable.Memory())
+}
+
 // untolerated returns a taint with one of the effects that the placement does not tolerate.
 func (n *Node) untolerated(p run.Placement, effects ...corev1.TaintEffect) (taint corev1.Taint, found bool) {
 	hasEffect := func(t *corev1.Taint) bool { return slices.Contains(effects, t.Effect) }

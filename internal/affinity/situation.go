@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -14,6 +17,8 @@ import (
 const (
 	// Patience is how long a task may wait before that is worth reporting.
 	Patience = time.Minute
+	// mountPatience is how long a pod may take to start before its Events are read.
+	mountPatience = Patience / 2
 	// maxInspected bounds the nodes whose pods are read for one decision.
 	maxInspected = 16
 )
@@ -26,22 +31,28 @@ type Situation struct {
 	Pods       []*run.Pod
 	Assistants []*run.Assistant
 	Claims     []*volumes.Claim
+	// Abandoned are the pods whose task has ended without them.
+	Abandoned sets.Set[types.UID]
 
 	// Volumes are by the name of their claim. Examine fills them in.
 	Volumes map[string]*Volume
 	// PodsOn has every unfinished pod of some nodes. Any other node counts as empty. Examine fills it in.
 	PodsOn map[string][]*run.Pod
+	// MountFailure is what keeps the volumes of the pod in question from being mounted. Examine fills it in.
+	MountFailure string
 }
 
 // Reader reads what is too much to keep for a whole cluster.
 type Reader interface {
 	GetVolume(ctx context.Context, name string) (*Volume, error)
 	ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
+	// GetMountFailure returns the pod's last Event, if that says that a volume cannot be attached or mounted.
+	GetMountFailure(ctx context.Context, pod *run.Pod) (string, error)
 }
 
-// IsWaiting reports whether the pod is a task's that has not started, and that may be waiting for an assistant or a claim.
+// IsWaiting reports whether the pod is a task's that has not started, and that may be waiting for an assistant or a workspace.
 func IsWaiting(pod *run.Pod) bool {
-	hasTies := pod.AnyAssistant() != "" || len(pod.Claims) > 0
+	hasTies := pod.AnyAssistant() != "" || len(pod.Claims) > 0 || pod.HasWorkspace
 	isOutOfPlay := pod.Started || pod.Finished || pod.Stopping() || pod.Gated
 	return pod.Owner.Kind == run.TaskRun && hasTies && !isOutOfPlay
 }
@@ -52,9 +63,16 @@ func IsWanted(pod *run.Pod, task *run.Run) bool {
 	return pod.Owner.UID == task.UID && !task.ManagedElsewhere && !isEnding
 }
 
-// Examine is Decide with the reads that it needs. It takes a node for empty until a decision rests on it, then reads its pods and decides again.
-func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (Decision, error) {
+// Examine is Decide with the reads that it needs.
+// It takes a node for empty until a decision rests on it, then reads its pods and decides again.
+func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (_ Decision, err error) {
 	s.Volumes, s.PodsOn = map[string]*Volume{}, map[string][]*run.Pod{}
+	if pod.Scheduled() && IsWaiting(pod) && s.Now.Sub(pod.Created) >= mountPatience {
+		s.MountFailure, err = reader.GetMountFailure(ctx, pod)
+		if err != nil {
+			return Decision{}, fmt.Errorf("reading the Events of pod %s: %w", pod.Name, err)
+		}
+	}
 	if pod.Refusal == "" && Decide(s, pod).Verb == Wait {
 		return Decision{}, nil // A pod that is simply on its way costs no request.
 	}

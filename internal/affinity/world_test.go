@@ -30,6 +30,8 @@ type world struct {
 	// others are the pods that are not Tekton's, or in another namespace.
 	others []*run.Pod
 	reads  []string
+	// lastEvent is what the kubelet has said of a volume.
+	lastEvent string
 }
 
 func cpus(amount string) corev1.ResourceList {
@@ -82,10 +84,10 @@ func (w *world) addPodOf(a *run.Assistant) *run.Pod {
 }
 
 // addTask adds a pod that the scheduler has refused. Each is younger than the last.
-func (w *world) addTask(name, cpu string, selector ...string) *run.Pod {
+func (w *world) addTask(name, cpu string) *run.Pod {
 	pod := &run.Pod{
 		Namespace: Namespace, Name: name, UID: types.UID(name), Owner: TaskRun(name).AsOwner(), Created: At(float64(len(w.Pods))),
-		Assistant: "own", Claims: []string{"data"}, Requests: cpus(cpu), Refusal: "no node", Placement: run.Placement{NodeSelector: Pairs(selector...)},
+		Assistant: "own", Claims: []string{"data"}, Requests: cpus(cpu), Refusal: "no node",
 	}
 	w.Pods = append(w.Pods, pod)
 	return pod
@@ -122,6 +124,11 @@ func (w *world) GetVolume(context.Context, string) (*affinity.Volume, error) {
 func (w *world) ListPodsOn(_ context.Context, node string) ([]*run.Pod, error) {
 	w.reads = append(w.reads, node)
 	return w.podsOn(node), nil
+}
+
+func (w *world) GetMountFailure(context.Context, *run.Pod) (string, error) {
+	w.reads = append(w.reads, "events")
+	return w.lastEvent, nil
 }
 
 func (w *world) podsOn(node string) []*run.Pod {

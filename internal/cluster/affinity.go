@@ -3,8 +3,13 @@ package cluster
 import (
 	"context"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"knative.dev/pkg/kmeta"
 
@@ -47,6 +52,33 @@ func onNode(pods kube.Resource[run.Pod], node string) kube.Resource[run.Pod] {
 	return pods
 }
 
+// GetMountFailure returns the pod's last Event, if that says that a volume cannot be attached or mounted. The pod's status does not tell.
+func (c Client) GetMountFailure(ctx context.Context, pod *run.Pod) (string, error) {
+	about := fields.Set{"involvedObject.uid": string(pod.UID)}.String()
+	list, err := c.Kube.Core.Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: about})
+	if err != nil {
+		return "", err
+	}
+	var (
+		failure  corev1.Event
+		progress time.Time
+	)
+	for _, event := range list.Items {
+		switch event.Reason {
+		case "FailedMount", "FailedAttachVolume":
+			if !event.LastTimestamp.Before(&failure.LastTimestamp) {
+				failure = event
+			}
+		case "SuccessfulAttachVolume", "Pulling", "Pulled":
+			progress = run.Latest(progress, event.LastTimestamp.Time)
+		}
+	}
+	if !failure.LastTimestamp.After(progress) {
+		return "", nil
+	}
+	return failure.Message, nil
+}
+
 // PinAssistant changes where the next pod of an unchanged assistant goes.
 func (c Client) PinAssistant(ctx context.Context, a *run.Assistant, pinning affinity.Pinning) error {
 	_, err := Assistants.Patch(ctx, c.Kube, a.Namespace, a.Name, pinning.Patch(a))
@@ -55,10 +87,21 @@ func (c Client) PinAssistant(ctx context.Context, a *run.Assistant, pinning affi
 
 // SituationIn returns what the caches know of a namespace's waiting tasks.
 func (c *ControllerCache) SituationIn(namespace string) affinity.Situation {
-	return affinity.Situation{
-		Nodes: c.Nodes.All(), Pods: append(c.Pods.In(namespace), c.AssistantPods.In(namespace)...),
-		Assistants: c.Assistants.In(namespace), Claims: c.Claims.In(namespace),
+	tasks, abandoned := c.Pods.In(namespace), sets.New[types.UID]()
+	for _, pod := range tasks {
+		if pod.AbandonedBy(c.Find(namespace, pod.Owner)) {
+			abandoned.Insert(pod.UID)
+		}
 	}
+	return affinity.Situation{
+		Nodes: c.Nodes.All(), Pods: append(tasks, c.AssistantPods.In(namespace)...),
+		Assistants: c.Assistants.In(namespace), Claims: c.Claims.In(namespace), Abandoned: abandoned,
+	}
+}
+
+// AssistantPod returns the unfinished pod of an affinity assistant, or nil.
+func (c *ControllerCache) AssistantPod(namespace, name string) *run.Pod {
+	return c.AssistantPods.Get(namespace, name)
 }
 
 // CatchUpWithPods returns once SituationIn has every pod, assistant and claim that was stored before the call.

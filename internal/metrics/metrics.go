@@ -78,11 +78,12 @@ func NewController(registry prometheus.Registerer) *Controller {
 		ControlsNotReady: f.gauge("usher_controls_not_ready", "Controls whose Ready condition is false."),
 		Repairs:          f.counter("usher_affinity_repairs_total", "Pods rebuilt because their affinity assistant did not exist."),
 		Moves:            f.counter("usher_assistant_moves_total", "Affinity assistants moved to a node on which their task can run."),
-		BlockedTasks:     f.counter("usher_tasks_blocked_total", "Tasks that have waited a minute for an assistant or a workspace, beyond usher's help."),
-		Retries:          f.counters("usher_resolution_retries_total", "Resolution attempts that usher asked for.", "resolver"),
-		ClaimsReclaimed:  f.counter("usher_claims_reclaimed_total", "Claims that went after usher deleted or freed them."),
-		BytesReclaimed:   f.counter("usher_claim_bytes_reclaimed_total", "Size of those claims."),
-		Orphans:          f.gauge("usher_claims_orphaned", "Claims that look leaked, and whose run is gone."),
+		BlockedTasks: f.counter("usher_tasks_blocked_total",
+			"Tasks that have waited a minute for an assistant or a workspace, beyond usher's help."),
+		Retries:         f.counters("usher_resolution_retries_total", "Resolution attempts that usher asked for.", "resolver"),
+		ClaimsReclaimed: f.counter("usher_claims_reclaimed_total", "Claims that went after usher deleted or freed them."),
+		BytesReclaimed:  f.counter("usher_claim_bytes_reclaimed_total", "Size of those claims."),
+		Orphans:         f.gauge("usher_claims_orphaned", "Claims that look leaked, and whose run is gone."),
 	}
 }
 

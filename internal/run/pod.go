@@ -15,8 +15,11 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// stepPrefix starts the name of each step's container.
-const stepPrefix = "step-"
+// Tekton starts the names of steps' containers and of workspaces' volumes with these.
+const (
+	stepPrefix      = "step-"
+	workspacePrefix = "ws-"
+)
 
 // Pod is usher's view of a pod.
 type Pod struct {
@@ -27,6 +30,8 @@ type Pod struct {
 	// Owner is the pod's TaskRun, if it has one.
 	Owner  Owner
 	Claims []string
+	// HasWorkspace is true if the pod has a workspace that it could wait for, such as a Secret.
+	HasWorkspace bool
 	// Assistant is the affinity assistant that the pod must share a node with.
 	Assistant string
 	// Follower is the affinity assistant that usher has untied the pod from, and that is to follow it.
@@ -99,6 +104,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Labels:          pod.Labels,
 		Owner:           ControllerOf(pod),
 		Claims:          claimsOf(&pod.Spec),
+		HasWorkspace:    slices.ContainsFunc(pod.Spec.Volumes, isWorkspace),
 		Assistant:       requiredAssistant(pod.Spec.Affinity),
 		Grace:           time.Duration(graceSeconds) * time.Second,
 		Created:         pod.CreationTimestamp.Time,
@@ -158,6 +164,10 @@ func requiredAssistant(affinity *corev1.Affinity) string {
 		}
 	}
 	return name
+}
+
+func isWorkspace(volume corev1.Volume) bool {
+	return strings.HasPrefix(volume.Name, workspacePrefix) && volume.EmptyDir == nil
 }
 
 func claimsOf(spec *corev1.PodSpec) []string {

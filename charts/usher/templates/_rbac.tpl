@@ -56,6 +56,7 @@ subjects:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .affinity.mode "Enforce" }}, delete{{ end }}]}
 - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+- {apiGroups: [""], resources: [events], verbs: [list]}
 {{- end }}
 {{- if eq .affinity.mode "Enforce" }}
 - {apiGroups: [tekton.dev], resources: [taskruns], verbs: [patch]}

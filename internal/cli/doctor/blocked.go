@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -20,7 +23,7 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	tasks, err := d.longWaiting(ctx, pods)
+	tasks, abandoned, err := d.longWaiting(ctx, pods)
 	if err != nil || len(tasks) == 0 {
 		return fact, nil, err
 	}
@@ -36,6 +39,7 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 			if situation, err = d.situationIn(ctx, task.Namespace, pods, nodes); err != nil {
 				return "", nil, err
 			}
+			situation.Abandoned = abandoned
 			situations[task.Namespace] = situation
 		}
 		decision, err := affinity.Examine(ctx, situation, task.pod, reader)
@@ -55,20 +59,24 @@ type waitingTask struct {
 	pod *run.Pod
 }
 
-func (d *Doctor) longWaiting(ctx context.Context, pods []*run.Pod) (tasks []waitingTask, err error) {
+func (d *Doctor) longWaiting(ctx context.Context, pods []*run.Pod) (tasks []waitingTask, abandoned sets.Set[types.UID], err error) {
+	abandoned = sets.New[types.UID]()
 	for _, pod := range pods {
 		if !affinity.IsWaiting(pod) {
 			continue
 		}
 		task, err := kube.Optional(cluster.TaskRuns.Get(ctx, d.Client, pod.Namespace, pod.Owner.Name))
 		if err != nil {
-			return nil, err
+			return nil, nil, err
+		}
+		if pod.AbandonedBy(task) {
+			abandoned.Insert(pod.UID)
 		}
 		if task != nil && affinity.IsWanted(pod, task) && d.Now.Sub(cmp.Or(task.Started, pod.Created)) >= affinity.Patience {
 			tasks = append(tasks, waitingTask{task, pod})
 		}
 	}
-	return tasks, nil
+	return tasks, abandoned, nil
 }
 
 func (d *Doctor) situationIn(ctx context.Context, namespace string, tasks []*run.Pod, nodes []*affinity.Node) (affinity.Situation, error) {

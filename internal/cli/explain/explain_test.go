@@ -96,10 +96,12 @@ func TestTasksThatShareAClaimAndSelectDifferentNodes(t *testing.T) {
 		mode               tekton.Coschedule
 		want               bool
 	}{
-		"by selectors":              {settings: each(arm, amd), want: true},
-		"by an affinity":            {settings: each(arm, affinity), want: true},
-		"against the run's":         {settings: "taskRunTemplate: {podTemplate: " + arm + "}, " + each("{}", amd), want: true},
-		"in v1beta1":                {settings: "podTemplate: " + arm + ", taskRunSpecs: [{pipelineTaskName: b, taskPodTemplate: " + amd + "}]", want: true},
+		"by selectors":      {settings: each(arm, amd), want: true},
+		"by an affinity":    {settings: each(arm, affinity), want: true},
+		"against the run's": {settings: "taskRunTemplate: {podTemplate: " + arm + "}, " + each("{}", amd), want: true},
+		"in v1beta1": {
+			settings: "podTemplate: " + arm + ", taskRunSpecs: [{pipelineTaskName: b, taskPodTemplate: " + amd + "}]", want: true,
+		},
 		"one node can suit both":    {settings: each(amd, affinity)},
 		"each has its own claim":    {settings: each(arm, amd), claimOfB: "other"},
 		"but one assistant":         {settings: each(arm, amd), claimOfB: "other", mode: tekton.CoschedulePipelineRuns, want: true},
@@ -107,8 +109,10 @@ func TestTasksThatShareAClaimAndSelectDifferentNodes(t *testing.T) {
 	} {
 		options := explain.Options{Tekton: tekton.Settings{Coschedule: cmp.Or(tc.mode, tekton.CoscheduleWorkspaces)}}
 		warnings := explainRun(t, options, `{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: r}, spec: {`+tc.settings+`,
-			workspaces: [{name: x, persistentVolumeClaim: {claimName: c}}, {name: z, persistentVolumeClaim: {claimName: `+cmp.Or(tc.claimOfB, "c")+`}}],
-			pipelineSpec: {tasks: [{name: a, taskRef: {name: t}, workspaces: [{name: x}]}, {name: b, taskRef: {name: t}, workspaces: [{name: z}]}]}}}`).Warnings
+			workspaces: [{name: x, persistentVolumeClaim: {claimName: c}},
+				{name: z, persistentVolumeClaim: {claimName: `+cmp.Or(tc.claimOfB, "c")+`}}],
+			pipelineSpec: {tasks: [{name: a, taskRef: {name: t}, workspaces: [{name: x}]},
+				{name: b, taskRef: {name: t}, workspaces: [{name: z}]}]}}}`).Warnings
 		if got := strings.Contains(strings.Join(warnings, "\n"), "tasks a and b share"); got != tc.want {
 			t.Errorf("%s: got %q", name, warnings)
 		}
