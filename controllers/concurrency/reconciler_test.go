@@ -288,6 +288,10 @@ func TestRunBehindAnOlderRunsFetchIsToldSo(t *testing.T) {
 	if got := c.Events.Take(); !slices.Contains(got, "Held younger") || slices.Contains(got, "Released younger") {
 		t.Errorf("the Events are %q", got)
 	}
+	c.settleAfter(30 * time.Second)
+	if got := c.Events.Take(); !slices.Contains(got, "Released younger") {
+		t.Errorf("after 30 s the Events are %q", got)
+	}
 }
 
 func TestStatusIsWrittenOnlyWhenItChanges(t *testing.T) {

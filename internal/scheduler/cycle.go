@@ -109,7 +109,10 @@ func (c *cycle) add(m *member) {
 	hasNoGroupsYet := len(m.Undecided) > 0 || hasLostItsTurn
 	if m.state == waiting && hasNoGroupsYet {
 		m.frozen = true
-		c.fetching.Insert(m.FetchGroups...)
+		if until := m.Arrived.Add(fetchPatience); len(m.FetchGroups) > 0 && until.After(c.Now) {
+			c.fetching.Insert(m.FetchGroups...)
+			c.wakeAt(until)
+		}
 		return
 	}
 	if m.state == waiting && c.fetching.HasAny(m.FetchGroups...) {

@@ -6,6 +6,9 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
+// fetchPatience is how long after its arrival a run whose Pipeline is not fetched yet keeps newer runs behind it.
+const fetchPatience = 30 * time.Second
+
 // Fetch asks for the next step in fetching a held run's remote Pipeline, whose name a control depends on.
 type Fetch struct {
 	Run *run.Run

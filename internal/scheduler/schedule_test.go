@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -312,6 +313,10 @@ func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T)
 		fetched.Definition = &run.Definition{Name: b.Name}
 		w.Runs = append(w.Runs, scheduler.NewRunInfo(b.Run, concurrency.Assign(b.Run, fetched, c)))
 	}
+	if late := outline(scheduler.Schedule(w).Actions); !slices.Contains(late, "start newer") {
+		t.Errorf("long after the slow run's arrival, the actions are %q", late)
+	}
+	w.Now = At(31)
 	plan := scheduler.Schedule(w)
 	if diff := cmp.Diff([]string{"start older", "start other-app", "start other-origin"}, outline(plan.Actions)); diff != "" {
 		t.Error(diff)
