@@ -2,7 +2,6 @@ package mutators
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -19,37 +18,44 @@ import (
 )
 
 // Retry keeps a ResolutionRequest from being stored as failed while its fault may still pass.
-func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheus.Counter) admission.Step[resolution.Request] {
+func Retry(
+	policy resolution.Policy, outages Outages, clk clock.PassiveClock, exhausted prometheus.Counter,
+) admission.Step[resolution.Request] {
 	return func(_ context.Context, req *admission.Request[resolution.Request]) (admission.Result, error) {
 		now := clk.Now().UTC()
 		verdict := policy.Judge(req.OldObject, req.Object, now)
 		condition := "/status/conditions/" + strconv.Itoa(req.Object.ConditionIndex)
 		switch verdict.Ruling {
-		case resolution.Retry:
+		case resolution.Postpone:
+			outages.note(req)
 			ops, err := recordFailure(req, condition, verdict.Record, now)
 			return admission.Result{Patch: ops}, err
 		case resolution.Refuse:
 			// Tekton would answer a 409 by trying again with no delay.
 			return admission.Deny(http.StatusLocked,
-				fmt.Sprintf("usher is retrying this request until %s", policy.Deadline(verdict.Record).Format(time.RFC3339))), nil
+				"usher is retrying this request, or another of its run, until "+verdict.Until.Format(time.RFC3339)), nil
 		case resolution.GiveUp:
 			exhausted.Inc()
-			return admission.Result{
-				Patch: []patch.Op{patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)},
-			}, nil
+			return admission.Result{Patch: []patch.Op{
+				req.OldObject.MarkObserved(), patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message),
+			}}, nil
 		default:
+			if _, wasRetried := req.OldObject.Retrying(); wasRetried && req.Object.Outcome() == run.Failed {
+				return admission.Result{Patch: []patch.Op{req.OldObject.MarkObserved()}}, nil
+			}
 			return admission.Result{}, nil
 		}
 	}
 }
 
-// recordFailure puts back the stored condition. Tekton would rewrite any other, and so wake the resolver once more.
+// recordFailure puts back the stored condition, or the one that Tekton was about to store.
+// Tekton would rewrite any other, and so wake the resolver once more.
 func recordFailure(
 	req *admission.Request[resolution.Request], conditionPath string, record resolution.Record, now time.Time,
 ) ([]patch.Op, error) {
 	undecided := req.OldObject.Condition
 	if req.OldObject.ConditionIndex < 0 {
-		undecided = run.Condition{Type: "Succeeded", Status: "Unknown"}
+		undecided = run.Condition{Type: "Succeeded", Status: "Unknown", Reason: "ResolutionInProgress", Message: "waiting for resolver"}
 	}
 	if undecided.LastTransitionTime.IsZero() {
 		undecided.LastTransitionTime = now.Truncate(time.Second)
@@ -58,8 +64,8 @@ func recordFailure(
 	if err != nil {
 		return nil, err
 	}
-	const annotations = "/status/annotations"
-	ops := []patch.Op{patch.ReplaceJSON(conditionPath, condition)}
+	const annotations = resolution.StatusAnnotationsPath
+	ops := []patch.Op{patch.ReplaceJSON(conditionPath, condition), req.OldObject.MarkObserved()}
 	if req.Object.StatusAnnotations == nil {
 		ops = append(ops, patch.AddJSON(annotations, patch.EmptyObject))
 	}

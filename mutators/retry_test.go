@@ -43,7 +43,8 @@ func TestRetryLeavesTheStoredConditionAndNoTraceOfTheFailure(t *testing.T) {
 	)
 	stored, failed := fmt.Appendf(nil, request, waiting),
 		fmt.Appendf(nil, request, `{"type":"Succeeded","status":"False","reason":"ResolutionTimedOut"}`)
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, clocktesting.NewFakePassiveClock(runtest.At(1)),
+	clk := clocktesting.NewFakeClock(runtest.At(1))
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, mutators.NewOutages(clk), clk,
 		prometheus.NewCounter(prometheus.CounterOpts{Name: "c"}))
 	write := func() admission.Result {
 		req := &admission.Request[resolution.Request]{}
@@ -79,8 +80,8 @@ func TestReinvokedHookGivesUpOnce(t *testing.T) {
 	classifier := resolution.Classifier{{Resolver: "vault", Match: regexp.MustCompile("^it is sealed"), Class: resolution.Transient}}
 	stored.Labels = runtest.Pairs(v1alpha1.LabelResolverType + "=vault")
 	exhausted := prometheus.NewCounter(prometheus.CounterOpts{Name: "c"})
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, clocktesting.NewFakePassiveClock(runtest.At(100)),
-		exhausted)
+	clk := clocktesting.NewFakeClock(runtest.At(100))
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, mutators.NewOutages(clk), clk, exhausted)
 	for range 2 {
 		req := &admission.Request[resolution.Request]{OldObject: stored}
 		if err := json.Unmarshal(failed, &req.Object); err != nil {

@@ -69,6 +69,14 @@ const (
 const (
 	// AnnotationAttempt is the number of the current attempt. Raising it wakes the resolver.
 	AnnotationAttempt = "usher.tekton.dev/attempt"
+	// AnnotationAttemptTime is when that attempt began.
+	AnnotationAttemptTime = "usher.tekton.dev/attempt-time"
+	// AnnotationKnown is "reference" or "host" if that is known to be no typo, and this lengthens the budget.
+	AnnotationKnown = "usher.tekton.dev/known"
+	// AnnotationInOutage marks a request that was created while its origin was failing in its namespace.
+	AnnotationInOutage = "usher.tekton.dev/in-outage"
+	// StatusAnnotationDeferredUntil, in status.annotations, keeps a fetched request unfinished while another of its run is retried.
+	StatusAnnotationDeferredUntil = "usher.tekton.dev/deferred-until"
 	// StatusAnnotationRetry, in status.annotations, is the JSON record of the failures so far.
 	StatusAnnotationRetry = "usher.tekton.dev/retry"
 	// ResolverTypeDuplicate marks an absorbed duplicate. No resolver serves it.

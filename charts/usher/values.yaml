@@ -43,13 +43,15 @@ resolution:
   mode: Enforce
   # How long a transient fault, such as a refused connection, is retried.
   budget: 10m
-  # How long an ambiguous fault is retried. A mistyped URL looks the same, and fails this much later.
+  # How long an ambiguous fault is retried. A mistyped URL looks the same, and fails this much later. What the namespace has fetched before gets `budget`.
   ambiguousBudget: 30s
+  # The longest `fetch-timeout` in the ConfigMaps of Tekton's resolvers. Usher waits this long for an attempt's answer, so raise it with them.
+  fetchTimeout: 1m
   backoff:
     # The wait before the first retry. It doubles from there.
     initial: 3s
-    # The longest wait, before up to a quarter of jitter is added.
-    max: 30s
+    # The longest wait between the probes of an origin, before up to a quarter of jitter is added.
+    max: 20s
   # Rules that come before the built-in ones, each with a `resolver` type, a regular expression to `match`, and a `class`.
   patterns: []
   # `Auto`, `Always` or `Never`. `Auto` lets a second create succeed only on Tekton v0.46 or older, where it would fail the run.

@@ -56,6 +56,7 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		return request != nil, err
 	}
 
+	outages := mutators.NewOutages(clk)
 	return []webhook.Route{
 		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
 		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
@@ -65,9 +66,10 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel,
 			mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
-		webhook.NewRoute("/mutate/resolutionrequests", requests(create), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
+		webhook.NewRoute("/mutate/resolutionrequests", requests(create),
+			enforced(cfg.Resolution, outages.Mark), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
 		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update),
-			enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),
+			enforced(cfg.Resolution, mutators.Retry(cfg.Retry, outages, clk, measured.RetriesExhausted))),
 		webhook.NewRoute("/mutate/probe", runs(create), mutators.Probe),
 
 		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),

@@ -1,33 +1,40 @@
-// Package resolution wakes resolvers for their next attempt, and removes absorbed duplicates.
+// Package resolution wakes resolvers for their next attempt, ends the retries that cannot help, and removes absorbed duplicates.
 package resolution
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/events"
-	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+const (
+	workers = 8
+	// writeTimeout keeps a namespace whose writes hang from holding a worker.
+	writeTimeout = 5 * time.Second
 )
 
 type caches interface {
-	Request(namespace, name string) *resolution.Request
+	RequestsIn(namespace string) []*resolution.Request
+	RequestsThatNeedALook(namespace string) []*resolution.Request
 	Find(namespace string, owner run.Owner) *run.Run
-	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
+	Tekton() tekton.Settings
 }
 
 type client interface {
-	SetAttempt(ctx context.Context, request *resolution.Request, attempt int) error
-	DeleteRequest(ctx context.Context, request *resolution.Request) error
+	ChangeRequest(ctx context.Context, step resolution.Step, now time.Time) error
 }
 
 type reconciler struct {
@@ -35,87 +42,81 @@ type reconciler struct {
 
 	caches caches
 	client client
+	// stalled has the namespaces in which a write has just failed. told has the requests whose runs know why they wait.
+	stalled, told *cache.Expiring
 }
 
-// Setup adds the reconciler, whose keys are ResolutionRequests.
+func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
+	return &reconciler{
+		Env: env, caches: caches, client: client, stalled: cache.NewExpiringWithClock(env.Clock), told: cache.NewExpiringWithClock(env.Clock),
+	}
+}
+
+// Setup adds the reconciler, whose keys are namespaces.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	r := &reconciler{Env: deps.Env, caches: deps.Cache, client: deps.Client}
-	return controllers.Register(mgr, "resolution", 4, r, func(queue controllers.Queue) {
-		deps.Cache.Requests.OnChange(func(_, request *resolution.Request) {
-			if request != nil {
-				queue.Add(controllers.Key(request.Namespace, request.Name))
+	if deps.Config.Resolution == config.Audit {
+		return setupAudit(mgr, deps)
+	}
+	return controllers.Register(mgr, "resolution", workers, newReconciler(deps.Env, deps.Cache, deps.Client), func(queue controllers.Queue) {
+		deps.Cache.Requests.OnChange(func(old, current *resolution.Request) {
+			queue.Add(controllers.Key(cmp.Or(current, old).Namespace, ""))
+		})
+		deps.Cache.OnRunChange(func(_, r *run.Run) {
+			if r != nil && resolution.IsEnding(r) {
+				queue.Add(controllers.Key(r.Namespace, ""))
 			}
 		})
 	})
 }
 
+// Reconcile does not ask for usher's scope: only admission writes a record, and a request that has one must be seen to its end.
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
-	request := r.caches.Request(key.Namespace, key.Name)
-	switch {
-	case request == nil:
-		return reconcile.Result{}, nil
-	case r.Config.Resolution == config.Audit:
-		return reconcile.Result{}, r.audit(ctx, request)
-	case request.IsDuplicate():
-		return reconcile.Result{}, kube.IgnoreNotFound(r.client.DeleteRequest(ctx, request))
-	}
-	// Scope is not asked: only admission writes a record, and a request that has one must be woken to end.
-	due, retrying := r.Config.Retry.NextAttempt(request)
-	owner := r.caches.Find(request.Namespace, request.Owner)
-	ownerHasFinished := owner != nil && owner.Finished()
-	if !retrying || ownerHasFinished {
+	namespace := key.Namespace
+	if len(r.caches.RequestsThatNeedALook(namespace)) == 0 {
 		return reconcile.Result{}, nil
 	}
-	if due.After(r.Clock.Now()) {
-		return r.WakeAt(due), nil
+	// A namespace that cannot take its turn must not keep the others from theirs.
+	isLeftOut := func(request *resolution.Request) bool {
+		_, isStalled := r.stalled.Get(request.Namespace)
+		return isStalled || request.Namespace == namespace
 	}
-	return reconcile.Result{}, r.retry(ctx, request)
+	plan := r.Config.Retry.Plan(resolution.Namespace{
+		Now: r.Clock.Now(), Requests: r.caches.RequestsIn(namespace), Elsewhere: slices.DeleteFunc(r.caches.RequestsThatNeedALook(""), isLeftOut),
+		Find:        func(owner run.Owner) *run.Run { return r.caches.Find(namespace, owner) },
+		TektonPolls: r.caches.Tekton().PollsResolvingRuns(),
+	})
+	for _, waiting := range plan.Waiting {
+		r.tellWaiting(waiting)
+	}
+	var failures error
+	for _, step := range plan.Steps {
+		failures = errors.Join(failures, r.take(ctx, step))
+		if errors.Is(failures, context.DeadlineExceeded) {
+			break
+		}
+	}
+	if failures != nil {
+		r.stalled.Set(namespace, struct{}{}, 30*time.Second)
+		return reconcile.Result{}, failures
+	}
+	return r.WakeAt(plan.Next), nil
 }
 
-func (r *reconciler) retry(ctx context.Context, request *resolution.Request) error {
-	attempt := request.Attempt() + 1
-	err := r.client.SetAttempt(ctx, request, attempt)
-	if apierrors.IsConflict(err) {
+func (r *reconciler) take(ctx context.Context, step resolution.Step) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := r.client.ChangeRequest(ctx, step, r.Clock.Now())
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil // The newer version is on its way.
 	}
 	if err != nil {
-		return kube.IgnoreNotFound(err)
+		return err
 	}
-	resolver := "other"
-	if resolution.IsBuiltIn(request.Resolver()) {
-		resolver = request.Resolver()
+	if _, isSpent := resolution.SpentBudget(step.Message); isSpent {
+		r.Metrics.RetriesExhausted.Inc()
 	}
-	r.Metrics.Retries.WithLabelValues(resolver).Inc()
-	record, _ := request.Record()
-	r.Events.Record(events.Event{
-		About: subject(request), Warning: true, Reason: events.ResolutionRetried,
-		Message: fmt.Sprintf("attempt %d, after: %s", attempt, record.Cause),
-	})
+	if step.Verb == resolution.Attempt {
+		r.tellRetried(step.Request)
+	}
 	return nil
-}
-
-func (r *reconciler) audit(ctx context.Context, request *resolution.Request) error {
-	class := r.Config.Retry.Classifier.Classify(request.Resolver(), request.Condition.Reason, request.Condition.Message)
-	if request.Outcome() != run.Failed || class == resolution.Permanent {
-		return nil
-	}
-	ns, err := kube.Optional(r.caches.Namespace(ctx, request.Namespace))
-	if ns != nil && r.Config.Scope.Requests.Covers(ns.Labels, request.Labels) {
-		r.Events.Record(events.Event{
-			About: subject(request), Warning: true, Reason: events.WouldRetryResolution,
-			Message: fmt.Sprintf("usher would have retried this failure (%s): %s", class, request.Condition.Message),
-		})
-	}
-	return err
-}
-
-// subject is the run that asked, since that is where its user looks.
-func subject(request *resolution.Request) corev1.ObjectReference {
-	if request.Owner.Kind == run.PipelineRun || request.Owner.Kind == run.TaskRun {
-		return events.AboutOwner(request.Namespace, request.Owner)
-	}
-	return corev1.ObjectReference{
-		APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest",
-		Namespace: request.Namespace, Name: request.Name, UID: request.UID,
-	}
 }

@@ -69,6 +69,7 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
+	reader.Only = only
 	runs, err := reader.Runs(ctx)
 	if err != nil {
 		return err
@@ -136,7 +137,7 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	if q.format != asText {
 		return q.format.write(cmd.OutOrStdout(), listing)
 	}
-	if len(listing.Groups)+len(listing.Unplaced) == 0 {
+	if len(listing.Groups)+len(listing.Unplaced)+len(listing.Retries) == 0 {
 		newScreen(cmd.ErrOrStderr()).linef(plain, "%s", whyEmpty(snapshot, only))
 	}
 	s := newScreen(cmd.OutOrStdout())
@@ -161,6 +162,14 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	if len(listing.Unplaced) > 0 {
 		s.linef(bold, "Held, and in no group shown here")
 		q.printEntries(s, listing.Unplaced)
+	}
+	for _, retry := range listing.Retries {
+		heading := fmt.Sprintf("Retrying a fetch from %s: attempt %d", retry.Origin, retry.Attempt)
+		if !retry.GivesUp.IsZero() {
+			heading += ", and usher gives up by " + retry.GivesUp.UTC().Format(time.RFC3339)
+		}
+		s.linef(bold, "%s", heading)
+		s.linef(plain, "  Last cause: %s", retry.Cause)
 	}
 	return nil
 }

@@ -110,18 +110,15 @@ func (c Client) AddClaimOwner(ctx context.Context, claim *volumes.Claim, owner *
 	return err
 }
 
-// SetAttempt wakes the resolver of a request that has not changed.
-func (c Client) SetAttempt(ctx context.Context, request *resolution.Request, attempt int) error {
-	ops := []patch.Op{patch.IfUnchanged(request.ResourceVersion)}
-	if request.Annotations == nil {
-		ops = append(ops, patch.AddJSON(run.AnnotationsPath, patch.EmptyObject))
+// ChangeRequest takes a step, if its request has not changed.
+func (c Client) ChangeRequest(ctx context.Context, step resolution.Step, now time.Time) (err error) {
+	switch request := step.Request; step.Verb {
+	case resolution.Delete:
+		err = Requests.Delete(ctx, c.Kube, request.Namespace, request.Name, metav1.Preconditions{UID: &request.UID})
+	case resolution.Attempt, resolution.Amend:
+		_, err = Requests.Patch(ctx, c.Kube, request.Namespace, request.Name, step.Edit.Patch(request))
+	case resolution.Fail, resolution.Defer, resolution.Deliver:
+		_, err = Requests.Patch(ctx, c.Kube, request.Namespace, request.Name, step.StatusPatch(now), "status")
 	}
-	ops = append(ops, patch.Add(patch.Member(run.AnnotationsPath, v1alpha1.AnnotationAttempt), strconv.Itoa(attempt)))
-	_, err := Requests.Patch(ctx, c.Kube, request.Namespace, request.Name, ops)
 	return err
-}
-
-// DeleteRequest deletes a ResolutionRequest.
-func (c Client) DeleteRequest(ctx context.Context, request *resolution.Request) error {
-	return Requests.Delete(ctx, c.Kube, request.Namespace, request.Name, metav1.Preconditions{UID: &request.UID})
 }

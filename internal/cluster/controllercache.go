@@ -37,7 +37,7 @@ func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *Con
 		Claims:         kube.NewInformer(c, Claims, "", nil),
 		Quotas:         kube.NewInformer(c, Quotas, "", nil),
 		StorageClasses: kube.NewInformer(c, StorageClasses, "", nil),
-		Requests:       kube.NewInformer(c, Requests, "", nil),
+		Requests:       kube.NewInformer(c, Requests, "", (*resolution.Request).NeedsALook),
 	}
 }
 
@@ -66,6 +66,19 @@ func (c *ControllerCache) Assistant(namespace, name string) *run.Assistant {
 // Request returns a ResolutionRequest, or nil.
 func (c *ControllerCache) Request(namespace, name string) *resolution.Request {
 	return c.Requests.Get(namespace, name)
+}
+
+// RequestsIn returns all of a namespace's ResolutionRequests.
+func (c *ControllerCache) RequestsIn(namespace string) []*resolution.Request {
+	return c.Requests.In(namespace)
+}
+
+// RequestsThatNeedALook returns those of a namespace, or of all if it is empty.
+func (c *ControllerCache) RequestsThatNeedALook(namespace string) []*resolution.Request {
+	if namespace == "" {
+		return c.Requests.Active()
+	}
+	return c.Requests.ActiveIn(namespace)
 }
 
 // RequestOutcome says how a ResolutionRequest has ended.

@@ -85,7 +85,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&c.Retry.AmbiguousBudget, "retry-ambiguous-budget", 30*time.Second,
 		"how long an ambiguous resolution failure is retried")
 	flags.DurationVar(&c.Retry.InitialBackoff, "retry-initial-backoff", 3*time.Second, "wait before the first retry; it doubles from there")
-	flags.DurationVar(&c.Retry.MaxBackoff, "retry-max-backoff", 30*time.Second, "longest wait between retries, before jitter")
+	flags.DurationVar(&c.Retry.MaxBackoff, "retry-max-backoff", 20*time.Second, "longest wait between the probes of an origin, before jitter")
+	flags.DurationVar(&c.Retry.FetchTimeout, "retry-fetch-timeout", time.Minute, "the longest fetch-timeout of Tekton's resolvers")
 	flags.Func("retry-pattern", "extra rule as `JSON` with resolver, match and class; repeatable", c.addPattern)
 	Choice(flags, &c.Duplicates, "absorb-duplicates", "let a second create of a run's ResolutionRequest succeed",
 		AbsorbAuto, AbsorbAlways, AbsorbNever)
@@ -119,6 +120,8 @@ func (c *Config) Validate() error {
 		return errors.New("--pvc-retention, --retry-budget and --retry-ambiguous-budget must not be negative")
 	case c.Retry.InitialBackoff <= 0 || c.Retry.MaxBackoff < c.Retry.InitialBackoff:
 		return errors.New("--retry-initial-backoff must be positive, and no longer than --retry-max-backoff")
+	case c.Retry.FetchTimeout <= 0:
+		return errors.New("--retry-fetch-timeout must be positive")
 	}
 	return nil
 }

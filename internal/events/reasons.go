@@ -53,5 +53,6 @@ const (
 // Resolution.
 const (
 	ResolutionRetried    Reason = "ResolutionRetried"
+	ResolutionWaiting    Reason = "ResolutionWaiting"
 	WouldRetryResolution Reason = "WouldRetryResolution"
 )

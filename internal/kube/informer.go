@@ -61,6 +61,13 @@ func (vs views[V]) in(namespace string) []*V {
 	return slices.AppendSeq(make([]*V, 0, len(vs[namespace])), maps.Values(vs[namespace]))
 }
 
+func (vs views[V]) everywhere() (all []*V) {
+	for _, byName := range vs {
+		all = slices.AppendSeq(all, maps.Values(byName))
+	}
+	return all
+}
+
 // NewInformer watches a namespace, or all if it is empty. isActive, if not nil, chooses the views that ActiveIn lists.
 func NewInformer[V any](c *Client, resource Resource[V], namespace string, isActive func(*V) bool) *Informer[V] {
 	return &Informer[V]{client: c, resource: resource, namespace: namespace, isActive: isActive, all: views[V]{}, active: views[V]{}}
@@ -104,11 +111,14 @@ func (i *Informer[V]) Get(namespace, name string) *V {
 func (i *Informer[V]) All() []*V {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
-	var all []*V
-	for _, byName := range i.all {
-		all = slices.AppendSeq(all, maps.Values(byName))
-	}
-	return all
+	return i.all.everywhere()
+}
+
+// Active returns the views that isActive has chosen.
+func (i *Informer[V]) Active() []*V {
+	i.mu.RLock()
+	defer i.mu.RUnlock()
+	return i.active.everywhere()
 }
 
 // In returns the views of one namespace.

@@ -27,7 +27,7 @@ func NewWebhook(registry prometheus.Registerer) *Webhook {
 			Name: "usher_admission_duration_seconds", Help: "Time taken to answer an admission request.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
 		}, []string{"route"}),
-		RetriesExhausted:   f.counter("usher_resolution_exhausted_total", "Resolution failures let through because their budget was spent."),
+		RetriesExhausted:   f.retriesExhausted(),
 		CertificateExpiry:  f.gauge("usher_certificate_expiry_timestamp_seconds", "When the certificate being served expires."),
 		CertificateInvalid: f.gauge("usher_certificate_secret_invalid", "1 while the Secret holds no usable pair."),
 	}
@@ -53,6 +53,7 @@ type Controller struct {
 
 	Repairs, Moves, BlockedTasks prometheus.Counter
 	Retries                      *prometheus.CounterVec
+	RetriesExhausted             prometheus.Counter
 
 	ClaimsReclaimed prometheus.Counter
 	BytesReclaimed  prometheus.Counter
@@ -80,14 +81,20 @@ func NewController(registry prometheus.Registerer) *Controller {
 		Moves:            f.counter("usher_assistant_moves_total", "Affinity assistants moved to a node on which their task can run."),
 		BlockedTasks: f.counter("usher_tasks_blocked_total",
 			"Tasks that have waited a minute for an assistant or a workspace, beyond usher's help."),
-		Retries:         f.counters("usher_resolution_retries_total", "Resolution attempts that usher asked for.", "resolver"),
-		ClaimsReclaimed: f.counter("usher_claims_reclaimed_total", "Claims that went after usher deleted or freed them."),
-		BytesReclaimed:  f.counter("usher_claim_bytes_reclaimed_total", "Size of those claims."),
-		Orphans:         f.gauge("usher_claims_orphaned", "Claims that look leaked, and whose run is gone."),
+		Retries:          f.counters("usher_resolution_retries_total", "Resolution attempts that usher asked for.", "resolver"),
+		RetriesExhausted: f.retriesExhausted(),
+		ClaimsReclaimed:  f.counter("usher_claims_reclaimed_total", "Claims that went after usher deleted or freed them."),
+		BytesReclaimed:   f.counter("usher_claim_bytes_reclaimed_total", "Size of those claims."),
+		Orphans:          f.gauge("usher_claims_orphaned", "Claims that look leaked, and whose run is gone."),
 	}
 }
 
 type factory struct{ promauto.Factory }
+
+// retriesExhausted is counted by whichever of the webhook and the controller ends a request.
+func (f factory) retriesExhausted() prometheus.Counter {
+	return f.counter("usher_resolution_exhausted_total", "Resolution failures let through because their budget was spent.")
+}
 
 func (f factory) gauge(name, help string) prometheus.Gauge {
 	return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})

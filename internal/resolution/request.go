@@ -3,7 +3,7 @@
 //
 // A ResolutionRequest that is stored as failed fails its run before any
 // controller can act. So the webhook keeps a passing failure from being stored,
-// and the controller wakes the resolver for the next attempt.
+// which is Judge, and the controller wakes the resolver for the next attempt, which is Plan.
 package resolution
 
 import (
@@ -23,10 +23,17 @@ type Request struct {
 	Namespace, Name string
 	UID             types.UID
 	ResourceVersion string
+	Generation      int64
 	Labels          map[string]string
 	Annotations     map[string]string
+	Created         time.Time
 	// Owner is the run that asked, if one did.
 	Owner run.Owner
+	// Origin, Reference and ParamNames are as Tekton wrote them, also while the request is Paused. A finished one keeps no names.
+	Origin     Origin
+	Reference  Reference
+	ParamNames []string
+	Paused     bool
 	// Condition is the Succeeded condition, and ConditionIndex its place, or -1.
 	Condition         run.Condition
 	ConditionIndex    int
@@ -44,10 +51,13 @@ func (r *Request) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 			Name            string               `json:"name"`
 			UID             types.UID            `json:"uid"`
 			ResourceVersion string               `json:"resourceVersion"`
+			Generation      int64                `json:"generation"`
 			Labels          map[string]string    `json:"labels"`
 			Annotations     map[string]string    `json:"annotations"`
+			Created         time.Time            `json:"creationTimestamp"`
 			OwnerReferences []run.OwnerReference `json:"ownerReferences"`
 		} `json:"metadata"`
+		Spec   spec `json:"spec"`
 		Status struct {
 			Annotations map[string]string `json:"annotations"`
 			Conditions  run.Conditions    `json:"conditions"`
@@ -62,8 +72,10 @@ func (r *Request) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Name:              m.Metadata.Name,
 		UID:               m.Metadata.UID,
 		ResourceVersion:   m.Metadata.ResourceVersion,
+		Generation:        m.Metadata.Generation,
 		Labels:            m.Metadata.Labels,
 		Annotations:       m.Metadata.Annotations,
+		Created:           m.Metadata.Created,
 		Owner:             run.ParentOf(m.Metadata.OwnerReferences),
 		ConditionIndex:    m.Status.Conditions.Succeeded(),
 		StatusAnnotations: m.Status.Annotations,
@@ -72,6 +84,13 @@ func (r *Request) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	}
 	if r.ConditionIndex >= 0 {
 		r.Condition = m.Status.Conditions[r.ConditionIndex]
+	}
+	m.Spec, r.Paused = m.Spec.unpaused()
+	r.Origin, r.Reference = m.Spec.origin(r.Resolver()), m.Spec.reference(r.Resolver())
+	if r.Paused || r.Outcome() == run.Unfinished {
+		for _, p := range m.Spec.Params {
+			r.ParamNames = append(r.ParamNames, p.Name)
+		}
 	}
 	return nil
 }
@@ -94,34 +113,29 @@ func (r *Request) Attempt() int {
 	return max(int(attempt), 1)
 }
 
-// Record is the stored account of a request's failures. Later releases must go on reading it.
-type Record struct {
-	// Attempt is the last one that failed, at Last.
-	Attempt int       `json:"attempt"`
-	Last    time.Time `json:"last"`
-	// First is the first failure, and Since the first of an unbroken series in the current Class.
-	First time.Time `json:"first"`
-	Since time.Time `json:"since"`
-	Class Class     `json:"class"`
-	// Reason and Cause are those of the last real failure. Tekton's timeout stands here only until there is one.
-	Reason string `json:"reason"`
-	Cause  string `json:"cause"`
-}
-
-// Record returns the request's record. A damaged one counts as none.
-func (r *Request) Record() (Record, bool) {
-	var record Record
-	err := json.Unmarshal([]byte(r.StatusAnnotations[v1alpha1.StatusAnnotationRetry]), &record)
-	hasNoClass := record.Class != Transient && record.Class != Ambiguous
-	if err != nil || record.Attempt < 1 || record.First.IsZero() || hasNoClass {
-		return Record{}, false
+// AttemptTime is when the current attempt began, or zero if that is not known.
+func (r *Request) AttemptTime() time.Time {
+	if r.Attempt() == 1 {
+		return r.Created
 	}
-	return record, true
+	return timeOrZero(r.Annotations[v1alpha1.AnnotationAttemptTime])
 }
 
-// String is the record as it is stored.
-func (r Record) String() string {
-	// Only a year beyond 9999 fails, and an empty record reads back as none.
-	encoded, _ := json.Marshal(r, run.JSONOptions)
-	return string(encoded)
+// Precedent is the one that the controller has stored.
+func (r *Request) Precedent() Precedent { return Precedent(r.Annotations[v1alpha1.AnnotationKnown]) }
+
+// DeferredUntil is zero unless the controller has deferred the request.
+func (r *Request) DeferredUntil() time.Time {
+	return timeOrZero(r.StatusAnnotations[v1alpha1.StatusAnnotationDeferredUntil])
+}
+
+// NeedsALook reports whether the controller may have something to do for the request.
+func (r *Request) NeedsALook() bool {
+	_, retrying := r.Retrying()
+	return retrying || r.Paused && r.Fetched || r.isDeferred() || r.IsDuplicate()
+}
+
+func timeOrZero(text string) time.Time {
+	parsed, _ := time.Parse(time.RFC3339, text)
+	return parsed
 }

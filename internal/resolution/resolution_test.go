@@ -55,13 +55,13 @@ func TestClassify(t *testing.T) {
 	}{
 		{
 			"http", failed, prefix + `error fetching URL: Get "https://x": dial tcp: lookup x on 10.0.0.1:53: server misbehaving`,
-			resolution.Transient,
+			resolution.Ambiguous,
 		},
 		{"http", failed, prefix + `error fetching URL: Get "https://x": net/http: TLS handshake timeout`, resolution.Transient},
 		{"http", failed, prefix + `error fetching URL: Get "https://x:99999": dial tcp: address 99999: invalid port`, resolution.Permanent},
 		{
 			"git", failed, from("git") + "error resolving repository: git clone error: fatal: unable to access 'https://x/': " +
-				"Could not resolve host: x: exit status 128", resolution.Transient,
+				"Could not resolve host: x: exit status 128", resolution.Ambiguous,
 		},
 		{"git", failed, from("git") + `clone error: Get "http://x/info/refs": EOF`, resolution.Transient},
 		{
@@ -98,6 +98,37 @@ func TestClassify(t *testing.T) {
 	} {
 		if got := classifier.Classify(tc.resolver, tc.reason, tc.message); got != tc.want {
 			t.Errorf("%s: got %s; want %s", tc.message, got, tc.want)
+		}
+	}
+}
+
+// The first are the words of the curl in Tekton's own image, which the sandbox's resolver does not use.
+func TestClassifyWhatGitSaysElsewhere(t *testing.T) {
+	const access = "fatal: unable to access 'https://x/': "
+	for want, complaints := range map[resolution.Class][]string{
+		resolution.Transient: {
+			access + "TLS connect error: error:0A000126:SSL routines::unexpected eof while reading",
+			access + "TLS connect error: error:00000000:lib(0)::reason(0)",
+			access + "Error in the HTTP2 framing layer",
+			access + "Could not connect to server",
+			access + "The requested URL returned error: 522",
+			"error: RPC failed; curl 16 Error in the HTTP2 framing layer",
+			"error: RPC failed; curl 35 TLS connect error",
+			"ssh: connect to host x port 22: Connection refused",
+		},
+		resolution.Ambiguous: {access + "A wording that is yet to come", "fatal: something new", "ssh: Could not resolve hostname x"},
+		resolution.Permanent: {
+			access + "SSL certificate problem: self-signed certificate",
+			access + "SSL: no alternative certificate subject name matches target hostname 'x'",
+			"git@x: Permission denied (publickey).\nfatal: Could not read from remote repository.",
+			"Host key verification failed.\nfatal: Could not read from remote repository.",
+		},
+	} {
+		for _, complaint := range complaints {
+			message := from("git") + "error resolving repository: git clone error: Cloning into 'x'...\n" + complaint + ": exit status 128"
+			if got := (resolution.Classifier{}).Classify("git", failed, message); got != want {
+				t.Errorf("%s: got %s; want %s", complaint, got, want)
+			}
 		}
 	}
 }
@@ -164,7 +195,8 @@ func FuzzClassify(f *testing.F) {
 }
 
 var policy = resolution.Policy{
-	Budget: 10 * time.Minute, AmbiguousBudget: 30 * time.Second, InitialBackoff: 3 * time.Second, MaxBackoff: 30 * time.Second,
+	Budget: 10 * time.Minute, AmbiguousBudget: 30 * time.Second, InitialBackoff: 3 * time.Second, MaxBackoff: 20 * time.Second,
+	FetchTimeout: time.Minute,
 }
 
 type write struct {
@@ -175,36 +207,39 @@ type write struct {
 }
 
 func TestJudge(t *testing.T) {
-	const timeout = ""
+	const timeout, invalid = "", `invalid resource request "ci/request": missing required http resolver params: url`
 	for name, tc := range map[string]struct {
 		writes []write
 		final  string
 	}{
 		"a permanent fault passes":      {writes: []write{{0, 1, prefix + "error validating digest", resolution.Pass}}},
-		"also in the middle of retries": {writes: []write{{0, 1, refused, resolution.Retry}, {4, 2, prefix + "x509", resolution.Pass}}},
+		"also in the middle of retries": {writes: []write{{0, 1, refused, resolution.Postpone}, {4, 2, prefix + "x509", resolution.Pass}}},
 		"an attempt is recorded only once": {
-			writes: []write{{0, 1, refused, resolution.Retry}, {0.1, 1, refused, resolution.Refuse}, {4, 2, refused, resolution.Retry}},
+			writes: []write{{0, 1, refused, resolution.Postpone}, {0.1, 1, refused, resolution.Refuse}, {4, 2, refused, resolution.Postpone}},
 		},
 		"the budget ends it": {
-			writes: []write{{0, 1, refused, resolution.Retry}, {599, 2, refused, resolution.Retry}, {600, 3, refused, resolution.GiveUp}},
+			writes: []write{{0, 1, refused, resolution.Postpone}, {599, 2, refused, resolution.Postpone}, {600, 3, refused, resolution.GiveUp}},
 			final:  refused + " (usher gave up after 3 attempts)",
 		},
 		"with no controller, Tekton's timeout ends it with the real cause": {
-			writes: []write{{0, 1, notFound, resolution.Retry}, {60, 1, timeout, resolution.GiveUp}},
+			writes: []write{{0, 1, notFound, resolution.Postpone}, {60, 1, timeout, resolution.GiveUp}},
 			final:  notFound + " (usher gave up after 1 attempt)",
 		},
-		"the timeout waits for the last attempt": {writes: []write{{0, 1, timeout, resolution.Retry}, {605, 9, timeout, resolution.Refuse}}},
+		"the timeout waits for the last attempt": {writes: []write{{0, 1, refused, resolution.Postpone}, {605, 9, timeout, resolution.Refuse}}},
+		"a complaint of the parameters may be about a pause, unless it lasts": {
+			writes: []write{{0, 1, timeout, resolution.Postpone}, {4, 2, invalid, resolution.Postpone}, {8, 3, invalid, resolution.Pass}},
+		},
 		"an ambiguous fault after an outage gets its own budget": {
 			writes: []write{
-				{0, 1, refused, resolution.Retry},
-				{100, 2, notFound, resolution.Retry},
-				{129, 3, notFound, resolution.Retry},
+				{0, 1, refused, resolution.Postpone},
+				{100, 2, notFound, resolution.Postpone},
+				{129, 3, notFound, resolution.Postpone},
 				{130, 4, notFound, resolution.GiveUp},
 			},
 			final: notFound + " (usher gave up after 4 attempts)",
 		},
 		"but not beyond the overall one": {
-			writes: []write{{0, 1, refused, resolution.Retry}, {590, 2, notFound, resolution.Retry}, {600, 3, notFound, resolution.GiveUp}},
+			writes: []write{{0, 1, refused, resolution.Postpone}, {590, 2, notFound, resolution.Postpone}, {600, 3, notFound, resolution.GiveUp}},
 			final:  notFound + " (usher gave up after 3 attempts)",
 		},
 	} {
@@ -220,7 +255,7 @@ func TestJudge(t *testing.T) {
 				if verdict = policy.Judge(stored, &resolution.Request{Condition: failure}, At(w.at)); verdict.Ruling != w.want {
 					t.Fatalf("at %v s: got ruling %d; want %d", w.at, verdict.Ruling, w.want)
 				}
-				if verdict.Ruling == resolution.Retry {
+				if verdict.Ruling == resolution.Postpone {
 					stored.StatusAnnotations = Pairs(v1alpha1.StatusAnnotationRetry + "=" + verdict.Record.String())
 				}
 			}
@@ -228,33 +263,6 @@ func TestJudge(t *testing.T) {
 				t.Errorf("got message %q; want %q", verdict.Message, tc.final)
 			}
 		})
-	}
-}
-
-// The records are in the stored format, which later releases must go on reading.
-func TestNextAttempt(t *testing.T) {
-	record := func(attempt int, class resolution.Class) string {
-		return `{"attempt":` + strconv.Itoa(attempt) + `,"last":"2026-01-01T00:00:20Z","first":"2026-01-01T00:00:00Z",` +
-			`"since":"2026-01-01T00:00:00Z","class":"` + string(class) + `","reason":"r","cause":"c"}`
-	}
-	for name, tc := range map[string]struct {
-		record           string
-		attempt          string
-		earliest, latest float64
-	}{
-		"the first backoff":         {record(1, resolution.Transient), "", 23, 23.75},
-		"it doubles":                {record(3, resolution.Transient), "3", 32, 35},
-		"up to its bound":           {record(90, resolution.Transient), "90", 50, 57.5},
-		"the last is at the budget": {record(4, resolution.Ambiguous), "4", 30, 30},
-		"an unanswered attempt":     {record(1, resolution.Transient), "2", 83, 83.75},
-	} {
-		due, ok := policy.NextAttempt(&resolution.Request{
-			Annotations:       Pairs(v1alpha1.AnnotationAttempt + "=" + tc.attempt),
-			StatusAnnotations: Pairs(v1alpha1.StatusAnnotationRetry + "=" + tc.record),
-		})
-		if !ok || due.Before(At(tc.earliest)) || due.After(At(tc.latest)) {
-			t.Errorf("%s: due at %s (%t)", name, due, ok)
-		}
 	}
 }
 
@@ -266,10 +274,10 @@ func FuzzRecord(f *testing.F) {
 			Labels:      Pairs(v1alpha1.LabelResolverType + "=http"),
 			Annotations: Pairs(v1alpha1.AnnotationAttempt + "=" + attempt), StatusAnnotations: Pairs(v1alpha1.StatusAnnotationRetry + "=" + record),
 		}
-		policy.NextAttempt(stored)
+		policy.Plan(resolution.Namespace{Now: At(0), Requests: []*resolution.Request{stored}, Find: func(run.Owner) *run.Run { return nil }})
 		// Whatever is stored, a failure passes within one budget.
 		failure := &resolution.Request{Condition: run.Condition{Status: "False", Reason: failed, Message: refused}}
-		if verdict := policy.Judge(stored, failure, At(0)); verdict.Ruling == resolution.Retry {
+		if verdict := policy.Judge(stored, failure, At(0)); verdict.Ruling == resolution.Postpone {
 			stored.StatusAnnotations[v1alpha1.StatusAnnotationRetry] = verdict.Record.String()
 		}
 		if verdict := policy.Judge(stored, failure, At(3600)); verdict.Ruling != resolution.GiveUp {

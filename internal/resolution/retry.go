@@ -3,51 +3,30 @@ package resolution
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
-	"math"
 	"regexp"
+	"strings"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
 const (
-	// lastChance is how long Tekton's timeout is kept back past the deadline, so
-	// that the attempt made at the deadline can finish.
-	lastChance = 10 * time.Second
-	// silence is how long an attempt may go unanswered before the resolver is woken again.
-	silence  = time.Minute
-	maxCause = 2048
+	// slowAnswer is how long a failure may take before its origin is probed as sparingly as one that hangs.
+	slowAnswer = 10 * time.Second
+	// firstAnswer is how long the first attempt on an origin that is down may take, with the backoff of the git and bundle resolvers.
+	firstAnswer = 4 * time.Second
+	maxCause    = 2048
 )
 
-// Policy holds the admin's settings.
-type Policy struct {
-	Budget, AmbiguousBudget    time.Duration
-	InitialBackoff, MaxBackoff time.Duration
-	Classifier                 Classifier
-}
-
-// Deadline is when the record's budget is spent. An origin that refused
-// connections and now answers 503 as it starts gets the short budget from then on.
-func (p Policy) Deadline(r Record) time.Time {
-	if r.Class == Transient {
-		return r.First.Add(p.Budget)
-	}
-	deadline := r.Since.Add(p.AmbiguousBudget)
-	if overall := r.First.Add(max(p.Budget, p.AmbiguousBudget)); overall.Before(deadline) {
-		return overall
-	}
-	return deadline
-}
-
-// Ruling is what happens to a write that fails a request.
+// Ruling is what happens to a write to a request's status.
 type Ruling uint8
 
 const (
 	// Pass stores the write as it is.
 	Pass Ruling = iota
-	// Retry stores the Record, and leaves the request undecided.
-	Retry
+	// Postpone stores the Record, and leaves the request undecided.
+	Postpone
 	// Refuse stores nothing. Each stored write wakes the resolver, which would fetch again at once.
 	Refuse
 	// GiveUp stores the failure with the verdict's reason and message.
@@ -56,89 +35,110 @@ const (
 
 // Verdict is a ruling and what it needs.
 type Verdict struct {
-	Ruling          Ruling
-	Record          Record
+	Ruling Ruling
+	Record Record
+	// Until is when a refusal ends.
+	Until           time.Time
 	Reason, Message string
 }
 
 // Judge rules on a write to a request's status. It enforces the budget alone, so a dead controller hangs nothing.
 func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
+	if until := updated.DeferredUntil(); updated.Outcome() == run.Succeeded && now.Before(until) {
+		return Verdict{Ruling: Refuse, Until: until}
+	}
+	// Tekton's first write only says that the request is in progress, and makes the resolver fetch a second time.
+	isFirstWrite := old.ConditionIndex < 0 && updated.Outcome() == run.Unfinished && !updated.Fetched
+	if until := old.Created.Add(firstAnswer); isFirstWrite && old.Annotations[v1alpha1.AnnotationInOutage] != "" && now.Before(until) {
+		return Verdict{Ruling: Refuse, Until: until}
+	}
 	if updated.Outcome() != run.Failed || old.Outcome() != run.Unfinished || old.IsDuplicate() {
 		return Verdict{}
 	}
 	failure := updated.Condition
-	if gaveUp.MatchString(failure.Message) {
-		return Verdict{} // The API server is calling the hook again for the same write.
-	}
-	class := p.Classifier.Classify(old.Resolver(), failure.Reason, failure.Message)
-	if class == Permanent {
-		return Verdict{}
+	if ending.MatchString(failure.Message) {
+		return Verdict{} // That is the controller's write, or the API server is calling the hook again for the same one.
 	}
 	record, retrying := old.Record()
 	if record.First.After(now.Add(time.Minute)) {
 		record, retrying = Record{}, false // A record from the future would never be spent.
 	}
-	// Past its one minute, Tekton writes its timeout whenever it is woken. That says nothing about this attempt.
-	if retrying && failure.Reason == ReasonTimedOut {
-		if now.Before(p.Deadline(record).Add(lastChance)) {
-			return Verdict{Ruling: Refuse, Record: record}
+	if stored := (Retry{old, record}); retrying && stored.isNoNews(failure) {
+		if deadline := p.Deadline(stored); now.Before(deadline.Add(lastChance)) {
+			return Verdict{Ruling: Refuse, Until: deadline}
 		}
-		return giveUp(record.Reason, record.Cause, old.Attempt())
+		return stored.giveUp()
 	}
-
-	next := Record{
-		Attempt: old.Attempt(), Last: now, First: cmp.Or(record.First, now), Since: now,
-		Class: class, Reason: failure.Reason, Cause: run.Truncate(failure.Message, maxCause),
+	found := p.Classifier.diagnose(old.Resolver(), failure.Reason, failure.Message)
+	if stored := (Retry{old, record}); retrying && isAboutParams(failure) && (p.at(now).isSlow(stored) || old.Precedent() != NoPrecedent) {
+		found = ambiguous // The complaint may be about the pause that has just ended.
 	}
-	if record.Class == class {
-		next.Since = record.Since
-	}
-	spent := !now.Before(p.Deadline(next))
-	switch {
-	case spent && !retrying:
+	if found.class == Permanent {
 		return Verdict{}
-	case spent:
-		return giveUp(failure.Reason, failure.Message, next.Attempt)
-	case record.Attempt >= next.Attempt:
-		return Verdict{Ruling: Refuse, Record: record}
+	}
+
+	next := Retry{old, p.nextRecord(old, record, failure, found, now)}
+	switch deadline := p.Deadline(next); {
+	case !now.Before(deadline) && !retrying:
+		return Verdict{}
+	case !now.Before(deadline):
+		return next.giveUp()
+	case record.Attempt >= old.Attempt():
+		return Verdict{Ruling: Refuse, Until: deadline}
 	default:
-		return Verdict{Ruling: Retry, Record: next}
+		return Verdict{Ruling: Postpone, Record: next.Record}
 	}
 }
 
-var gaveUp = regexp.MustCompile(` \(usher gave up after \d+ attempts?\)$`)
-
-func giveUp(reason, cause string, attempts int) Verdict {
-	return Verdict{Ruling: GiveUp, Reason: reason, Message: fmt.Sprintf("%s (usher gave up after %s)", cause, run.Count(attempts, "attempt"))}
+// isNoNews reports whether a failure says nothing about the origin. Past its one minute, Tekton writes its timeout whenever it is woken.
+// And an older resolver complains of a paused request's parameters.
+func (r Retry) isNoNews(failure run.Condition) bool {
+	return failure.Reason == ReasonTimedOut || r.Paused && isAboutParams(failure)
 }
 
-// NextAttempt says when to wake the resolver for attempt number r.Attempt()+1, if at all.
-func (p Policy) NextAttempt(r *Request) (time.Time, bool) {
-	record, retrying := r.Record()
-	if !retrying || r.Outcome() != run.Unfinished || r.Fetched {
-		return time.Time{}, false
-	}
-	deadline := p.Deadline(record)
-	due := record.Last.Add(p.backoff(r, record.Attempt))
-	if due.After(deadline) {
-		due = deadline
-	}
-	// An attempt has no answer when its origin hangs, or when the write of its
-	// failure was lost. Waking Tekton now and then ends the request either way.
-	unanswered := max(r.Attempt()-record.Attempt, 0)
-	return due.Add(time.Duration(min(unanswered, math.MaxInt16)) * silence), true
+func isAboutParams(failure run.Condition) bool {
+	return strings.HasPrefix(failure.Message, "invalid resource request ")
 }
 
-// backoff doubles, and adds up to a quarter so that the requests behind one
-// origin spread out. The jitter is a hash, so every replica computes the same.
-func (p Policy) backoff(r *Request, attempt int) time.Duration {
-	wait := p.InitialBackoff
-	for i := 1; i < attempt && wait > 0 && wait < p.MaxBackoff; i++ {
-		wait *= 2
+func (p Policy) nextRecord(r *Request, last Record, failure run.Condition, found diagnosis, now time.Time) Record {
+	// A first attempt's time is mostly spent in the resolver's queue.
+	tookLong := r.Attempt() > 1 && !r.AttemptTime().IsZero() && now.Sub(r.AttemptTime()) >= slowAnswer
+	next := Record{
+		Attempt: r.Attempt(), Last: now, First: cmp.Or(last.First, now), Since: now,
+		Class: found.class, Symptom: found.symptom, Slow: found == timedOut || tookLong,
+		Reason: failure.Reason, Cause: run.Truncate(Redact(failure.Message), maxCause),
+		BudgetSeconds: int64(p.Budget.Seconds()), AmbiguousBudgetSeconds: int64(p.AmbiguousBudget.Seconds()),
 	}
-	wait = min(wait, p.MaxBackoff)
-	hash := fnv.New32a()
-	fmt.Fprintf(hash, "%d %s", attempt, r.UID)
-	const steps = 256
-	return wait + wait/4/steps*time.Duration(hash.Sum32()%steps)
+	if found == (diagnosis{last.Class, last.Symptom}) {
+		next.Since = last.Since
+	}
+	return next
 }
+
+const (
+	timeoutHint = "; the origin hangs, or the fetch needs longer than its resolver's fetch-timeout and usher's resolution.fetchTimeout"
+	runIsEnding = " (usher stopped retrying, as the run is ending)"
+)
+
+var (
+	gaveUp = regexp.MustCompile(`(?:` + regexp.QuoteMeta(timeoutHint) + `)? \(usher gave up after \d+ attempts?\)$`)
+	ending = regexp.MustCompile(gaveUp.String() + `|` + regexp.QuoteMeta(runIsEnding) + `$`)
+)
+
+func (r Retry) giveUp() Verdict {
+	message := Redact(r.Record.Cause)
+	if r.Record.Symptom == Timeout || r.Attempt() > r.Record.Attempt+1 {
+		message += timeoutHint
+	}
+	message += fmt.Sprintf(" (usher gave up after %s)", run.Count(r.Attempt(), "attempt"))
+	return Verdict{Ruling: GiveUp, Reason: r.Record.Reason, Message: message}
+}
+
+// SpentBudget reports whether a failure is one that usher has given up on, and returns the resolver's own words.
+func SpentBudget(message string) (cause string, isSpent bool) {
+	cause = gaveUp.ReplaceAllString(message, "")
+	return cause, cause != message
+}
+
+// EndedWithItsRun reports whether usher has failed the request because its run was ending.
+func (r *Request) EndedWithItsRun() bool { return strings.HasSuffix(r.Condition.Message, runIsEnding) }

@@ -85,6 +85,7 @@ labels: {{- include "usher.labels" (first .) | nindent 2 }}
 - --delete-orphans={{ .volumes.deleteOrphans }}
 - --retry-budget={{ .resolution.budget }}
 - --retry-ambiguous-budget={{ .resolution.ambiguousBudget }}
+- --retry-fetch-timeout={{ .resolution.fetchTimeout | default "1m" }}
 - --retry-initial-backoff={{ .resolution.backoff.initial }}
 - --retry-max-backoff={{ .resolution.backoff.max }}
 {{- range .resolution.patterns }}

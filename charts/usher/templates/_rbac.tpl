@@ -87,6 +87,9 @@ subjects:
 # resolution
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [list, watch{{ if eq .resolution.mode "Enforce" }}, patch, delete{{ end }}]}
 {{- end }}
+{{- if eq .resolution.mode "Enforce" }}
+- {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests/status], verbs: [patch]}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
@@ -53,8 +54,9 @@ type Doctor struct {
 
 	report    Report
 	installed bool
-	// chartPolicy is the installed chart's policy, if that could be read.
+	// chartPolicy and patterns are the installed chart's, if they could be read.
 	chartPolicy *volumes.Policy
+	patterns    resolution.Classifier
 }
 
 // Examine runs every check. It fails only when the cluster cannot be asked at all.
@@ -73,7 +75,7 @@ func (d *Doctor) Examine(ctx context.Context) (*Report, error) {
 		d.check(ctx, "affinity", d.stuckTasks)
 		d.check(ctx, "placement", d.blockedTasks)
 		d.check(ctx, "volumes", d.claims)
-		d.check(ctx, "resolution", d.lostRuns)
+		d.check(ctx, "resolution", d.requests)
 	}
 	return &d.report, ctx.Err()
 }

@@ -3,9 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"regexp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -16,7 +14,6 @@ import (
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -126,41 +123,4 @@ func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
 			d.remedy("volumes", remove)
 	}
 	return finding
-}
-
-var gaveUp = regexp.MustCompile(` \(usher gave up after \d+ attempts?\)$`)
-
-func (d *Doctor) lostRuns(ctx context.Context) (string, []Finding, error) {
-	requests, err := kube.Optional(cluster.Requests.List(ctx, d.Client, d.Namespace))
-	if err != nil {
-		return "", nil, err
-	}
-	byRun := map[string]Finding{}
-	for _, request := range requests {
-		failure := request.Condition
-		cause := gaveUp.ReplaceAllString(failure.Message, "")
-		// A "not found" that outlasted usher's retries is a missing file.
-		class := resolution.Classifier{}.Classify(request.Resolver(), failure.Reason, cause)
-		retried := cause != failure.Message
-		isLikelyATypo := retried && class == resolution.Ambiguous
-		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() ||
-			class == resolution.Permanent || isLikelyATypo {
-			continue
-		}
-		finding := Finding{
-			Object:  fmt.Sprintf("%s %s/%s", request.Owner.Kind, request.Namespace, request.Owner.Name),
-			Problem: "lost to a fault that may have passed: " + run.Truncate(failure.Message, 300),
-			Remedy:  d.remedy("resolution", "run it again; deleting the run clears this finding"),
-		}
-		if retried {
-			finding.Remedy = "the outage outlasted resolution.budget: run it again, " +
-				"and raise the budget if this recurs; deleting the run clears this finding"
-		}
-		byRun[finding.Object] = finding
-	}
-	var findings []Finding
-	for _, object := range slices.Sorted(maps.Keys(byRun)) {
-		findings = append(findings, byRun[object])
-	}
-	return "no stored run was lost to a transient error of its origin", findings, nil
 }

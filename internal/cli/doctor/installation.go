@@ -21,7 +21,6 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/version"
-	"github.com/tekton-usher/usher/internal/volumes"
 )
 
 // clockSkew is how far this machine's clock may be ahead before a live leader looks dead.
@@ -144,7 +143,10 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 			return "", nil, err
 		}
 		container := deployment.Spec.Template.Spec.Containers[0]
-		images, i.chartPolicy = append(images, container.Image), policyIn(container.Args)
+		images = append(images, container.Image)
+		if settings := settingsIn(container.Args); settings != nil {
+			i.chartPolicy, i.patterns = &settings.Claims, settings.Retry.Classifier
+		}
 		if wanted := ptr.Deref(deployment.Spec.Replicas, 1); deployment.Status.ReadyReplicas < max(wanted, 1) {
 			findings = append(findings, Finding{
 				Object:  "Deployment " + i.namespace + "/" + deployment.Name,
@@ -160,13 +162,13 @@ func (i installation) pods(ctx context.Context) (string, []Finding, error) {
 	return "all replicas of " + images[0] + " are ready", findings, nil
 }
 
-// policyIn reads the cleanup policy from a server's arguments. It is nil if they cannot be read.
-func policyIn(args []string) *volumes.Policy {
+// settingsIn reads a server's arguments. It is nil if they cannot be read.
+func settingsIn(args []string) *config.Config {
 	settings, err := config.FromArgs(args)
 	if err != nil {
 		return nil
 	}
-	return &settings.Claims
+	return settings
 }
 
 func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {

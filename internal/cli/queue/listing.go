@@ -19,6 +19,8 @@ type Listing struct {
 	Groups []Group `json:"groups"`
 	// Unplaced are held runs that are in none of the groups.
 	Unplaced []Entry `json:"unplaced"`
+	// Retries are listed for a single run.
+	Retries []Retry `json:"retries,omitempty"`
 }
 
 // Group is the runs that share a limit.
@@ -80,7 +82,7 @@ const (
 func (s *Queues) Listing(only *run.Run) Listing {
 	why := make(map[types.UID]string, len(s.Waits))
 	waits := make(map[types.UID]scheduler.Wait, len(s.Waits))
-	var listing Listing
+	listing := Listing{Retries: s.retries}
 	for _, wait := range s.Waits {
 		why[wait.Run.UID], waits[wait.Run.UID] = wait.Why(), wait
 		for label := range wait.Run.Labels {

@@ -24,6 +24,8 @@ type Reader struct {
 	Client          *kube.Client
 	Namespace       string
 	TektonNamespace string
+	// Only, if set, is the run whose retried fetches are read too.
+	Only *run.Run
 }
 
 // Queues is the scheduler's view of the queues at one moment.
@@ -34,6 +36,8 @@ type Queues struct {
 	Runs  []*run.Run
 	Now   time.Time
 	Notes []string
+
+	retries []Retry
 }
 
 // Runs lists the runs of both kinds.
@@ -50,6 +54,9 @@ func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
 func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queues, error) {
 	q := &Queues{Runs: runs, Now: now}
 	if err := q.readControls(ctx, r); err != nil {
+		return nil, err
+	}
+	if err := q.readRetries(ctx, r); err != nil {
 		return nil, err
 	}
 	pods, err := cluster.TaskPods.List(ctx, r.Client, r.Namespace)
