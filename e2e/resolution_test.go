@@ -168,8 +168,7 @@ func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 	s.Submit(PipelineRun("mistyped").RemoteTask(from.Ref("tsak")))
 	s.Await("mistyped", Failed)
 	request := List(s, cluster.Requests)[0]
-	Contains(t, s.Kubectl("get", "pipelinerun", "mistyped", "-o", "jsonpath={.status.conditions[0].message}").Stdout,
-		"tsak.yaml' is not found", fmt.Sprintf("usher gave up after %d attempts", request.Attempt()))
+	Contains(t, messageOf(s, "mistyped"), "tsak.yaml' is not found", fmt.Sprintf("usher gave up after %d attempts", request.Attempt()))
 	Same(t, "whether it was retried", request.Attempt() > 2, true)
 }
 

@@ -20,6 +20,8 @@ var (
 	Coschedule             = Feature{"the coschedule flag", "v0.50"}
 	AssistantPerClaim      = Feature{"one affinity assistant for each claim", "v0.51"}
 	HTTPResolver           = Feature{"the http resolver", "v0.60"}
+	ForgeParams            = Feature{"parameters of the git resolver that name a forge", "v0.60"}
+	PollingOfResolvingRuns = Feature{"a reconcile of each resolving run every second", "v1.15"}
 	ParamsInClaimNames     = Feature{"parameters in a claimName", "v0.60"}
 	StepActions            = Feature{"StepActions that are on by default", "v1.9"}
 	ImmutableSpec          = Feature{"a spec that cannot be changed", "v1.0"}

@@ -17,7 +17,12 @@ type Origin struct {
 	*origin.Origin
 
 	Resolver string
+	// Forge is the git resolver's scmType, if the origin is a forge's API.
+	Forge string
 }
+
+// ForgeSecret is the Secret in which a reference to a forge looks for the key "token".
+const ForgeSecret = "forge"
 
 // Resolvers are the types that this Tekton can point at an Origin.
 func (c *Cluster) Resolvers(tb testing.TB) []string {
@@ -39,7 +44,7 @@ func (c *Cluster) AnyOrigin(tb testing.TB) Origin {
 	return c.StartOrigin(tb, "git")
 }
 
-// StartOrigin serves for one type of resolver until the test ends, on the API server's address.
+// StartOrigin serves for one type of resolver, or as one of origin.Forges, until the test ends, on the API server's address.
 func (c *Cluster) StartOrigin(tb testing.TB, resolver string) Origin {
 	tb.Helper()
 	if needed, ok := resolverNeeds[resolver]; ok {
@@ -47,7 +52,11 @@ func (c *Cluster) StartOrigin(tb testing.TB, resolver string) Origin {
 	}
 	files := origin.FilesIn(c.APIVersion())
 	handler := map[string]http.Handler{"http": files.HTTP(), "hub": files.Hub(), "bundles": origin.Registry()}[resolver]
-	if resolver == "git" {
+	forge := ""
+	if _, isForge := origin.Forges[resolver]; isForge {
+		c.Needs(tb, ForgeParams)
+		resolver, forge, handler = "git", resolver, files.Forge()
+	} else if resolver == "git" {
 		var err error
 		handler, err = files.Git(tb.Context(), tb.TempDir())
 		Must(tb, err)
@@ -60,7 +69,7 @@ func (c *Cluster) StartOrigin(tb testing.TB, resolver string) Origin {
 	if resolver == "bundles" {
 		Must(tb, o.PushBundle(tb.Context(), files))
 	}
-	return Origin{o, resolver}
+	return Origin{o, resolver, forge}
 }
 
 // Ref refers to the origin's task, pipeline or stepaction. Overrides replace parameters.
@@ -71,6 +80,10 @@ func (o Origin) Ref(kind string, overrides ...string) pipelinev1.ResolverRef {
 		"bundles": {"bundle=" + o.Address + "/bundle:v1", "name=remote", "kind=" + kind},
 		"hub":     {"url=" + o.URL(), "name=remote", "kind=" + kind, "version=0.1.0", "catalog=any"},
 	}[o.Resolver]
+	if o.Forge != "" {
+		org := map[bool]string{true: "org/project", false: "org"}[o.Forge == "azure"]
+		params = append(params[1:], "scmType="+o.Forge, "serverURL="+o.URL(), "org="+org, "repo=repo", "token="+ForgeSecret)
+	}
 	for _, override := range overrides {
 		name, _, _ := strings.Cut(override, "=")
 		params = append(slices.DeleteFunc(params, func(p string) bool { return strings.HasPrefix(p, name+"=") }), override)

@@ -134,6 +134,11 @@ func (c *checker) checkRun(old, r *run.Run) {
 	}
 }
 
+func (c *checker) isCancelled(r *run.Run) bool {
+	parent := c.runs[r.Parent.UID]
+	return r.SpecStatus.Cancels() || r.CancelRequested() || r.Deleting || parent != nil && c.isCancelled(parent)
+}
+
 // checkRequest looks at requests and not at runs, since Tekton also fails a run when it cannot create one.
 func (c *checker) checkRequest() {
 	request := c.event.Request
@@ -142,8 +147,8 @@ func (c *checker) checkRequest() {
 	if request.Outcome() != run.Failed || c.event.Deleted || hadFailed {
 		return
 	}
-	// Nothing retries for a run that has ended.
-	if owner := c.runs[request.Owner.UID]; owner == nil || owner.Finished() {
+	// Nothing retries for a run that has ended, or that is being cancelled.
+	if owner := c.runs[request.Owner.UID]; owner == nil || owner.Finished() || c.isCancelled(owner) {
 		return
 	}
 	if c.webhookAnswered(c.event.At) {

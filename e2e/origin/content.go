@@ -116,5 +116,6 @@ func (o *Origin) PushBundle(ctx context.Context, f Files) error {
 		}
 	}
 	defer o.requests.Store(0)
+	defer o.steps.forget()
 	return crane.Push(bundle, o.Address+"/bundle:v1", crane.WithContext(ctx))
 }

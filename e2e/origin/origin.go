@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,12 +29,16 @@ const (
 	Refuse
 	// Drop closes each connection without an answer.
 	Drop
+	// Reset resets each connection.
+	Reset
+	// StopShort closes each connection halfway through the answer.
+	StopShort
 	// Hang answers no request that arrives meanwhile.
 	Hang
 )
 
 func (f Fault) String() string {
-	if names := [...]string{"healthy", "refused", "dropped", "hanging"}; int(f) < len(names) {
+	if names := [...]string{"healthy", "refused", "dropped", "reset", "stopping-short", "hanging"}; int(f) < len(names) {
 		return names[f]
 	}
 	return fmt.Sprint(int32(f))
@@ -43,13 +50,17 @@ type Origin struct {
 	Address string
 	// Reply is the body of a failure with a status.
 	Reply string
+	// Step, if set, is the one request of each fetch that fails, counted from 1. A refusal lasts from then on.
+	Step int
 
-	handler  http.Handler
-	fault    atomic.Int32
-	requests atomic.Int64
+	handler           http.Handler
+	fault             atomic.Int32
+	requests, hanging atomic.Int64
+	steps             steps
 
-	mu     sync.Mutex
-	server *http.Server
+	mu       sync.Mutex
+	server   *http.Server
+	listener net.Listener
 }
 
 // Start serves handler on loopback until Close.
@@ -73,10 +84,18 @@ func (o *Origin) URL() string { return "http://" + o.Address }
 // Requests counts what has reached the origin.
 func (o *Origin) Requests() int { return int(o.requests.Load()) }
 
+// Hanging counts the requests that hang now.
+func (o *Origin) Hanging() int { return int(o.hanging.Load()) }
+
+// Steps is the number of requests in one fetch, once a fetch has succeeded.
+func (o *Origin) Steps() int {
+	return o.steps.length()
+}
+
 // Set makes the origin fail, or heals it.
 func (o *Origin) Set(ctx context.Context, fault Fault) error {
 	o.fault.Store(int32(fault))
-	if fault == Refuse {
+	if fault == Refuse && o.Step <= 1 {
 		o.Close()
 		return nil
 	}
@@ -90,7 +109,7 @@ func (o *Origin) Set(ctx context.Context, fault Fault) error {
 		return err
 	}
 	server := &http.Server{Handler: http.HandlerFunc(o.serve), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	o.server = server
+	o.server, o.listener = server, listener
 	go func() { _ = server.Serve(listener) }() // It ends with Close.
 	return nil
 }
@@ -105,14 +124,42 @@ func (o *Origin) Close() {
 	}
 }
 
+func (o *Origin) stopListening() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_ = o.listener.Close()
+}
+
 func (o *Origin) serve(w http.ResponseWriter, r *http.Request) {
 	o.requests.Add(1)
-	switch fault := Fault(o.fault.Load()); fault {
+	fault := Fault(o.fault.Load())
+	if !o.steps.reaches(r, o.Step) && o.Step > 0 {
+		if fault == Refuse && o.steps.isNext(o.Step) {
+			w.Header().Set("Connection", "close")
+			o.stopListening()
+		}
+		fault = Healthy
+	}
+	switch fault {
 	case Healthy:
 		o.handler.ServeHTTP(w, r)
 	case Refuse, Drop:
 		panic(http.ErrAbortHandler)
+	case Reset:
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		if tcp, ok := conn.(*net.TCPConn); ok {
+			_, _ = tcp.SetLinger(0), tcp.Close()
+		}
+	case StopShort:
+		whole := httptest.NewRecorder()
+		o.handler.ServeHTTP(whole, r)
+		maps.Copy(w.Header(), whole.Header())
+		w.Header().Set("Content-Length", strconv.Itoa(whole.Body.Len()+1))
+		w.WriteHeader(whole.Code)
+		_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2]) // The server then closes the connection.
 	case Hang:
+		o.hanging.Add(1)
+		defer o.hanging.Add(-1)
 		<-r.Context().Done()
 	default:
 		http.Error(w, o.Reply, int(fault))

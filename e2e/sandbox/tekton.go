@@ -24,6 +24,9 @@ const (
 // nowhere stands in for every public address in Tekton's settings. Nothing listens on that port.
 const nowhere = "http://127.0.0.1:9"
 
+// UnknownHost fails its lookup without a query, since a label of DNS may have only 63 characters.
+const UnknownHost = "a-label-that-is-too-long-for-any-resolver-to-send-it-to-a-name-server.invalid"
+
 // Module returns the source directory and the version of "tekton" or "cert-manager".
 func (s *Sandbox) Module(name string) (dir, release string, err error) {
 	if dir, err = os.Readlink(filepath.Join(s.tools, name)); err != nil {
@@ -65,7 +68,7 @@ func (s *Sandbox) InstallTekton(ctx context.Context) error {
 	if s.options.FastTekton {
 		controllerArgs = append(controllerArgs, "-threads-per-controller=4")
 		// A hanging origin occupies a thread. Old releases read the first variable, and new ones the second.
-		resolversEnv = []string{"K_THREADS_PER_CONTROLLER=16", "THREADS_PER_CONTROLLER=16"}
+		resolversEnv = []string{"K_THREADS_PER_CONTROLLER=64", "THREADS_PER_CONTROLLER=64"}
 	}
 	for _, program := range []tektonProgram{
 		{"webhook", TektonNamespace, s.Config.Host, []string{fmt.Sprint("WEBHOOK_PORT=", webhookPort)}, []string{"-disable-ha"}},
@@ -111,7 +114,8 @@ func (s *Sandbox) runTekton(ctx context.Context, program tektonProgram, containe
 	}
 	env = append(env, "KUBECONFIG="+kubeconfig, "SYSTEM_NAMESPACE="+program.namespace, "KUBERNETES_MIN_VERSION=v1.28.0", "GOGC=200",
 		// Whatever a run refers to, nothing leaves loopback.
-		"ARTIFACT_HUB_API="+nowhere, "TEKTON_HUB_API="+nowhere, "http_proxy="+nowhere, "https_proxy="+nowhere, "no_proxy=127.0.0.1,localhost",
+		"ARTIFACT_HUB_API="+nowhere, "TEKTON_HUB_API="+nowhere, "http_proxy="+nowhere, "https_proxy="+nowhere,
+		"no_proxy=127.0.0.1,localhost,"+UnknownHost,
 		"METRICS_PROMETHEUS_HOST=127.0.0.1")
 	for _, variable := range []string{"PROBES_PORT", "METRICS_PROMETHEUS_PORT", "PROFILING_PORT"} {
 		port, err := FreePort(ctx)
