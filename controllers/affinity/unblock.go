@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/config"
@@ -127,7 +128,11 @@ func (r *reconciler) finishMove(ctx context.Context, own *run.Pod) error {
 	if !hasArrived {
 		return nil
 	}
-	return kube.IgnoreNotFound(r.client.PinAssistant(ctx, assistant, unpinning))
+	err := r.client.PinAssistant(ctx, assistant, unpinning)
+	if apierrors.IsConflict(err) {
+		return nil // The newer version is on its way.
+	}
+	return kube.IgnoreNotFound(err)
 }
 
 func (r *reconciler) audit(task *run.Run, decision affinity.Decision) {

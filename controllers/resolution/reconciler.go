@@ -44,11 +44,15 @@ type reconciler struct {
 	client client
 	// stalled has the namespaces in which a write has just failed. told has the requests whose runs know why they wait.
 	stalled, told *cache.Expiring
+	// written has the versions that a step has replaced. A patch for one of those may not even apply, which is no conflict.
+	written *cache.Expiring
 }
 
 func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
 	return &reconciler{
-		Env: env, caches: caches, client: client, stalled: cache.NewExpiringWithClock(env.Clock), told: cache.NewExpiringWithClock(env.Clock),
+		Env: env, caches: caches, client: client,
+		stalled: cache.NewExpiringWithClock(env.Clock), told: cache.NewExpiringWithClock(env.Clock),
+		written: cache.NewExpiringWithClock(env.Clock),
 	}
 }
 
@@ -103,6 +107,10 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 }
 
 func (r *reconciler) take(ctx context.Context, step resolution.Step) error {
+	version := string(step.Request.UID) + step.Request.ResourceVersion
+	if _, isStale := r.written.Get(version); isStale {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := r.client.ChangeRequest(ctx, step, r.Clock.Now())
@@ -112,6 +120,7 @@ func (r *reconciler) take(ctx context.Context, step resolution.Step) error {
 	if err != nil {
 		return err
 	}
+	r.written.Set(version, struct{}{}, time.Minute)
 	if _, isSpent := resolution.SpentBudget(step.Message); isSpent {
 		r.Metrics.RetriesExhausted.Inc()
 	}

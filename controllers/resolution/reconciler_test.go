@@ -88,6 +88,7 @@ func TestResolverIsWokenOnceTheBackoffIsOver(t *testing.T) {
 
 	c.Clock.Step(wait)
 	c.reconcile()
+	c.reconcile() // The cache has not shown the write yet.
 	c.Requests.Want(t, "Attempt")
 	c.Events.Want(t, "ResolutionRetried build")
 }

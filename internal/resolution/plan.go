@@ -159,8 +159,7 @@ func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool, timeouts tim
 		p.fail(r, r.giveUp().Message)
 	case isOut:
 		p.isDue(r.asked().Add(p.turn))
-		// That is just before the resolver would start the fetch again by itself.
-		if !r.Paused && r.canPause() && p.isDue(r.asked().Add(p.FetchTimeout*5/6)) {
+		if !r.Paused && r.canPause() && p.isDue(r.asked().Add(p.pauseAfter)) {
 			p.add(Step{Verb: Amend, Request: r.Request, Edit: Edit{Paused: true}})
 		}
 	case p.hasRecovered(r) && p.Now.Before(deadline):

@@ -98,13 +98,16 @@ func (r Retry) asked() time.Time {
 	return r.Record.Last
 }
 
-// moment is a time, and how long an attempt can hold a resolver's worker.
+// moment tells what state the attempts are in at one time.
 type moment struct {
-	now  time.Time
-	turn time.Duration
+	now time.Time
+	// turn is how long an attempt can hold a resolver's worker. pauseAfter is just before the resolver would start it again by itself.
+	turn, pauseAfter time.Duration
 }
 
-func (p Policy) at(now time.Time) moment { return moment{now, p.FetchTimeout + 2*time.Second} }
+func (p Policy) at(now time.Time) moment {
+	return moment{now: now, turn: p.FetchTimeout + 2*time.Second, pauseAfter: p.FetchTimeout * 5 / 6}
+}
 
 // isOut reports whether the current attempt may still be answered.
 func (m moment) isOut(r Retry) bool {
@@ -116,10 +119,11 @@ func (m moment) isSlow(r Retry) bool {
 	return r.Record.Slow || r.Attempt() > r.Record.Attempt+1 || r.isUnanswered() && !m.isOut(r)
 }
 
-// holdsAWorker allows for the fetch that the storing of a failure causes, which takes as long as the attempt did.
+// holdsAWorker allows for the fetch that the storing of a failure causes unless the request is paused by then.
 func (m moment) holdsAWorker(r Retry) bool {
 	if r.isUnanswered() || r.Attempt() == 1 {
 		return m.isOut(r)
 	}
-	return m.now.Sub(r.Record.Last).Abs() < min(r.Record.Last.Sub(r.asked()), m.turn)
+	took := r.Record.Last.Sub(r.asked())
+	return took < m.pauseAfter && m.now.Sub(r.Record.Last).Abs() < took
 }
