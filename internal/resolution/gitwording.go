@@ -90,12 +90,12 @@ var (
 	forgeForbids = regexp.MustCompile(`^(?:Forbidden$|` + forgeStatus + `403\b)`)
 	// Gitea, Bitbucket Server and Azure pass on the server's message, and the others the status's name.
 	forgeFinal = regexp.MustCompile(`^(?:` + forgeStatus + finalCode + `|` +
-		`(?i:Not Found|Unauthorized|Bad Request|Unprocessable Entity|Gone|Conflict|Method Not Allowed)$|` +
+		`(?i:Not Found|Unauthorized|Not Authorized|Bad Request|Unprocessable Entity|Gone|Conflict|Method Not Allowed)$|` +
 		`The target couldn't be found|GetContentsOrList|(?:object|user|repository) does not exist|token (?:is required|does not have)|` +
 		`invalid username, password or token|expect file, got directory|` +
 		`(?:The path|Repository|Project|Commit) .* does not exist|Authentication failed|You are not permitted|` +
 		`(?:TF401174|TF401175|TF401019|TF200016|TF400813|VS800075):|expected repository in form|` +
-		`unsupported \$GIT_KIND|(?i:no git serverURL)|no username supplied)`)
+		`(?i:unsupported \$GIT_KIND|no git serverURL)|no username supplied)`)
 )
 
 func diagnoseForge(cause string) diagnosis {

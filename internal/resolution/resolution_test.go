@@ -227,7 +227,8 @@ func TestJudge(t *testing.T) {
 		},
 		"the timeout waits for the last attempt": {writes: []write{{0, 1, refused, resolution.Postpone}, {605, 9, timeout, resolution.Refuse}}},
 		"a complaint of the parameters may be about a pause, unless it lasts": {
-			writes: []write{{0, 1, timeout, resolution.Postpone}, {4, 2, invalid, resolution.Postpone}, {8, 3, invalid, resolution.Pass}},
+			writes: []write{{0, 1, timeout, resolution.Postpone}, {4, 2, invalid, resolution.Postpone}, {34, 3, invalid, resolution.GiveUp}},
+			final:  invalid + " (usher gave up after 3 attempts)",
 		},
 		"an ambiguous fault after an outage gets its own budget": {
 			writes: []write{
@@ -248,6 +249,7 @@ func TestJudge(t *testing.T) {
 			var verdict resolution.Verdict
 			for _, w := range tc.writes {
 				stored.Annotations = Pairs(v1alpha1.AnnotationAttempt + "=" + strconv.Itoa(w.attempt))
+				stored.Generation = int64(w.attempt)
 				failure := run.Condition{Status: "False", Reason: failed, Message: w.message}
 				if w.message == timeout {
 					failure.Reason = resolution.ReasonTimedOut
@@ -284,4 +286,34 @@ func FuzzRecord(f *testing.F) {
 			t.Errorf("an hour later the ruling is %d", verdict.Ruling)
 		}
 	})
+}
+
+// An older Tekton answers a conflict by writing its own copy of the whole status over the newer one.
+func TestStaleWriteUndoesNothing(t *testing.T) {
+	recordAt := func(at float64) map[string]string {
+		record := resolution.Record{Attempt: 1, First: At(0), Since: At(0), Last: At(at), Class: resolution.Transient}
+		return Pairs(v1alpha1.StatusAnnotationRetry + "=" + record.String())
+	}
+	timeout, inOutage := run.Condition{Status: "False", Reason: resolution.ReasonTimedOut}, Pairs(v1alpha1.AnnotationInOutage+"=true")
+	type request = resolution.Request
+	for name, tc := range map[string]struct {
+		old, updated request
+		want         resolution.Ruling
+	}{
+		"without the record":         {request{StatusAnnotations: recordAt(2)}, request{}, resolution.Refuse},
+		"with an older one":          {request{StatusAnnotations: recordAt(2)}, request{StatusAnnotations: recordAt(1)}, resolution.Refuse},
+		"the hook's own, seen again": {request{StatusAnnotations: recordAt(1)}, request{StatusAnnotations: recordAt(2)}, resolution.Pass},
+		"data replaces the record":   {request{StatusAnnotations: recordAt(2)}, request{Fetched: true}, resolution.Pass},
+		"a timeout over the data":    {request{Fetched: true}, request{Condition: timeout}, resolution.Refuse},
+		"the first write in an outage": {
+			request{Annotations: inOutage, ConditionIndex: -1, Created: At(2)}, request{}, resolution.Refuse,
+		},
+		"unless it has a record": {
+			request{Annotations: inOutage, ConditionIndex: -1, Created: At(2)}, request{StatusAnnotations: recordAt(2)}, resolution.Pass,
+		},
+	} {
+		if got := policy.Judge(&tc.old, &tc.updated, At(3)).Ruling; got != tc.want {
+			t.Errorf("%s: got ruling %d; want %d", name, got, tc.want)
+		}
+	}
 }

@@ -44,12 +44,7 @@ type Verdict struct {
 
 // Judge rules on a write to a request's status. It enforces the budget alone, so a dead controller hangs nothing.
 func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
-	if until := updated.DeferredUntil(); updated.Outcome() == run.Succeeded && now.Before(until) {
-		return Verdict{Ruling: Refuse, Until: until}
-	}
-	// Tekton's first write only says that the request is in progress, and makes the resolver fetch a second time.
-	isFirstWrite := old.ConditionIndex < 0 && updated.Outcome() == run.Unfinished && !updated.Fetched
-	if until := old.Created.Add(firstAnswer); isFirstWrite && old.Annotations[v1alpha1.AnnotationInOutage] != "" && now.Before(until) {
+	if until, isRefused := refusesEarlyOrStale(old, updated, now); isRefused {
 		return Verdict{Ruling: Refuse, Until: until}
 	}
 	if updated.Outcome() != run.Failed || old.Outcome() != run.Unfinished || old.IsDuplicate() {
@@ -70,8 +65,8 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 		return stored.giveUp()
 	}
 	found := p.Classifier.diagnose(old.Resolver(), failure.Reason, failure.Message)
-	if stored := (Retry{old, record}); retrying && isAboutParams(failure) && (p.at(now).isSlow(stored) || old.Precedent() != NoPrecedent) {
-		found = ambiguous // The complaint may be about the pause that has just ended.
+	if wasPaused := old.Generation > 1; wasPaused && isAboutParams(failure) {
+		found = ambiguous // The complaint may be about a pause that has just ended.
 	}
 	if found.class == Permanent {
 		return Verdict{}
@@ -88,6 +83,21 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 	default:
 		return Verdict{Ruling: Postpone, Record: next.Record}
 	}
+}
+
+// refusesEarlyOrStale finds the writes of Tekton's that it is to repeat later, from a newer copy.
+func refusesEarlyOrStale(old, updated *Request, now time.Time) (until time.Time, isRefused bool) {
+	stored, _ := old.Record()
+	written, hasRecord := updated.Record()
+	switch inProgress := updated.Outcome() == run.Unfinished && !updated.Fetched; {
+	case updated.Outcome() == run.Succeeded:
+		until = updated.DeferredUntil()
+	case old.Fetched && old.Outcome() == run.Unfinished && updated.Outcome() == run.Failed, inProgress && written.Last.Before(stored.Last):
+		return now, true // An older Tekton answers a conflict by writing its own copy of the status over the data or the record.
+	case inProgress && !hasRecord && old.ConditionIndex < 0 && old.Annotations[v1alpha1.AnnotationInOutage] != "":
+		until = old.Created.Add(firstAnswer) // That write would make the resolver fetch a second time.
+	}
+	return until, now.Before(until)
 }
 
 // isNoNews reports whether a failure says nothing about the origin. Past its one minute, Tekton writes its timeout whenever it is woken.
@@ -108,6 +118,9 @@ func (p Policy) nextRecord(r *Request, last Record, failure run.Condition, found
 		Class: found.class, Symptom: found.symptom, Slow: found == timedOut || tookLong,
 		Reason: failure.Reason, Cause: run.Truncate(Redact(failure.Message), maxCause),
 		BudgetSeconds: int64(p.Budget.Seconds()), AmbiguousBudgetSeconds: int64(p.AmbiguousBudget.Seconds()),
+	}
+	if last.First.IsZero() && r.Attempt() > 1 {
+		next.First = cmp.Or(r.Created, now) // The record was lost while no webhook answered.
 	}
 	if found == (diagnosis{last.Class, last.Symptom}) {
 		next.Since = last.Since
