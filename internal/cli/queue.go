@@ -10,10 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/klog/v2"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
@@ -91,7 +89,6 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader queue.Reader, shown *queue.Queues, only *run.Run) error {
-	klog.SetLogger(logr.Discard()) // If the cluster goes away, the next read says so in one line.
 	runCache, changed := cluster.NewRunCache(reader.Client, reader.Namespace), make(chan struct{}, 1)
 	runCache.OnRunChange(func(_, _ *run.Run) {
 		select {
