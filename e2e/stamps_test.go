@@ -49,6 +49,7 @@ func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
 		"strategy: Queue, queue: {reserveAfter: 5us}":                        {"spec.queue.reserveAfter", "duration such as"},
 		"strategy: Queue, queue: {fairShare: {weights: {a: -1}}}":            {"spec.queue.fairShare.weights.a", "greater than or equal to 1"},
 		"strategy: Queue, groupByParams: ['a b']":                            {"spec.groupByParams[0]"},
+		"strategy: Queue, message: " + strings.Repeat("é", 257):              {"spec.message", "256"},
 		"strategy: Queue, limt: 2":                                           {"unknown field", "limt"},
 	} {
 		refusedByBoth(ControlManifest("bad", spec), want...)
@@ -63,7 +64,7 @@ func TestBadControlIsRefusedWithFieldAndReason(t *testing.T) {
 	}
 	for _, spec := range []string{
 		"", "strategy: Cancel, handoverTimeout: 0s", "strategy: Queue, queue: {timeout: 1h0.5m, maxLength: 0}",
-		"strategy: Queue, groupByAnnotations: [Example.com/Key], groupByParams: [_a.b-c]",
+		"strategy: Queue, groupByAnnotations: [Example.com/Key], groupByParams: [_a.b-c], message: " + strings.Repeat("é", 256),
 		"strategy: Queue, capacity: {nvidia.com/gpu: 0, memory: 17179869184, cpu: '0.5'}, queue: {fairShare: {}, reserveAfter: 0s}",
 	} {
 		s.Create(ControlManifest("good", spec), "--dry-run=server")

@@ -133,6 +133,11 @@ type ConcurrencyControlSpec struct {
 	// +optional
 	Mode ControlMode `json:"mode,omitempty"`
 
+	// Message is shown to the runs that wait for this control, such as the reason for a pause and whom to ask.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	Message string `json:"message,omitempty"`
+
 	// HandoverTimeout is how long a new run waits for the run that it supersedes
 	// to stop. Unset, it waits until that run has stopped.
 	// +optional

@@ -28,6 +28,10 @@ const (
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"
 )
 
+// AnnotationWaiting, on a held run, is one line for people: its position, when it is likely to start, and what it waits for.
+// No decision reads it, so it is no stamp.
+const AnnotationWaiting = "usher.tekton.dev/waiting"
+
 // Keys that usher writes when a task cannot join its affinity assistant.
 const (
 	// AnnotationMoves, on an assistant's StatefulSet, is the JSON record of where usher has moved it, and for which tasks.

@@ -64,7 +64,7 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), append(mutators.CreateChain(true, nil, clk), affinityChecks...)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
 			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel,
-			mutators.KeepSpecOfHeld, mutators.KeepCancelMark),
+			mutators.KeepSpecOfHeld, mutators.KeepCancelMark, mutators.DropWaiting),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create),
 			enforced(cfg.Resolution, outages.Mark), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),

@@ -1,6 +1,10 @@
 package concurrency
 
 import (
+	"cmp"
+	"fmt"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -37,7 +41,8 @@ func (r *reconciler) tellAction(action scheduler.Action) {
 // tellWaits says why runs wait, what is wrong with their requests, and what the controls in Audit mode would have done.
 func (r *reconciler) tellWaits(decision scheduler.Decision) {
 	for _, wait := range r.cache.Unexplained(decision.Waits) {
-		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: "held by usher: " + wait.Why()})
+		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: "held by usher: " + wait.Explanation()})
+		r.tellAncestors(wait)
 	}
 	for _, problem := range decision.Problems {
 		event := events.Event{About: events.AboutRun(problem.Run), Warning: true, Reason: events.InvalidRequest, Message: problem.Message}
@@ -52,6 +57,15 @@ func (r *reconciler) tellWaits(decision scheduler.Decision) {
 			event.Reason = events.WouldCancel
 		}
 		r.Events.Record(event)
+	}
+}
+
+// tellAncestors names the pipeline's task and not the TaskRun, so that a matrix costs one Event.
+func (r *reconciler) tellAncestors(wait scheduler.Wait) {
+	task := cmp.Or(wait.Run.Labels[v1alpha1.LabelPipelineTask], wait.Run.Name)
+	for _, ancestor := range scheduler.Ancestors(wait.Run, r.caches.Find) {
+		message := fmt.Sprintf("task %s is held by usher: %s", task, wait.Explanation())
+		r.Events.Record(events.Event{About: events.AboutRun(ancestor), Reason: events.TaskHeld, Message: message})
 	}
 }
 

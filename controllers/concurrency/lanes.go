@@ -11,6 +11,7 @@ const (
 	fetches
 	notes
 	podDeletions
+	announcements
 )
 
 type laneKey struct {
@@ -38,6 +39,13 @@ func (l *lanes) add(namespace string, purpose purpose, job func()) {
 	if !isRunning {
 		l.busy.Go(func() { l.drain(key) })
 	}
+}
+
+func (l *lanes) isBusy(namespace string, purpose purpose) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, isRunning := l.pending[laneKey{namespace, purpose}]
+	return isRunning
 }
 
 func (l *lanes) drain(key laneKey) {

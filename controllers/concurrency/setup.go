@@ -17,11 +17,13 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-// Setup adds the reconciler, and the reporter of statuses and gauges.
+// Setup adds the reconciler, the reporter of statuses and gauges, and the announcer of waits.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	r := newReconciler(deps.Env, deps.Cache, deps.Client)
 	r.remember(deps.Cache)
-	err := mgr.Add(&reporter{Env: deps.Env, controls: deps.Cache, client: deps.Client, namespaces: &r.partitioner, reports: &r.reports})
+	announcer := newAnnouncer(deps.Env, deps.Cache.Find, deps.Client, &r.reports)
+	reporter := &reporter{Env: deps.Env, controls: deps.Cache, client: deps.Client, namespaces: &r.partitioner, reports: &r.reports}
+	err := cmp.Or(mgr.Add(announcer), mgr.Add(reporter))
 	if err != nil {
 		return err
 	}
@@ -29,6 +31,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	return controllers.Register(mgr, "concurrency", 1, r, func(queue controllers.Queue) {
 		r.add = func(key string) { queue.Add(controllers.Key("", key)) }
 		r.watch(deps.Cache)
+		deps.Cache.OnRunChange(announcer.board.Observe)
 	})
 }
 

@@ -26,6 +26,7 @@ type job struct {
 	asks         amounts
 	arrives      time.Duration
 	takes        time.Duration
+	priority     int
 	// isMeasured marks the jobs whose waits the load is about.
 	isMeasured bool
 }
@@ -97,10 +98,15 @@ func inOrder(skipsBlocked bool) policy {
 	}
 }
 
-// usher is the real scheduler, under one control for all three loads.
-func usher() policy {
-	c := schedulertest.New(fmt.Sprintf("cluster: strategy: Queue, scope: Cluster, capacity: {cpu: %d, tokens: %d}, queue: {fairShare: {}}",
-		capacity.cpu, capacity.tokens))
+// fairControl is the one control for all three loads.
+var fairControl = fmt.Sprintf("capacity: {cpu: %d, tokens: %d}, queue: {fairShare: {}}", capacity.cpu, capacity.tokens)
+
+func underControl(spec string) *schedulertest.Cluster {
+	return schedulertest.New("cluster: strategy: Queue, scope: Cluster, " + spec)
+}
+
+// usher is the real scheduler.
+func usher(c *schedulertest.Cluster) policy {
 	jobs := map[string]*job{}
 	return func(now time.Duration, arrived, ended []*job) (started []*job) {
 		c.Now = runtest.At(0).Add(now)
@@ -111,7 +117,8 @@ func usher() policy {
 			jobs[j.name] = j
 			request := v1alpha1.AnnotationRequestPrefix
 			c.Submit(runtest.PipelineRun(j.name).In(j.tenant).
-				Annotate(fmt.Sprint(request, "cpu=", j.asks.cpu), fmt.Sprint(request, "tokens=", j.asks.tokens)))
+				Annotate(fmt.Sprint(request, "cpu=", j.asks.cpu), fmt.Sprint(request, "tokens=", j.asks.tokens),
+					fmt.Sprint(v1alpha1.AnnotationPriority, "=", j.priority)))
 		}
 		for _, action := range c.Settle() {
 			started = append(started, jobs[action.Run.Name])
@@ -157,7 +164,7 @@ func TestSimulatedWaitsBesideSkippingAndStrictOrder(t *testing.T) {
 			wait := func(p policy) time.Duration {
 				return simulate(load.jobs(rand.New(rand.NewPCG(1, 1))), p).quantile(load.quantile)
 			}
-			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), wait(usher())
+			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), wait(usher(underControl(fairControl)))
 			t.Logf("skip blocked runs %.1f, strict FIFO %.1f, usher %.1f minutes", skipping.Minutes(), strict.Minutes(), ours.Minutes())
 			most := 2*min(skipping, strict) + time.Minute
 			if load.isFlood {

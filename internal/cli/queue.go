@@ -1,22 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -68,11 +62,7 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	reader.Only = only
-	runs, err := reader.Runs(ctx)
-	if err != nil {
-		return err
-	}
-	snapshot, err := reader.Read(ctx, runs, time.Now())
+	snapshot, reader, err := reader.ReadWhole(ctx, time.Now())
 	if err != nil {
 		return err
 	}
@@ -126,119 +116,5 @@ func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader qu
 		if err := q.print(cmd, shown, only); err != nil {
 			return err
 		}
-	}
-}
-
-func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *run.Run) error {
-	listing := snapshot.Listing(only)
-	if q.format != asText {
-		return q.format.write(cmd.OutOrStdout(), listing)
-	}
-	if len(listing.Groups)+len(listing.Unplaced)+len(listing.Retries) == 0 {
-		newScreen(cmd.ErrOrStderr()).linef(plain, "%s", whyEmpty(snapshot, only))
-	}
-	s := newScreen(cmd.OutOrStdout())
-	for _, g := range listing.Groups {
-		traits := fmt.Sprintf("%s, %d of %d running, %d waiting", g.Strategy, len(g.Running), g.Limit, len(g.Waiting))
-		if g.Limit == concurrency.NoLimit {
-			traits = fmt.Sprintf("%s, %d running, %d waiting", g.Strategy, len(g.Running), len(g.Waiting))
-		}
-		if g.Mode != v1alpha1.ControlModeEnforce {
-			traits += ", " + string(g.Mode)
-		}
-		if g.Namespace == "" && !q.allNamespaces {
-			traits += "; other namespaces share this group and are not counted"
-		}
-		s.linef(bold, "%s %s: %s (%s)", g.ControlKind, g.Control, g.Key, traits)
-		if len(g.Resources) > 0 {
-			uses := mapped(g.Resources, func(r queue.Resource) string { return fmt.Sprintf("%s %s of %s", r.Name, r.Used, r.Capacity) })
-			s.linef(plain, "  In use: %s", strings.Join(uses, ", "))
-		}
-		q.printEntries(s, slices.Concat(g.Running, g.Waiting))
-	}
-	if len(listing.Unplaced) > 0 {
-		s.linef(bold, "Held, and in no group shown here")
-		q.printEntries(s, listing.Unplaced)
-	}
-	for _, retry := range listing.Retries {
-		heading := fmt.Sprintf("Retrying a fetch from %s: attempt %d", retry.Origin, retry.Attempt)
-		if !retry.GivesUp.IsZero() {
-			heading += ", and usher gives up by " + retry.GivesUp.UTC().Format(time.RFC3339)
-		}
-		s.linef(bold, "%s", heading)
-		s.linef(plain, "  Last cause: %s", retry.Cause)
-	}
-	return nil
-}
-
-// column is one of the table's. An optional one is left out where no run has a value for it.
-type column struct {
-	title      string
-	isOptional bool
-	valueOf    func(queue.Entry) string
-}
-
-var queueColumns = []column{
-	{"NAMESPACE", false, func(e queue.Entry) string { return e.Namespace }},
-	{"RUN", false, func(e queue.Entry) string { return nameOf(e.Kind, "", e.Name, false) }},
-	{"STATE", false, func(e queue.Entry) string { return string(e.State) }},
-	{"POSITION", false, func(e queue.Entry) string {
-		if e.Position == 0 {
-			return "-"
-		}
-		return strconv.Itoa(e.Position)
-	}},
-	{"WAIT", false, func(e queue.Entry) string { return duration.HumanDuration(time.Duration(e.WaitSeconds) * time.Second) }},
-	{"PRIORITY", true, func(e queue.Entry) string {
-		if e.Priority == nil {
-			return ""
-		}
-		return strconv.FormatInt(*e.Priority, 10)
-	}},
-	{"SHARE", true, func(e queue.Entry) string { return e.Share }},
-	{"REQUESTS", true, func(e queue.Entry) string { return concurrency.DescribeRequests(e.Requests) }},
-	{"WHY", false, func(e queue.Entry) string { return strings.TrimSuffix(e.WaitingFor+"; "+e.Reservation, "; ") }},
-}
-
-func (q *queueCommand) printEntries(s screen, entries []queue.Entry) {
-	columns := queueColumns
-	if !q.allNamespaces {
-		columns = columns[1:]
-	}
-	columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
-		return c.isOptional && !slices.ContainsFunc(entries, func(e queue.Entry) bool { return c.valueOf(e) != "" })
-	})
-	rows := [][]string{mapped(columns, func(c column) string { return c.title })}
-	for _, e := range entries {
-		rows = append(rows, mapped(columns, func(c column) string { return c.valueOf(e) }))
-	}
-	s.table("  ", rows)
-	s.blank()
-}
-
-func whyEmpty(snapshot *queue.Queues, only *run.Run) string {
-	if only == nil {
-		return "No governed run is running or waiting."
-	}
-	i := slices.IndexFunc(snapshot.Runs, func(r *run.Run) bool { return r.UID == only.UID })
-	if i < 0 {
-		return nameOf(only.Kind, "", only.Name, false) + " has been deleted."
-	}
-	return nameOf(only.Kind, "", only.Name, false) + " " + whyNotHeld(snapshot.Runs[i]) + "."
-}
-
-func whyNotHeld(r *run.Run) string {
-	cancelledBy := r.Annotations[v1alpha1.AnnotationCancelledBy]
-	switch {
-	case r.SpecStatus.Cancels() && cancelledBy != "":
-		return "was cancelled by " + cancelledBy
-	case r.Finished():
-		return "has finished: " + strings.ToLower(cmp.Or(r.Reason, "unknown reason"))
-	case r.SpecStatus.Cancels(), r.Cancelling():
-		return "has been cancelled"
-	case r.UserPending():
-		return "was made Pending by its creator, not by usher; it arrives when its spec.status is cleared"
-	default:
-		return "is not held by usher"
 	}
 }

@@ -95,7 +95,8 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 		}
 	}
 	for key := range r.Annotations {
-		if run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan {
+		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan
+		if isStamp || key == v1alpha1.AnnotationWaiting {
 			change.DropAnnotation(key)
 		}
 	}
@@ -145,6 +146,7 @@ func Release() run.Change {
 	var change run.Change
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
+	change.DropAnnotation(v1alpha1.AnnotationWaiting)
 	change.SetStatus(run.StatusNone)
 	return change
 }

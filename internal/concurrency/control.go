@@ -56,6 +56,7 @@ type Control struct {
 	Kind     run.Kind
 	Strategy v1alpha1.Strategy
 	Mode     v1alpha1.ControlMode
+	Message  string
 	// Limit is NoLimit in a control that has only a capacity.
 	Limit int
 	// Capacity has the slots first, unless there is NoLimit, and then the resources by name.
@@ -112,6 +113,7 @@ func Compile(r *Resource, now time.Time) *Control {
 		Kind:            cmp.Or(spec.RunKind, run.PipelineRun),
 		Strategy:        cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
 		Mode:            cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
+		Message:         spec.Message,
 		Limit:           int(ptr.Deref(spec.Limit, 1)),
 		Order:           cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
 		MaxLength:       int(ptr.Deref(queue.MaxLength, Unbounded)),
@@ -127,7 +129,7 @@ func Compile(r *Resource, now time.Time) *Control {
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
 	if errs := Validate(r); len(errs) > 0 {
-		c.Problem, c.FairShare = summarize(errs), nil
+		c.Problem, c.FairShare, c.Message = summarize(errs), nil, ""
 		return c
 	}
 	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations),

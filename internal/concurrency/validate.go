@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -21,6 +22,7 @@ const (
 	maxKeys                 = 16
 	maxSelectorRequirements = 100
 	maxSelectorValues       = 1000
+	maxMessage              = 256
 	// maxMistakes and maxMistakeLength bound the message about an invalid control.
 	maxMistakes, maxMistakeLength = 20, 1024
 )
@@ -41,6 +43,9 @@ func Validate(r *Resource) field.ErrorList {
 	errs = append(errs, validateStrategy(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateCapacity(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateQueue(spec.Queue, path.Child("queue"))...)
+	if utf8.RuneCountInString(spec.Message) > maxMessage {
+		errs = append(errs, field.TooLongCharacters(path.Child("message"), "", maxMessage))
+	}
 	if r.IsCluster() {
 		errs = append(errs, validateCluster(spec, path)...)
 	}

@@ -6,6 +6,7 @@ type Reason string
 // Concurrency.
 const (
 	Held             Reason = "Held"
+	TaskHeld         Reason = "TaskHeld"
 	Released         Reason = "Released"
 	Superseded       Reason = "Superseded"
 	QueueFull        Reason = "QueueFull"

@@ -17,6 +17,7 @@ const (
 
 var (
 	heldPath          = patch.Member(LabelsPath, v1alpha1.LabelHeld)
+	waitingPath       = patch.Member(AnnotationsPath, v1alpha1.AnnotationWaiting)
 	cancelRequestPath = patch.Member(AnnotationsPath, v1alpha1.AnnotationCancelRequestedBy)
 )
 
@@ -120,7 +121,14 @@ func (c Change) Conditional(r *Run) []patch.Op {
 	if r.Annotations == nil && len(c.annotations) > 0 {
 		ops = append(ops, patch.TestJSON(AnnotationsPath, patch.Null))
 	}
-	return append(ops, c.Apply(r.Clone())...)
+	view := r.Clone()
+	// The waiting line may have been written since r was read. A patch can only remove what is there, so it adds the line first.
+	_, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
+	mayGetLine := r.SpecStatus.Pending() && r.Annotations != nil && !hasLine
+	if mayGetLine && slices.Contains(c.annotations, edit{key: v1alpha1.AnnotationWaiting, drop: true}) {
+		ops, view.Annotations[v1alpha1.AnnotationWaiting] = append(ops, patch.Add(waitingPath, "")), ""
+	}
+	return append(ops, c.Apply(view)...)
 }
 
 func preconditions(r *Run) []patch.Op {

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
 )
 
 // Param is a parameter and its value.
@@ -76,7 +78,8 @@ func Digest(value string) string {
 // cached run costs little memory however large its manifest is.
 func (r *Run) Compact() {
 	for key, value := range r.Annotations {
-		if len(value) > longValue && !IsStampAnnotation(key) {
+		isWaitingLine := key == v1alpha1.AnnotationWaiting && len(value) <= MaxWaitingLine
+		if len(value) > longValue && !IsStampAnnotation(key) && !isWaitingLine {
 			r.Annotations[key] = Digest(value)
 		}
 	}

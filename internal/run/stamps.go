@@ -11,6 +11,9 @@ import (
 // True is the value of the hold and release labels.
 const True = "true"
 
+// MaxWaitingLine is the longest that the waiting annotation gets, in bytes.
+const MaxWaitingLine = 2048
+
 // Held reports whether the run waits for usher to start it.
 func (r *Run) Held() bool {
 	return r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && !r.Cancelling()

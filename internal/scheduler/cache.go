@@ -146,20 +146,17 @@ func (c *Cache) Assume(decision Decision) {
 }
 
 // Unexplained returns the waits whose cause no Event has given yet, and notes that one now does.
-// It is said once, since saying a run's position would cost a write for every run whenever the queue moved.
+// It is said once. Package waiting keeps the cause and the position current.
 func (c *Cache) Unexplained(waits []Wait) []Wait {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var unexplained []Wait
 	for _, wait := range waits {
 		state := wait.remembered
-		waitsForFetch := len(wait.Undecided) > 0 || wait.follows
-		isBlocked := wait.cause != causeUnknown
-		hasCause := isBlocked || waitsForFetch
-		if state.explained || !hasCause || state.isUnconfirmed() {
+		if state.explained || !wait.HasCause() || state.isUnconfirmed() {
 			continue
 		}
-		state.explained = isBlocked
+		state.explained = !wait.isForFetch()
 		unexplained = append(unexplained, wait)
 	}
 	return unexplained

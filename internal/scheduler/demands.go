@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/run"
@@ -63,8 +64,21 @@ func (b *builder) evaluateUnder(c *concurrency.Control, r *run.Run, facts concur
 }
 
 func sameRuleInput(a, b *run.Run) bool {
-	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+	return maps.Equal(a.Labels, b.Labels) && sameAnnotations(a.Annotations, b.Annotations) &&
 		slices.Equal(a.Params, b.Params) && slices.Equal(a.Defaults, b.Defaults)
+}
+
+// sameAnnotations overlooks the waiting line, so that writing it causes no pass and evaluates no rule.
+func sameAnnotations(a, b map[string]string) bool {
+	isIn := func(part, whole map[string]string) bool {
+		for key, value := range part {
+			if other, found := whole[key]; key != v1alpha1.AnnotationWaiting && (!found || other != value) {
+				return false
+			}
+		}
+		return true
+	}
+	return isIn(a, b) && isIn(b, a)
 }
 
 func demandUnder(demands []concurrency.Demand, c *concurrency.Control) *concurrency.Demand {

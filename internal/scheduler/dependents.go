@@ -26,6 +26,18 @@ const (
 // Finder returns the run that owner names, finished or not, or nil if it is gone.
 type Finder func(namespace string, owner run.Owner) *run.Run
 
+// Ancestors returns the runs above r, its parent first.
+func Ancestors(r *run.Run, find Finder) []*run.Run {
+	var ancestors []*run.Run
+	for r.IsChild() && len(ancestors) < maxDepth {
+		if r = find(r.Namespace, r.Parent); r == nil {
+			break
+		}
+		ancestors = append(ancestors, r)
+	}
+	return ancestors
+}
+
 // Dependents is the work that goes on beneath runs. Tekton calls a cancelled run
 // finished while its pods still run, and a slot is not free until they stop.
 type Dependents struct {

@@ -31,7 +31,7 @@ type Group struct {
 
 	// Namespace is empty for a group that spans namespaces.
 	Namespace string
-	// Running have the slots, oldest first. From Observe, Waiting are in the order in which they are ranked.
+	// Running have the slots. Both are oldest first, but from Observe, Waiting is Ranked.
 	Running, Waiting []*RunInfo
 
 	entries []*entry
@@ -113,24 +113,28 @@ func describeGroups(groups []*Group) string {
 	return strings.Join(names, " and ")
 }
 
-// report lists the groups that have runs. With ranked, it puts their waiting runs in order.
-func (c *cycle) report(ranked bool) []*Group {
+// Ranked returns the waiting runs in the order in which their turns are expected. It changes nothing, so any goroutine may call it.
+func (g *Group) Ranked() []*RunInfo {
+	queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return e.state != waiting })
+	g.sortByExpectedTurn(queue)
+	ranked := make([]*RunInfo, len(queue))
+	for i, e := range queue {
+		ranked[i] = e.RunInfo
+	}
+	return ranked
+}
+
+// report lists the groups that have runs.
+func (c *cycle) report() []*Group {
 	for _, g := range c.groups {
-		queue := make([]*entry, 0, len(g.entries))
+		g.Waiting = make([]*RunInfo, 0, len(g.entries))
 		for _, e := range g.entries {
 			switch {
 			case e.state.hasSlot():
 				g.Running = append(g.Running, e.RunInfo)
 			case e.state == waiting:
-				queue = append(queue, e)
+				g.Waiting = append(g.Waiting, e.RunInfo)
 			}
-		}
-		if ranked {
-			g.sortByExpectedTurn(queue)
-		}
-		g.Waiting = slices.Grow(g.Waiting, len(queue))
-		for _, e := range queue {
-			g.Waiting = append(g.Waiting, e.RunInfo)
 		}
 	}
 	groups := slices.DeleteFunc(c.groups, func(g *Group) bool { return len(g.Running)+len(g.Waiting) == 0 })

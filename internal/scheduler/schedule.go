@@ -70,7 +70,7 @@ func Schedule(snapshot *Snapshot) Decision {
 		Errands:  snapshot.Errands,
 		Audits:   c.audit(),
 		Waits:    c.waits(),
-		Groups:   c.report(false),
+		Groups:   c.report(),
 		Problems: snapshot.problems,
 		Next:     c.next,
 		records:  records,
@@ -81,5 +81,9 @@ func Schedule(snapshot *Snapshot) Decision {
 func Observe(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
 	c.countUsage()
-	return Decision{Waits: c.waits(), Groups: c.report(true)}
+	observed := Decision{Waits: c.waits(), Groups: c.report()}
+	for _, g := range observed.Groups {
+		g.Waiting = g.Ranked()
+	}
+	return observed
 }

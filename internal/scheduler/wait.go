@@ -7,6 +7,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 type cause uint8
@@ -18,33 +19,35 @@ const (
 	causeRoom
 	causeReservation
 	causeOrder
+	// causeFetch is the run's own fetch, and causeOlderFetch that of a run which may be ahead of it.
+	causeFetch
+	causeOlderFetch
 )
 
 // Wait is a run that stays held.
 type Wait struct {
 	*RunInfo
 
-	// Blocker is the group that keeps it waiting, if one does.
+	// Blocker is the group that keeps it waiting. It is nil without a cause, and while the run's groups are not known.
 	Blocker *Group
 
 	cause       cause
 	need        concurrency.Need
 	shortage    *quota.Shortage
-	follows     bool
 	reservation *reservation
 }
 
 // Why says what the run waits for. It names no other run.
 func (w Wait) Why() string {
 	switch {
-	case len(w.Undecided) > 0:
+	case w.cause == causeFetch:
 		return fmt.Sprintf("waiting for its Pipeline to be fetched, since %s depends on the Pipeline's name", w.Undecided[0])
-	case w.cause == causeUnknown && w.follows:
-		return "waiting for an older run's Pipeline to be fetched, since that run may be ahead in the same group"
+	case w.cause == causeOlderFetch:
+		return fmt.Sprintf("waiting for an older run's Pipeline to be fetched, since that run may be ahead in %s", w.Blocker)
 	case w.cause == causeUnknown:
 		return "has a slot, and is waiting for usher's controller to start it"
 	case w.cause == causeQuota:
-		return "waiting for " + w.shortage.String()
+		return fmt.Sprintf("waiting for %s, since %s waits for quota", w.shortage, w.Blocker.Control)
 	case w.cause == causePause && w.Blocker.Control.Deleted:
 		return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", w.Blocker.Control)
 	case w.cause == causePause:
@@ -63,6 +66,33 @@ func (w Wait) Why() string {
 	return fmt.Sprintf("waiting for %s of %s in %s, whose capacity is %s", w.need.Amount, capacity.Name, w.Blocker, capacity.Amount)
 }
 
+// Explanation is Why, and then the message of the control that the run waits for.
+func (w Wait) Explanation() string {
+	var message string
+	switch {
+	case w.Blocker != nil:
+		message = w.Blocker.Control.Message
+	case w.cause == causeFetch:
+		message = w.Undecided[0].Message
+	}
+	if message == "" {
+		return w.Why()
+	}
+	const maxWhy = 700 // A group with many keys must not crowd the message out of an Event.
+	return run.Truncate(w.Why(), maxWhy) + ". The control says: " + message
+}
+
+// HasCause is false of a run that no control keeps waiting, as far as the snapshot shows.
+func (w Wait) HasCause() bool { return w.cause != causeUnknown }
+
+// IsForItsTurn reports whether the run starts as its queue moves up. A pause, a quota and a fetch end in their own time.
+func (w Wait) IsForItsTurn() bool {
+	isQueued := w.cause == causeRoom || w.cause == causeReservation || w.cause == causeOrder
+	return isQueued && !w.Blocker.Control.Cancels()
+}
+
+func (w Wait) isForFetch() bool { return w.cause == causeFetch || w.cause == causeOlderFetch }
+
 // Passed is when the run was first passed in the group, or zero. It reserves from the control's ReserveAfter later.
 func (w Wait) Passed(g *Group) time.Time { return w.record.under(g.Control).Passed }
 
@@ -75,7 +105,7 @@ func (c *cycle) waits() []Wait {
 	waits := make([]Wait, 0, len(c.members))
 	for _, m := range c.members {
 		if m.state == waiting {
-			wait := Wait{RunInfo: m.RunInfo, follows: m.follows, reservation: m.reservation}
+			wait := Wait{RunInfo: m.RunInfo, reservation: m.reservation}
 			c.findCause(&wait, m)
 			waits = append(waits, wait)
 		}
@@ -84,12 +114,17 @@ func (c *cycle) waits() []Wait {
 }
 
 func (c *cycle) findCause(w *Wait, m *member) {
+	if len(m.Undecided) > 0 {
+		w.cause = causeFetch
+		return
+	}
 	if m.pausedBy != nil {
 		w.cause, w.Blocker = causePause, m.pausedBy
 		return
 	}
 	if shortage, lacksQuota := m.lacksQuota(); lacksQuota {
-		w.cause, w.shortage = causeQuota, new(shortage)
+		asking := slices.IndexFunc(m.gates, func(e *entry) bool { return e.group.Control.WaitsForQuota })
+		w.cause, w.Blocker, w.shortage = causeQuota, m.gates[asking].group, new(shortage)
 		return
 	}
 	for _, e := range m.gates {
@@ -106,11 +141,7 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		w.cause, w.Blocker = causeOrder, e.group
 		return
 	}
-	// Whoever sees only one namespace cannot see that such a group is full.
-	for _, e := range m.gates {
-		if e.group.Control.SpansNamespaces && len(e.needs) > 0 {
-			w.cause, w.Blocker, w.need = causeRoom, e.group, e.needs[0]
-			return
-		}
+	if m.follows && len(m.gates) > 0 {
+		w.cause, w.Blocker = causeOlderFetch, m.gates[0].group
 	}
 }

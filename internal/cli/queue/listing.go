@@ -3,15 +3,16 @@ package queue
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // Listing is the JSON output of "usher queue".
@@ -19,8 +20,9 @@ type Listing struct {
 	Groups []Group `json:"groups"`
 	// Unplaced are held runs that are in none of the groups.
 	Unplaced []Entry `json:"unplaced"`
-	// Retries are listed for a single run.
-	Retries []Retry `json:"retries,omitempty"`
+	// HeldTasks names the held TaskRuns of a single PipelineRun, and Retries are listed for a single run too.
+	HeldTasks []string `json:"heldTasks,omitempty"`
+	Retries   []Retry  `json:"retries,omitempty"`
 }
 
 // Group is the runs that share a limit.
@@ -33,11 +35,17 @@ type Group struct {
 	Hash      string               `json:"hash"`
 	Strategy  v1alpha1.Strategy    `json:"strategy"`
 	Mode      v1alpha1.ControlMode `json:"mode"`
+	Message   string               `json:"message,omitempty"`
 	// Limit is 0 where only a capacity limits the group.
 	Limit     int        `json:"limit"`
 	Resources []Resource `json:"resources,omitempty"`
 	Running   []Entry    `json:"running"`
 	Waiting   []Entry    `json:"waiting"`
+
+	// These count the group's runs in other namespaces than the one that was asked for. With Partial, they could not be read.
+	RunningElsewhere int  `json:"runningElsewhere,omitzero"`
+	WaitingElsewhere int  `json:"waitingElsewhere,omitzero"`
+	Partial          bool `json:"partial,omitzero"`
 }
 
 // Resource is the use of one resource in a group's capacity.
@@ -54,8 +62,12 @@ type Entry struct {
 	Name      string    `json:"name"`
 	State     State     `json:"state"`
 	Arrived   time.Time `json:"arrived,omitzero"`
-	// Position counts from 1 among the group's waiting runs.
-	Position int `json:"position,omitzero"`
+	// Task is the pipeline's name for a TaskRun.
+	Task string `json:"task,omitempty"`
+	// Position counts from 1 among the group's waiting runs. Where only a range is known, that is in PositionRange.
+	Position      int            `json:"position,omitzero"`
+	PositionRange waiting.Step   `json:"positionRange,omitzero"`
+	LikelyStart   waiting.Window `json:"likelyStart,omitzero"`
 	// WaitSeconds is how long the run has waited, or did wait.
 	WaitSeconds int64  `json:"waitSeconds"`
 	WaitingFor  string `json:"waitingFor,omitempty"`
@@ -78,55 +90,77 @@ const (
 	Waiting  State = "Waiting"
 )
 
-// Listing describes the snapshot. Given a run, it keeps only that run's groups.
+// Listing describes the snapshot. Given a run, it keeps only that run's groups, and those of its held tasks.
 func (s *Queues) Listing(only *run.Run) Listing {
-	why := make(map[types.UID]string, len(s.Waits))
-	waits := make(map[types.UID]scheduler.Wait, len(s.Waits))
 	listing := Listing{Retries: s.retries}
+	waits := make(map[types.UID]scheduler.Wait, len(s.Waits))
+	tasks := s.heldTasksOf(only)
+	isAskedFor := func(p *scheduler.RunInfo) bool {
+		return s.isShown(p) && (only == nil || p.Run.UID == only.UID || tasks.Has(p.Run.UID))
+	}
 	for _, wait := range s.Waits {
-		why[wait.Run.UID], waits[wait.Run.UID] = wait.Why(), wait
-		for label := range wait.Run.Labels {
-			name, isClusterLabel := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix)
-			if isClusterLabel && wait.Blocker == nil && s.Index.ForLabel("", label) == nil {
-				why[wait.Run.UID] = "waiting under " + v1alpha1.KindClusterConcurrencyControl + " " + name + ", which you cannot see"
-			}
+		waits[wait.Run.UID] = wait
+		if tasks.Has(wait.Run.UID) {
+			listing.HeldTasks = append(listing.HeldTasks, wait.Run.Name)
 		}
 		isInNoGroup := len(wait.Memberships) == 0 || len(wait.Undecided) > 0
-		isAskedFor := only == nil || only.UID == wait.Run.UID
-		if isInNoGroup && isAskedFor {
-			listing.Unplaced = append(listing.Unplaced, s.entry(wait.RunInfo, 0, why))
+		if isInNoGroup && isAskedFor(wait.RunInfo) {
+			listing.Unplaced = append(listing.Unplaced, s.waitingEntry(wait, nil, 0))
 		}
 	}
 	for _, g := range s.Groups {
-		isOnly := func(p *scheduler.RunInfo) bool { return p.Run.UID == only.UID }
-		if only != nil && !slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), isOnly) {
-			continue
+		if slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), isAskedFor) {
+			listing.Groups = append(listing.Groups, s.group(g, waits))
 		}
-		c := g.Control
-		group := Group{
-			ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(),
-			Hash: g.Hash, Strategy: c.Strategy, Mode: c.Mode, Limit: c.Limit,
-		}
-		for _, p := range g.Running {
-			group.Running = append(group.Running, s.entry(p, 0, why).with(p.DemandUnder(c)))
-		}
-		for i, p := range g.Waiting {
-			entry := s.entry(p, i+1, why).with(p.DemandUnder(c))
-			entry.Reservation = s.describeReservation(waits[p.Run.UID], g)
-			group.Waiting = append(group.Waiting, entry)
-		}
-		for _, use := range g.Uses() {
-			group.Resources = append(group.Resources, Resource{Name: use.Name, Used: use.Used, Capacity: use.Amount})
-		}
-		listing.Groups = append(listing.Groups, group)
 	}
 	return listing
 }
 
-func (s *Queues) entry(p *scheduler.RunInfo, position int, why map[types.UID]string) Entry {
+func (s *Queues) isShown(p *scheduler.RunInfo) bool {
+	return s.shown == "" || p.Run.Namespace == s.shown
+}
+
+// heldTasksOf looks at any depth.
+func (s *Queues) heldTasksOf(only *run.Run) sets.Set[types.UID] {
+	tasks := sets.New[types.UID]()
+	for _, wait := range s.Waits {
+		if only != nil && slices.ContainsFunc(scheduler.Ancestors(wait.Run, s.find), func(r *run.Run) bool { return r.UID == only.UID }) {
+			tasks.Insert(wait.Run.UID)
+		}
+	}
+	return tasks
+}
+
+func (s *Queues) group(g *scheduler.Group, waits map[types.UID]scheduler.Wait) Group {
+	c := g.Control
+	group := Group{
+		ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(), Hash: g.Hash, Strategy: c.Strategy,
+		Mode: c.Mode, Message: c.Message, Limit: c.Limit, Partial: s.isPartial(g),
+	}
+	for _, p := range g.Running {
+		if s.isShown(p) {
+			group.Running = append(group.Running, s.entry(p).with(p.DemandUnder(c)))
+		}
+	}
+	for i, p := range g.Waiting {
+		if s.isShown(p) {
+			entry := s.waitingEntry(waits[p.Run.UID], g, i+1).with(p.DemandUnder(c))
+			entry.Reservation = s.describeReservation(waits[p.Run.UID], g)
+			group.Waiting = append(group.Waiting, entry)
+		}
+	}
+	group.RunningElsewhere, group.WaitingElsewhere = len(g.Running)-len(group.Running), len(g.Waiting)-len(group.Waiting)
+	for _, use := range g.Uses() {
+		group.Resources = append(group.Resources, Resource{Name: use.Name, Used: use.Used, Capacity: use.Amount})
+	}
+	return group
+}
+
+func (s *Queues) entry(p *scheduler.RunInfo) Entry {
 	r := p.Run
-	entry := Entry{
-		Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC(), Position: position, WaitingFor: why[r.UID],
+	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC()}
+	if r.IsChild() {
+		entry.Task = r.Labels[v1alpha1.LabelPipelineTask]
 	}
 	until := r.Started
 	switch {

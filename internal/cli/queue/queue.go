@@ -26,6 +26,9 @@ type Reader struct {
 	TektonNamespace string
 	// Only, if set, is the run whose retried fetches are read too.
 	Only *run.Run
+
+	// shown is the namespace that a widened reader was asked for.
+	shown string
 }
 
 // Queues is the scheduler's view of the queues at one moment.
@@ -38,7 +41,38 @@ type Queues struct {
 	Notes []string
 
 	retries []Retry
+	find    scheduler.Finder
+	// read and shown are the namespace whose runs were read, and the one whose runs are listed. Empty is all.
+	read, shown string
+	// lacksClusterControls is true for a user who may not list them.
+	lacksClusterControls bool
 }
+
+// ReadWhole reads the queues. If one of their groups spans namespaces, it reads every namespace, as far as the user may,
+// since a position or a count from a part of a group would be wrong. It also returns the reader that it has used.
+func (r Reader) ReadWhole(ctx context.Context, now time.Time) (*Queues, Reader, error) {
+	q, err := r.readNow(ctx, now)
+	if err != nil || !slices.ContainsFunc(q.Groups, q.isPartial) {
+		return q, r, err
+	}
+	wide := r
+	wide.Namespace, wide.shown = "", r.Namespace
+	whole, err := wide.readNow(ctx, now)
+	if apierrors.IsForbidden(err) {
+		return q, r, nil
+	}
+	return whole, wide, err
+}
+
+func (r Reader) readNow(ctx context.Context, now time.Time) (*Queues, error) {
+	runs, err := r.Runs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r.Read(ctx, runs, now)
+}
+
+func (q *Queues) isPartial(g *scheduler.Group) bool { return g.Control.SpansNamespaces && q.read != "" }
 
 // Runs lists the runs of both kinds.
 func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
@@ -52,7 +86,7 @@ func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
 
 // Read sets the given runs against the current controls, by the very steps that the controller takes.
 func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queues, error) {
-	q := &Queues{Runs: runs, Now: now}
+	q := &Queues{Runs: runs, Now: now, read: r.Namespace, shown: r.shown}
 	if err := q.readControls(ctx, r); err != nil {
 		return nil, err
 	}
@@ -68,6 +102,7 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 		settings.Version = tekton.Development
 	}
 	source := newSource(runs, pods)
+	q.find = source.Find
 	if slices.ContainsFunc(q.Index.All(), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
 		source.readQuotas(ctx, r.Client, r.Namespace)
 	}
@@ -91,8 +126,8 @@ func (q *Queues) readControls(ctx context.Context, r Reader) error {
 	if !live.Served {
 		return fmt.Errorf("usher is not installed: the cluster has no %s resource", v1alpha1.KindConcurrencyControl)
 	}
-	q.Index = concurrency.NewIndex(live.Compiled()...)
-	return q.tolerate(live.ClusterErr, "you may not list cluster controls, so their groups are not shown")
+	q.Index, q.lacksClusterControls = concurrency.NewIndex(live.Compiled()...), live.ClusterErr != nil
+	return q.tolerate(live.ClusterErr, "you may not list cluster controls, so what they hold is shown as usher last noted it on each run")
 }
 
 func (q *Queues) tolerate(err error, note string) error {

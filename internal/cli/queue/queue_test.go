@@ -32,15 +32,19 @@ func held(name string, arrived float64, labels ...string) string {
 	return pipelineRun(name, arrived, strings.Join(append(labels, v1alpha1.LabelHeld+": 'true'"), ", "), "spec: {status: PipelineRunPending}")
 }
 
+func noted(manifest, line string) string {
+	return strings.Replace(manifest, "annotations: {", fmt.Sprintf("annotations: {%s: %q, ", v1alpha1.AnnotationWaiting, line), 1)
+}
+
+func elsewhere(manifest string) string {
+	return strings.Replace(manifest, "namespace: ci", "namespace: other", 1)
+}
+
 // outline has a line for each run in the listing, and for each note.
 func outline(t *testing.T, server *kubetest.Server) []string {
 	t.Helper()
 	reader := queue.Reader{Client: server.Client, Namespace: Namespace, TektonNamespace: "tekton-pipelines"}
-	runs, err := reader.Runs(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	queues, err := reader.Read(t.Context(), runs, At(100))
+	queues, _, err := reader.ReadWhole(t.Context(), At(100))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,16 +53,24 @@ func outline(t *testing.T, server *kubetest.Server) []string {
 	for _, g := range listing.Groups {
 		for _, e := range slices.Concat(g.Running, g.Waiting) {
 			lines = append(lines, fmt.Sprintf("%s: %s %s %d, %d s", g.Control, e.Name, e.State, e.Position, e.WaitSeconds))
+			if g.Partial || len(queues.Notes) > 0 {
+				lines = append(lines, e.WaitingFor)
+			}
+		}
+		if g.RunningElsewhere+g.WaitingElsewhere > 0 {
+			lines = append(lines, fmt.Sprintf("elsewhere: %d running, %d waiting", g.RunningElsewhere, g.WaitingElsewhere))
 		}
 	}
 	for _, e := range listing.Unplaced {
-		lines = append(lines, e.Name+" "+e.WaitingFor)
+		lines = append(lines, fmt.Sprintf("%s %d or %s: %s", e.Name, e.Position, e.PositionRange, e.WaitingFor))
 	}
 	return append(lines, queues.Notes...)
 }
 
 func TestListing(t *testing.T) {
 	const failed = "status: {conditions: [{type: Succeeded, status: 'False', lastTransitionTime: '2026-01-01T00:01:39Z'}]}"
+	const forSlot = "waiting for a slot in ClusterConcurrencyControl shared (all runs), whose limit is 1"
+	const note = "you may not list cluster controls, so what they hold is shown as usher last noted it on each run"
 	owned := func(kind, name, ownerKind, owner, rest string) string {
 		return fmt.Sprintf("{kind: %s, metadata: {namespace: ci, name: %s, labels: {tekton.dev/taskRun: task}, "+
 			"ownerReferences: [{apiVersion: tekton.dev/v1, kind: %s, name: %s, uid: %[4]s, controller: true}]}, %s}",
@@ -83,12 +95,26 @@ func TestListing(t *testing.T) {
 		"a namespace that usher ignores has no groups": {
 			objects: []string{lock, strings.Replace(namespace, "team: a", v1alpha1.LabelIgnore+": 'true'", 1), pipelineRun("a", 1, "", "spec: {}")},
 		},
-		"a tenant is told what is left out": {
+		"a tenant is given the cluster control, the cause and the position from the run's line": {
+			objects:   []string{shared, noted(held("a", 1), "position 101-200: "+forSlot), noted(held("b", 2), "position 2: "+forSlot)},
+			forbidden: "clusterconcurrencycontrols",
+			want:      []string{"a 0 or 101-200: " + forSlot, "b 2 or 0: " + forSlot, note},
+		},
+		"a tenant is not told that a run has a slot, while it has no line yet": {
 			objects: []string{shared, held("a", 1, v1alpha1.LabelClusterGroupPrefix+"shared: x")}, forbidden: "clusterconcurrencycontrols",
-			want: []string{
-				"a waiting under ClusterConcurrencyControl shared, which you cannot see",
-				"you may not list cluster controls, so their groups are not shown",
+			want: []string{"a 0 or 0: may be waiting for ClusterConcurrencyControl shared, but usher has not noted that on the run yet", note},
+		},
+		"a tenant is told of a freeze that began after the run arrived": {
+			objects:   []string{lock, noted(held("a", 1), "position 3: waiting while ClusterConcurrencyControl freeze is paused")},
+			forbidden: "clusterconcurrencycontrols",
+			want:      []string{"lock: a Waiting 1, 99 s", "position 3: waiting while ClusterConcurrencyControl freeze is paused", note},
+		},
+		"a position in a group that spans namespaces counts the other namespaces' runs, and lists none": {
+			objects: []string{
+				strings.Replace(shared, "Queue", "Queue, scope: Cluster", 1), strings.Replace(namespace, "name: ci", "name: other", 1),
+				elsewhere(pipelineRun("x", 1, "", "spec: {}")), elsewhere(held("w", 2)), elsewhere(held("z", 3)), held("a", 4),
 			},
+			want: []string{"shared: a Waiting 3, 96 s", "elsewhere: 1 running, 2 waiting"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

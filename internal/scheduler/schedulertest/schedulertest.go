@@ -15,6 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // Cluster is also the scheduler's Source. A test may set its fields between two calls.
@@ -33,6 +34,7 @@ type Cluster struct {
 
 	index   *concurrency.Index
 	cache   *scheduler.Cache
+	board   *waiting.Board
 	runs    map[string]map[types.UID]*run.Run
 	version int
 }
@@ -57,6 +59,7 @@ func (c *Cluster) SetControls(controls ...string) {
 
 // FailOver brings a leader that remembers nothing.
 func (c *Cluster) FailOver() {
+	c.board = waiting.NewBoard()
 	c.cache = scheduler.NewCache(scheduler.Options{Holds: func(run.Kind, map[string]string, map[string]string) bool { return true }})
 }
 
@@ -83,6 +86,7 @@ func (c *Cluster) Store(r *run.Run) {
 		c.runs[r.Namespace] = map[types.UID]*run.Run{}
 	}
 	c.version++
+	c.board.Observe(c.runs[r.Namespace][r.UID], r)
 	r.ResourceVersion, c.runs[r.Namespace][r.UID] = strconv.Itoa(c.version), r
 }
 
@@ -123,6 +127,18 @@ func (c *Cluster) Settle() (actions []scheduler.Action) {
 			return actions
 		}
 	}
+}
+
+// Announce writes the waiting lines that are due after the latest decision, and returns them.
+func (c *Cluster) Announce() []waiting.Notice {
+	notices := c.board.Due(c.Last.Waits, c.Find, c.Now)
+	for i, notice := range notices {
+		notices[i] = c.board.Begin(notice, c.Now)
+		r := notice.Run.Clone()
+		notices[i].Change().Apply(r)
+		c.Store(r)
+	}
+	return notices
 }
 
 func (c *Cluster) carryOut(decision scheduler.Decision) {

@@ -126,6 +126,11 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              message:
+                description: Message is shown to the runs that wait for this control,
+                  such as the reason for a pause and whom to ask.
+                maxLength: 256
+                type: string
               mode:
                 description: Mode is Enforce, the default, Audit or Paused.
                 enum:

@@ -1,0 +1,84 @@
+package concurrency
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/flowcontrol"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
+)
+
+// announcementsPerSecond is for the whole cluster. Each write also costs Tekton two webhook calls and a reconcile.
+const announcementsPerSecond = 20
+
+type runWriter interface {
+	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
+}
+
+// announcer keeps the held runs' waiting annotation true. It works from the latest decisions, off the path that starts runs.
+type announcer struct {
+	controllers.Env
+
+	find    scheduler.Finder
+	client  runWriter
+	reports *reports
+
+	board   *waiting.Board
+	limiter flowcontrol.RateLimiter
+	lanes   lanes
+}
+
+func newAnnouncer(env controllers.Env, find scheduler.Finder, client runWriter, reports *reports) *announcer {
+	return &announcer{
+		Env: env, find: find, client: client, reports: reports, board: waiting.NewBoard(),
+		limiter: flowcontrol.NewTokenBucketRateLimiter(announcementsPerSecond, announcementsPerSecond),
+	}
+}
+
+// Start announces while this replica leads.
+func (a *announcer) Start(ctx context.Context) error {
+	wait.UntilWithContext(ctx, a.announce, reportEvery)
+	return nil
+}
+
+// announce begins one round. The namespaces take turns at the limiter, and what a round has no time for is decided again in the next.
+func (a *announcer) announce(ctx context.Context) {
+	var waits []scheduler.Wait
+	for _, found := range a.reports.latest() {
+		waits = append(waits, found.waits...)
+	}
+	byNamespace := map[string][]waiting.Notice{}
+	for _, notice := range a.board.Due(waits, a.find, a.Clock.Now()) {
+		byNamespace[notice.Run.Namespace] = append(byNamespace[notice.Run.Namespace], notice)
+	}
+	ends := a.Clock.Now().Add(reportEvery)
+	for namespace, notices := range byNamespace {
+		if a.lanes.isBusy(namespace, announcements) {
+			continue
+		}
+		a.lanes.add(namespace, announcements, func() {
+			for _, notice := range notices {
+				if a.Clock.Now().After(ends) || a.limiter.Wait(ctx) != nil {
+					return
+				}
+				a.write(ctx, a.board.Begin(notice, a.Clock.Now()))
+			}
+		})
+	}
+}
+
+func (a *announcer) write(ctx context.Context, notice waiting.Notice) {
+	ctx, cancel := context.WithTimeout(ctx, errandTimeout)
+	defer cancel()
+	_, err := a.client.ChangeRun(ctx, notice.Run, notice.Change(), a.Clock.Now())
+	if err != nil {
+		// Mostly the run has just started.
+		log.FromContext(ctx).V(1).Info("cannot write the waiting annotation", "run", notice.Run.Key(), "error", err.Error())
+	}
+}

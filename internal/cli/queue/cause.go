@@ -1,0 +1,61 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
+)
+
+// waitingEntry describes a held run at a position in a group, or in none if g is nil.
+// What the user cannot see is taken from the line that the controller keeps on the run.
+func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position int) Entry {
+	entry := s.entry(wait.RunInfo)
+	noted := waiting.Parse(wait.Run.Annotations[v1alpha1.AnnotationWaiting])
+	entry.WaitingFor = wait.Why()
+	isCounted := g != nil && !s.isPartial(g)
+	if isCounted {
+		entry.Position = position
+	}
+	if noted.Start.To.After(s.Now) {
+		entry.LikelyStart = noted.Start
+	}
+	isAboutThisGroup := g == nil || strings.Contains(noted.Why, g.Control.String()+" ")
+	switch {
+	case s.seesAllOf(wait):
+	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl) && isAboutThisGroup && !isCounted:
+		entry.WaitingFor = noted.Why
+		if entry.PositionRange = noted.Position; noted.Position.From == noted.Position.To {
+			entry.Position, entry.PositionRange = noted.Position.From, waiting.Step{}
+		}
+	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl):
+		entry.WaitingFor = waiting.Line{Position: noted.Position, Why: noted.Why}.String()
+	case !wait.HasCause():
+		entry.WaitingFor = "may be waiting for " + clusterControlsOf(wait) + ", but usher has not noted that on the run yet"
+	}
+	return entry
+}
+
+func (s *Queues) seesAllOf(wait scheduler.Wait) bool {
+	spans := func(m concurrency.Membership) bool { return m.Control.SpansNamespaces }
+	isInAPartialGroup := s.read != "" && slices.ContainsFunc(wait.Memberships, spans)
+	return !s.lacksClusterControls && !isInAPartialGroup
+}
+
+// clusterControlsOf names those that selected the run when it arrived.
+func clusterControlsOf(wait scheduler.Wait) string {
+	var names []string
+	for _, label := range slices.Sorted(maps.Keys(wait.Run.Labels)) {
+		if name, found := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix); found {
+			names = append(names, v1alpha1.KindClusterConcurrencyControl+" "+name)
+		}
+	}
+	if len(names) == 0 {
+		return "a cluster control"
+	}
+	return strings.Join(names, " or ")
+}

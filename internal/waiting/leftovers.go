@@ -1,0 +1,43 @@
+package waiting
+
+import (
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// maxRemovals ends the tries at a run whose updates are refused.
+const maxRemovals = 5
+
+// Observe must be told of each change to a run. It looks for a line that has outlived the hold,
+// as when a user cancels a TaskRun, or starts a run while the webhook is down. Old is nil for a run that is new to the informer.
+func (b *Board) Observe(old, current *run.Run) {
+	mayHaveWaited := old == nil || old.SpecStatus.Pending()
+	if current == nil || !mayHaveWaited || !isLeftover(current) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.leftovers[current.UID] = newRunState(current)
+}
+
+func isLeftover(r *run.Run) bool {
+	_, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
+	wasHeld := r.Released() || r.Labels[v1alpha1.LabelHeld] == run.True
+	return hasLine && wasHeld && !r.SpecStatus.Pending()
+}
+
+func (b *Board) removeLeftovers(find scheduler.Finder, now time.Time) []Notice {
+	var notices []Notice
+	for uid, state := range b.leftovers {
+		switch r := find(state.namespace, state.owner); {
+		case r == nil || !isLeftover(r) || state.repeats >= maxRemovals:
+			delete(b.leftovers, uid)
+		case state.mayWrite(b.hash(Line{}), now):
+			notices = append(notices, Notice{Run: r})
+		}
+	}
+	return notices
+}
