@@ -36,6 +36,8 @@ func filled(s string) string { return strings.Repeat(s, 63<<20/len(s)) }
 func empties(n int) string { return "[" + strings.Repeat("{},", n-1) + "{}]" }
 
 var (
+	pacHead = strings.Replace(runHead, `"name":"r"`, `"name":"r","annotations":{"pipelinesascode.tekton.dev/on-event":"[push, pull_request]",`+
+		`"pipelinesascode.tekton.dev/on-target-branch":"`+strings.Repeat("b", 255)+`"}`, 1)
 	control = `{"apiVersion":"tekton.dev/v1alpha1","kind":"ConcurrencyControl","metadata":{"name":"c%d"},` +
 		`"spec":{"selector":{"matchLabels":{"k":"v"}}}}`
 	pipeline = `{"apiVersion":"tekton.dev/v1","kind":"Pipeline","metadata":{"name":"p"},"spec":{"tasks":[%s]}}`
@@ -70,10 +72,27 @@ var inputs = map[string]struct {
 	"deep nesting": {func() string {
 		return runHead + `"x":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}}"
 	}, 2},
-	"many runs of empty tasks":      {func() string { return filled(runHead + `"pipelineSpec":{"tasks":` + empties(190_000) + "}}}") }, 2},
-	"many runs of empty parameters": {func() string { return filled(runHead + `"params":` + empties(10_000) + "}}") }, 2},
-	"the most runs":                 {func() string { return strings.Repeat(runHead+"}}", 99_000) }, 0},
-	"runs times controls":           {func() string { return numbered(20_000, control, "") + strings.Repeat(runHead+"}}", 20_000) }, 2},
+	"many runs of empty tasks":                {func() string { return filled(runHead + `"pipelineSpec":{"tasks":` + empties(190_000) + "}}}") }, 2},
+	"many runs of empty parameters":           {func() string { return filled(runHead + `"params":` + empties(10_000) + "}}") }, 2},
+	"the most runs":                           {func() string { return strings.Repeat(runHead+"}}", 99_000) }, 0},
+	"runs times controls":                     {func() string { return numbered(20_000, control, "") + strings.Repeat(runHead+"}}", 20_000) }, 0},
+	"runs with unknown labels times controls": {func() string { return numbered(20_000, control, "") + strings.Repeat(pacHead+"}}", 20_000) }, 2},
+	"a large Pipeline, inlined into many runs": {func() string {
+		return fmt.Sprintf(pipeline, `{"name":"t","taskSpec":{"description":"`+strings.Repeat("x", 2<<20)+`"}}`) +
+			strings.Repeat(pacHead+`"pipelineRef":{"name":"p"}}}`, 20_000)
+	}, 2},
+	"a large Task, inlined into many tasks": {func() string {
+		return `{"apiVersion":"tekton.dev/v1","kind":"Task","metadata":{"name":"t"},"spec":{"description":"` + strings.Repeat("x", 2<<20) + `"}}` +
+			pacHead + `"pipelineSpec":{"tasks":[` + numbered(20_000, `{"name":"t%d","taskRef":{"name":"t"}}`, ",") + "]}}}"
+	}, 2},
+	"a branch in many placeholders": {func() string {
+		return pacHead + `"x":"` + strings.Repeat("{{target_branch}}", 170_000) + `"}}`
+	}, 2},
+	"many unquoted placeholders": {func() string { return "a: {{ a }}\nb: " + strings.Repeat("{{ab}}", 400_000) }, 2},
+	"tasks times controls for tasks": {func() string {
+		return strings.ReplaceAll(numbered(5000, control, ""), `"spec":{`, `"spec":{"runKind":"TaskRun","strategy":"Queue",`) +
+			runHead + `"pipelineSpec":{"tasks":[` + numbered(20_000, `{"name":"t%d","taskRef":{}}`, ",") + "]}}}"
+	}, 2},
 	"runs times tasks": {func() string {
 		return fmt.Sprintf(pipeline, numbered(20_000, `{"name":"t%d","taskRef":{}}`, ",")) +
 			strings.Repeat(runHead+`"pipelineRef":{"name":"p"}}}`, 20_000)

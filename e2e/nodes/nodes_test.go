@@ -213,9 +213,9 @@ func TestTaskWhoseWorkspaceDoesNotMountSaysWhy(t *testing.T) {
 func TestUpgradeRefusesNoCreate(t *testing.T) {
 	Same(t, "the number of pods that have restarted", len(env.Restarts(t)), 0)
 	duringCreates(t, func() { env.Install(t, "--set", image(upgraded)) })
-	answer, err := cluster.Probe(t.Context(), env.Client, ns)
+	answer, err := cluster.Probe(t.Context(), env.Client, ns, nil)
 	Must(t, err)
-	Same(t, "the version that answers", answer, upgraded)
+	Same(t, "the version that answers", answer.Version, upgraded)
 }
 
 func TestUninstallFreesHeldRuns(t *testing.T) {

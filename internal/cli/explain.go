@@ -4,22 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
+	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/explain"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -31,11 +26,12 @@ const explainMemory = 640 << 20
 type explainCommand struct {
 	connection
 
-	paths                         []string
-	recursive, strict, useCluster bool
-	format                        format
-	coschedule                    tekton.Coschedule
-	claims                        volumes.Policy
+	paths, exclude                         []string
+	labels, annotations, params            assignments
+	recursive, strict, useCluster, verbose bool
+	format                                 format
+	coschedule                             tekton.Coschedule
+	claims                                 volumes.Policy
 }
 
 func newExplain() *cobra.Command {
@@ -44,11 +40,15 @@ func newExplain() *cobra.Command {
 		Use:   "explain -f FILE|DIR|-",
 		Short: "Show what admission would do to manifests, with no cluster",
 		Long: `Show what admission would do to each run: its stamps, the groups that it joins, the controls
-that miss it, each task's affinity assistant, and what becomes of each claim.
+that miss it, each task's affinity assistant and groups, and what becomes of each claim.
+A run in a TriggerTemplate, or for Pipelines-as-Code, is shown as those will create it.
 
 It exits 0, or 1 if admission would refuse something, or 2 for input that it cannot read.`,
 		Example: `  # Check a repository's runs against its controls, and fail on a warning too
   usher explain -f .tekton/ -f controls.yaml --strict
+
+  # A whole repository, with the labels of a /retest
+  usher explain -R -f . --exclude charts --label pipelinesascode.tekton.dev/event-type=retest-comment
 
   # Use the controls and Pipelines of the current context
   usher explain -f run.yaml --cluster -n ci
@@ -61,8 +61,13 @@ It exits 0, or 1 if admission would refuse something, or 2 for input that it can
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&e.paths, "filename", "f", nil, "file or directory to read, or - for stdin; repeatable")
 	flags.BoolVarP(&e.recursive, "recursive", "R", false, "also read the directories below a directory")
+	flags.StringArrayVar(&e.exclude, "exclude", nil, "`pattern` for the names or paths to leave out of a directory; repeatable")
+	flags.Var(&e.labels, "label", "label to give every run; repeatable")
+	flags.Var(&e.annotations, "annotation", "annotation to give every run; repeatable")
+	flags.Var(&e.params, "param", "value for $(tt.params.KEY) or {{ KEY }}; repeatable")
+	flags.BoolVarP(&e.verbose, "verbose", "v", false, "list every run in full, with every task and every control that misses it")
 	flags.BoolVar(&e.strict, "strict", false, "exit 1 on a warning too")
-	flags.BoolVar(&e.useCluster, "cluster", false, "take Tekton's settings, and whatever the files lack, from the current context")
+	flags.BoolVar(&e.useCluster, "cluster", false, "take Tekton's and usher's settings, and whatever the files lack, from the current context")
 	config.Choice(flags, &e.coschedule, "coschedule", "Tekton's mode", tekton.CoscheduleWorkspaces,
 		tekton.CoschedulePipelineRuns, tekton.CoscheduleIsolate, tekton.CoscheduleDisabled)
 	config.Choice(flags, &e.claims.Cleanup, "pvc-cleanup", "the chart's volumes.cleanup", volumes.AsTekton,
@@ -79,10 +84,13 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	}
 	// The limits on input keep what is live below this. The collector must not let garbage double it.
 	debug.SetMemoryLimit(explainMemory)
-	var (
-		reader  manifest.Reader
-		objects []manifest.Object
-	)
+	for _, pattern := range e.exclude {
+		if _, err := filepath.Match(pattern, ""); err != nil {
+			return fmt.Errorf("--exclude %q: %w", pattern, err)
+		}
+	}
+	reader := manifest.Reader{Exclude: e.exclude}
+	var objects []manifest.Object
 	for _, path := range e.paths {
 		found, err := reader.ReadPath(path, e.recursive, cmd.InOrStdin())
 		if err != nil {
@@ -102,12 +110,17 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	report.Remarks, report.PassedOver = reader.Remarks, reader.PassedOver
 	total, messages := report.Total(), newScreen(cmd.ErrOrStderr())
 	if err := e.print(cmd.OutOrStdout(), messages, report); err != nil {
 		return err
 	}
-	messages.linef(plain, "%s, %s: %s, %s", run.Count(len(report.Runs), "run"), run.Count(len(report.Controls), "control"),
+	summary := fmt.Sprintf("%s, %s: %s, %s", run.Count(len(report.Runs), "run"), run.Count(len(report.Controls), "control"),
 		run.Count(len(total.Refusals), "refusal"), run.Count(len(total.Warnings), "warning"))
+	if n := len(report.PassedOver); n > 0 {
+		summary += fmt.Sprintf("; passed over %s without Kubernetes objects", run.Count(n, "file"))
+	}
+	messages.linef(plain, "%s", summary)
 	failsStrict := e.strict && len(total.Warnings) > 0
 	if len(total.Refusals) > 0 || failsStrict {
 		return errNo
@@ -119,136 +132,63 @@ func (e *explainCommand) options(cmd *cobra.Command) (explain.Options, error) {
 	options := explain.Options{
 		Namespace: cmp.Or(e.overrides.Context.Namespace, metav1.NamespaceDefault),
 		Tekton:    tekton.Settings{Version: tekton.Development, Coschedule: e.coschedule},
-		Claims:    e.claims,
-		Scope:     config.WidestScope(),
+		Chart:     config.Assumed(),
 		Now:       time.Now(),
+		Labels:    e.labels, Annotations: e.annotations, Params: e.params,
 	}
-	if !e.useCluster {
-		return options, nil
+	switch {
+	case e.verbose:
+		options.Misses = explain.ListAll
+	case e.format != asJSON:
+		options.Misses = explain.ListFew
 	}
+	if e.useCluster {
+		if err := e.readCluster(cmd, &options); err != nil {
+			return options, err
+		}
+	}
+	if cmd.Flags().Changed("pvc-cleanup") {
+		options.Chart.Claims.Cleanup = e.claims.Cleanup
+	}
+	if cmd.Flags().Changed("pvc-retention") {
+		options.Chart.Claims.Retention = e.claims.Retention
+	}
+	return options, nil
+}
+
+func (e *explainCommand) readCluster(cmd *cobra.Command, options *explain.Options) error {
 	reader, err := e.open()
 	if err != nil {
-		return options, err
+		return err
 	}
 	options.Cluster, options.Namespace = reader.Client, reader.Namespace
-	options.Scope = cluster.ReadScope(cmd.Context(), reader.Client)
+	var chart *config.Config
+	if chart, options.ChartErr = cluster.ReadSettings(cmd.Context(), reader.Client); options.ChartErr == nil {
+		options.Chart = chart
+	}
 	// Few users may read Tekton's flags, and --coschedule is there for the others.
 	settings, err := cluster.ReadTekton(cmd.Context(), reader.Client, e.tektonNamespace)
 	options.Tekton.Version = cmp.Or(settings.Version, tekton.Development)
 	if err == nil && !cmd.Flags().Changed("coschedule") {
 		options.Tekton.Coschedule = settings.Coschedule
 	}
-	return options, nil
-}
-
-func (e *explainCommand) print(out io.Writer, messages screen, report *explain.Report) error {
-	if e.format == asJSON {
-		return e.format.write(out, report)
-	}
-	// YAML is the objects alone, so what there is to say about them goes to stderr.
-	s := newScreen(out)
-	if e.format == asYAML {
-		s = messages
-	}
-	for _, warning := range report.Warnings {
-		s.linef(yellow, "Warning: %s", warning)
-	}
-	for _, c := range report.Controls {
-		if len(c.Refusals)+len(c.Warnings) > 0 {
-			s.linef(bold, "%s %s (%s)", c.Kind, c.Name, c.Source)
-			printVerdict(s, c.Findings)
-			s.blank()
-		}
-	}
-	for _, r := range report.Runs {
-		if e.format == asText || len(r.Refusals)+len(r.Warnings) > 0 {
-			s.linef(bold, "%s %s/%s (%s)", r.Kind, r.Namespace, cmp.Or(r.Name, r.GenerateName+"*"), r.Source)
-			if e.format == asText {
-				printRun(s, r)
-			}
-			printVerdict(s, r.Findings)
-			s.blank()
-		}
-		if e.format == asYAML {
-			fmt.Fprintln(out, "---")
-			if err := e.format.write(out, jsontext.Value(r.Mutated)); err != nil {
-				return err
-			}
-		}
-	}
 	return nil
 }
 
-const section = "  %-8s %s"
+// assignments is a repeatable flag. Unlike pflag's own, it leaves commas and quotes in a value alone.
+type assignments map[string]string
 
-func printRun(s screen, r explain.Run) {
-	list := func(title string, lines []string) {
-		for _, line := range lines {
-			s.linef(plain, section, title, line)
-			title = ""
-		}
-	}
-	list("Stamps", stampLines(r.Stamps))
-	list("Joins", mapped(r.Groups, func(g explain.Group) string {
-		limit := fmt.Sprint("limit ", g.Limit)
-		if g.Limit == concurrency.NoLimit {
-			limit = "no limit on runs"
-		}
-		return fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)",
-			g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, limit, g.Mode)
-	}))
-	ranked := slices.DeleteFunc(slices.Clone(r.Groups), func(g explain.Group) bool { return g.Demand+g.Reservation == "" })
-	list("Queues", mapped(ranked, func(g explain.Group) string {
-		return g.Control + ": " + strings.Trim(g.Demand+"; "+g.Reservation, "; ")
-	}))
-	list("Misses", mapped(r.Misses, func(m explain.Miss) string { return m.Control + ": " + m.Why }))
-	list("Tasks", mapped(r.Tasks, func(t explain.Task) string {
-		if t.Assistant == "" {
-			return t.Name + ": " + t.Why
-		}
-		return t.Name + ": " + t.Assistant + ", " + t.Why
-	}))
-	list("Claims", mapped(r.Claims, func(c explain.Claim) string {
-		return fmt.Sprintf("%s (%s): %s", c.Workspace, cmp.Or(c.Claim, "template"), c.Fate)
-	}))
-	list("Note", r.Notes)
-}
+func (*assignments) String() string { return "" }
+func (*assignments) Type() string   { return "KEY=VALUE" }
 
-func stampLines(stamps explain.Stamps) []string {
-	var lines []string
-	if stamps.Status != "" {
-		lines = append(lines, fmt.Sprintf("spec.status: %s, until usher starts it", stamps.Status))
+func (a *assignments) Set(assignment string) error {
+	key, value, found := strings.Cut(assignment, "=")
+	if !found || key == "" {
+		return errors.New("must be KEY=VALUE")
 	}
-	for _, key := range slices.Sorted(maps.Keys(stamps.Labels)) {
-		lines = append(lines, "label "+key+"="+stamps.Labels[key])
+	if *a == nil {
+		*a = assignments{}
 	}
-	for _, key := range slices.Sorted(maps.Keys(stamps.Annotations)) {
-		value := stamps.Annotations[key]
-		if key == v1alpha1.AnnotationArrived {
-			value = "<time of arrival>"
-		}
-		lines = append(lines, "annotation "+key+"="+value)
-	}
-	lines = append(lines, mapped(stamps.Removed, func(key string) string { return "removes " + key })...)
-	if len(lines) == 0 {
-		return []string{"none"}
-	}
-	return lines
-}
-
-func printVerdict(s screen, verdict explain.Findings) {
-	for _, warning := range verdict.Warnings {
-		s.linef(yellow, section, "Warning", warning)
-	}
-	for _, refusal := range verdict.Refusals {
-		s.linef(red, section, "Refused", refusal)
-	}
-}
-
-func mapped[T any](items []T, line func(T) string) []string {
-	lines := make([]string, len(items))
-	for i, item := range items {
-		lines[i] = line(item)
-	}
-	return lines
+	(*a)[key] = value
+	return nil
 }

@@ -36,7 +36,7 @@ func newProbeHook() *cobra.Command {
 			const needed = 5
 			out, passed, last := newScreen(cmd.OutOrStdout()), 0, ""
 			err = wait.PollUntilContextTimeout(cmd.Context(), 200*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
-				answer, err := cluster.Probe(ctx, reader.Client, reader.Namespace)
+				answer, err := cluster.Probe(ctx, reader.Client, reader.Namespace, nil)
 				if passed++; err != nil {
 					if passed = 0; ctx.Err() == nil && oneLine(err) != last {
 						last = oneLine(err)
@@ -44,7 +44,7 @@ func newProbeHook() *cobra.Command {
 					}
 				}
 				if passed == needed {
-					out.linef(plain, "usher %s admitted %d dry runs", answer, needed)
+					out.linef(plain, "usher %s admitted %d dry runs", answer.Version, needed)
 				}
 				return passed == needed, nil
 			})

@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -43,24 +42,6 @@ func (l LiveControls) Compiled() []*concurrency.Control {
 		compiled[i] = control.Control
 	}
 	return compiled
-}
-
-// ReadScope returns the scope that the installed servers act in. For a user who may not read that, it is config.WidestScope.
-func ReadScope(ctx context.Context, c *kube.Client) config.Scope {
-	rules, err := MutatingWebhooks.Get(ctx, c, "", config.WebhookConfiguration)
-	if err != nil || len(rules.Webhooks) == 0 || rules.Webhooks[0].ClientConfig.Service == nil {
-		return config.WidestScope()
-	}
-	service := rules.Webhooks[0].ClientConfig.Service
-	deployment, err := Deployments.Get(ctx, c, service.Namespace, service.Name)
-	if err != nil {
-		return config.WidestScope()
-	}
-	settings, err := config.FromArgs(deployment.Spec.Template.Spec.Containers[0].Args)
-	if err != nil {
-		return config.WidestScope()
-	}
-	return settings.Scope
 }
 
 // ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.

@@ -104,7 +104,7 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 		if !c.SelectsNamespace(facts.NamespaceLabels) {
 			continue
 		}
-		switch undecided := unnamed && c.usesPipelineName(); {
+		switch undecided := unnamed && c.UsesPipelineName(); {
 		case undecided && c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil:
 			p.Undecided = append(p.Undecided, c)
 		case !undecided && c.unmet(future, "") == nil:
@@ -112,7 +112,7 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 		default:
 			continue
 		}
-		if remote && c.usesPipelineName() && c.Acts() && c.Order == v1alpha1.OrderOldestFirst {
+		if remote && c.UsesPipelineName() && c.Acts() && c.Order == v1alpha1.OrderOldestFirst {
 			p.FetchGroups = append(p.FetchGroups, c.fetchGroup(r))
 		}
 	}
@@ -132,7 +132,7 @@ func (p *Assignment) restoreMemberships(r *run.Run, facts Facts) {
 	for _, membership := range p.Kept {
 		c := membership.Control
 		selects := c.SelectsNamespace(facts.NamespaceLabels) && c.unmet(r.Labels, v1alpha1.LabelPipeline) == nil
-		if !selects || !c.usesPipelineName() || r.Arrived().Before(c.Since) {
+		if !selects || !c.UsesPipelineName() || r.Arrived().Before(c.Since) {
 			kept = append(kept, membership)
 			continue
 		}

@@ -242,11 +242,17 @@ func CompareControls(a, b *Control) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// usesPipelineName reports whether the control selects or groups on tekton.dev/pipeline.
-func (c *Control) usesPipelineName() bool {
+// UsesPipelineName reports whether the control selects or groups on tekton.dev/pipeline.
+func (c *Control) UsesPipelineName() bool {
 	return slices.Contains(c.keys, Key{FromLabel, v1alpha1.LabelPipeline}) ||
 		slices.ContainsFunc(c.requirements, func(r labels.Requirement) bool { return r.Key() == v1alpha1.LabelPipeline })
 }
+
+// Requirements are those of the selector. They must not be changed.
+func (c *Control) Requirements() labels.Requirements { return c.requirements }
+
+// Keys are what the control groups by. They must not be changed.
+func (c *Control) Keys() []Key { return c.keys }
 
 // Selector is the control's selector in kubectl's notation. Empty selects every run.
 func (c *Control) Selector() string { return labels.NewSelector().Add(c.requirements...).String() }

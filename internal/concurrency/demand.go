@@ -82,6 +82,14 @@ func (c *Control) PriorityRule() string {
 	return c.priorityRule.Source
 }
 
+// RequestsRule is PriorityRule for the rule that gives requests.
+func (c *Control) RequestsRule() string {
+	if c.requestsRule == nil {
+		return ""
+	}
+	return c.requestsRule.Source
+}
+
 // TreatsRunsAlike reports whether every run's Demand is just a slot.
 func (c *Control) TreatsRunsAlike() bool {
 	return len(c.Resources()) == 0 && c.Order != v1alpha1.OrderPriority && c.FairShare == nil

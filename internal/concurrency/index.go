@@ -109,7 +109,7 @@ func (c *Index) indexOf(namespace string) *sectionIndex {
 }
 
 func (s *bucket) file(c *Control, demand map[labelPair]int) {
-	if c.usesPipelineName() {
+	if c.UsesPipelineName() {
 		s.byPipeline = append(s.byPipeline, c)
 	}
 	var rarest []labelPair

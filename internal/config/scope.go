@@ -36,8 +36,14 @@ func (s *Scope) Holds(kind run.Kind, namespaceLabels, runLabels map[string]strin
 	return !rule.Disabled && rule.Covers(namespaceLabels, runLabels)
 }
 
-// WidestScope is what the rules cover at most, whatever the chart's values are. The command line assumes it where it cannot read those.
-func WidestScope() Scope {
+// Assumed is what the command line takes for the settings where it cannot read them: the defaults, in the widest scope that a chart can have.
+func Assumed() *Config {
+	assumed, _ := FromArgs(nil) // Only an argument can be wrong.
+	assumed.Scope = widestScope()
+	return assumed
+}
+
+func widestScope() Scope {
 	notIgnored, _ := labels.Parse(v1alpha1.LabelIgnore + " notin (" + run.True + ")") // It is constant.
 	rule := Rule{namespaces: notIgnored}
 	return Scope{PipelineRuns: rule, TaskRuns: rule, Requests: rule}

@@ -94,7 +94,7 @@ func (i installation) logs(part string) string {
 }
 
 func (i installation) webhook(ctx context.Context) (string, []Finding, error) {
-	answer, err := cluster.Probe(ctx, i.Client, cmp.Or(i.Namespace, i.namespace))
+	answer, err := cluster.Probe(ctx, i.Client, cmp.Or(i.Namespace, i.namespace), nil)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return "", []Finding{
 			{
@@ -103,7 +103,7 @@ func (i installation) webhook(ctx context.Context) (string, []Finding, error) {
 			},
 		}, nil
 	}
-	return "version " + answer + " admitted a dry run", nil, err
+	return "version " + answer.Version + " admitted a dry run", nil, err
 }
 
 func (i installation) certificate(ctx context.Context) (string, []Finding, error) {

@@ -2,14 +2,16 @@ package explain
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 // demand evaluates the control's rules as the controller will. Admission has already warned of a bad request annotation.
-func (e *explainer) demand(out *Run, group *Group, r *run.Run, facts concurrency.Facts, c *concurrency.Control) {
+func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Control) {
 	switch {
 	case c.Cancels():
 	case c.KeepsStrictOrder():
@@ -18,20 +20,54 @@ func (e *explainer) demand(out *Run, group *Group, r *run.Run, facts concurrency
 		group.Reservation = fmt.Sprintf("if it is blocked and another run passes it, it reserves its request %s later", c.ReserveAfter)
 	}
 	if c.WaitsForQuota {
-		out.Notes = append(out.Notes, fmt.Sprintf("under %s the run also waits for room in its namespace's ResourceQuotas", c))
+		e.note(out, fmt.Sprintf("%sunder %s the run also waits for room in its namespace's ResourceQuotas", s.label, c))
 	}
 	if c.TreatsRunsAlike() {
 		return
 	}
-	demand := c.Evaluate(r, facts)
+	r := s.Run
+	if name := s.unknownInputOf(c); name != "" {
+		group.Demand = "what it asks for, and its rank, depend on " + name + ", which is not known yet"
+		e.size.addLine(group.Demand, group.Reservation)
+		return
+	}
+	demand := c.Evaluate(r, s.facts)
 	group.Requests, group.Share, group.Demand = demand.Requests, demand.Share, demand.Describe()
 	if c.Order == v1alpha1.OrderPriority {
 		group.Priority = &demand.Priority
 	}
-	out.Warnings = append(out.Warnings, demand.RuleFailures...)
-	if excess := demand.Excess(); excess != "" {
-		out.Warnings = append(out.Warnings, fmt.Sprintf("%s will cancel this run at once: %s", c, excess))
+	for _, failure := range demand.RuleFailures {
+		if s.lacksDefinition {
+			e.note(out, s.label+"unless the definition that is not in the input helps, "+failure)
+		} else {
+			e.warn(out, s.label+failure)
+		}
 	}
-	e.size.addLine(append(demand.RuleFailures, group.Demand, group.Reservation)...)
+	if excess := demand.Excess(); excess != "" {
+		e.warn(out, fmt.Sprintf("%s%s will cancel this run at once: %s", s.label, c, excess))
+	}
+	e.size.addLine(group.Demand, group.Reservation)
 	e.size.addWork(int(demand.Cost) + lineBytes*(len(r.Params)+len(r.Labels)+len(r.Annotations))) //nolint:gosec // A cost has a small limit.
+}
+
+// unknownInputOf returns a parameter, label or annotation that the control reads, and whose value is unknown. A rule reads what it names.
+func (s subject) unknownInputOf(c *concurrency.Control) string {
+	if !s.hasPlaceholders {
+		return ""
+	}
+	values := merged(s.Annotations, s.Labels)
+	for _, p := range s.Params {
+		values[p.Name] = p.Value.Text
+	}
+	rules := c.RequestsRule() + " " + c.PriorityRule()
+	readsRequests := len(c.Resources()) > 0 && c.RequestsRule() == ""
+	readsPriority := c.Order == v1alpha1.OrderPriority && c.PriorityRule() == ""
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		isRequest, isPriority := strings.HasPrefix(name, v1alpha1.AnnotationRequestPrefix), name == v1alpha1.AnnotationPriority
+		isAnnotated := (readsRequests && isRequest) || (readsPriority && isPriority)
+		if (isAnnotated || strings.Contains(rules, name)) && isUnknown(values[name]) {
+			return name
+		}
+	}
+	return ""
 }

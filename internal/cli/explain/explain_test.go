@@ -2,6 +2,7 @@ package explain_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -28,6 +29,7 @@ func explainRun(t *testing.T, options explain.Options, manifests ...string) expl
 	if err != nil {
 		t.Fatal(err)
 	}
+	options.Chart = cmp.Or(options.Chart, config.Assumed())
 	options.Namespace, options.Now = runtest.Namespace, runtest.At(0)
 	report, err := explain.Explain(t.Context(), objects, options)
 	if err != nil || len(report.Runs) != 1 {
@@ -56,7 +58,8 @@ func TestWhetherARunIsHeld(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			options := explain.Options{Scope: tc.scope}
+			options := explain.Options{Chart: config.Assumed()}
+			options.Chart.Scope = tc.scope
 			if tc.cluster != nil {
 				server := kubetest.Start(t)
 				server.Store(tc.cluster...)
@@ -115,6 +118,36 @@ func TestTasksThatShareAClaimAndSelectDifferentNodes(t *testing.T) {
 				{name: b, taskRef: {name: t}, workspaces: [{name: z}]}]}}}`).Warnings
 		if got := strings.Contains(strings.Join(warnings, "\n"), "tasks a and b share"); got != tc.want {
 			t.Errorf("%s: got %q", name, warnings)
+		}
+	}
+}
+
+func TestChartsModesCount(t *testing.T) {
+	const sharesAClaim = `{apiVersion: tekton.dev/v1, kind: PipelineRun,
+		metadata: {name: r, labels: {app: shop}, annotations: {usher.tekton.dev/pvc-cleanup: Soon}},
+		spec: {workspaces: [{name: a, persistentVolumeClaim: {claimName: c}}, {name: b, persistentVolumeClaim: {claimName: c}}],
+			pipelineSpec: {tasks: [{name: t, taskRef: {name: t}, workspaces: [{name: a}]}]}}}`
+	for flag, want := range map[string]string{
+		"--volumes=Enforce":      "held, Enforce, 1 refusals, 0 warnings",
+		"--volumes=Audit":        "held, Enforce, 0 refusals, 1 warnings",
+		"--volumes=Disabled":     "held, Enforce, 0 refusals, 0 warnings",
+		"--affinity=Audit":       "held, Enforce, 1 refusals, 1 warnings",
+		"--concurrency=Audit":    "starts, Audit, 1 refusals, 0 warnings",
+		"--concurrency=Disabled": "starts, no group, 1 refusals, 0 warnings",
+		`--scope={"pipelineRuns":{"namespaceSelector":{"matchLabels":{"a":"b"}}}}`: "starts, no group, 0 refusals, 0 warnings",
+	} {
+		chart, err := config.FromArgs([]string{flag})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := explainRun(t, explain.Options{Chart: chart, Tekton: tekton.Settings{Coschedule: tekton.CoscheduleWorkspaces}}, lock, sharesAClaim)
+		mode := "no group"
+		if len(r.Groups) > 0 {
+			mode = string(r.Groups[0].Mode)
+		}
+		got := fmt.Sprintf("%s, %s, %d refusals, %d warnings", map[bool]string{true: "held", false: "starts"}[r.Held], mode, len(r.Refusals), len(r.Warnings))
+		if got != want {
+			t.Errorf("with %s: got %s; want %s", flag, got, want)
 		}
 	}
 }

@@ -18,6 +18,8 @@ const (
 	maxObjectDepth  = 100
 	maxObjectValues = 200_000
 	maxValues       = 4_000_000
+	// maxCreatedBytes is needed since each run gets its own copy of what is inlined, for each event.
+	maxCreatedBytes = 64 << 20
 	// maxReportBytes is needed since every run is set against every control, and against every task of its Pipeline.
 	maxReportBytes = 64 << 20
 	lineBytes      = 100
@@ -48,6 +50,14 @@ func (in *input) checkSize(o manifest.Object) error {
 			return o.Errorf("", "the input has more keys and values than the limit of %d: explain fewer files at a time", maxValues)
 		}
 	}
+}
+
+// countCreated counts bytes that are added to the input on behalf of a run.
+func (in *input) countCreated(o manifest.Object, size int) error {
+	if in.createdBytes += size; in.createdBytes > maxCreatedBytes {
+		return o.Errorf("", "the runs as they are created are larger than the limit of %d MiB: explain fewer files at a time", maxCreatedBytes>>20)
+	}
+	return nil
 }
 
 // reportSize is an estimate of the report's bytes, and of the work behind them.

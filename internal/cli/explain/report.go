@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -13,6 +14,9 @@ type Report struct {
 	Controls []Control `json:"controls"`
 	// Warnings are about objects that are neither.
 	Warnings []string `json:"warnings"`
+	// Remarks are about the input as a whole, and are no fault. PassedOver lists the files in directories that are not manifests.
+	Remarks    []string `json:"remarks,omitempty"`
+	PassedOver []string `json:"passedOver,omitempty"`
 }
 
 // Findings is what admission has against an object.
@@ -27,7 +31,9 @@ type Control struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
-	Findings  `json:",inline"`
+	// Remark says why the control has no say in any of the given runs.
+	Remark   string `json:"remark,omitempty"`
+	Findings `json:",inline"`
 }
 
 // Run is what will happen to one run.
@@ -37,18 +43,27 @@ type Run struct {
 	Namespace    string   `json:"namespace"`
 	Name         string   `json:"name,omitempty"`
 	GenerateName string   `json:"generateName,omitempty"`
-	Held         bool     `json:"held"`
-	Stamps       Stamps   `json:"stamps"`
-	Groups       []Group  `json:"groups"`
-	Misses       []Miss   `json:"misses"`
-	Tasks        []Task   `json:"tasks"`
-	Claims       []Claim  `json:"claims"`
+	// CreatedBy is set for a run that Triggers or Pipelines-as-Code creates. The latter makes one for each event.
+	CreatedBy string  `json:"createdBy,omitempty"`
+	Held      bool    `json:"held"`
+	Stamps    Stamps  `json:"stamps"`
+	Groups    []Group `json:"groups"`
+	// MayJoin are the controls that select the run or not, depending on something that is not known yet.
+	MayJoin []Miss `json:"mayJoin,omitempty"`
+	// Misses is empty where MissCount is too large to list them.
+	Misses    []Miss  `json:"misses"`
+	MissCount int     `json:"missCount"`
+	Tasks     []Task  `json:"tasks"`
+	Claims    []Claim `json:"claims"`
 	// Notes say what could not be known.
 	Notes    []string `json:"notes"`
 	Findings `json:",inline"`
 
 	// Mutated is the manifest as admission would leave it.
 	Mutated []byte `json:"-"`
+
+	undecided  []*concurrency.Control
+	taskMisses map[*concurrency.Control]string
 }
 
 // Stamps are what admission sets and removes.
@@ -61,9 +76,10 @@ type Stamps struct {
 
 // Group is one that the run joins.
 type Group struct {
-	Control  string            `json:"control"`
-	Selector string            `json:"selector"`
-	Key      string            `json:"key"`
+	Control  string `json:"control"`
+	Selector string `json:"selector"`
+	Key      string `json:"key"`
+	// Hash is "<unknown>" if a value in the key is.
 	Hash     string            `json:"hash"`
 	Strategy v1alpha1.Strategy `json:"strategy"`
 	// Limit is 0 where only a capacity limits the group.
@@ -80,18 +96,24 @@ type Group struct {
 	Demand string `json:"-"`
 }
 
+// HasUnknownKey reports whether the group depends on a value that only the run's creation will tell.
+func (g Group) HasUnknownKey() bool { return g.Hash == unknown }
+
 // Miss is a control that does not select the run.
 type Miss struct {
 	Control string `json:"control"`
 	Why     string `json:"why"`
 }
 
-// Task is a pipeline task and its affinity assistant.
+// Task is a pipeline task, with its affinity assistant and the groups of its TaskRun.
 type Task struct {
 	Name string `json:"name"`
 	// Assistant is empty if there is none, or if the run has no name yet.
-	Assistant string `json:"assistant,omitempty"`
-	Why       string `json:"why"`
+	Assistant  string  `json:"assistant,omitempty"`
+	Why        string  `json:"why"`
+	Groups     []Group `json:"groups,omitempty"`
+	MayJoin    []Miss  `json:"mayJoin,omitempty"`
+	BindsClaim bool    `json:"-"`
 }
 
 // Claim is what becomes of a workspace's claim.
@@ -104,9 +126,9 @@ type Claim struct {
 
 // Total gathers all refusals and warnings.
 func (r *Report) Total() Findings {
-	total := Findings{Warnings: r.Warnings}
+	total := Findings{Warnings: slices.Clone(r.Warnings)}
 	add := func(v Findings) {
-		total = Findings{Refusals: slices.Concat(total.Refusals, v.Refusals), Warnings: slices.Concat(total.Warnings, v.Warnings)}
+		total = Findings{Refusals: append(total.Refusals, v.Refusals...), Warnings: append(total.Warnings, v.Warnings...)}
 	}
 	for _, c := range r.Controls {
 		add(c.Findings)

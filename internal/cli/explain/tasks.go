@@ -2,9 +2,11 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -15,11 +17,15 @@ type placedTask struct {
 	nodes nodeLabels
 }
 
-func (e *explainer) tasks(out *Run, r *run.Run, tasks []affinity.PipelineTask, settings taskSettings) {
+// tasks takes the run as it is once it has started.
+func (e *explainer) tasks(out *Run, s subject, tasks []pipelineTask, settings taskSettings, reach reach) {
+	r := s.Run
 	if r.Kind == run.TaskRun {
-		e.checkClaims(out, "this TaskRun", r.Workspaces)
+		e.checkClaims(out, s, "this TaskRun", r.Workspaces)
 		return
 	}
+	affinity.Admit(r).Apply(r) // Even where usher would not, since that tells which tasks hang without it.
+	hasTaskControls, expander := e.index.Covers(r.Namespace, run.TaskRun), slices.Concat(r.Defaults, r.Params).Expander()
 	workspaces, specs, placed := affinity.WorkspacesByName(r), settings.byTask(), map[string][]placedTask{}
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
@@ -28,18 +34,25 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []affinity.PipelineTask, s
 		if e.size.isPastLimit() {
 			return
 		}
-		if !task.MakesTaskRun() {
+		if !task.makesTaskRun() {
 			continue
 		}
 		bound := task.ClaimBacked(workspaces)
-		e.checkClaims(out, "task "+task.Name, bound)
-		explained := e.assistant(r, bound, affinityOf(r, task, specs[task.Name]))
-		explained.Name = task.Name
+		e.checkClaims(out, s, "task "+task.Name, bound)
+		explained, hangsWithoutUsher := e.assistant(r, bound, affinityOf(r, task, specs[task.Name]), reach.affinity == config.Enforce)
+		explained.Name, explained.BindsClaim = task.Name, len(bound) > 0
+		if hangsWithoutUsher && reach.affinity != config.Enforce {
+			e.warn(out, fmt.Sprintf("task %s will wait for ever for an assistant that Tekton does not make, and usher does not fix that here",
+				task.Name))
+		}
+		if hasTaskControls {
+			e.joinTask(out, &explained, e.childOf(s, expander, task, specs[task.Name]))
+		}
 		if own := (placedTask{task.Name, settings.nodesOf(specs[task.Name])}); explained.Assistant != "" && len(own.nodes) > 0 {
 			e.checkNodes(out, own, placed[explained.Assistant], bound)
 			placed[explained.Assistant] = append(placed[explained.Assistant], own)
 		}
-		if r.Name == "" {
+		if r.Name == "" || s.isUnknown(r.Name) {
 			explained.Assistant = ""
 		}
 		out.Tasks = append(out.Tasks, explained)
@@ -47,9 +60,19 @@ func (e *explainer) tasks(out *Run, r *run.Run, tasks []affinity.PipelineTask, s
 	}
 }
 
-func (e *explainer) checkClaims(out *Run, subject string, bound []run.Workspace) {
-	if affinity.HasTooManyClaims(bound, e.Tekton.Coschedule) {
-		e.warn(out, affinity.TooManyClaims(subject, bound))
+func (e *explainer) checkClaims(out *Run, s subject, what string, bound []run.Workspace) {
+	if !affinity.HasTooManyClaims(bound, e.Tekton.Coschedule) {
+		return
+	}
+	// At best, each claim whose name is unknown turns out to be one of the others that have a name.
+	atBest := slices.DeleteFunc(slices.Clone(bound), func(w run.Workspace) bool { return s.isUnknown(w.Claim) })
+	if len(atBest) < len(bound) && !slices.ContainsFunc(atBest, func(w run.Workspace) bool { return w.Claim != "" }) {
+		atBest = append(atBest, run.Workspace{Claim: unknown})
+	}
+	if affinity.HasTooManyClaims(atBest, e.Tekton.Coschedule) {
+		e.warn(out, affinity.TooManyClaims(what, bound))
+	} else {
+		e.note(out, "unless their names turn out to be the same, "+affinity.TooManyClaims(what, bound))
 	}
 }
 
@@ -71,20 +94,15 @@ func (e *explainer) checkNodes(out *Run, task placedTask, earlier []placedTask, 
 	}
 }
 
-func (e *explainer) warn(out *Run, warning string) {
-	out.Warnings = append(out.Warnings, warning)
-	e.size.addLine(warning)
-}
-
 // assistant builds the TaskRun as Tekton would, and puts it through admission.
-func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation string) Task {
+func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation string, isFixed bool) (_ Task, hangsWithoutUsher bool) {
 	switch {
 	case e.Tekton.Coschedule.PerRun():
-		return Task{Assistant: tekton.RunAssistantName(r.Name), Why: "the run's only assistant"}
+		return Task{Assistant: tekton.RunAssistantName(r.Name), Why: "the run's only assistant"}, false
 	case e.Tekton.Coschedule == tekton.CoscheduleDisabled:
-		return Task{Why: "no assistant: coschedule is disabled"}
+		return Task{Why: "no assistant: coschedule is disabled"}, false
 	case len(bound) == 0:
-		return Task{Why: "no assistant: it binds no claim"}
+		return Task{Why: "no assistant: it binds no claim"}, false
 	}
 	last := bound[len(bound)-1].Name
 	child := &run.Run{Kind: run.TaskRun, Parent: r.AsOwner(), Annotations: map[string]string{
@@ -92,6 +110,9 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation stri
 		v1alpha1.AnnotationAffinity:     annotation,
 		v1alpha1.AnnotationAffinityPlan: r.Annotations[v1alpha1.AnnotationAffinityPlan],
 	}}
+	if !isFixed {
+		child.Annotations[v1alpha1.AnnotationAffinity] = "" // Only usher knows that annotation.
+	}
 	affinity.Admit(child).Apply(child)
 
 	task := Task{Assistant: child.Annotations[v1alpha1.AnnotationAssistant], Why: "no assistant: the run opts out"}
@@ -104,7 +125,8 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation stri
 		}
 		if task.Why = "the assistant of workspace " + w.Name; w.Name != last {
 			task.Why += fmt.Sprintf("; without usher it would wait for ever for that of %s, which shares the claim", last)
+			hangsWithoutUsher = true
 		}
 	}
-	return task
+	return task, hangsWithoutUsher
 }

@@ -5,13 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -26,7 +23,7 @@ type taskSettings struct {
 
 type taskRunSpec struct {
 	PipelineTaskName string       `json:"pipelineTaskName"`
-	Metadata         optOut       `json:"metadata"`
+	Metadata         taskMetadata `json:"metadata"`
 	PodTemplate      *podTemplate `json:"podTemplate"`
 	TaskPodTemplate  *podTemplate `json:"taskPodTemplate"`
 }
@@ -40,13 +37,6 @@ type podTemplate struct {
 	} `json:"affinity"`
 }
 
-// optOut is the one annotation of a task that bears on its assistant.
-type optOut struct {
-	Annotations struct {
-		Affinity *string `json:"usher.tekton.dev/affinity"`
-	} `json:"annotations"`
-}
-
 // byTask indexes the taskRunSpecs. As in Tekton, the last for a task counts.
 func (s taskSettings) byTask() map[string]taskRunSpec {
 	specs := make(map[string]taskRunSpec, len(s.TaskRunSpecs))
@@ -57,18 +47,13 @@ func (s taskSettings) byTask() map[string]taskRunSpec {
 }
 
 // affinityOf is the annotation that Tekton gives a TaskRun: that of its taskRunSpec, else the run's, else that of its inline spec.
-func affinityOf(r *run.Run, task affinity.PipelineTask, spec taskRunSpec) string {
-	if own := spec.Metadata.Annotations.Affinity; own != nil {
-		return *own
+func affinityOf(r *run.Run, task pipelineTask, spec taskRunSpec) string {
+	for _, annotations := range []map[string]string{spec.Metadata.Annotations, r.Annotations} {
+		if value, isSet := annotations[v1alpha1.AnnotationAffinity]; isSet {
+			return value
+		}
 	}
-	if inherited, isSet := r.Annotations[v1alpha1.AnnotationAffinity]; isSet {
-		return inherited
-	}
-	var inline struct {
-		Metadata optOut `json:"metadata"`
-	}
-	_ = json.Unmarshal(task.TaskSpec, &inline, run.JSONOptions) // A task with a reference has none.
-	return ptr.Deref(inline.Metadata.Annotations.Affinity, "")
+	return readInlineSpec(task.TaskSpec).Metadata.Annotations[v1alpha1.AnnotationAffinity]
 }
 
 // nodeLabels are the values that a node must have one of, by label.

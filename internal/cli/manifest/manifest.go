@@ -35,10 +35,20 @@ const (
 
 // Reader reads files within the limits. The zero value is ready to use.
 type Reader struct {
-	// These count what has been read so far.
-	bytes, convertedBytes, objects int
-	trees                          treeCache
+	// Exclude has patterns for the files and directories to leave out of a directory.
+	Exclude []string
+
+	// PassedOver lists the files in directories that are not manifests. Remarks are about files that were read all the same.
+	PassedOver, Remarks []string
+
+	counts
+	trees treeCache
 }
+
+// counts are of what has been read so far.
+type counts struct{ bytes, convertedBytes, objects int }
+
+const notAnObject = "not a Kubernetes object: "
 
 var errTooManyObjects = fmt.Sprintf("the input has more documents and list items than the limit of %d", MaxObjects)
 
@@ -76,10 +86,23 @@ var lineBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Read returns the objects in a stream of YAML or JSON, with lists flattened.
 func (r *Reader) Read(file string, input io.Reader) ([]Object, error) {
+	data, err := load(file, input)
+	if err != nil {
+		return nil, err
+	}
+	return r.parse(file, data)
+}
+
+func load(file string, input io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(transform.NewReader(io.LimitReader(input, MaxBytes+1), unicode.BOMOverride(transform.Nop)))
-	switch r.bytes += len(data); {
-	case err != nil:
+	if err != nil {
 		return nil, &Error{File: file, Cause: err.Error()}
+	}
+	return data, nil
+}
+
+func (r *Reader) parse(file string, data []byte) ([]Object, error) {
+	switch r.bytes += len(data); {
 	case r.bytes > MaxBytes:
 		return nil, &Error{File: file, Cause: fmt.Sprintf("larger than the limit of %d MiB for all files together", MaxBytes>>20)}
 	case bytes.IndexByte(data, 0) >= 0:
@@ -158,7 +181,7 @@ func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 		return nil, &Error{file, lineAt(data, at[0]), `only a comment may follow "---" on its line`}
 	}
 	var documents []*document
-	line := 1
+	line, isFilledInFirst := 1, isForPipelinesAsCode(file, data)
 	sources := separator.Split(string(data), MaxObjects+1)
 	if len(sources) > MaxObjects {
 		return nil, &Error{File: file, Cause: errTooManyObjects}
@@ -171,20 +194,30 @@ func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 		if limit, ok := errors.AsType[yamljson.LimitError](err); ok {
 			return nil, &Error{file, d.line, limit.Error() + ": split it, or use JSON"}
 		}
+		if err != nil {
+			if err := r.convertWithPlaceholders(d, err, isFilledInFirst); err != nil {
+				return nil, err
+			}
+		}
 		if r.convertedBytes += len(d.json); r.convertedBytes > MaxBytes {
 			return nil, &Error{file, d.line, fmt.Sprintf("as JSON, the input is larger than the limit of %d MiB", MaxBytes>>20)}
-		}
-		if err != nil {
-			cause, offset := err.Error(), 1
-			if match := yamlLine.FindStringSubmatch(cause); match != nil {
-				offset, _ = strconv.Atoi(match[1])
-				cause = cause[len(match[0]):]
-			}
-			return nil, &Error{file, d.line + offset - 1, "invalid YAML: " + strings.TrimPrefix(cause, "yaml: ")}
 		}
 		documents = append(documents, d)
 	}
 	return documents, nil
+}
+
+// invalid places an error of the YAML library in the file.
+func (d *document) invalid(err error) error {
+	cause, offset := err.Error(), 1
+	if match := yamlLine.FindStringSubmatch(cause); match != nil {
+		offset, _ = strconv.Atoi(match[1])
+		cause = cause[len(match[0]):]
+	}
+	if strings.HasPrefix(cause, "unsupported map key") || strings.Contains(cause, "invalid map key") {
+		cause = "a mapping or a list stands where a key should" // The library's own words are a dump of Go types.
+	}
+	return &Error{d.file, d.line + offset - 1, "invalid YAML: " + strings.TrimPrefix(cause, "yaml: ")}
 }
 
 func lineAt(data []byte, offset int) int {
@@ -201,7 +234,7 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 		return objects, nil
 	case '{':
 	default:
-		return nil, o.Errorf("", "not a Kubernetes object: a mapping with apiVersion and kind was expected")
+		return nil, o.Errorf("", notAnObject+"a mapping with apiVersion and kind was expected")
 	}
 	var head struct {
 		APIVersion string         `json:"apiVersion"`
@@ -215,7 +248,7 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 	itemKind, isList := strings.CutSuffix(o.Kind, "List")
 	switch {
 	case o.APIVersion == "" || o.Kind == "":
-		return nil, o.Errorf("", "not a Kubernetes object: apiVersion or kind is missing")
+		return nil, o.Errorf("", notAnObject+"apiVersion or kind is missing")
 	case !isList || head.Items == nil:
 		return append(objects, o), nil
 	case depth == maxListDepth:
@@ -241,6 +274,27 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 		}
 	}
 	return objects, nil
+}
+
+// Embedded returns the object that o has at a place, such as a run in a TriggerTemplate.
+func (o Object) Embedded(at jsontext.Pointer, value jsontext.Value) (Object, error) {
+	embedded := Object{JSON: value, from: o.from, pointer: o.pointer + at}
+	var head struct {
+		APIVersion string `json:"apiVersion"`
+		Kind       string `json:"kind"`
+	}
+	if err := embedded.Decode(&head); err != nil {
+		return embedded, err
+	}
+	if embedded.APIVersion, embedded.Kind = head.APIVersion, head.Kind; head.APIVersion == "" || head.Kind == "" {
+		return embedded, embedded.Errorf("", notAnObject+"apiVersion or kind is missing")
+	}
+	return embedded, nil
+}
+
+// IsInPipelinesAsCode reports whether the object is from a .tekton directory.
+func (o Object) IsInPipelinesAsCode() bool {
+	return o.from.file != Name("-") && isInPipelinesAsCode(o.from.file)
 }
 
 // Decode reads the object into target. A mistake is an *Error that names its line and field.

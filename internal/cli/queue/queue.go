@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -87,7 +88,11 @@ func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
 // Read sets the given runs against the current controls, by the very steps that the controller takes.
 func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queues, error) {
 	q := &Queues{Runs: runs, Now: now, read: r.Namespace, shown: r.shown}
-	if err := q.readControls(ctx, r); err != nil {
+	chart, err := cluster.ReadSettings(ctx, r.Client)
+	if err != nil {
+		chart = config.Assumed()
+	}
+	if err := q.readControls(ctx, r, chart.Concurrency); err != nil {
 		return nil, err
 	}
 	if err := q.readRetries(ctx, r); err != nil {
@@ -108,8 +113,7 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	}
 	partition := scheduler.Partition{Index: q.Index, Tekton: settings, Namespaces: source.complete(ctx, r.Client, q.Index)}
 
-	scope := cluster.ReadScope(ctx, r.Client)
-	cache := scheduler.NewCache(scheduler.Options{Holds: scope.Holds, SourceIsLive: true})
+	cache := scheduler.NewCache(scheduler.Options{Holds: chart.Scope.Holds, SourceIsLive: true})
 	for _, fetch := range cache.Snapshot(source, partition, now).Fetches {
 		fetched, err := cluster.Client{Kube: r.Client}.PeekFetched(ctx, fetch.Run, settings)
 		cache.RecordFetch(fetch, fetched, err, now)
@@ -118,7 +122,7 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	return q, ctx.Err()
 }
 
-func (q *Queues) readControls(ctx context.Context, r Reader) error {
+func (q *Queues) readControls(ctx context.Context, r Reader, mode config.Mode) error {
 	live, err := cluster.ReadControls(ctx, r.Client, r.Namespace)
 	if err != nil {
 		return err
@@ -126,7 +130,14 @@ func (q *Queues) readControls(ctx context.Context, r Reader) error {
 	if !live.Served {
 		return fmt.Errorf("usher is not installed: the cluster has no %s resource", v1alpha1.KindConcurrencyControl)
 	}
-	q.Index, q.lacksClusterControls = concurrency.NewIndex(live.Compiled()...), live.ClusterErr != nil
+	controls := live.Compiled()
+	if mode != config.Enforce {
+		q.Notes = append(q.Notes, fmt.Sprintf("the chart has concurrency.mode %s, so no control holds a run", mode))
+		for i, c := range controls {
+			controls[i] = c.Audited()
+		}
+	}
+	q.Index, q.lacksClusterControls = concurrency.NewIndex(controls...), live.ClusterErr != nil
 	return q.tolerate(live.ClusterErr, "you may not list cluster controls, so what they hold is shown as usher last noted it on each run")
 }
 

@@ -1,0 +1,37 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// remarkOn says why a control in the files has had no say in any of the runs. That is no fault, if its runs are elsewhere.
+func (e *explainer) remarkOn(c controlInput, namespacesOfRuns sets.Set[string], listed string) string {
+	switch {
+	case len(e.runs) == 0 || e.matched.Has(e.inForce[c.Control]):
+		return ""
+	case c.Namespace != "" && !namespacesOfRuns.Has(c.Namespace):
+		return fmt.Sprintf("it is left out, since it is in namespace %[1]s and the runs are in %[2]s. With -n %[1]s, runs that name none are in %[1]s",
+			c.Namespace, listed)
+	default:
+		return "it selects none of the given runs"
+	}
+}
+
+func (e *explainer) addRemarks(report *Report, controls []controlInput) {
+	const maxListed = 200
+	namespaces := sets.New[string]()
+	for _, r := range e.runs {
+		namespaces.Insert(r.run.Namespace)
+	}
+	listed := run.Truncate(strings.Join(sets.List(namespaces), ", "), maxListed)
+	for i, c := range controls {
+		if len(report.Controls[i].Refusals) == 0 {
+			report.Controls[i].Remark = e.remarkOn(c, namespaces, listed)
+		}
+	}
+}
