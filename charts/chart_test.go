@@ -2,15 +2,11 @@
 package charts_test
 
 import (
-	"encoding/json"
 	"maps"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -22,7 +18,6 @@ import (
 
 	"github.com/tekton-usher/usher/charts/charttest"
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/metrics"
 )
 
 func TestBadValueIsRefusedByName(t *testing.T) {
@@ -247,64 +242,5 @@ func TestUninstallHookHasAllItNeedsUnderArgoCD(t *testing.T) {
 		}; !slices.Equal(created, want) {
 			t.Errorf("in mode %s it creates %v; want %v", mode, created, want)
 		}
-	}
-}
-
-// describer collects what a registry would export, including vectors that have no series yet.
-type describer struct {
-	prometheus.Registerer
-
-	names []string
-}
-
-var metricName = regexp.MustCompile(`usher_[a-z_]+`)
-
-func (d *describer) MustRegister(collectors ...prometheus.Collector) {
-	for _, collector := range collectors {
-		descriptions := make(chan *prometheus.Desc, 1)
-		collector.Describe(descriptions)
-		name := metricName.FindString((<-descriptions).String())
-		switch collector.(type) {
-		case prometheus.Histogram, *prometheus.HistogramVec:
-			name += "_bucket"
-		}
-		d.names = append(d.names, name)
-	}
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	Must(t, err)
-	return string(content)
-}
-
-func TestEveryQueryNamesAnExportedMetric(t *testing.T) {
-	exported := &describer{}
-	metrics.NewWebhook(exported)
-	metrics.NewController(exported)
-	dashboard := read(t, "usher/files/dashboard.json")
-	queries := regexp.MustCompile(`expr"?: .*`).FindAllString(dashboard+read(t, "usher/files/alerts.yaml"), -1)
-	if !json.Valid([]byte(dashboard)) || len(queries) == 0 {
-		t.Fatal("the dashboard is not JSON, or no query was found")
-	}
-	for _, query := range queries {
-		names := metricName.FindAllString(query, -1)
-		if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(exported.names, name) }) {
-			t.Errorf("usher does not export what this asks for: %s", query)
-		}
-	}
-	for _, name := range exported.names {
-		Contains(t, read(t, "../docs/operations.md"), strings.TrimSuffix(name, "_bucket"))
-	}
-}
-
-func TestEveryAlertFiresAndHasARemedy(t *testing.T) {
-	if output, err := charttest.Tool(t, "promtool", "test", "rules", "testdata/alerts.yaml"); err != nil {
-		t.Error(output)
-	}
-	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "usher/files/alerts.yaml"), -1) {
-		Contains(t, read(t, "testdata/alerts.yaml"), `alertname="`+match[1]+`"`)
-		Contains(t, read(t, "../docs/operations.md"), "`"+match[1]+"`")
 	}
 }

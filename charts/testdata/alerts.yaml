@@ -1,5 +1,5 @@
-# Read by "promtool test rules". Time starts at 0.
-rule_files: [../usher/files/alerts.yaml]
+# Read by "promtool test rules", beside the rules as the chart renders them. Time starts at 0.
+rule_files: [rules.yaml]
 evaluation_interval: 1m
 
 tests:
@@ -16,7 +16,9 @@ tests:
   - {series: 'usher_certificate_expiry_timestamp_seconds', values: '2000000+0x1560'}
   - {series: 'usher_certificate_secret_invalid', values: '0+0x1560'}
   - {series: 'usher_run_write_failures_total', values: '1+0x1560'}
-  - {series: 'usher_oldest_held_run_timestamp_seconds', values: '0+0x1560'}
+  # A paused control has held a run all this time.
+  - {series: 'usher_oldest_held_run_timestamp_seconds', values: '60+0x1560'}
+  - {series: 'usher_oldest_unpaused_run_timestamp_seconds', values: '0+0x1560'}
   - {series: 'usher_queue_depth_max', values: '100+0x1560'}
   - {series: 'usher_controls_not_ready', values: '0+0x1560'}
   - {series: 'usher_claims_orphaned', values: '0+0x1560'}
@@ -38,7 +40,7 @@ tests:
   - {series: 'usher_certificate_expiry_timestamp_seconds', values: '400000+0x1560'}
   - {series: 'usher_certificate_secret_invalid', values: '1+0x1560'}
   - {series: 'usher_run_write_failures_total', values: '1+1x1560'}
-  - {series: 'usher_oldest_held_run_timestamp_seconds', values: '60+0x1560'}
+  - {series: 'usher_oldest_unpaused_run_timestamp_seconds', values: '60+0x1560'}
   - {series: 'usher_queue_depth_max', values: '101+0x1560'}
   - {series: 'usher_controls_not_ready', values: '1+0x1560'}
   - {series: 'usher_claims_orphaned', values: '2+0x1560'}

@@ -182,6 +182,11 @@ certificates:
 metrics:
   # Port for `/metrics` and the probes.
   port: 9402
+  byControl:
+    # Exports use, waits and what `Audit` would do by control, share and priority. Off, since those labels hold your tenants' names.
+    enabled: false
+    # The most series that this adds. One namespace can cause a tenth of them. What does not fit is counted under `(other)`.
+    maxSeries: 20000
   serviceMonitor:
     # Needs the Prometheus operator's CRDs.
     enabled: false
@@ -194,6 +199,29 @@ metrics:
     enabled: false
     # Labels by which your Prometheus selects it.
     labels: {}
+    thresholds:
+      # `UsherWebhookDown`: minutes without a serving replica.
+      webhookDownMinutes: 5
+      # `UsherNoLeader`: minutes without a leader.
+      noLeaderMinutes: 5
+      # `UsherAdmissionErrors`: percent of the requests that end in an error.
+      admissionErrorPercent: 1
+      # `UsherAdmissionSlow`: seconds that the slowest 1% of the requests take.
+      admissionSeconds: 1
+      # `UsherCertificateExpiring`: days until it expires. Keep this under a third of `certificates.lifetime`, which is when usher renews.
+      certificateDays: 7
+      # `UsherCertificateSecretInvalid`: minutes with an unusable Secret.
+      secretInvalidMinutes: 10
+      # `UsherRunWritesFailing`: failed writes in five minutes.
+      writeFailures: 0
+      # `UsherRunHeldLong`: hours that a run has waited, not counting pauses.
+      heldHours: 6
+      # `UsherQueueDeep`: runs that wait in one group.
+      queueDepth: 100
+      # `UsherControlNotReady`: controls that are not Ready.
+      controlsNotReady: 0
+      # `UsherClaimsOrphaned`: claims that look leaked.
+      orphanedClaims: 0
   dashboard:
     # Installs the Grafana dashboard as a ConfigMap.
     enabled: false

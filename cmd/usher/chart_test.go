@@ -50,7 +50,7 @@ func TestChartsDefaultValuesAreTheFlagsDefaults(t *testing.T) {
 
 // The linter sees only direct imports.
 func TestNoDecisionLinksAClient(t *testing.T) {
-	for _, name := range []string{"affinity", "concurrency", "quota", "resolution", "scheduler", "volumes"} {
+	for _, name := range []string{"affinity", "concurrency", "quota", "resolution", "scheduler", "volumes", "waiting"} {
 		output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../internal/"+name).Output()
 		if err != nil {
 			t.Fatal(err)

@@ -118,7 +118,8 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 	cache, recorder := cluster.NewControllerCache(client, s.TektonNamespace, s.Concurrency == config.Audit), events.NewRecorder(client)
 	deps := controllers.Deps{
 		Env: controllers.Env{
-			Config: &s.Config, Events: recorder, Metrics: metrics.NewController(ctrlmetrics.Registry), Clock: clock.RealClock{},
+			Config: &s.Config, Events: recorder, Clock: clock.RealClock{},
+			Metrics: metrics.NewController(ctrlmetrics.Registry, s.MaxControlSeries),
 		},
 		Cache:  cache,
 		Client: cluster.Client{Kube: client},

@@ -28,7 +28,7 @@ func (r *reconciler) tellAction(action scheduler.Action) {
 	switch {
 	case action.Starts():
 		event.Message = "held on arrival, and started by usher: " + action.Message
-		r.Metrics.Wait.Observe(max(r.Clock.Since(action.Run.Arrived()), 0).Seconds())
+		r.observeWait(action)
 	case action.Reason == scheduler.ReasonCancelledByHand:
 		event.Message = action.Message
 	default:
@@ -36,6 +36,16 @@ func (r *reconciler) tellAction(action scheduler.Action) {
 		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
 	}
 	r.Events.Record(event)
+}
+
+func (r *reconciler) observeWait(start scheduler.Action) {
+	waited := max(r.Clock.Since(start.Run.Arrived()), 0)
+	r.Metrics.Wait.Observe(waited.Seconds())
+	for _, membership := range start.Released.Memberships {
+		if membership.Control.Acts() {
+			r.Metrics.Controls.ObserveWait(queueOf(start.Released, membership.Control), start.Run.Namespace, waited, r.Clock.Now())
+		}
+	}
 }
 
 // tellWaits says why runs wait, what is wrong with their requests, and what the controls in Audit mode would have done.

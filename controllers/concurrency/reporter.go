@@ -55,19 +55,30 @@ func (r *reporter) Start(ctx context.Context) error {
 }
 
 func (r *reporter) report(ctx context.Context) {
-	if latest := r.reports.latest(); len(latest) > 0 {
-		r.setGauges(latest)
-		r.writeStatuses(ctx, latest)
+	latest := r.reports.latest()
+	if len(latest) == 0 {
+		return
 	}
+	groups := map[*concurrency.Control][]*scheduler.Group{}
+	for _, found := range latest {
+		for _, g := range found.groups {
+			groups[g.Control] = append(groups[g.Control], g)
+		}
+	}
+	r.setGauges(latest)
+	if r.Metrics.Controls.IsOn() {
+		r.setControlSeries(latest, groups)
+	}
+	r.writeStatuses(ctx, latest, groups)
 }
 
 func (r *reporter) setGauges(latest map[string]report) {
 	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
-	var oldest time.Time
+	var oldest, oldestUnpaused time.Time
 	for _, found := range latest {
 		for _, w := range found.waits {
 			held[w.Run.Kind]++
-			oldest = run.Earliest(oldest, w.Arrived)
+			oldest, oldestUnpaused = run.Earliest(oldest, w.Arrived), run.Earliest(oldestUnpaused, w.UnpausedSince())
 		}
 		for _, g := range found.groups {
 			longest = max(longest, len(g.Waiting))
@@ -78,15 +89,10 @@ func (r *reporter) setGauges(latest map[string]report) {
 	}
 	r.Metrics.LongestQueue.Set(float64(longest))
 	r.Metrics.OldestHeld.Set(float64(max(oldest.Unix(), 0)))
+	r.Metrics.OldestUnpaused.Set(float64(max(oldestUnpaused.Unix(), 0)))
 }
 
-func (r *reporter) writeStatuses(ctx context.Context, latest map[string]report) {
-	groups := map[*concurrency.Control][]*scheduler.Group{}
-	for _, found := range latest {
-		for _, g := range found.groups {
-			groups[g.Control] = append(groups[g.Control], g)
-		}
-	}
+func (r *reporter) writeStatuses(ctx context.Context, latest map[string]report, groups map[*concurrency.Control][]*scheduler.Group) {
 	index := r.controls.Index()
 	clusterIsCounted := !slices.ContainsFunc(r.namespaces.Names(), func(name string) bool {
 		return latest[name].clusterControls != index.RevisionFor("")

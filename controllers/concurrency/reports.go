@@ -21,6 +21,7 @@ type report struct {
 
 	groups []*scheduler.Group
 	waits  []scheduler.Wait
+	audits []scheduler.Audit
 }
 
 func (r *reports) publish(partition scheduler.Partition, decision scheduler.Decision) {
@@ -32,7 +33,7 @@ func (r *reports) publish(partition scheduler.Partition, decision scheduler.Deci
 	for _, ns := range partition.Namespaces {
 		found := report{controls: partition.Index.RevisionFor(ns.Name), clusterControls: partition.Index.RevisionFor("")}
 		if ns.Name == partition.Key() {
-			found.groups, found.waits = decision.Groups, decision.Waits
+			found.groups, found.waits, found.audits = decision.Groups, decision.Waits, decision.Audits
 		}
 		r.byNamespace[ns.Name] = found
 		if isGone := ns.Labels == nil; isGone {

@@ -2,6 +2,8 @@
 package controllerstest
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"sync"
 	"testing"
@@ -10,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -27,6 +30,8 @@ type Fixture struct {
 	Clock *clocktesting.FakeClock
 	// Requests is for the fake client to note its calls in. Events has each Event's reason and subject.
 	Requests, Events Log
+
+	registry *prometheus.Registry
 }
 
 // New takes the controller's flags. Its clock starts at runtest.At(100).
@@ -36,9 +41,16 @@ func New(t *testing.T, flags ...string) *Fixture {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &Fixture{T: t, Clock: clocktesting.NewFakeClock(runtest.At(100))}
-	f.Env = controllers.Env{Config: settings, Events: f, Metrics: metrics.NewController(prometheus.NewRegistry()), Clock: f.Clock}
+	f := &Fixture{T: t, Clock: clocktesting.NewFakeClock(runtest.At(100)), registry: prometheus.NewRegistry()}
+	f.Env = controllers.Env{Config: settings, Events: f, Metrics: metrics.NewController(f.registry, settings.MaxControlSeries), Clock: f.Clock}
 	return f
+}
+
+// Scrape returns the metrics as Prometheus gets them.
+func (f *Fixture) Scrape() string {
+	page := httptest.NewRecorder()
+	promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(f.T.Context(), http.MethodGet, "/", nil))
+	return page.Body.String()
 }
 
 // Record implements controllers.EventRecorder.

@@ -57,9 +57,10 @@ type Config struct {
 	Retry          resolution.Policy
 	Duplicates     Absorb
 
-	BindAddress string
-	MetricsPort int
-	TLSSecret   string
+	BindAddress      string
+	MetricsPort      int
+	MaxControlSeries int
+	TLSSecret        string
 }
 
 // AddFlags binds the settings to flags.
@@ -93,6 +94,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 
 	flags.StringVar(&c.BindAddress, "bind-address", "", "address to listen on; empty is all")
 	flags.IntVar(&c.MetricsPort, "metrics-port", 9402, "port for /metrics, /healthz and /readyz")
+	flags.IntVar(&c.MaxControlSeries, "max-control-series", 0, "how many series of metrics by control to export at most")
 	flags.StringVar(&c.TLSSecret, "tls-secret", "usher-tls", "Secret that holds the serving certificate")
 }
 

@@ -1,8 +1,9 @@
-// Package metrics defines what usher exports to Prometheus. No label holds a
-// name that a user chose, so the number of series is fixed.
+// Package metrics defines what usher exports to Prometheus. Outside Controls, no label
+// holds a name that a user chose, so the number of series is fixed.
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,10 +47,12 @@ type Controller struct {
 	Held             *prometheus.GaugeVec
 	LongestQueue     prometheus.Gauge
 	OldestHeld       prometheus.Gauge
+	OldestUnpaused   prometheus.Gauge
 	Wait             prometheus.Histogram
 	Cancels          *prometheus.CounterVec
 	FailedWrites     prometheus.Counter
 	ControlsNotReady prometheus.Gauge
+	Controls         *Controls
 
 	Repairs, Moves, BlockedTasks prometheus.Counter
 	Retries                      *prometheus.CounterVec
@@ -61,7 +64,7 @@ type Controller struct {
 }
 
 // NewController registers the controller's metrics.
-func NewController(registry prometheus.Registerer) *Controller {
+func NewController(registry prometheus.Registerer, maxControlSeries int) *Controller {
 	f := factory{promauto.With(registry)}
 	return &Controller{
 		Leader: f.gauge("usher_controller_leader", "1 on the replica that holds the lease."),
@@ -70,9 +73,12 @@ func NewController(registry prometheus.Registerer) *Controller {
 		}, []string{"kind"}),
 		LongestQueue: f.gauge("usher_queue_depth_max", "Waiting runs in the group that has the most."),
 		OldestHeld:   f.gauge("usher_oldest_held_run_timestamp_seconds", "When the longest-waiting run arrived, or 0."),
+		OldestUnpaused: f.gauge("usher_oldest_unpaused_run_timestamp_seconds",
+			"The same of the runs that are not paused, each put off by the time that it was paused."),
+		Controls: NewControls(registry, maxControlSeries),
 		Wait: f.NewHistogram(prometheus.HistogramOpts{
 			Name: "usher_queue_wait_seconds", Help: "Time from a run's arrival to its release.",
-			Buckets: prometheus.ExponentialBuckets(0.05, 4, 10),
+			Buckets: slices.Sorted(slices.Values(append(prometheus.ExponentialBuckets(0.05, 4, 10), 60, 300, 600, 900, 1800))),
 		}),
 		Cancels:          f.counters("usher_run_cancels_total", "Runs that usher cancelled.", "reason"),
 		FailedWrites:     f.counter("usher_run_write_failures_total", "Releases and cancels that failed and will be tried again."),

@@ -32,6 +32,8 @@ type Action struct {
 	Change  run.Change
 	Reason  Reason
 	Message string
+	// Released is set if the action Starts its run.
+	Released *RunInfo
 }
 
 // Starts reports whether the action releases its run.

@@ -52,7 +52,12 @@ func Status(
 			}
 		}
 	}
-	status.MissingKeys, status.Resources = sets.List(missing), mostUsed(c, groups)
+	status.MissingKeys = sets.List(missing)
+	for _, use := range MostUsed(c, groups) {
+		status.Resources = append(status.Resources, v1alpha1.ResourceStatus{
+			Name: use.Name, Used: v1alpha1.Quantity(use.Used.String()), Capacity: v1alpha1.Quantity(use.Amount.String()),
+		})
+	}
 	if c.HasRules() {
 		status.RuleFailures = countRuleFailures(c, groups)
 	}
@@ -75,20 +80,19 @@ func IdleStatus(c *concurrency.Control, current v1alpha1.ControlStatus, why stri
 	return status
 }
 
-func mostUsed(c *concurrency.Control, groups []*Group) []v1alpha1.ResourceStatus {
+// MostUsed has each of the control's resources, with its use in the group that uses the most.
+func MostUsed(c *concurrency.Control, groups []*Group) []Use {
 	used := map[string]run.Amount{}
 	for _, g := range groups {
 		for _, use := range g.Uses() {
 			used[use.Name] = max(used[use.Name], use.Used)
 		}
 	}
-	var resources []v1alpha1.ResourceStatus
+	var uses []Use
 	for _, capacity := range c.Resources() {
-		resources = append(resources, v1alpha1.ResourceStatus{
-			Name: capacity.Name, Used: v1alpha1.Quantity(used[capacity.Name].String()), Capacity: v1alpha1.Quantity(capacity.Amount.String()),
-		})
+		uses = append(uses, Use{Capacity: capacity, Used: used[capacity.Name]})
 	}
-	return resources
+	return uses
 }
 
 func countRuleFailures(c *concurrency.Control, groups []*Group) (n int32) {

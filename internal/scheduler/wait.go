@@ -35,6 +35,7 @@ type Wait struct {
 	need        concurrency.Need
 	shortage    *quota.Shortage
 	reservation *reservation
+	excused     time.Duration
 }
 
 // Why says what the run waits for. It names no other run.
@@ -91,6 +92,19 @@ func (w Wait) IsForItsTurn() bool {
 	return isQueued && !w.Blocker.Control.Cancels()
 }
 
+// UnpausedSince is the run's arrival, put off by the time that it has been paused. It is zero in a pause, which somebody has chosen.
+// Nobody has chosen a wait for quota, so that counts while it lasts.
+func (w Wait) UnpausedSince() time.Time {
+	switch w.cause {
+	case causePause:
+		return time.Time{}
+	case causeQuota:
+		return w.Arrived
+	default:
+		return w.Arrived.Add(w.excused)
+	}
+}
+
 func (w Wait) isForFetch() bool { return w.cause == causeFetch || w.cause == causeOlderFetch }
 
 // Passed is when the run was first passed in the group, or zero. It reserves from the control's ReserveAfter later.
@@ -105,7 +119,7 @@ func (c *cycle) waits() []Wait {
 	waits := make([]Wait, 0, len(c.members))
 	for _, m := range c.members {
 		if m.state == waiting {
-			wait := Wait{RunInfo: m.RunInfo, reservation: m.reservation}
+			wait := Wait{RunInfo: m.RunInfo, reservation: m.reservation, excused: m.currentRecord().excused(c.Now)}
 			c.findCause(&wait, m)
 			waits = append(waits, wait)
 		}

@@ -58,6 +58,9 @@ spec:
         - --certificates={{ include "usher.certificateDuty" $ }}
         - --certificate-lifetime={{ $.Values.certificates.lifetime }}
         - --ca-lifetime={{ $.Values.certificates.caLifetime }}
+        {{- if dig "byControl" "enabled" false $.Values.metrics }}
+        - --max-control-series={{ dig "byControl" "maxSeries" 20000 $.Values.metrics | int }}
+        {{- end }}
         {{- end }}
         env:
         - name: POD_NAME

@@ -17,7 +17,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- merge (include "usher.metadata" (list $ "usher") | fromYaml) (dict "labels" .labels) | toYaml | nindent 2 }}
-spec: {{- $.Files.Get "files/alerts.yaml" | nindent 2 }}
+spec: {{- include "usher.alerts" $ | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- with .Values.metrics.dashboard }}

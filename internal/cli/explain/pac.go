@@ -146,7 +146,7 @@ func (c *creator) addBranch(branch string) {
 type rawSpec struct {
 	Tasks   []jsontext.Value `json:"tasks,omitempty"`
 	Finally []jsontext.Value `json:"finally,omitempty"`
-	Rest    jsontext.Value   `json:",inline"`
+	Rest    jsontext.Value   `json:",embed"`
 }
 
 // inline puts the Pipeline and its Tasks into the run, and turns its name into a generateName. The Pipeline's own metadata is lost.
@@ -219,7 +219,7 @@ func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 			Ref  jsontext.Value `json:"taskRef"`
 			Spec struct {
 				Metadata taskMetadata   `json:"metadata"`
-				Rest     jsontext.Value `json:",inline"`
+				Rest     jsontext.Value `json:",embed"`
 			} `json:"taskSpec"`
 		}
 		change.Ref, change.Spec.Metadata = remove, stored.Metadata

@@ -1,0 +1,81 @@
+{{/*
+The alerts. Each one's remedy is in docs/operations.md.
+The defaults are repeated here, since the values may be missing after an upgrade with --reuse-values.
+*/}}
+{{- define "usher.alerts" -}}
+{{- $set := .Values.metrics.prometheusRule.thresholds | default dict }}
+{{- $errorPercent := dig "admissionErrorPercent" 1 $set }}
+{{- $slowSeconds := dig "admissionSeconds" 1 $set }}
+{{- $certificateDays := dig "certificateDays" 7 $set }}
+{{- $heldHours := dig "heldHours" 6 $set }}
+{{- $queueDepth := dig "queueDepth" 100 $set -}}
+groups:
+- name: usher
+  rules:
+  - alert: UsherWebhookDown
+    expr: absent(usher_certificate_expiry_timestamp_seconds > 0)
+    for: {{ dig "webhookDownMinutes" 5 $set }}m
+    labels: {severity: critical}
+    annotations:
+      summary: No usher webhook replica is serving. Strict namespaces cannot create runs.
+  - alert: UsherNoLeader
+    expr: absent(usher_controller_leader == 1)
+    for: {{ dig "noLeaderMinutes" 5 $set }}m
+    labels: {severity: critical}
+    annotations:
+      summary: No usher controller leads. Held runs do not start.
+  - alert: UsherAdmissionErrors
+    expr: 100 * sum(rate(usher_admission_requests_total{outcome=~"error|bad_request"}[5m])) / sum(rate(usher_admission_requests_total[5m])) > {{ $errorPercent }}
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: More than {{ $errorPercent }}% of admission requests end in an error.
+  - alert: UsherAdmissionSlow
+    expr: histogram_quantile(0.99, sum by (le) (rate(usher_admission_duration_seconds_bucket[5m]))) > {{ $slowSeconds }}
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The slowest 1% of admission requests take more than {{ $slowSeconds }} s.
+  - alert: UsherCertificateExpiring
+    expr: min(usher_certificate_expiry_timestamp_seconds > 0) - time() < {{ $certificateDays }} * 86400
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: The webhook's certificate expires within {{ $certificateDays }} days.
+  - alert: UsherCertificateSecretInvalid
+    expr: max(usher_certificate_secret_invalid) == 1
+    for: {{ dig "secretInvalidMinutes" 10 $set }}m
+    labels: {severity: warning}
+    annotations:
+      summary: The TLS Secret is unusable. A restarted webhook replica will not become ready.
+  - alert: UsherRunWritesFailing
+    expr: sum(increase(usher_run_write_failures_total[5m])) > {{ dig "writeFailures" 0 $set }}
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Usher keeps failing to start or cancel a run.
+  - alert: UsherRunHeldLong
+    expr: time() - min(usher_oldest_unpaused_run_timestamp_seconds > 0) > {{ $heldHours }} * 3600
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A run has waited for more than {{ $heldHours }} hours, not counting pauses.
+  - alert: UsherQueueDeep
+    expr: max(usher_queue_depth_max) > {{ $queueDepth }}
+    for: 30m
+    labels: {severity: info}
+    annotations:
+      summary: More than {{ $queueDepth }} runs wait in one group.
+  - alert: UsherControlNotReady
+    expr: max(usher_controls_not_ready) > {{ dig "controlsNotReady" 0 $set }}
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A concurrency control governs nothing.
+  - alert: UsherClaimsOrphaned
+    expr: max(usher_claims_orphaned) > {{ dig "orphanedClaims" 0 $set }}
+    for: 24h
+    labels: {severity: info}
+    annotations:
+      summary: Claims look leaked, and their runs are gone.
+{{- end }}

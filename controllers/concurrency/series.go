@@ -1,0 +1,80 @@
+package concurrency
+
+import (
+	"strconv"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/metrics"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// setControlSeries exports the state of each control. The index has the cluster controls first, so those get room first.
+func (r *reporter) setControlSeries(latest map[string]report, groups map[*concurrency.Control][]*scheduler.Group) {
+	type auditKey struct {
+		run     *run.Run
+		control *concurrency.Control
+	}
+	audits := map[auditKey]scheduler.Audit{}
+	for _, found := range latest {
+		for _, audit := range found.audits {
+			audits[auditKey{audit.Run, audit.Control}] = audit
+		}
+	}
+	var (
+		states  []metrics.ControlState
+		tallies []metrics.Tally
+	)
+	for _, c := range r.controls.Index().All() {
+		if c.Problem != nil {
+			continue
+		}
+		states = append(states, stateOf(c, groups[c]))
+		tally := func(info *scheduler.RunInfo, counts metrics.Counts) {
+			if audit, found := audits[auditKey{info.Run, c}]; found && audit.Cancels {
+				counts.WouldCancel = 1
+			} else if found {
+				counts.WouldHold = 1
+			}
+			tallies = append(tallies, metrics.Tally{Queue: queueOf(info, c), Counts: counts, Tenant: info.Run.Namespace})
+		}
+		for _, g := range groups[c] {
+			for _, info := range g.Running {
+				tally(info, metrics.Counts{Running: 1})
+			}
+			for _, info := range g.Waiting {
+				tally(info, metrics.Counts{Waiting: 1})
+			}
+		}
+	}
+	r.Metrics.Controls.Set(states, tallies, r.Clock.Now())
+}
+
+func stateOf(c *concurrency.Control, groups []*scheduler.Group) metrics.ControlState {
+	state := metrics.ControlState{
+		Control: metrics.Control{Namespace: c.Namespace, Name: c.Name}, Limit: float64(c.Limit), Paused: c.Mode == v1alpha1.ControlModePaused,
+	}
+	for _, use := range scheduler.MostUsed(c, groups) {
+		resource := metrics.Resource{Name: use.Name, Used: float64(use.Used) / float64(run.One), Capacity: float64(use.Amount) / float64(run.One)}
+		state.Resources = append(state.Resources, resource)
+		if resource.Capacity > 0 {
+			state.Saturation = max(state.Saturation, resource.Used/resource.Capacity)
+		}
+	}
+	for _, g := range groups {
+		if c.Limit != concurrency.NoLimit {
+			state.Saturation = max(state.Saturation, float64(len(g.Running))/state.Limit)
+		}
+	}
+	return state
+}
+
+func queueOf(info *scheduler.RunInfo, c *concurrency.Control) metrics.Queue {
+	demand := info.DemandUnder(c)
+	q := metrics.Queue{Control: metrics.Control{Namespace: c.Namespace, Name: c.Name}, Share: demand.Share}
+	if c.Order == v1alpha1.OrderPriority {
+		q.Priority = strconv.FormatInt(demand.Priority, 10)
+	}
+	return q
+}
