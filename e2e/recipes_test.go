@@ -2,7 +2,9 @@ package e2e_test
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -21,11 +23,12 @@ func TestRecipeCancelSuperseded(t *testing.T) {
 	s := space(t, Strict)
 	recipe(s, "cancel-superseded")
 	// With a limit for the repository on top, as a second control.
-	s.Control("per-repository", "strategy: Queue, limit: 3, groupBy: ["+pac+"repository]")
+	s.Control("per-repository", "strategy: Queue, limit: 4, groupBy: ["+pac+"repository]")
 	build := func(name, pullRequest, pipeline string) *Builder {
 		return PipelineRun(name).Long().Label(pac+"repository=shop", pac+"pull-request="+pullRequest, pac+"original-prname="+pipeline)
 	}
-	s.Submit(build("old", "17", "test"), build("lint", "17", "lint"), build("other", "18", "test"))
+	s.Submit(build("merged", "17", "test").Label(pac+"event-type=push"), build("old", "17", "test"), build("lint", "17", "lint"),
+		build("other", "18", "test"))
 	s.AwaitPod("old")
 	s.Submit(build("new", "17", "test"))
 	s.Await("old", Cancelled)
@@ -34,6 +37,7 @@ func TestRecipeCancelSuperseded(t *testing.T) {
 	Contains(t, s.AwaitHeld("fourth"), "per-repository")
 	s.Await("lint", Started)
 	s.Await("other", Started)
+	s.Await("merged", Started)
 }
 
 func TestRecipeDeployPerBranch(t *testing.T) {
@@ -41,16 +45,21 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 	recipe(s, "deploy-per-branch")
 	watcher := s.User("pipelines-as-code", "edit")
 	// Pipelines-as-Code creates a run Pending, with a finalizer, and starts it later.
-	for _, push := range [][2]string{{"first", "refs/heads/main"}, {"second", "refs/heads/main"}, {"release", "refs/heads/release/1.x"}} {
-		b := PipelineRun(push[0]).Long().UserPending().Label(pac+"event-type=push", pac+"original-prname=deploy", pac+"repository=shop").
-			Annotate(pac + "branch=" + push[1])
+	for _, start := range []struct{ name, event, branch string }{
+		{"first", "push", "refs/heads/main"}, {"second", "push", "main"}, {"retest", "retest-comment", "main"},
+		{"release", "push", "refs/heads/release/1.x"},
+	} {
+		b := PipelineRun(start.name).Long().UserPending().
+			Label(pac+"event-type="+start.event, pac+"original-prname=deploy", pac+"repository=shop").
+			Annotate(pac+"branch="+start.branch, "example.com/branch="+strings.TrimPrefix(start.branch, "refs/heads/"))
 		b.Finalizers = []string{pac + "finalizer"}
 		s.Submit(b)
 		s.Kubectl("patch", "pipelinerun", b.Name, watcher, "--type=merge", "-p",
 			`{"metadata":{"labels":{"`+pac+`state":"started"}},"spec":{"status":""}}`)
 	}
 	s.AwaitPod("release")
-	Contains(t, s.AwaitHeld("second"), "refs/heads/main")
+	Contains(t, s.AwaitHeld("second"), "branch=main")
+	Contains(t, s.AwaitHeld("retest"), "branch=main")
 
 	// Behind the finalizer a deleted run stays Running, and its pod goes on to its end.
 	s.AwaitPod("first")
@@ -64,8 +73,8 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 func TestRecipeNewestWaits(t *testing.T) {
 	s := space(t, Strict)
 	recipe(s, "newest-waits")
-	s.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: terraform-apply}, spec: {params: [{name: workspace, " +
-		"default: prod}], " +
+	s.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: terraform-apply, " +
+		"labels: {example.com/pipeline: terraform-apply}}, spec: {params: [{name: workspace, default: prod}], " +
 		"tasks: [{name: apply, taskSpec: {steps: [{image: busybox, script: 'true'}]}}]}}")
 	s.Submit(PipelineRun("running").Long().Pipeline("terraform-apply"))
 	s.AwaitPod("running")
@@ -74,6 +83,14 @@ func TestRecipeNewestWaits(t *testing.T) {
 	s.EndPod("running")
 	s.Await("running", Succeeded)
 	s.Await("newest", Succeeded)
+
+	t.Log("the Dashboard's Rerun of an inline run has another name, and none of the labels under tekton.dev/")
+	inline := PipelineRun("apply").Long().Param("workspace=prod").Label("example.com/pipeline=terraform-apply")
+	s.AwaitPod(s.Submit(inline).Name)
+	original := s.Get("apply")
+	inline.Name, inline.GenerateName, inline.Labels, inline.Annotations = "", "apply-r-", original.Labels, original.Annotations
+	maps.DeleteFunc(inline.Labels, func(key, _ string) bool { return strings.HasPrefix(key, "tekton.dev/") })
+	s.AwaitHeld(s.Submit(inline).Name)
 }
 
 func TestRecipeTeamLimit(t *testing.T) {
@@ -100,7 +117,7 @@ func TestRecipeHeavyTask(t *testing.T) {
 	s.Create(`
 apiVersion: tekton.dev/v1
 kind: Task
-metadata: {name: build-image}
+metadata: {name: build-image, labels: {example.com/task: build-image}}
 spec: {params: [{name: platform, default: a}], steps: [{image: busybox, script: "true"}]}
 ---
 apiVersion: tekton.dev/v1

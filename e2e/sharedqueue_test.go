@@ -201,7 +201,7 @@ func TestRecipeParallelTasks(t *testing.T) {
 	s.Create(`
 apiVersion: tekton.dev/v1
 kind: Pipeline
-metadata: {name: test-matrix}
+metadata: {name: test-matrix, labels: {example.com/pipeline: test-matrix}}
 spec:
   tasks:
   - name: test

@@ -1,4 +1,6 @@
-# Each branch deploys one push at a time, in order.
+# Each branch deploys one run at a time, in order, whether a push, a Re-run, a /retest or an incoming webhook starts it.
+# Give the PipelineRun in .tekton this annotation. Without it, all branches share one lock.
+#   example.com/branch: "{{ target_branch }}"
 # For a real lock, also label the namespace usher.tekton.dev/strict=true.
 apiVersion: tekton.dev/v1alpha1
 kind: ConcurrencyControl
@@ -6,14 +8,12 @@ metadata:
   name: deploy-per-branch
 spec:
   selector:
-    matchLabels:
-      pipelinesascode.tekton.dev/event-type: push
-      # The name of the PipelineRun in the repository's .tekton directory.
-      pipelinesascode.tekton.dev/original-prname: deploy
+    # The name of the PipelineRun in the repository's .tekton directory.
+    matchLabels: {pipelinesascode.tekton.dev/original-prname: deploy}
   groupBy: [pipelinesascode.tekton.dev/repository]
-  # Pipelines-as-Code records the branch only in an annotation.
-  groupByAnnotations: [pipelinesascode.tekton.dev/branch]
+  # Pipelines-as-Code's own annotation is refs/heads/main for a push, and main for the others.
+  groupByAnnotations: [example.com/branch]
   strategy: Queue
   queue:
-    # No push passes an older one, even while another control blocks that.
+    # No run passes an older one, even while another control blocks that.
     reserveAfter: 0s

@@ -1,4 +1,5 @@
 # Terraform: an apply that is running is never interrupted, and only the newest of those behind it waits.
+# Put the label on the Pipeline, and on any run that has it inline, remote or inlined by Pipelines-as-Code.
 # For a real lock, also label the namespace usher.tekton.dev/strict=true.
 apiVersion: tekton.dev/v1alpha1
 kind: ConcurrencyControl
@@ -6,7 +7,7 @@ metadata:
   name: terraform
 spec:
   selector:
-    matchLabels: {tekton.dev/pipeline: terraform-apply}
+    matchLabels: {example.com/pipeline: terraform-apply}
   groupByParams: [workspace]
   strategy: Queue
   queue:

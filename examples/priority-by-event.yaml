@@ -1,4 +1,5 @@
 # Releases start before pushes, and pushes before pull requests. A run's own priority annotation counts for nothing here.
+# A /retest has an event-type of its own, so it ranks as a pull request even on a pushed commit. GitLab's tags have Tag_Push.
 apiVersion: tekton.dev/v1alpha1
 kind: ClusterConcurrencyControl
 metadata:
@@ -13,4 +14,4 @@ spec:
     order: Priority
     priority: |-
       labels[?'example.com/kind'].orValue('') == 'release' ? 1000 :
-      labels[?'pipelinesascode.tekton.dev/event-type'].orValue('') == 'push' ? 100 : 0
+      labels[?'pipelinesascode.tekton.dev/event-type'].orValue('') in ['push', 'incoming'] ? 100 : 0
