@@ -113,8 +113,29 @@ func TestTenantIsToldWhatCouldNotBeRead(t *testing.T) {
 	Contains(t, explained.Stdout, "Joins    ConcurrencyControl one", "may not list cluster controls")
 
 	examined := s.Usher("doctor", viewer)
-	Same(t, "the doctor's exit code", examined.Code, 2)
-	Contains(t, examined.Stdout, "ok    volumes", "could not check")
+	Same(t, "the doctor's exit code", examined.Code, 0)
+	Contains(t, examined.Stdout, "ok    volumes", "ok    controls     1 control, 1 Enforcing", "skip  usher", "skip  webhook", "skip  resolution")
+	Contains(t, s.Usher("doctor", s.User("editor", "edit")).Stdout, "sees this namespace's runs")
+	Same(t, "a stranger's exit code", s.Usher("doctor", "--as=stranger").Code, 2)
 	mistyped, _ := env.Run(t.Context(), "", "usher", "doctor", "-n", "nowhere")
 	Contains(t, mistyped.Stderr, `namespaces "nowhere" not found`)
+}
+
+func TestExplainAndDoctorKnowWhereUsherDoesNotAct(t *testing.T) {
+	s := space(t, PlainTekton)
+	s.Create(ControlManifest("one", "strategy: Queue"))
+	editor := s.User("editor", "edit")
+	// The chart's own exclusions are in no label, so a tenant can learn of them only from a dry run.
+	env.Exec(t, "kubectl", "-n", "kube-system", "create", "rolebinding", s.Name, "--clusterrole=edit", "--user=editor")
+	for _, user := range []string{"--as=", editor} {
+		Eventually(t, func() error {
+			explained, _ := env.Run(t.Context(), ControlManifest("one", "strategy: Queue")+"---\n"+cases.FlakyOrigin,
+				"usher", "explain", "-f", "-", "--cluster", "-n", "kube-system", user)
+			output := explained.Stdout + explained.Stderr
+			return Unless(strings.Contains(output, "namespace kube-system") && !strings.Contains(output, "Pending"), "%s is told:\n%s", user, output)
+		})
+	}
+	examined := s.Usher("doctor", editor)
+	Same(t, "the doctor's exit code", examined.Code, 1)
+	Contains(t, examined.Stdout, "did not stamp a dry run")
 }

@@ -18,7 +18,7 @@ import (
 // inRepository finds a path from any of the repository's packages.
 func inRepository(t *testing.T, path string) string {
 	t.Helper()
-	for _, root := range []string{"..", "../.."} {
+	for _, root := range []string{"..", "../..", "../../.."} {
 		if _, err := os.Stat(filepath.Join(root, path)); err == nil {
 			return filepath.Join(root, path)
 		}

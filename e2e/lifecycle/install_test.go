@@ -35,7 +35,7 @@ func TestHelmTestPassesOnlyWhileAdmissionWorks(t *testing.T) {
 	if !env.HelmIsAtLeast(t, "v3.18") {
 		output = env.Exec(t, "kubectl", "-n", ns, "logs", "usher-test")
 	}
-	Contains(t, output.Stdout+output.Stderr, "admission does not work")
+	Contains(t, output.Stdout+output.Stderr, "a dry run was not admitted", "scaled to 0")
 }
 
 func TestDrainCostsNoAdmission(t *testing.T) {

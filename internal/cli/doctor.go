@@ -23,7 +23,8 @@ func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
 and runs lost to a transient error. Where usher is installed, check it too.
 
 It changes nothing, and looks at every namespace unless -n names one.
-It exits 0, or 1 if it found anything, or 2 if it found nothing but could not make every check.`,
+In one namespace it checks what you may read, and says what it has skipped.
+It exits 0, or 1 if it found anything, or 2 if it found nothing but a check has failed to run.`,
 		Example: `  # Before installing: what would usher fix here?
   usher doctor
 
@@ -48,7 +49,11 @@ It exits 0, or 1 if it found anything, or 2 if it found nothing but could not ma
 			} else if err := output.write(cmd.OutOrStdout(), report); err != nil {
 				return err
 			}
-			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", run.Count(len(report.Findings), "finding"))
+			summary := run.Count(len(report.Findings), "finding")
+			if len(report.Skipped) > 0 {
+				summary += ", " + run.Count(len(report.Skipped), "check") + " skipped"
+			}
+			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", summary)
 			switch {
 			case slices.ContainsFunc(report.Findings, func(f doctor.Finding) bool { return !f.Unchecked }):
 				return errNo
@@ -70,6 +75,9 @@ func printExamination(s screen, report *doctor.Report) {
 	for _, fact := range report.Facts {
 		s.linef(green, row, "ok", fact.Check, fact.Text)
 	}
+	for _, skipped := range report.Skipped {
+		s.linef(yellow, row, "skip", skipped.Check, skipped.Text)
+	}
 	for _, finding := range report.Findings {
 		if finding.Object == "" {
 			s.linef(red, row, "FOUND", finding.Check, finding.Problem)
@@ -78,5 +86,8 @@ func printExamination(s screen, report *doctor.Report) {
 			s.linef(plain, row, "", "", finding.Problem)
 		}
 		s.linef(plain, row, "", "", "To do: "+finding.Remedy)
+		if finding.Command != "" {
+			s.linef(plain, row, "", "", "  "+finding.Command)
+		}
 	}
 }

@@ -8,13 +8,15 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/tekton-usher/usher/internal/cli/doctor"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 // newHook holds the commands that the chart's hooks and its test run.
 func newHook() *cobra.Command {
 	cmd := &cobra.Command{Use: "hook", Hidden: true}
-	cmd.AddCommand(newProbeHook(), newFreeHook())
+	cmd.AddCommand(newProbeHook(), newTestHook(), newFreeHook())
 	return cmd
 }
 
@@ -55,6 +57,42 @@ func newProbeHook() *cobra.Command {
 		},
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", 4*time.Minute, "how long to wait")
+	c.addFlags(cmd)
+	return cmd
+}
+
+func newTestHook() *cobra.Command {
+	var (
+		c       connection
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "test",
+		Short: "Check the installation in a namespace",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reader, err := c.open()
+			if err != nil {
+				return err
+			}
+			// A rollout or a change of leader may be just about to end.
+			var report *doctor.Report
+			_ = wait.PollUntilContextTimeout(cmd.Context(), time.Second, timeout, true, func(context.Context) (bool, error) {
+				d := &doctor.Doctor{Client: reader.Client, TektonNamespace: reader.TektonNamespace, Now: time.Now()}
+				report, err = d.Test(cmd.Context(), reader.Namespace)
+				return err == nil && len(report.Findings) == 0, nil
+			})
+			if err != nil {
+				return err
+			}
+			printExamination(newScreen(cmd.OutOrStdout()), report)
+			if len(report.Findings) > 0 {
+				return fmt.Errorf("usher does not work: %s", run.Count(len(report.Findings), "finding"))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Second, "how long to wait for the findings to go")
 	c.addFlags(cmd)
 	return cmd
 }

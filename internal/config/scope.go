@@ -96,3 +96,20 @@ func (r Rule) Covers(namespace, object map[string]string) bool {
 	selectsObject := r.objects == nil || r.objects.Matches(labels.Set(object))
 	return r.CoversNamespace(namespace) && selectsObject
 }
+
+// SampleLabels are those of an object that the hook would see, as far as its objectSelector goes.
+func (r Rule) SampleLabels() map[string]string {
+	sample := map[string]string{}
+	if r.objects == nil {
+		return sample
+	}
+	requirements, _ := r.objects.Requirements()
+	for _, requirement := range requirements {
+		for _, value := range append(requirement.ValuesUnsorted(), run.True) {
+			if !requirement.Matches(labels.Set(sample)) {
+				sample[requirement.Key()] = value
+			}
+		}
+	}
+	return sample
+}

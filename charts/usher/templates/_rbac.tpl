@@ -109,3 +109,21 @@ subjects:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 {{- end }}
 {{- end }}
+
+{{/* For the hook that waits for admission, and for "helm test". It may create a run only in usher's own namespace. */}}
+{{- define "usher.rules.probe.namespace" }}
+- {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [create]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [usher-controller], verbs: [get]}
+{{- end }}
+
+{{- define "usher.rules.probe" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [pipelines-info], verbs: [get]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [webhook.usher.tekton.dev]
+  verbs: [get]
+{{- end }}

@@ -11,4 +11,5 @@ metadata: {{- include "usher.metadata" (list $ $name) | nindent 2 }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "usher.metadata" (list . "usher-probe") | nindent 2 }}
-{{- include "usher.grant" (dict "root" . "kind" "Role" "name" "usher-probe" "rules" "- {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [create]}") }}
+{{- include "usher.grant" (dict "root" . "kind" "Role" "name" "usher-probe" "rules" (include "usher.rules.probe.namespace" .)) }}
+{{- include "usher.grant" (dict "root" . "kind" "ClusterRole" "name" "usher-probe" "rules" (include "usher.rules.probe" .)) }}

@@ -4,11 +4,14 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -20,6 +23,8 @@ type Report struct {
 	// Facts are what was found in order.
 	Facts    []Fact    `json:"facts"`
 	Findings []Finding `json:"findings"`
+	// Skipped says what was not checked in one namespace, for want of a permission.
+	Skipped []Fact `json:"skipped,omitempty"`
 }
 
 // Fact is the result of a check that found nothing wrong.
@@ -34,6 +39,8 @@ type Finding struct {
 	Object  string `json:"object,omitempty"`
 	Problem string `json:"problem"`
 	Remedy  string `json:"remedy"`
+	// Command carries out the remedy, or the last of its choices, or shows more.
+	Command string `json:"command,omitempty"`
 	// Bytes is the size of a claim.
 	Bytes int64 `json:"bytes,omitzero"`
 	// Unchecked is true where the check itself could not be made.
@@ -65,13 +72,11 @@ func (d *Doctor) Examine(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.Namespace != "" {
-		if _, err := cluster.Namespaces.Get(ctx, d.Client, "", d.Namespace); apierrors.IsNotFound(err) {
-			return nil, err
-		}
+	if err := d.checkAccess(ctx, hasTekton); err != nil {
+		return nil, err
 	}
-	d.installation(ctx)
 	if hasTekton {
+		d.usher(ctx)
 		d.check(ctx, "affinity", d.stuckTasks)
 		d.check(ctx, "placement", d.blockedTasks)
 		d.check(ctx, "volumes", d.claims)
@@ -80,27 +85,62 @@ func (d *Doctor) Examine(ctx context.Context) (*Report, error) {
 	return &d.report, ctx.Err()
 }
 
-// check returns either a fact or findings. One that cannot run is a finding too: silence would read as health.
+// checkAccess fails for a namespace that does not exist, and for a stranger to it, for whom every check would be skipped.
+func (d *Doctor) checkAccess(ctx context.Context, hasTekton bool) error {
+	if d.Namespace == "" {
+		return nil
+	}
+	if _, err := cluster.Namespaces.Get(ctx, d.Client, "", d.Namespace); apierrors.IsNotFound(err) || !hasTekton {
+		return err
+	}
+	_, err := queue.Held(ctx, d.Client, d.Namespace)
+	return err
+}
+
+// Test makes the checks of "helm test": those of the installation in a namespace that no tenant can fail, and that need no more than a look.
+func (d *Doctor) Test(ctx context.Context, home string) (*Report, error) {
+	i, err := d.find(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	i.checkParts(ctx)
+	hasOwnConditions := func(hook admissionregistrationv1.MutatingWebhook) bool { return len(hook.MatchConditions) > 1 }
+	if i.mutating != nil && slices.ContainsFunc(i.mutating.Webhooks, hasOwnConditions) {
+		d.skip("holding", "only a dry run in a tenant's namespace meets the rules' matchConditions: run usher doctor")
+	}
+	return &d.report, ctx.Err()
+}
+
+// check returns a fact, which counts if there are no findings. One that cannot run says so: silence would read as health.
 type check func(context.Context) (fact string, findings []Finding, err error)
 
 func (d *Doctor) check(ctx context.Context, name string, run check) {
 	fact, findings, err := run(ctx)
-	if err != nil {
+	switch {
+	case err == nil && len(findings) == 0:
+		d.report.Facts = append(d.report.Facts, Fact{name, fact})
+	case err == nil:
+	case apierrors.IsForbidden(err) && d.Namespace != "":
+		d.skip(name, err.Error())
+	default:
 		remedy := "run the doctor again once the cluster answers"
 		if apierrors.IsForbidden(err) {
-			if remedy = "ask for that permission"; d.Namespace == "" {
-				remedy += ", or examine one namespace with -n"
-			}
+			remedy = "ask for that permission, or examine one namespace with -n"
 		}
-		findings = []Finding{{Problem: fmt.Sprintf("could not check: %v", err), Remedy: remedy, Unchecked: true}}
+		findings = append(findings, Finding{Problem: fmt.Sprintf("could not check: %v", err), Remedy: remedy, Unchecked: true})
 	}
 	for _, finding := range findings {
 		finding.Check = name
 		d.report.Findings = append(d.report.Findings, finding)
 	}
-	if len(findings) == 0 {
-		d.report.Facts = append(d.report.Facts, Fact{name, fact})
-	}
+}
+
+func (d *Doctor) skip(check, why string) {
+	d.report.Skipped = append(d.report.Skipped, Fact{check, why})
+}
+
+func (d *Doctor) hasNoFinding(checks ...string) bool {
+	return !slices.ContainsFunc(d.report.Findings, func(f Finding) bool { return slices.Contains(checks, f.Check) })
 }
 
 // remedy says how usher comes to fix a finding, and how to do without it.

@@ -8,158 +8,56 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/utils/ptr"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/version"
+	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// clockSkew is how far this machine's clock may be ahead before a live leader looks dead.
-const clockSkew = 10 * time.Second
-
-func (d *Doctor) versions(ctx context.Context) (hasTekton bool, err error) {
-	kubernetes, err := d.Client.ServerVersion(ctx)
-	if err != nil {
-		return false, err
-	}
-	if hasTekton, err = d.Client.Serves(ctx, cluster.PipelineRuns.API); err != nil {
-		return false, err
-	}
-	d.check(ctx, "versions", func(ctx context.Context) (string, []Finding, error) {
-		if v, err := utilversion.ParseGeneric(kubernetes); err == nil && v.LessThan(utilversion.MajorMinor(1, 30)) {
-			return "", []Finding{{Problem: "Kubernetes is " + kubernetes, Remedy: "upgrade to 1.30 or later, which usher's webhook rules need"}}, nil
-		}
-		if !hasTekton {
-			return "", []Finding{{Problem: "the cluster does not serve Tekton's PipelineRuns", Remedy: "install Tekton Pipelines"}}, nil
-		}
-		// Every user may read Tekton's version, and few its flags.
-		settings, err := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace)
-		if settings.Version == "" {
-			return "", []Finding{{
-				Problem: "Tekton's version is not known: there is no pipelines-info ConfigMap in " + d.TektonNamespace,
-				Remedy:  "name Tekton's namespace with --tekton-namespace here, and with tekton.namespace in the chart",
-			}}, err
-		}
-		apiVersion, err := d.Client.APIVersion(ctx, cluster.Tekton)
-		return fmt.Sprintf("Kubernetes %s, Tekton %s (%s), this command %s", kubernetes, settings.Version, apiVersion, version.String()), nil, err
-	})
-	return hasTekton, nil
-}
-
-func (d *Doctor) installation(ctx context.Context) {
-	rules, err := kube.Optional(cluster.MutatingWebhooks.Get(ctx, d.Client, "", config.WebhookConfiguration))
-	d.installed = rules != nil && len(rules.Webhooks) > 0 && rules.Webhooks[0].ClientConfig.Service != nil
-	if !d.installed {
-		d.check(ctx, "usher", func(ctx context.Context) (string, []Finding, error) {
-			if apierrors.IsForbidden(err) && d.Namespace != "" {
-				return "not checked: only a cluster admin can see usher's installation", nil, nil
-			}
-			held, heldErr := queue.Held(ctx, d.Client, d.Namespace)
-			if err != nil || len(held) == 0 {
-				return "not installed", nil, cmp.Or(err, heldErr)
-			}
-			return "", []Finding{
-				{Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "usher release --all -A"},
-			}, nil
-		})
-		return
-	}
-	service := rules.Webhooks[0].ClientConfig.Service
-	site := installation{d, rules, service.Namespace, strings.TrimSuffix(service.Name, "-webhook")}
-	d.check(ctx, "webhook", site.webhook)
-	d.check(ctx, "certificate", site.certificate)
-	d.check(ctx, "leader", site.leader)
-	d.check(ctx, "pods", site.pods)
-	d.check(ctx, "controls", d.controls)
-}
-
+// installation is what there is of usher in a cluster. Any part may be missing.
 type installation struct {
 	*Doctor
 
-	rules           *admissionregistrationv1.MutatingWebhookConfiguration
-	namespace, name string
+	// home is the namespace that usher runs in, and release the name of its Helm release.
+	home, release string
+	mutating      *admissionregistrationv1.MutatingWebhookConfiguration
+	validating    *admissionregistrationv1.ValidatingWebhookConfiguration
+	// deployments is by component.
+	deployments map[string]*appsv1.Deployment
+	// settings is nil if no Deployment has arguments that can be read.
+	settings *config.Config
 }
 
-func (i installation) logs(part string) string {
-	return fmt.Sprintf("kubectl -n %s logs deployment/%s-%s", i.namespace, i.name, part)
-}
+const webhookPart, controllerPart = "webhook", "controller"
 
-func (i installation) webhook(ctx context.Context) (string, []Finding, error) {
-	answer, err := cluster.Probe(ctx, i.Client, cmp.Or(i.Namespace, i.namespace), nil)
-	if err != nil && !apierrors.IsForbidden(err) {
-		return "", []Finding{
-			{
-				Problem: "a dry run was not admitted: " + err.Error(),
-				Remedy:  i.logs("webhook") + "; check that the API server can reach the pods' port",
-			},
-		}, nil
+// find looks for the Deployments in all namespaces, unless it is told of the home or the rules name it.
+func (d *Doctor) find(ctx context.Context, home string) (*installation, error) {
+	i := &installation{Doctor: d, home: home, release: config.Name, deployments: map[string]*appsv1.Deployment{}}
+	var mutatingErr, validatingErr error
+	i.mutating, mutatingErr = kube.Optional(cluster.MutatingWebhooks.Get(ctx, d.Client, "", config.WebhookConfiguration))
+	i.validating, validatingErr = kube.Optional(cluster.ValidatingWebhooks.Get(ctx, d.Client, "", config.WebhookConfiguration))
+	if err := cmp.Or(mutatingErr, validatingErr); err != nil {
+		return nil, err
 	}
-	return "version " + answer.Version + " admitted a dry run", nil, err
-}
-
-func (i installation) certificate(ctx context.Context) (string, []Finding, error) {
-	expires, problem, err := i.Inspect(ctx, i.Client, i.rules, i.Now)
-	if problem != "" {
-		return "", []Finding{
-			{Problem: problem, Remedy: "look at whatever issues it: cert-manager, your own process, or " + i.logs("controller")},
-		}, err
+	if i.mutating != nil && len(i.mutating.Webhooks) > 0 && i.mutating.Webhooks[0].ClientConfig.Service != nil {
+		i.home, i.release = i.mutating.Webhooks[0].ClientConfig.Service.Namespace, cmp.Or(i.mutating.Labels[tekton.LabelInstance], i.release)
 	}
-	return "valid until " + expires.UTC().Format(time.RFC3339), nil, err
-}
-
-func (i installation) leader(ctx context.Context) (string, []Finding, error) {
-	lease, err := kube.Optional(i.Client.Coordination.Leases(i.namespace).Get(ctx, i.name+"-controller", metav1.GetOptions{}))
-	if lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil {
-		valid := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second + clockSkew
-		if pod, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_"); i.Now.Sub(lease.Spec.RenewTime.Time) < valid {
-			return pod, nil, nil
+	deployments, err := cluster.Deployments.WithLabels("app.kubernetes.io/name="+config.Name).List(ctx, d.Client, i.home)
+	for _, deployment := range deployments {
+		// Another program may have the same name.
+		part, isOurs := strings.CutPrefix(deployment.Name, config.Name+"-")
+		if !isOurs || (part != webhookPart && part != controllerPart) {
+			continue
 		}
+		i.deployments[part], i.home, i.release = deployment, deployment.Namespace, cmp.Or(deployment.Labels[tekton.LabelInstance], i.release)
+		i.settings = cmp.Or(i.settings, settingsIn(deployment.Spec.Template.Spec.Containers[0].Args))
 	}
-	return "", []Finding{
-		{
-			Problem: "no controller holds the lease, so held runs do not start",
-			Remedy:  i.logs("controller") + "; in an emergency, usher release --all -A",
-		},
-	}, err
-}
-
-func (i installation) pods(ctx context.Context) (string, []Finding, error) {
-	var (
-		findings []Finding
-		images   []string
-	)
-	for _, part := range []string{"webhook", "controller"} {
-		deployment, err := cluster.Deployments.Get(ctx, i.Client, i.namespace, i.name+"-"+part)
-		if err != nil {
-			return "", nil, err
-		}
-		container := deployment.Spec.Template.Spec.Containers[0]
-		images = append(images, container.Image)
-		if settings := settingsIn(container.Args); settings != nil {
-			i.chartPolicy, i.patterns = &settings.Claims, settings.Retry.Classifier
-		}
-		if wanted := ptr.Deref(deployment.Spec.Replicas, 1); deployment.Status.ReadyReplicas < max(wanted, 1) {
-			findings = append(findings, Finding{
-				Object:  "Deployment " + i.namespace + "/" + deployment.Name,
-				Problem: fmt.Sprintf("%d of %d replicas are ready", deployment.Status.ReadyReplicas, wanted), Remedy: i.logs(part),
-			})
-		}
-	}
-	if images[0] != images[1] {
-		findings = append(findings, Finding{
-			Problem: fmt.Sprintf("the webhook runs %s and the controller %s", images[0], images[1]), Remedy: "run helm upgrade to its end",
-		})
-	}
-	return "all replicas of " + images[0] + " are ready", findings, nil
+	return i, err
 }
 
 // settingsIn reads a server's arguments. It is nil if they cannot be read.
@@ -171,23 +69,108 @@ func settingsIn(args []string) *config.Config {
 	return settings
 }
 
-func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
-	controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
-	if err != nil {
-		return "", nil, err
+func (i *installation) exists() bool {
+	return i.mutating != nil || i.validating != nil || len(i.deployments) > 0
+}
+
+// checkParts makes the checks that no tenant can fail.
+func (i *installation) checkParts(ctx context.Context) {
+	i.check(ctx, "pods", i.pods)
+	i.check(ctx, "leader", i.leader)
+	i.check(ctx, "rules", i.rules)
+	if i.mutating != nil {
+		i.check(ctx, "webhook", i.webhook)
 	}
-	var findings []Finding
-	for _, c := range controls.All {
-		finding := Finding{Object: c.ResourceKind() + " " + strings.TrimPrefix(c.Namespace+"/"+c.Name, "/")}
-		switch ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady); {
-		case ready != nil && ready.Status == metav1.ConditionFalse:
-			finding.Problem, finding.Remedy = "not Ready: "+ready.Message, "correct that, or delete the control"
-		case ready == nil && d.Now.Sub(c.Since) > clockSkew:
-			finding.Problem, finding.Remedy = "no controller has looked at it", "check the leader, and that concurrency.mode is not Disabled"
-		default:
-			continue
+	if i.settings != nil {
+		i.check(ctx, "scope", i.scope)
+		i.check(ctx, "permissions", i.permissions)
+		i.check(ctx, "tekton", i.tekton)
+	}
+}
+
+// usher checks the installation, or as much of it as a tenant can see.
+func (d *Doctor) usher(ctx context.Context) {
+	i, err := d.find(ctx, "")
+	switch {
+	case err != nil && apierrors.IsForbidden(err) && d.Namespace != "":
+		d.skip("usher", "only a cluster admin may see usher's pods, rules, certificate and leader")
+		d.asTenant(ctx)
+	case err != nil:
+		d.check(ctx, "usher", func(context.Context) (string, []Finding, error) { return "", nil, err })
+		return
+	case !i.exists():
+		d.check(ctx, "usher", d.leftovers)
+	default:
+		d.installed = true
+		if i.settings != nil {
+			d.chartPolicy, d.patterns = &i.settings.Claims, i.settings.Retry.Classifier
 		}
-		findings = append(findings, finding)
+		i.checkParts(ctx)
+		if i.mutating != nil {
+			d.check(ctx, "certificate", i.certificate)
+		}
+		if i.settings != nil && d.hasNoFinding("webhook", "rules", "scope") {
+			d.check(ctx, "holding", i.holding)
+		}
 	}
-	return run.Count(len(controls.All), "control") + ", none that is not Ready", findings, controls.ClusterErr
+	if served, _ := d.Client.Serves(ctx, cluster.Controls.API); served && d.installed {
+		d.check(ctx, "controls", d.controls)
+		d.check(ctx, "queues", d.queues)
+	}
+}
+
+// leftovers is the check of a cluster without usher.
+func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
+	held, heldErr := queue.Held(ctx, d.Client, d.Namespace)
+	controls, controlsErr := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	var findings []Finding
+	if len(held) > 0 {
+		findings = append(findings, Finding{
+			Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "start them, or install usher again",
+			Command: "usher release --all " + d.namespaceFlag(),
+		})
+	}
+	if len(controls.All) > 0 {
+		findings = append(findings, Finding{
+			Problem: "usher is not installed, so nothing enforces the " + run.Count(len(controls.All), "control") + " that it has left",
+			Remedy:  "install usher again, or delete the controls", Command: "kubectl delete cc --all " + d.namespaceFlag(),
+		})
+		if d.Namespace == "" {
+			findings[len(findings)-1].Command = "kubectl delete cc,ccc --all -A"
+		}
+	}
+	return "not installed", findings, cmp.Or(heldErr, controlsErr)
+}
+
+func (d *Doctor) namespaceFlag() string {
+	if d.Namespace == "" {
+		return "-A"
+	}
+	return "-n " + d.Namespace
+}
+
+// restorable is a finding about something that the chart installs.
+func (i *installation) restorable(object, problem string) Finding {
+	return Finding{
+		Object: object, Problem: problem, Command: i.upgrade(""),
+		Remedy: "apply the chart again, from where you installed it. If Helm 4 reports a conflict, add --force-conflicts",
+	}
+}
+
+func (i *installation) upgrade(flags string) string {
+	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s charts/usher -n %s --reuse-values --wait %s", i.release, i.home, flags))
+}
+
+func (i *installation) logs(part string) string {
+	return fmt.Sprintf("kubectl -n %s logs deployment/%s-%s", i.home, config.Name, part)
+}
+
+func (i *installation) certificate(ctx context.Context) (string, []Finding, error) {
+	expires, problem, err := i.Inspect(ctx, i.Client, i.mutating, i.Now)
+	if problem != "" && err == nil {
+		return "", []Finding{
+			{Problem: problem, Remedy: "look at whatever issues it: cert-manager, your own process, or " + i.logs(controllerPart)},
+		}, nil
+	}
+	return "valid until " + expires.UTC().Format(time.RFC3339), nil, err
 }

@@ -26,7 +26,7 @@ func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position 
 	}
 	isAboutThisGroup := g == nil || strings.Contains(noted.Why, g.Control.String()+" ")
 	switch {
-	case s.seesAllOf(wait):
+	case s.SeesAllOf(wait):
 	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl) && isAboutThisGroup && !isCounted:
 		entry.WaitingFor = noted.Why
 		if entry.PositionRange = noted.Position; noted.Position.From == noted.Position.To {
@@ -40,7 +40,8 @@ func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position 
 	return entry
 }
 
-func (s *Queues) seesAllOf(wait scheduler.Wait) bool {
+// SeesAllOf reports whether the user could read everything that may hold the run back.
+func (s *Queues) SeesAllOf(wait scheduler.Wait) bool {
 	spans := func(m concurrency.Membership) bool { return m.Control.SpansNamespaces }
 	isInAPartialGroup := s.read != "" && slices.ContainsFunc(wait.Memberships, spans)
 	return !s.lacksClusterControls && !isInAPartialGroup

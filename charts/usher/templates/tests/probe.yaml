@@ -9,4 +9,4 @@ metadata:
     "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
     "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
   annotations: {{- merge $hook (include "usher.hookPodAnnotations" . | fromYaml) | toYaml | nindent 4 }}
-spec: {{- include "usher.hookPodSpec" (dict "root" . "account" "usher-probe" "args" (list "hook" "probe" "-n" .Release.Namespace "--timeout" "10s")) | nindent 2 }}
+spec: {{- include "usher.hookPodSpec" (dict "root" . "account" "usher-probe" "args" (list "hook" "test" "-n" .Release.Namespace)) | nindent 2 }}

@@ -1,0 +1,57 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
+	controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	if err != nil {
+		return "", nil, err
+	}
+	var findings []Finding
+	byReason := map[string]int{}
+	for _, c := range controls.All {
+		finding := Finding{Object: describe(c.Control)}
+		ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady)
+		isNew := c.Generation == 1 && d.Now.Sub(c.Since) <= clockSkew
+		switch {
+		case ready != nil && ready.Status == metav1.ConditionFalse:
+			finding.Problem, finding.Remedy = "not Ready: "+ready.Message, "correct that, or delete the control"
+		case ready != nil:
+			byReason[ready.Reason]++
+			continue
+		case isNew:
+			continue
+		default:
+			finding.Problem, finding.Remedy = "no controller has looked at it", "check the leader, and that concurrency.mode is not Disabled"
+		}
+		findings = append(findings, finding)
+	}
+	fact := run.Count(len(controls.All), "control")
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		fact += fmt.Sprintf(", %d %s", byReason[reason], reason)
+	}
+	if apierrors.IsForbidden(controls.ClusterErr) && d.Namespace != "" {
+		d.skip("controls", "you may not list cluster controls")
+		return fact, findings, nil
+	}
+	return fact, findings, controls.ClusterErr
+}
+
+func describe(c *concurrency.Control) string {
+	return c.ResourceKind() + " " + strings.TrimPrefix(c.Namespace+"/"+c.Name, "/")
+}
