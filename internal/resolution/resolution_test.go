@@ -88,6 +88,8 @@ func TestClassify(t *testing.T) {
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: DENIED: UNAVAILABLE: ", resolution.Permanent},
 		{"bundles", failed, from("bundles") + "cannot retrieve the oci image: GET https://x/v2/: INTERNAL_ERROR: DENIED: ", resolution.Ambiguous},
 		{"cluster", failed, from("cluster") + "etcdserver: request timed out", resolution.Transient},
+		{"cluster", failed, from("cluster") + "unexpected error when reading response body. Please retry.", resolution.Transient},
+		{"cluster", failed, from("cluster") + "stream error when reading response body, may be caused", resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: Internal error occurred`, resolution.Transient},
 		{"git", failed, `error updating resource request "ci/r" with data: etcdserver: request is too large`, resolution.Permanent},
 		{"git", resolution.ReasonTimedOut, "", resolution.Transient},

@@ -43,7 +43,7 @@ func diagnoseOther(cause string) diagnosis {
 }
 
 var apiServerBusy = regexp.MustCompile(`^(?:etcdserver: |rpc error: code = (?:Unavailable|DeadlineExceeded)|` +
-	`Internal error occurred: |conversion webhook for |` +
+	`Internal error occurred: |conversion webhook for |(?:unexpected|stream) error when reading response body|` +
 	`the server is currently unable to handle the request|an error on the server |apiserver is shutting down)`)
 
 func diagnoseAPIServer(cause string) diagnosis {
