@@ -119,7 +119,11 @@ func (d *decider) decideScheduledAssistant() Decision {
 		return report(where+", which is busy", "wait for other pods there to end, or lower the task's requests")
 	}
 	// The scheduler knows more than usher does, such as host ports and anti-affinity. Untied, the pod is its to place.
-	return d.untie(report(where+", and the scheduler says: "+d.pod.Refusal, "remove that obstacle, or "+optOut))
+	remedy := "remove that obstacle"
+	if !d.assistant.Isolates {
+		remedy += ", or " + optOut
+	}
+	return d.untie(report(where+", and the scheduler says: "+d.pod.Refusal, remedy))
 }
 
 func (d *decider) decideUnscheduledAssistant() Decision {

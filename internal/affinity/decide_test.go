@@ -35,6 +35,9 @@ func play(t *testing.T, before func(*world), scenes map[string]scene) {
 			if got := strings.TrimSpace(string(decision.Verb) + " " + decision.Node); got != step || !strings.Contains(decision.Cause, cause) {
 				t.Errorf("got %q because %q; want %q", got, decision.Cause, s.want)
 			}
+			if w.own != nil && w.own.Isolates && strings.Contains(decision.Remedy, "annotate") {
+				t.Errorf("the annotation has no effect in this mode: %q", decision.Remedy)
+			}
 			if (decision.Verb == affinity.Wait) != (decision.Remedy == "") {
 				t.Errorf("%q has the remedy %q", decision.Verb, decision.Remedy)
 			}
@@ -69,6 +72,7 @@ func TestWhetherAMoveHelps(t *testing.T) {
 		"the scheduler has yet to look": {func(w *world, task *run.Pod) { w.cordon("a"); task.Refusal = "" }, ""},
 		"a scheduling gate":             {func(w *world, task *run.Pod) { w.cordon("a"); task.Gated = true }, ""},
 		"an unknown reason":             {func(*world, *run.Pod) {}, "Untie: the scheduler says: no node"},
+		"and runs are kept apart":       {func(w *world, _ *run.Pod) { w.own.Isolates = true }, "Report: the scheduler says: no node"},
 		"no node fits":                  {func(_ *world, task *run.Pod) { task.Requests = cpus("64") }, "Untie: no other node suits"},
 		"and it has been untied already": {
 			func(_ *world, task *run.Pod) { task.Assistant, task.Follower = "", "own" }, "Report: finds no node",
