@@ -239,6 +239,13 @@ type ClusterConcurrencyControlSpec struct {
 // ConditionReady is true while a control governs runs as its spec says.
 const ConditionReady = "Ready"
 
+// The reasons of a Ready condition that is true.
+const (
+	ReasonEnforcing = "Enforcing"
+	ReasonPaused    = "Paused"
+	ReasonAuditing  = "Auditing"
+)
+
 // ControlStatus reports what a control is doing.
 type ControlStatus struct {
 	// ObservedGeneration is the generation that this status describes.

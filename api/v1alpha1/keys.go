@@ -28,7 +28,7 @@ const (
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"
 )
 
-// AnnotationWaiting, on a held run, is one line for people: its position, when it is likely to start, and what it waits for.
+// AnnotationWaiting is one line for people on a held run: its position, when it is likely to start, and what it waits for.
 // No decision reads it, so it is no stamp.
 const AnnotationWaiting = "usher.tekton.dev/waiting"
 

@@ -61,7 +61,7 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	reader.Only = only
+	reader.Only, reader.Watches = only, q.watch
 	snapshot, reader, err := reader.ReadWhole(ctx, time.Now())
 	if err != nil {
 		return err

@@ -122,10 +122,9 @@ func (c Change) Conditional(r *Run) []patch.Op {
 		ops = append(ops, patch.TestJSON(AnnotationsPath, patch.Null))
 	}
 	view := r.Clone()
-	// The waiting line may have been written since r was read. A patch can only remove what is there, so it adds the line first.
-	_, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
-	mayGetLine := r.SpecStatus.Pending() && r.Annotations != nil && !hasLine
-	if mayGetLine && slices.Contains(c.annotations, edit{key: v1alpha1.AnnotationWaiting, drop: true}) {
+	// The waiting line may have come or gone since r was read. A patch can only remove what is there, so it adds the line first.
+	mayHaveLine := r.SpecStatus.Pending() && r.Annotations != nil
+	if mayHaveLine && slices.Contains(c.annotations, edit{key: v1alpha1.AnnotationWaiting, drop: true}) {
 		ops, view.Annotations[v1alpha1.AnnotationWaiting] = append(ops, patch.Add(waitingPath, "")), ""
 	}
 	return append(ops, c.Apply(view)...)

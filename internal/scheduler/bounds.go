@@ -49,13 +49,9 @@ func (c *cycle) excuse() {
 		if m.state != waiting || len(m.gates) == 0 {
 			continue
 		}
-		since := c.excusedSince(m)
-		if since.IsZero() == m.record.ExcusedSince.IsZero() {
-			continue
+		if record := m.currentRecord(); record.excusedFrom(c.excusedSince(m), m.pausedBy != nil, c.Now) {
+			m.newRecord = new(record)
 		}
-		record := m.currentRecord()
-		record.ExcusedSeconds, record.ExcusedSince = record.excused(c.Now).Seconds(), since.UTC()
-		m.newRecord = new(record)
 	}
 }
 

@@ -58,6 +58,10 @@ type member struct {
 	// reservation is nil unless one has fallen due.
 	reservation *reservation
 
+	// cause and blocker are those of its Wait, once the cycle has decided.
+	cause   cause
+	blocker *Group
+
 	// newRecord is nil unless this cycle has changed the run's Record.
 	newRecord *Record
 }

@@ -115,11 +115,22 @@ func describeGroups(groups []*Group) string {
 
 // Ranked returns the waiting runs in the order in which their turns are expected. It changes nothing, so any goroutine may call it.
 func (g *Group) Ranked() []*RunInfo {
-	queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return e.state != waiting })
-	g.sortByExpectedTurn(queue)
-	ranked := make([]*RunInfo, len(queue))
-	for i, e := range queue {
-		ranked[i] = e.RunInfo
+	var inLine, aside []*entry
+	for _, e := range g.entries {
+		switch {
+		case e.state != waiting:
+		case e.holdsUpNoOther():
+			aside = append(aside, e)
+		default:
+			inLine = append(inLine, e)
+		}
+	}
+	ranked := make([]*RunInfo, 0, len(inLine)+len(aside))
+	for _, queue := range [][]*entry{inLine, aside} {
+		g.sortByExpectedTurn(queue)
+		for _, e := range queue {
+			ranked = append(ranked, e.RunInfo)
+		}
 	}
 	return ranked
 }

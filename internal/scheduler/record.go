@@ -25,6 +25,11 @@ type Record struct {
 	// ExcusedSeconds of the run's wait do not count towards a timeout, and nor does the time since ExcusedSince.
 	ExcusedSeconds float64   `json:"excusedSeconds,omitzero"`
 	ExcusedSince   time.Time `json:"excusedSince,omitzero"`
+
+	// paused is the part of the excused time that pauses have taken, before the one that began at pausedSince.
+	// Only an alert depends on it, so it is worth no write.
+	paused      time.Duration
+	pausedSince time.Time
 }
 
 // Standing is a run's record under one control.
@@ -63,6 +68,7 @@ func stampedRecord(r *run.Run) Record {
 	if !found || json.Unmarshal([]byte(stamp), &record) != nil || record.UID != r.UID {
 		return Record{}
 	}
+	record.paused = time.Duration(record.ExcusedSeconds * float64(time.Second))
 	return record
 }
 
@@ -92,6 +98,20 @@ func (r Record) excused(now time.Time) time.Duration {
 		excused += now.Sub(r.ExcusedSince)
 	}
 	return excused
+}
+
+// excusedFrom starts the excused time, or ends it if since is zero. It reports whether that changes the record.
+func (r *Record) excusedFrom(since time.Time, isPause bool, now time.Time) (changed bool) {
+	if since.IsZero() != r.ExcusedSince.IsZero() {
+		r.ExcusedSeconds, r.ExcusedSince, changed = r.excused(now).Seconds(), since.UTC(), true
+	}
+	switch wasPause := !r.pausedSince.IsZero(); {
+	case isPause && !wasPause:
+		r.pausedSince, changed = since, true
+	case wasPause && !isPause:
+		r.paused, r.pausedSince, changed = r.paused+now.Sub(r.pausedSince), time.Time{}, true
+	}
+	return changed
 }
 
 // stamp is the part of the record that is worth a write, or empty. For a run that has started, that is only what it holds.

@@ -141,7 +141,8 @@ func (c *cycle) admit(m *member) {
 func (c *cycle) release(m *member, remark string) {
 	m.state = running
 	action := Action{
-		Run: m.Run, Change: concurrency.ReleaseInto(m.Run, m.Assignment, c.Index), Reason: ReasonUngoverned, Message: ungoverned, Released: m.RunInfo,
+		Run: m.Run, Change: concurrency.ReleaseInto(m.Run, m.Assignment, c.Index), Reason: ReasonUngoverned, Message: ungoverned,
+		Released: m.RunInfo,
 	}
 	if groups := m.groups(); len(groups) > 0 {
 		action.Reason, action.Message = ReasonSlotFree, "took a slot in "+describeGroups(groups)+remark

@@ -134,10 +134,10 @@ func readiness(c *concurrency.Control, around Surroundings) metav1.Condition {
 	case c.Kind == run.TaskRun && !around.HoldsTaskRuns:
 		return condition(metav1.ConditionFalse, "TaskRunsUnsupported", concurrency.NoTaskRunPending)
 	case c.Mode == v1alpha1.ControlModePaused:
-		return condition(metav1.ConditionTrue, "Paused", "new runs are held, and none is started or cancelled")
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonPaused, "new runs are held, and none is started or cancelled")
 	case c.Mode == v1alpha1.ControlModeAudit:
-		return condition(metav1.ConditionTrue, "Auditing", "Events on the runs say what this control would do")
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonAuditing, "Events on the runs say what this control would do")
 	default:
-		return condition(metav1.ConditionTrue, "Enforcing", "runs are held to the limit")
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonEnforcing, "runs are held to the limit")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
@@ -22,6 +23,8 @@ const (
 	// causeFetch is the run's own fetch, and causeOlderFetch that of a run which may be ahead of it.
 	causeFetch
 	causeOlderFetch
+	// causeDoubt lasts until a live read confirms the run's groups.
+	causeDoubt
 )
 
 // Wait is a run that stays held.
@@ -35,7 +38,7 @@ type Wait struct {
 	need        concurrency.Need
 	shortage    *quota.Shortage
 	reservation *reservation
-	excused     time.Duration
+	paused      time.Duration
 }
 
 // Why says what the run waits for. It names no other run.
@@ -45,7 +48,7 @@ func (w Wait) Why() string {
 		return fmt.Sprintf("waiting for its Pipeline to be fetched, since %s depends on the Pipeline's name", w.Undecided[0])
 	case w.cause == causeOlderFetch:
 		return fmt.Sprintf("waiting for an older run's Pipeline to be fetched, since that run may be ahead in %s", w.Blocker)
-	case w.cause == causeUnknown:
+	case !w.HasCause():
 		return "has a slot, and is waiting for usher's controller to start it"
 	case w.cause == causeQuota:
 		return fmt.Sprintf("waiting for %s, since %s waits for quota", w.shortage, w.Blocker.Control)
@@ -84,7 +87,10 @@ func (w Wait) Explanation() string {
 }
 
 // HasCause is false of a run that no control keeps waiting, as far as the snapshot shows.
-func (w Wait) HasCause() bool { return w.cause != causeUnknown }
+func (w Wait) HasCause() bool { return w.cause != causeUnknown && !w.IsInDoubt() }
+
+// IsInDoubt is true while nothing can be said of the run, not even that it has a slot.
+func (w Wait) IsInDoubt() bool { return w.cause == causeDoubt }
 
 // IsForItsTurn reports whether the run starts as its queue moves up. A pause, a quota and a fetch end in their own time.
 func (w Wait) IsForItsTurn() bool {
@@ -93,16 +99,12 @@ func (w Wait) IsForItsTurn() bool {
 }
 
 // UnpausedSince is the run's arrival, put off by the time that it has been paused. It is zero in a pause, which somebody has chosen.
-// Nobody has chosen a wait for quota, so that counts while it lasts.
+// Nobody has chosen a wait for quota, so that counts.
 func (w Wait) UnpausedSince() time.Time {
-	switch w.cause {
-	case causePause:
+	if w.cause == causePause {
 		return time.Time{}
-	case causeQuota:
-		return w.Arrived
-	default:
-		return w.Arrived.Add(w.excused)
 	}
+	return w.Arrived.Add(w.paused)
 }
 
 func (w Wait) isForFetch() bool { return w.cause == causeFetch || w.cause == causeOlderFetch }
@@ -119,8 +121,9 @@ func (c *cycle) waits() []Wait {
 	waits := make([]Wait, 0, len(c.members))
 	for _, m := range c.members {
 		if m.state == waiting {
-			wait := Wait{RunInfo: m.RunInfo, reservation: m.reservation, excused: m.currentRecord().excused(c.Now)}
+			wait := Wait{RunInfo: m.RunInfo, reservation: m.reservation, paused: m.currentRecord().paused}
 			c.findCause(&wait, m)
+			m.cause, m.blocker = wait.cause, wait.Blocker
 			waits = append(waits, wait)
 		}
 	}
@@ -142,10 +145,12 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		return
 	}
 	for _, e := range m.gates {
-		if need, isShort := c.shortOf(e, nil); isShort {
+		if need, isShort := c.shortOf(e, nil); isShort && (w.Blocker == nil || e.group.isNarrowerThan(w.Blocker)) {
 			w.cause, w.Blocker, w.need = causeRoom, e.group, need
-			return
 		}
+	}
+	if w.Blocker != nil {
+		return
 	}
 	if e := c.reservedAgainst(m); e != nil {
 		w.cause, w.Blocker = causeReservation, e.group
@@ -157,5 +162,31 @@ func (c *cycle) findCause(w *Wait, m *member) {
 	}
 	if m.follows && len(m.gates) > 0 {
 		w.cause, w.Blocker = causeOlderFetch, m.gates[0].group
+	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed {
+		w.cause = causeDoubt
+	}
+}
+
+// isNarrowerThan picks the full group that a run is likely to wait for the longest: a team's lock, and not the cluster's pool.
+func (g *Group) isNarrowerThan(other *Group) bool {
+	if g.Control.SpansNamespaces != other.Control.SpansNamespaces {
+		return other.Control.SpansNamespaces
+	}
+	hasLimit := func(g *Group) bool { return g.Control.Limit != concurrency.NoLimit }
+	return hasLimit(g) && (!hasLimit(other) || g.Control.Limit < other.Control.Limit)
+}
+
+// holdsUpNoOther reports whether the group's other runs go first, whatever their rank, for as long as this one's cause lasts.
+func (e *entry) holdsUpNoOther() bool {
+	control := e.group.Control
+	switch {
+	case !e.isGate:
+		return control.Acts()
+	case e.cause == causePause:
+		return control.Mode != v1alpha1.ControlModePaused
+	case e.cause == causeRoom:
+		return control.SpansNamespaces && !e.blocker.Control.SpansNamespaces && !control.KeepsStrictOrder()
+	default:
+		return e.cause == causeQuota
 	}
 }

@@ -94,8 +94,8 @@ func (b *Board) Due(waits []scheduler.Wait, find scheduler.Finder, now time.Time
 			continue
 		}
 		shown, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
-		if !wait.HasCause() && !hasLine {
-			continue // It is about to start.
+		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.IsInDoubt() {
+			continue
 		}
 		state, q := b.stateOf(r), queueOf(wait.Blocker, queues)
 		at := q.places[wait.RunInfo]

@@ -2,6 +2,7 @@ package waiting_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/scheduler/schedulertest"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
@@ -73,15 +75,18 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 		want    string
 	}{
 		"a limit": {
-			"c: strategy: Queue", []Builder{PipelineRun("a"), PipelineRun("b"), PipelineRun("it")},
+			"c: strategy: Queue",
+			[]Builder{PipelineRun("a"), PipelineRun("b"), PipelineRun("it")},
 			"position 2: waiting for a slot in ConcurrencyControl c (all runs), whose limit is 1",
 		},
 		"a resource": {
-			"c: strategy: Queue, capacity: {cpu: 4}", []Builder{cpus("a", 3), cpus("it", 2)},
+			"c: strategy: Queue, capacity: {cpu: 4}",
+			[]Builder{cpus("a", 3), cpus("it", 2)},
 			"position 1: waiting for 2 of cpu in ConcurrencyControl c (all runs), whose capacity is 4",
 		},
 		"a strict order": {
-			"c: strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 0s}", []Builder{cpus("a", 3), cpus("b", 2), cpus("it", 1)},
+			"c: strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 0s}",
+			[]Builder{cpus("a", 3), cpus("b", 2), cpus("it", 1)},
 			"position 2: waiting for the runs ahead of it in ConcurrencyControl c (all runs), which keeps strict order",
 		},
 		"a priority": {
@@ -90,20 +95,24 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 			"position 1: waiting while ConcurrencyControl c is paused",
 		},
 		"a pause, with a message that stays text": {
-			`c: strategy: Queue, mode: Paused, message: "Ask \e[2J%s\nops"`, []Builder{PipelineRun("it")},
+			`c: strategy: Queue, mode: Paused, message: "Ask \e[2J%s\nops"`,
+			[]Builder{PipelineRun("it")},
 			`position 1: waiting while ConcurrencyControl c is paused. The control says: Ask \x1b[2J%s\nops`,
 		},
 		"a quota": {
-			"c: strategy: Queue, queue: {waitForQuota: true}", []Builder{PipelineRun("it").Template("w")},
+			"c: strategy: Queue, queue: {waitForQuota: true}",
+			[]Builder{PipelineRun("it").Template("w")},
 			"position 1: waiting for ResourceQuota full, which has no room for 1 more of persistentvolumeclaims, " +
 				"since ConcurrencyControl c waits for quota",
 		},
 		"a fetch": {
-			"c: strategy: Queue, groupBy: [tekton.dev/pipeline], message: Ask ops", []Builder{remote("it")},
+			"c: strategy: Queue, groupBy: [tekton.dev/pipeline], message: Ask ops",
+			[]Builder{remote("it")},
 			"waiting for its Pipeline to be fetched, since ConcurrencyControl c depends on the Pipeline's name. The control says: Ask ops",
 		},
 		"other tenants' runs, none of which it names": {
-			"cluster: strategy: Queue, scope: Cluster", []Builder{PipelineRun("a").In("x"), PipelineRun("b").In("y"), PipelineRun("it")},
+			"cluster: strategy: Queue, scope: Cluster",
+			[]Builder{PipelineRun("a").In("x"), PipelineRun("b").In("y"), PipelineRun("it")},
 			"position 2: waiting for a slot in ClusterConcurrencyControl cluster (all runs), whose limit is 1",
 		},
 	} {
@@ -116,6 +125,37 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, tc.want)
 			}
 		})
+	}
+}
+
+func TestLineUnderAFullPoolAndTeamsOwnControls(t *testing.T) {
+	const pool = "cluster: strategy: Queue, scope: Cluster, limit: 2"
+	for name, tc := range map[string]struct{ own, last string }{
+		"a lock":  {lock, "position 3: waiting for a slot in ConcurrencyControl lock"},
+		"a pause": {lock + ", mode: Paused", "position 4-5: waiting while ConcurrencyControl lock is paused"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := queueOf(3, pool, tc.own)
+			c.Submit(PipelineRun("a").In("other"), PipelineRun("b").In("other"), PipelineRun("c").In("other"))
+			c.after(0)
+			if !strings.HasPrefix(c.line("3"), tc.last) {
+				t.Errorf("the run behind %s has the line %q", name, c.line("3"))
+			}
+			next := slices.IndexFunc([]string{"a", "b", "c"}, func(name string) bool { return c.line(name) != "" })
+			if line := c.line(string(rune('a' + next))); !strings.HasPrefix(line, "position 1: waiting for a slot in ClusterConcurrencyControl") {
+				t.Errorf("the run that gets the pool's next slot has the line %q", line)
+			}
+		})
+	}
+}
+
+func TestLineStaysWhileTheRunWaitsForALiveRead(t *testing.T) {
+	c := queueOf(1, lock)
+	want, snapshot := c.line("1"), c.Snapshot()
+	snapshot.Unconfirmed["1"] = c.Now
+	c.Last, c.Now = scheduler.Schedule(snapshot), c.Now.Add(time.Minute)
+	if c.Announce(); c.line("1") != want {
+		t.Errorf("the line is %q", c.line("1"))
 	}
 }
 
@@ -176,6 +216,14 @@ func TestLineGoesWithTheHold(t *testing.T) {
 		"a timeout": func(c *cluster) { c.Now = c.Now.Add(time.Hour); c.Settle() },
 		"a cancel that no webhook sees": func(c *cluster) {
 			c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
+			c.after(0)
+		},
+		"a stale write of Tekton's after a cancel": func(c *cluster) {
+			stale := v1alpha1.AnnotationWaiting + "=" + c.line("1")
+			c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
+			c.after(0)
+			c.after(time.Minute)
+			c.Store(c.Copy("1").Annotate(stale).Run)
 			c.after(0)
 		},
 		"a copy under the same name": func(c *cluster) {

@@ -12,10 +12,10 @@ import (
 const maxRemovals = 5
 
 // Observe must be told of each change to a run. It looks for a line that has outlived the hold,
-// as when a user cancels a TaskRun, or starts a run while the webhook is down. Old is nil for a run that is new to the informer.
+// as when a user cancels a TaskRun, starts a run while the webhook is down, or Tekton writes back a stale copy.
+// Old is nil for a run that is new to the informer.
 func (b *Board) Observe(old, current *run.Run) {
-	mayHaveWaited := old == nil || old.SpecStatus.Pending()
-	if current == nil || !mayHaveWaited || !isLeftover(current) {
+	if current == nil || !isLeftover(current) || (old != nil && isLeftover(old)) {
 		return
 	}
 	b.mu.Lock()

@@ -34,6 +34,8 @@ func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position 
 		}
 	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl):
 		entry.WaitingFor = waiting.Line{Position: noted.Position, Why: noted.Why}.String()
+	case !wait.HasCause() && noted.Why != "":
+		entry.WaitingFor = "as usher last noted: " + noted.Why
 	case !wait.HasCause():
 		entry.WaitingFor = "may be waiting for " + clusterControlsOf(wait) + ", but usher has not noted that on the run yet"
 	}

@@ -27,6 +27,8 @@ type Reader struct {
 	TektonNamespace string
 	// Only, if set, is the run whose retried fetches are read too.
 	Only *run.Run
+	// Watches is set where runs that come later are shown too.
+	Watches bool
 
 	// shown is the namespace that a widened reader was asked for.
 	shown string
@@ -53,8 +55,13 @@ type Queues struct {
 // since a position or a count from a part of a group would be wrong. It also returns the reader that it has used.
 func (r Reader) ReadWhole(ctx context.Context, now time.Time) (*Queues, Reader, error) {
 	q, err := r.readNow(ctx, now)
-	if err != nil || !slices.ContainsFunc(q.Groups, q.isPartial) {
-		return q, r, err
+	if err != nil {
+		return nil, r, err
+	}
+	spans := func(c *concurrency.Control) bool { return c.SpansNamespaces }
+	mayBecomePartial := r.Watches && r.Namespace != "" && slices.ContainsFunc(q.Index.All(), spans)
+	if !mayBecomePartial && !slices.ContainsFunc(q.Groups, q.isPartial) {
+		return q, r, nil
 	}
 	wide := r
 	wide.Namespace, wide.shown = "", r.Namespace

@@ -104,6 +104,10 @@ func TestListing(t *testing.T) {
 			objects: []string{shared, held("a", 1, v1alpha1.LabelClusterGroupPrefix+"shared: x")}, forbidden: "clusterconcurrencycontrols",
 			want: []string{"a 0 or 0: may be waiting for ClusterConcurrencyControl shared, but usher has not noted that on the run yet", note},
 		},
+		"a tenant is not sent after a cluster control, where the line names none": {
+			objects: []string{lock, noted(held("a", 1), "has a slot")}, forbidden: "clusterconcurrencycontrols",
+			want: []string{"lock: a Waiting 1, 99 s", "as usher last noted: has a slot", note},
+		},
 		"a tenant is told of a freeze that began after the run arrived": {
 			objects:   []string{lock, noted(held("a", 1), "position 3: waiting while ClusterConcurrencyControl freeze is paused")},
 			forbidden: "clusterconcurrencycontrols",
@@ -125,6 +129,15 @@ func TestListing(t *testing.T) {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestWatchOfAnIdleNamespaceWillCountTheWholeGroup(t *testing.T) {
+	server := kubetest.Start(t)
+	server.Store(namespace, strings.Replace(shared, "Queue", "Queue, scope: Cluster", 1))
+	_, used, err := queue.Reader{Client: server.Client, Namespace: Namespace, Watches: true}.ReadWhole(t.Context(), At(100))
+	if err != nil || used.Namespace != "" {
+		t.Errorf("it watches namespace %q, %v", used.Namespace, err)
 	}
 }
 
