@@ -77,6 +77,7 @@ func (a *announcer) write(ctx context.Context, notice waiting.Notice) {
 	ctx, cancel := context.WithTimeout(ctx, errandTimeout)
 	defer cancel()
 	_, err := a.client.ChangeRun(ctx, notice.Run, notice.Change(), a.Clock.Now())
+	a.Metrics.WaitingLines.Inc()
 	if err != nil {
 		// Mostly the run has just started.
 		log.FromContext(ctx).V(1).Info("cannot write the waiting annotation", "run", notice.Run.Key(), "error", err.Error())

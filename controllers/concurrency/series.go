@@ -10,7 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-// setControlSeries exports the state of each control. The index has the cluster controls first, so those get room first.
+// setControlSeries exports the state of each control.
 func (r *reporter) setControlSeries(latest map[string]report, groups map[*concurrency.Control][]*scheduler.Group) {
 	type auditKey struct {
 		run     *run.Run

@@ -49,7 +49,8 @@ func New(t *testing.T, flags ...string) *Fixture {
 // Scrape returns the metrics as Prometheus gets them.
 func (f *Fixture) Scrape() string {
 	page := httptest.NewRecorder()
-	promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(f.T.Context(), http.MethodGet, "/", nil))
+	handler := promhttp.HandlerFor(f.registry, promhttp.HandlerOpts{})
+	handler.ServeHTTP(page, httptest.NewRequestWithContext(f.T.Context(), http.MethodGet, "/", nil))
 	return page.Body.String()
 }
 

@@ -36,6 +36,7 @@ func BenchmarkIsolation(b *testing.B) {
 	measure := func(meanwhile func()) (taken samples, cpu time.Duration) {
 		r := newRelay(b, lockedSpace(b, env), samplesEach, PipelineRun)
 		settledWrites(b, env)
+		settledLines(b, env)
 		before := cpuTime(b, leader)
 		taken = repeat(samplesEach, func() time.Duration {
 			meanwhile()
@@ -54,7 +55,7 @@ func BenchmarkIsolation(b *testing.B) {
 	compare("handover beside a namespace whose writes hang / alone", besideHang, alone, 1.2)
 
 	const withoutPipeline, waiting = 2000, 10_000
-	storeCopies(b, env, neighbour.Submit(PipelineRun("orphan").Pipeline("deleted")), withoutPipeline-1, nil)
+	storeQueue(b, neighbour, PipelineRun("orphan").Pipeline("deleted"), 1, withoutPipeline-1)
 	awaitHeld(b, env, withoutPipeline)
 	neighbour.Create("---\n{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: edited}, spec: {tasks: [{name: a, taskRef: " +
 		"{name: a}}]}}")
@@ -71,7 +72,7 @@ func BenchmarkIsolation(b *testing.B) {
 	judge("100 edits of a Pipeline beside 2,000 runs that lack theirs", fmt.Sprint(reads, " reads"), "none", reads == 0)
 	compare("handover beside those edits / alone", besideEdits, alone, 1.2)
 
-	storeCopies(b, env, neighbour.Submit(PipelineRun("waits")), waiting-withoutPipeline-1, nil)
+	storeQueue(b, neighbour, PipelineRun("waits"), withoutPipeline+1, waiting-withoutPipeline-1)
 	awaitHeld(b, env, waiting)
 	besideQueue, cpuBesideQueue := measure(func() {})
 	within("leader's CPU for a handover beside 10,000 waiting / alone", cpuBesideQueue, cpuAlone, 1.5)

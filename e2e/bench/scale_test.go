@@ -23,7 +23,7 @@ func BenchmarkScale(b *testing.B) {
 	// Small runs go first: the quicker a patch is, the more usher's own part shows.
 	ours := newRelay(b, s, handovers, func(name string) *Builder { return governed(b, name, small) })
 	plain := newRelay(b, env.Space(b, PlainTekton), handovers, func(name string) *Builder { return governed(b, name, small).UserPending() })
-	storeCopies(b, env, s.Submit(governed(b, "waits", medium)), stored-1, nil)
+	storeQueue(b, s, governed(b, "waits", medium), handovers+1, stored-1)
 	awaitHeld(b, env, stored+handovers)
 	compareWithOnePatch(b, "handover with 5,000 waiting", ours, plain)
 	measureController(b, env)
@@ -32,11 +32,12 @@ func BenchmarkScale(b *testing.B) {
 func compareWithOnePatch(b *testing.B, what string, ours, plain *relay) {
 	b.Helper()
 	var taken, floor samples
-	before := settledWrites(b, ours.Cluster)
+	before, linesBefore := settledWrites(b, ours.Cluster), linesWritten(b, ours.Cluster)
 	for range handovers {
 		taken, floor = append(taken, ours.handOver()), append(floor, plain.startByHand())
 	}
 	compare(what+" / one patch", taken, floor, 3)
+	note(what+": waiting lines written meanwhile", "%d", linesWritten(b, ours.Cluster)-linesBefore)
 	moved := settledWrites(b, ours.Cluster).since(before)
 	judge(what+": writes for 100", fmt.Sprintf("%d patches, %d Events", moved.runs, moved.events), "one patch each", moved.runs == handovers)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // storeCopies stores n copies of a run. Each gets a name and a UID of its own, and arrives a microsecond after the last.
@@ -41,6 +42,22 @@ func storeCopies(b *testing.B, env *Cluster, original *run.Run, n int, edit func
 		}
 	}
 	Must(b, env.WriteToEtcd(b.Context(), copies))
+}
+
+// storeQueue puts n copies behind a held run that is at the given position.
+// Each has its waiting line, which usher would take minutes to write.
+func storeQueue(b *testing.B, s *Space, first *Builder, position, n int) {
+	b.Helper()
+	name := s.Submit(first).Name
+	var line waiting.Line
+	Eventually(b, func() error {
+		line = waiting.Parse(s.Get(name).Annotations[v1alpha1.AnnotationWaiting])
+		return Unless(line.Position == waiting.StepOf(position), "%s has the line %q", name, line)
+	})
+	storeCopies(b, s.Cluster, s.Get(name), n, func(i int, manifest string) string {
+		const prefix = `"position `
+		return strings.Replace(manifest, prefix+line.Position.String(), prefix+waiting.StepOf(position+1+i).String(), 1)
+	})
 }
 
 // addWork gives the cluster what a working one has besides waiting runs: 2,000 finished TaskRuns, and 20 runs with a task and a pod.

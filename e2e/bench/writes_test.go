@@ -10,11 +10,24 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 )
 
-// writes are what usher's processes have sent, apart from renewals of the lease.
+// writes are what usher's processes have sent, apart from renewals of the lease and the waiting lines.
 type writes struct{ runs, statuses, events, others int }
 
 func (w writes) since(old writes) writes {
 	return writes{w.runs - old.runs, w.statuses - old.statuses, w.events - old.events, w.others - old.others}
+}
+
+const linesMetric = "usher_waiting_line_writes_total"
+
+func linesWritten(b *testing.B, env *Cluster) int {
+	b.Helper()
+	return int(env.Metric(b, "controller", linesMetric))
+}
+
+// settledLines returns the count once no run lacks its line.
+func settledLines(b *testing.B, env *Cluster) int {
+	b.Helper()
+	return settled(func() int { return linesWritten(b, env) })
 }
 
 // sum adds up the series of a metric that have all the labels.
@@ -49,15 +62,20 @@ func countWrites(b *testing.B, env *Cluster) writes {
 	sent := func(method string) int { return sum(b, clients, "rest_client_requests_total", `method="`+method+`"`) }
 	server := env.Exec(b, "kubectl", "get", "--raw", "/metrics").Stdout
 	statuses := sum(b, server, "apiserver_request_total", `concurrencycontrols"`, `subresource="status"`, `verb="PATCH"`)
-	return writes{runs: sent("PATCH") - statuses, statuses: statuses, events: sent("POST"), others: sent("DELETE")}
+	lines := sum(b, clients, linesMetric)
+	return writes{runs: sent("PATCH") - statuses - lines, statuses: statuses, events: sent("POST"), others: sent("DELETE")}
 }
 
-// settledWrites returns the count once it has stood still for longer than a status write is put off.
 func settledWrites(b *testing.B, env *Cluster) writes {
 	b.Helper()
-	for last, tick := countWrites(b, env), time.Tick(3*time.Second); ; {
+	return settled(func() writes { return countWrites(b, env) })
+}
+
+// settled returns a count once it has stood still for longer than a status or a line is put off.
+func settled[T comparable](count func() T) T {
+	for last, tick := count(), time.Tick(3*time.Second); ; {
 		<-tick
-		now := countWrites(b, env)
+		now := count()
 		if now == last {
 			return now
 		}
@@ -81,13 +99,17 @@ func BenchmarkWrites(b *testing.B) {
 	busy := after.since(before)
 	judge("writes: 100 queued runs", fmt.Sprintf("%d patches, %d Events", busy.runs, busy.events), "one patch each", busy.runs == runs &&
 		busy.others == 0)
+	const steps = 8 // Those from position 95 to 1.
+	lines := settledLines(b, env)
+	judge("writes: their waiting lines", strconv.Itoa(lines), "one a step", lines <= steps*runs)
 	judge("writes: the control's status", fmt.Sprintf("%d in %s", busy.statuses, took.Round(time.Second)), "one in 2 s",
 		busy.statuses <= int(took.Seconds()/2)+2)
 
 	s.Control("five", "strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("waits"))
-	before = settledWrites(b, env)
+	before, lines = settledWrites(b, env), settledLines(b, env)
 	time.Sleep(idle)
 	quiet := countWrites(b, env).since(before)
+	quiet.runs += linesWritten(b, env) - lines
 	judge("writes: an idle minute", strconv.Itoa(quiet.runs+quiet.statuses+quiet.events+quiet.others), "none", quiet == writes{})
 }

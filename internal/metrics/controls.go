@@ -133,7 +133,9 @@ func (c *Controls) Set(states []ControlState, tallies []Tally, now time.Time) {
 	}
 	for _, tally := range tallies {
 		sum := &c.queues[c.admit(tally.Queue, tally.Tenant, now)].state
-		*sum = Counts{sum.Running + tally.Running, sum.Waiting + tally.Waiting, sum.WouldHold + tally.WouldHold, sum.WouldCancel + tally.WouldCancel}
+		*sum = Counts{
+			sum.Running + tally.Running, sum.Waiting + tally.Waiting, sum.WouldHold + tally.WouldHold, sum.WouldCancel + tally.WouldCancel,
+		}
 	}
 	for q, e := range c.queues {
 		c.setQueue(q, e, now)
@@ -149,7 +151,7 @@ func (c *Controls) setControls(states []ControlState) {
 		}
 		if c.controls[state.Control] == nil {
 			// It is charged for its Queue of Other too, so that its runs are always counted under its name.
-			cost := charge{tenant: state.Namespace, series: seriesOf(state) + seriesOfQueue}
+			cost := charge{tenant: state.Namespace, series: seriesOf(state) + seriesOfQueue, isNamespaced: state.Namespace != ""}
 			if !c.budget.take(cost) {
 				continue
 			}
@@ -201,7 +203,7 @@ func (c *Controls) deleteControl(e *exported[ControlState]) {
 
 // admit returns the Queue under which these runs are counted.
 func (c *Controls) admit(q Queue, tenant string, now time.Time) Queue {
-	cost := charge{tenant: tenant, series: seriesOfQueue}
+	cost := charge{tenant: tenant, series: seriesOfQueue, isNamespaced: q.Namespace != ""}
 	switch {
 	case c.queues[q] != nil:
 	case c.budget.take(cost):

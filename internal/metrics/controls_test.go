@@ -18,7 +18,8 @@ import (
 func scrape(t *testing.T, registry *prometheus.Registry) (series []string) {
 	t.Helper()
 	page := httptest.NewRecorder()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	handler.ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
 	for line := range strings.Lines(page.Body.String()) {
 		if !strings.HasPrefix(line, "#") {
 			series = append(series, line)
@@ -40,7 +41,8 @@ func TestSeriesAreBoundedAndNoRunIsLost(t *testing.T) {
 	states, tallies := []metrics.ControlState{{Control: shared}}, []metrics.Tally{}
 	for i := range 500 {
 		own := metrics.Control{Namespace: "careless", Name: fmt.Sprint("c", i)}
-		states, tallies = append(states, metrics.ControlState{Control: own}), append(tallies, waiting(shared, "careless", i), waiting(own, "careless", 0))
+		states = append(states, metrics.ControlState{Control: own})
+		tallies = append(tallies, waiting(shared, "careless", i), waiting(own, "careless", 0))
 	}
 	tallies = append(tallies, waiting(shared, "quiet", 0))
 	controls.Set(states, tallies, now)
@@ -71,6 +73,21 @@ func TestSeriesAreBoundedAndNoRunIsLost(t *testing.T) {
 	controls.Set(states[:1], tallies[len(tallies)-1:], now)
 	if page := strings.Join(scrape(t, registry), ""); !strings.Contains(page, `share="team-499"`) {
 		t.Error("the room has not been given back")
+	}
+}
+
+func TestTenantsControlsLeaveRoomForAClusterControl(t *testing.T) {
+	registry, shared := prometheus.NewRegistry(), metrics.Control{Name: "shared"}
+	controls := metrics.NewControls(registry, 2000)
+	var states []metrics.ControlState
+	for i := range 500 {
+		states = append(states, metrics.ControlState{Control: metrics.Control{Namespace: fmt.Sprint("team-", i), Name: "lock"}})
+	}
+	controls.Set(states, nil, time.Now())
+	controls.Set(append(states, metrics.ControlState{Control: shared}), []metrics.Tally{waiting(shared, "team-1", 0)}, time.Now())
+	page := strings.Join(scrape(t, registry), "")
+	if !strings.Contains(page, `control="shared",control_namespace="",priority="0",share="team-1"`) {
+		t.Error("the cluster control has no series")
 	}
 }
 

@@ -51,6 +51,7 @@ type Controller struct {
 	Wait             prometheus.Histogram
 	Cancels          *prometheus.CounterVec
 	FailedWrites     prometheus.Counter
+	WaitingLines     prometheus.Counter
 	ControlsNotReady prometheus.Gauge
 	Controls         *Controls
 
@@ -82,6 +83,7 @@ func NewController(registry prometheus.Registerer, maxControlSeries int) *Contro
 		}),
 		Cancels:          f.counters("usher_run_cancels_total", "Runs that usher cancelled.", "reason"),
 		FailedWrites:     f.counter("usher_run_write_failures_total", "Releases and cancels that failed and will be tried again."),
+		WaitingLines:     f.counter("usher_waiting_line_writes_total", "Writes that were sent to keep the runs' waiting annotation true."),
 		ControlsNotReady: f.gauge("usher_controls_not_ready", "Controls whose Ready condition is false."),
 		Repairs:          f.counter("usher_affinity_repairs_total", "Pods rebuilt because their affinity assistant did not exist."),
 		Moves:            f.counter("usher_assistant_moves_total", "Affinity assistants moved to a node on which their task can run."),
