@@ -114,7 +114,8 @@ func TestTenantIsToldWhatCouldNotBeRead(t *testing.T) {
 
 	examined := s.Usher("doctor", viewer)
 	Same(t, "the doctor's exit code", examined.Code, 0)
-	Contains(t, examined.Stdout, "ok    volumes", "ok    controls     1 control, 1 Enforcing", "skip  usher", "skip  webhook", "skip  resolution")
+	Contains(t, examined.Stdout, "ok    volumes", "ok    controls     1 control, 1 Enforcing",
+		"skip  usher", "skip  webhook", "skip  resolution")
 	Contains(t, s.Usher("doctor", s.User("editor", "edit")).Stdout, "sees this namespace's runs")
 	Same(t, "a stranger's exit code", s.Usher("doctor", "--as=stranger").Code, 2)
 	mistyped, _ := env.Run(t.Context(), "", "usher", "doctor", "-n", "nowhere")
@@ -135,7 +136,8 @@ func TestExplainAndDoctorKnowWhereUsherDoesNotAct(t *testing.T) {
 			return Unless(strings.Contains(output, "namespace kube-system") && !strings.Contains(output, "Pending"), "%s is told:\n%s", user, output)
 		})
 	}
+	s.AwaitControl("one", "looked at", func(status v1alpha1.ControlStatus) bool { return len(status.Conditions) > 0 })
 	examined := s.Usher("doctor", editor)
 	Same(t, "the doctor's exit code", examined.Code, 1)
-	Contains(t, examined.Stdout, "did not stamp a dry run")
+	Contains(t, examined.Stdout, "would not hold such a PipelineRun", "not Ready")
 }

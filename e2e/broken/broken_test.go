@@ -103,8 +103,14 @@ var faults = []struct {
 	},
 	{name: "the webhook's Deployment is gone", check: "pods", problem: "does not exist", cause: kubectl("delete", "deployment/usher-webhook")},
 	{name: "the Service is gone", check: "webhook", problem: "not found", cause: kubectl("delete", "service/usher-webhook")},
-	{name: "the mutating rules are gone", check: "rules", problem: "no run is held", cause: kubectl("delete", "mutatingwebhookconfiguration", rules)},
-	{name: "the validating rules are gone", check: "rules", problem: "anyone", cause: kubectl("delete", "validatingwebhookconfiguration", rules)},
+	{
+		name: "the mutating rules are gone", check: "rules", problem: "no run is held",
+		cause: kubectl("delete", "mutatingwebhookconfiguration", rules),
+	},
+	{
+		name: "the validating rules are gone", check: "rules", problem: "anyone",
+		cause: kubectl("delete", "validatingwebhookconfiguration", rules),
+	},
 	{name: "an uninstall was cut short", check: "rules", problem: "arrival.pipelineruns", cause: func(t *testing.T) {
 		t.Helper()
 		Must(t, uninstall.StopHolding(t.Context(), env.Client))
@@ -120,7 +126,16 @@ var faults = []struct {
 	},
 	{
 		name: "a match condition fails to evaluate", check: "holding", problem: "no run would be held", onlyTheDoctor: true,
-		cause: upgrade("--set-json", `webhook.rules.pipelineRuns.matchConditions=[{"name":"ci","expression":"object.metadata.labels.team != 'x'"}]`),
+		cause: upgrade("--set-json",
+			`webhook.rules.pipelineRuns.matchConditions=[{"name":"ci","expression":"object.metadata.labels.team != 'x'"}]`),
+	},
+	{
+		name: "the objectSelector has a typo", check: "holding", problem: "selects none of the 1 PipelineRun", onlyTheDoctor: true,
+		cause: upgrade("--set", "webhook.rules.pipelineRuns.objectSelector.matchLabels.teir=ci"),
+	},
+	{
+		name: "a validating webhook is gone", check: "rules", problem: "stamps.pipelineruns",
+		cause: kubectl("patch", "validatingwebhookconfiguration", rules, "--type=json", "-p", `[{"op":"remove","path":"/webhooks/1"}]`),
 	},
 	{
 		name: "the controller has lost its role", check: "permissions", problem: "patch pipelineruns",
@@ -132,7 +147,9 @@ var faults = []struct {
 
 func TestFaultIsNamedAndItsCommandRepairsIt(t *testing.T) {
 	s := env.Space(t)
+	s.Await(s.Submit(PipelineRun("earlier")).Name, Succeeded)
 	s.Control("freeze", "strategy: Queue, mode: Paused")
+	defer s.Kubectl("delete", "cc", "freeze")
 	awaitHealth(t)
 	Same(t, "whether helm test passes on a sound installation", helmTestPasses(t), true)
 	for _, fault := range faults {
@@ -150,18 +167,38 @@ func TestFaultIsNamedAndItsCommandRepairsIt(t *testing.T) {
 	Same(t, "whether helm test passes at the end", helmTestPasses(t), true)
 }
 
-func TestSoundInstallationWithNarrowRulesHasNoFinding(t *testing.T) {
-	env.Space(t, "tier=ci")
-	env.Install(t, "--set", "webhook.rules.pipelineRuns.namespaceSelector.matchLabels.tier=ci,webhook.rules.pipelineRuns.objectSelector.matchLabels.a=b")
+func TestSoundInstallationHasNoFinding(t *testing.T) {
+	const rule = "webhook.rules.pipelineRuns."
+	s := env.Space(t, "tier=ci")
+	s.Control("one", "strategy: Queue, limit: 9")
+	defer s.Kubectl("delete", "cc", "one")
 	defer env.Install(t)
-	awaitHealth(t)
-	Same(t, "whether helm test passes", helmTestPasses(t), true)
+	tenant := s.User("tenant", "edit")
+	for name, values := range map[string][]string{
+		"selectors": {"--set", rule + "namespaceSelector.matchLabels.tier=ci," + rule + "objectSelector.matchLabels.a=b"},
+		"condition": {"--set-json", rule + `matchConditions=[{"name":"ci","expression":"request.namespace == '` + s.Name + `'"}]`},
+		"audit":     {"--set", "concurrency.mode=Audit"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env.Install(t, values...)
+			s.Submit(PipelineRun(name).Label("a=b").Long())
+			defer s.Kubectl("delete", "pipelinerun", name)
+			awaitHealth(t)
+			Same(t, "whether helm test passes", helmTestPasses(t), true)
+			Eventually(t, func() error {
+				examined := s.Usher("doctor", tenant)
+				return Unless(examined.Code == 0, "a tenant is told:\n%s", examined.Stdout)
+			})
+		})
+	}
 }
 
 func TestUntrustedCertificate(t *testing.T) {
 	up := env.Down(t, "controller") // It would inject the CA again.
-	env.Exec(t, "kubectl", "patch", "mutatingwebhookconfiguration", rules, "--type=json", "-p", `[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]`)
+	env.Exec(t, "kubectl", "patch", "mutatingwebhookconfiguration", rules, "--type=json",
+		"-p", `[{"op":"remove","path":"/webhooks/0/clientConfig/caBundle"}]`)
 	Contains(t, awaitFinding(t, "webhook", "x509").Remedy, "does not trust")
+	awaitFinding(t, "rules", "another caBundle")
 	awaitFinding(t, "leader", "no controller holds the lease")
 	up()
 	awaitHealth(t)

@@ -43,7 +43,8 @@ type Answer struct {
 // ErrNotCalled means that the cluster has admitted a probe without usher.
 var ErrNotCalled = errors.New("the API server did not call usher's webhook")
 
-// Probe sends a dry-run PipelineRun through admission, with some more labels. The probe's rule fails closed, so an error names the real cause.
+// Probe sends a dry-run PipelineRun through admission, with some more labels.
+// The probe's rule fails closed, so an error names the real cause.
 func Probe(ctx context.Context, c *kube.Client, namespace string, labels map[string]string) (Answer, error) {
 	apiVersion, err := c.APIVersion(ctx, Tekton)
 	if err != nil {

@@ -36,7 +36,8 @@ func (s *Scope) Holds(kind run.Kind, namespaceLabels, runLabels map[string]strin
 	return !rule.Disabled && rule.Covers(namespaceLabels, runLabels)
 }
 
-// Assumed is what the command line takes for the settings where it cannot read them: the defaults, in the widest scope that a chart can have.
+// Assumed is what the command line takes for the settings where it cannot read them:
+// the defaults, in the widest scope that a chart can have.
 func Assumed() *Config {
 	assumed, _ := FromArgs(nil) // Only an argument can be wrong.
 	assumed.Scope = widestScope()
@@ -93,8 +94,20 @@ func (r Rule) CoversNamespace(namespace map[string]string) bool {
 
 // Covers reports whether the hook sees an object, given its labels and its namespace's.
 func (r Rule) Covers(namespace, object map[string]string) bool {
-	selectsObject := r.objects == nil || r.objects.Matches(labels.Set(object))
-	return r.CoversNamespace(namespace) && selectsObject
+	return r.CoversNamespace(namespace) && r.CoversObject(object)
+}
+
+// CoversObject reports whether the hook's objectSelector lets these labels pass.
+func (r Rule) CoversObject(object map[string]string) bool {
+	return r.objects == nil || r.objects.Matches(labels.Set(object))
+}
+
+// ObjectSelector is empty if the hook has none.
+func (r Rule) ObjectSelector() string {
+	if r.objects == nil {
+		return ""
+	}
+	return r.objects.String()
 }
 
 // SampleLabels are those of an object that the hook would see, as far as its objectSelector goes.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
@@ -28,7 +30,8 @@ func (i *installation) webhook(ctx context.Context) (string, []Finding, error) {
 	finding := Finding{Problem: problem, Remedy: i.logs(webhookPart) + "; check that the API server can reach the pods' port"}
 	switch message := err.Error(); {
 	case strings.Contains(message, "x509"):
-		finding.Remedy = "the API server does not trust the certificate: with certificates.source Secret, correct certificates.secret.caBundle, " +
+		finding.Remedy = "the API server does not trust the certificate: " +
+			"with certificates.source Secret, correct certificates.secret.caBundle, " +
 			"or leave it empty for the controller to inject; otherwise look at what injects the CA"
 	case !i.hasNoFinding("pods"):
 		finding.Remedy = "repair the pods first"
@@ -63,20 +66,37 @@ func (i *installation) holding(ctx context.Context) (string, []Finding, error) {
 			others = append(others, ns.Name)
 		}
 	}
-	if len(governed)+len(others) == 0 {
+	switch {
+	case len(governed) > 0:
+		return i.probeGoverned(ctx, governed)
+	case len(others) == 0:
 		return "the chart's rules leave out namespace " + i.Namespace + ", so no run is held there", nil, nil
 	}
-	return i.probeEach(ctx, append(governed[:min(len(governed), maxProbes)], others[:min(len(others), 1)]...), rule.SampleLabels())
+	// No control says which namespaces matter, and the conditions may be meant to leave some out. One that is seen will do.
+	var missed []string
+	for _, namespace := range others[:min(len(others), maxProbes)] {
+		var answer cluster.Answer
+		if answer, err = cluster.Probe(ctx, i.Client, namespace, rule.SampleLabels()); answer.HoldsRuns {
+			return "a dry run was stamped on arrival in namespace " + namespace, nil, nil
+		} else if err == nil {
+			missed = append(missed, namespace)
+		}
+	}
+	if len(missed) == 0 {
+		return "", nil, err
+	}
+	return "", []Finding{i.passedBy(missed)}, nil
 }
 
-func (i *installation) probeEach(ctx context.Context, namespaces []string, runLabels map[string]string) (string, []Finding, error) {
+func (i *installation) probeGoverned(ctx context.Context, namespaces []string) (string, []Finding, error) {
 	var (
 		missed  []string
 		seen    int
 		refusal error
 	)
-	for _, namespace := range namespaces {
-		switch answer, err := cluster.Probe(ctx, i.Client, namespace, runLabels); {
+	rule := i.settings.Scope.PipelineRuns
+	for _, namespace := range namespaces[:min(len(namespaces), maxProbes)] {
+		switch answer, err := cluster.Probe(ctx, i.Client, namespace, rule.SampleLabels()); {
 		case err != nil:
 			refusal = err // A namespace may be terminating, or have a policy of its own.
 		case answer.HoldsRuns:
@@ -85,42 +105,41 @@ func (i *installation) probeEach(ctx context.Context, namespaces []string, runLa
 			missed = append(missed, namespace)
 		}
 	}
-	if len(missed) > 0 {
-		return "", []Finding{{
-			Problem: "a dry run passed usher's rule for arrivals by, so no run would be held in " + run.Truncate(strings.Join(missed, ", "), maxCause),
-			Remedy: "correct webhook.rules.pipelineRuns.matchConditions, or remove them: one that fails to evaluate skips the hook. " +
-				"If they are meant to leave out such a run, let them pass those with the label " + v1alpha1.LabelProbe,
-			Command: i.upgrade("--set webhook.rules.pipelineRuns.matchConditions=null"),
-		}}, nil
+	switch fact := "a dry run was stamped on arrival in " + run.Count(seen, "namespace"); {
+	case len(missed) > 0:
+		return "", []Finding{i.passedBy(missed)}, nil
+	case seen == 0:
+		return "", nil, refusal
+	case rule.ObjectSelector() == "":
+		return fact, nil, nil
+	default:
+		findings, err := i.objectSelector(ctx, namespaces)
+		return fact + ", with labels that pass " + rule.ObjectSelector(), findings, err
 	}
-	if seen > 0 {
-		refusal = nil
-	}
-	return "a dry run was stamped on arrival in " + run.Count(seen, "namespace"), nil, refusal
 }
 
-// asTenant learns from one dry run whether usher is there, and whether it acts in the namespace.
-func (d *Doctor) asTenant(ctx context.Context) {
-	answer, err := cluster.Probe(ctx, d.Client, d.Namespace, nil)
-	if errors.Is(err, cluster.ErrNotCalled) {
-		d.check(ctx, "usher", d.leftovers)
-		return
+func (i *installation) passedBy(namespaces []string) Finding {
+	return Finding{
+		Problem: "a dry run passed usher's rule for arrivals by, so no run would be held in " +
+			run.Truncate(strings.Join(namespaces, ", "), maxCause),
+		Remedy: "correct webhook.rules.pipelineRuns.matchConditions, or remove them: one that fails to evaluate skips the hook. " +
+			"If they are meant to leave out such a run, let them pass those with the label " + v1alpha1.LabelProbe,
+		Command: i.upgrade("--set webhook.rules.pipelineRuns.matchConditions=null"),
 	}
-	d.installed = true
-	d.check(ctx, "webhook", func(ctx context.Context) (string, []Finding, error) {
-		const askTheAdmin = "ask the cluster's admin to run usher doctor"
-		switch {
-		case apierrors.IsForbidden(err):
-			return "", nil, err
-		case err != nil:
-			return "", []Finding{{Problem: "a dry run was not admitted: " + err.Error(), Remedy: askTheAdmin}}, nil
-		case answer.HoldsRuns:
-			return "version " + answer.Version + " admitted a dry run, and sees this namespace's runs", nil, nil
-		}
-		controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
-		if slices.ContainsFunc(controls.All, func(c *cluster.Control) bool { return c.Namespace != "" && c.Acts() }) {
-			return "", []Finding{{Problem: "usher did not stamp a dry run, so this namespace's controls may hold no run", Remedy: askTheAdmin}}, nil
-		}
-		return "version " + answer.Version + " admitted a dry run, and holds no run in this namespace", nil, err
-	})
+}
+
+// objectSelector goes by real runs, since the dry run's labels are made to pass.
+func (i *installation) objectSelector(ctx context.Context, governed []string) ([]Finding, error) {
+	rule, namespaces := i.settings.Scope.PipelineRuns, sets.New(governed...)
+	runs, err := cluster.PipelineRuns.List(ctx, i.Client, i.Namespace)
+	runs = slices.DeleteFunc(runs, func(r *run.Run) bool { return !namespaces.Has(r.Namespace) })
+	if len(runs) == 0 || slices.ContainsFunc(runs, func(r *run.Run) bool { return rule.CoversObject(r.Labels) }) {
+		return nil, err
+	}
+	return []Finding{{
+		Problem: fmt.Sprintf("webhook.rules.pipelineRuns.objectSelector is %s, which selects none of the %s in the namespaces that have controls",
+			rule.ObjectSelector(), run.Count(len(runs), "PipelineRun")),
+		Remedy:  "label the runs that usher is for, correct the selector, or remove it",
+		Command: i.upgrade("--set webhook.rules.pipelineRuns.objectSelector=null"),
+	}}, nil
 }

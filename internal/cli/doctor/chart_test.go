@@ -15,7 +15,8 @@ import (
 func TestChartHasWhatTheDoctorLooksFor(t *testing.T) {
 	for _, values := range []string{
 		"logLevel=info", "concurrency.mode=Audit,webhook.rules.taskRuns.enabled=false", "concurrency.mode=Disabled,volumes.mode=Audit",
-		"affinity.mode=Disabled,concurrency.mode=Disabled,volumes.mode=Disabled,resolution.mode=Audit", "webhook.rules.resolutionRequests.enabled=false",
+		"affinity.mode=Disabled,concurrency.mode=Disabled,volumes.mode=Disabled,resolution.mode=Audit",
+		"webhook.rules.resolutionRequests.enabled=false",
 	} {
 		settings := settingsIn(charttest.Render[appsv1.Deployment](t, values, "Deployment")[0].Spec.Template.Spec.Containers[0].Args)
 		hooks := charttest.Hooks(t, values)

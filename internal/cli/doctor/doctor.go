@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/tekton-usher/usher/internal/cli/queue"
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -61,6 +60,8 @@ type Doctor struct {
 
 	report    Report
 	installed bool
+	// seesEveryRun is true where the rules are known to send the webhook every PipelineRun that a control governs.
+	seesEveryRun bool
 	// chartPolicy and patterns are the installed chart's, if they could be read.
 	chartPolicy *volumes.Policy
 	patterns    resolution.Classifier
@@ -93,21 +94,21 @@ func (d *Doctor) checkAccess(ctx context.Context, hasTekton bool) error {
 	if _, err := cluster.Namespaces.Get(ctx, d.Client, "", d.Namespace); apierrors.IsNotFound(err) || !hasTekton {
 		return err
 	}
-	_, err := queue.Held(ctx, d.Client, d.Namespace)
+	_, err := cluster.PipelineRuns.WithLabels(v1alpha1.LabelHeld).List(ctx, d.Client, d.Namespace)
 	return err
 }
 
-// Test makes the checks of "helm test": those of the installation in a namespace that no tenant can fail, and that need no more than a look.
+// Test makes the checks of "helm test": those of the installation that no tenant can fail, and that need few permissions.
 func (d *Doctor) Test(ctx context.Context, home string) (*Report, error) {
 	i, err := d.find(ctx, home)
 	if err != nil {
 		return nil, err
 	}
 	i.checkParts(ctx)
-	hasOwnConditions := func(hook admissionregistrationv1.MutatingWebhook) bool { return len(hook.MatchConditions) > 1 }
-	if i.mutating != nil && slices.ContainsFunc(i.mutating.Webhooks, hasOwnConditions) {
-		d.skip("holding", "only a dry run in a tenant's namespace meets the rules' matchConditions: run usher doctor")
+	if i.hasOwnConditions("pipelineruns") {
+		d.skip("holding", "only a dry run in a tenant's namespace meets the matchConditions for pipelineruns: run usher doctor")
 	}
+	i.skipOwnConditions("taskruns", "resolutionrequests")
 	return &d.report, ctx.Err()
 }
 

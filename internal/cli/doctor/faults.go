@@ -67,6 +67,9 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 			namespaces.Insert(c.Namespace)
 		}
 	}
+	if d.installed && d.chartPolicy == nil && namespaces.Len() > 0 {
+		d.skip("volumes", "the chart's cleanup policy cannot be read, so a claim that only that policy would delete is not reported")
+	}
 	settings, _ := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace) // The version check reports this.
 	var findings []Finding
 	for _, name := range sets.List(namespaces) {

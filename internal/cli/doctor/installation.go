@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,8 @@ type installation struct {
 	deployments map[string]*appsv1.Deployment
 	// settings is nil if no Deployment has arguments that can be read.
 	settings *config.Config
+	// isFirstRelease is true of the chart that had fewer permissions, and did not tell the servers which rules are off.
+	isFirstRelease bool
 }
 
 const webhookPart, controllerPart = "webhook", "controller"
@@ -55,7 +58,9 @@ func (d *Doctor) find(ctx context.Context, home string) (*installation, error) {
 			continue
 		}
 		i.deployments[part], i.home, i.release = deployment, deployment.Namespace, cmp.Or(deployment.Labels[tekton.LabelInstance], i.release)
-		i.settings = cmp.Or(i.settings, settingsIn(deployment.Spec.Template.Spec.Containers[0].Args))
+		args := deployment.Spec.Template.Spec.Containers[0].Args
+		i.settings = cmp.Or(i.settings, settingsIn(args))
+		i.isFirstRelease = !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--move-assistants=") })
 	}
 	return i, err
 }
@@ -81,12 +86,16 @@ func (i *installation) checkParts(ctx context.Context) {
 	if i.mutating != nil {
 		i.check(ctx, "webhook", i.webhook)
 	}
-	if i.settings != nil {
-		i.check(ctx, "scope", i.scope)
-		i.check(ctx, "permissions", i.permissions)
-		i.check(ctx, "tekton", i.tekton)
+	if !i.knowsChart() {
+		i.skip("scope", "this command cannot tell the chart's settings from the Deployments, so it checks no scope, permission or hold")
+		return
 	}
+	i.check(ctx, "scope", i.scope)
+	i.check(ctx, "permissions", i.permissions)
+	i.check(ctx, "tekton", i.tekton)
 }
+
+func (i *installation) knowsChart() bool { return i.settings != nil && !i.isFirstRelease }
 
 // usher checks the installation, or as much of it as a tenant can see.
 func (d *Doctor) usher(ctx context.Context) {
@@ -109,9 +118,11 @@ func (d *Doctor) usher(ctx context.Context) {
 		if i.mutating != nil {
 			d.check(ctx, "certificate", i.certificate)
 		}
-		if i.settings != nil && d.hasNoFinding("webhook", "rules", "scope") {
+		if i.knowsChart() && d.hasNoFinding("webhook", "rules", "scope") {
 			d.check(ctx, "holding", i.holding)
+			i.skipOwnConditions("taskruns", "resolutionrequests")
 		}
+		d.seesEveryRun = i.knowsChart() && !i.hasOwnConditions("pipelineruns")
 	}
 	if served, _ := d.Client.Serves(ctx, cluster.Controls.API); served && d.installed {
 		d.check(ctx, "controls", d.controls)
@@ -123,6 +134,9 @@ func (d *Doctor) usher(ctx context.Context) {
 func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 	held, heldErr := queue.Held(ctx, d.Client, d.Namespace)
 	controls, controlsErr := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	if d.Namespace != "" {
+		controls.All = slices.DeleteFunc(controls.All, func(c *cluster.Control) bool { return c.Namespace == "" })
+	}
 	var findings []Finding
 	if len(held) > 0 {
 		findings = append(findings, Finding{
@@ -157,8 +171,9 @@ func (i *installation) restorable(object, problem string) Finding {
 	}
 }
 
+// upgrade does without --reuse-values, under which a value that is set to null stays as it was.
 func (i *installation) upgrade(flags string) string {
-	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s charts/usher -n %s --reuse-values --wait %s", i.release, i.home, flags))
+	return strings.TrimSpace(fmt.Sprintf("helm upgrade %s charts/usher -n %s --reset-then-reuse-values --wait %s", i.release, i.home, flags))
 }
 
 func (i *installation) logs(part string) string {

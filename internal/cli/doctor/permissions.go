@@ -30,7 +30,8 @@ func (i *installation) may(ctx context.Context, namespace, account string, p per
 	return err == nil && review.Status.Allowed, err
 }
 
-// neededBy has the permissions without which a server goes on looking healthy and does nothing. The chart's tests check it against the chart.
+// neededBy has the permissions without which a server goes on looking healthy and does nothing.
+// The chart's tests check it against the chart.
 func neededBy(part string, s *config.Config) []permission {
 	const tekton = "tekton.dev"
 	needed := []permission{{verb: "watch", resource: "namespaces"}}
@@ -91,6 +92,7 @@ func (i *installation) tekton(ctx context.Context) (string, []Finding, error) {
 	}
 	return "", []Finding{{
 		Problem: "tekton.serviceAccount is " + account + ", which may not update runs. So usher takes Tekton's own writes for a user's",
-		Remedy:  "set it to the ServiceAccount of Tekton's controller", Command: i.upgrade("--set tekton.serviceAccount=tekton-pipelines-controller"),
+		Remedy:  "set it to the ServiceAccount of Tekton's controller",
+		Command: i.upgrade("--set tekton.serviceAccount=tekton-pipelines-controller"),
 	}}, nil
 }

@@ -39,7 +39,8 @@ func (i *installation) pods(ctx context.Context) (string, []Finding, error) {
 		}
 	}
 	if images.Len() > 1 {
-		findings = append(findings, i.restorable("", "the webhook and the controller have different images: "+strings.Join(sets.List(images), " and ")))
+		findings = append(findings,
+			i.restorable("", "the webhook and the controller have different images: "+strings.Join(sets.List(images), " and ")))
 	}
 	return "all replicas of " + strings.Join(sets.List(images), "") + " are up to date and ready", findings, nil
 }
@@ -49,10 +50,12 @@ func (i *installation) rollout(part string, deployment *appsv1.Deployment, pods 
 	wanted, status := ptr.Deref(deployment.Spec.Replicas, 1), deployment.Status
 	if wanted == 0 {
 		return Finding{
-			Problem: "it is scaled to 0", Remedy: "scale it up", Command: fmt.Sprintf("kubectl -n %s scale deployment/%s --replicas=2", i.home, deployment.Name),
+			Problem: "it is scaled to 0", Remedy: "scale it up",
+			Command: fmt.Sprintf("kubectl -n %s scale deployment/%s --replicas=2", i.home, deployment.Name),
 		}, true
 	}
-	isRolledOut := status.ObservedGeneration >= deployment.Generation && status.UpdatedReplicas >= wanted && status.Replicas == status.UpdatedReplicas
+	isRolledOut := status.ObservedGeneration >= deployment.Generation && status.UpdatedReplicas >= wanted &&
+		status.Replicas == status.UpdatedReplicas
 	if isRolledOut && status.ReadyReplicas >= wanted {
 		return Finding{}, false
 	}
@@ -62,14 +65,17 @@ func (i *installation) rollout(part string, deployment *appsv1.Deployment, pods 
 	}
 	for _, condition := range status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure {
-			return Finding{Problem: finding.Problem + ": " + condition.Message, Remedy: "lift what refuses its pods, such as a quota or a policy"}, true
+			return Finding{
+				Problem: finding.Problem + ": " + condition.Message, Remedy: "lift what refuses its pods, such as a quota or a policy",
+			}, true
 		}
 	}
 	for _, pod := range pods {
 		if trouble, remedy := troubleOf(&pod, part); trouble != "" {
 			finding = Finding{Problem: fmt.Sprintf("%s: pod %s %s", finding.Problem, pod.Name, trouble), Remedy: remedy}
 			if !isRolledOut && status.ReadyReplicas > 0 {
-				finding.Remedy, finding.Command = remedy+"; or go back to the release before", fmt.Sprintf("helm rollback %s -n %s --wait", i.release, i.home)
+				finding.Remedy += "; or go back to the release before"
+				finding.Command = fmt.Sprintf("helm rollback %s -n %s --wait", i.release, i.home)
 			}
 			break
 		}
@@ -88,7 +94,8 @@ func troubleOf(pod *corev1.Pod, part string) (trouble, remedy string) {
 		switch {
 		case container.Ready:
 		case strings.Contains(waiting.Reason, "Image"):
-			return "is in " + waiting.Reason + " for " + container.Image, "push that image, or correct image.repository, image.tag or image.pullSecrets"
+			return "is in " + waiting.Reason + " for " + container.Image,
+				"push that image, or correct image.repository, image.tag or image.pullSecrets"
 		case ended != nil && ended.Reason == "OOMKilled":
 			return "runs out of memory", "raise " + part + ".resources.limits.memory"
 		case container.RestartCount > 0:

@@ -70,8 +70,9 @@ func (d *Doctor) strandedRuns(ctx context.Context, reader queue.Reader, queues *
 	}
 	oldest := slices.MinFunc(slices.Collect(maps.Values(stranded)), func(a, b *run.Run) int { return a.Arrived().Compare(b.Arrived()) })
 	return []Finding{{
-		Object:  string(oldest.Kind) + " " + oldest.Key().String(),
-		Problem: fmt.Sprintf("it has room in all its groups, and the controller has not started it; that goes for %s", run.Count(len(stranded), "run")),
+		Object: string(oldest.Kind) + " " + oldest.Key().String(),
+		Problem: fmt.Sprintf("it has room in all its groups, and the controller has not started it; that goes for %s",
+			run.Count(len(stranded), "run")),
 		Remedy:  "if no other finding explains that, a policy may refuse the start. The Event WriteRefused names it",
 		Command: fmt.Sprintf("kubectl -n %s get events --field-selector reason=WriteRefused", oldest.Namespace),
 	}}, nil
@@ -83,20 +84,24 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 	for _, g := range queues.Groups {
 		for _, info := range g.Running {
 			r := info.Run
-			_, wasSeen := r.Annotations[v1alpha1.AnnotationArrived]
-			if !wasSeen && g.Control.Acts() && r.Kind == run.PipelineRun && !r.Finished() && r.Created.After(g.Control.Since) && d.examines(r) {
+			wasDueToWait := g.Control.Acts() && r.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
+			if wasDueToWait && !wasSeen(r) && !r.Finished() && d.examines(r) {
 				missed[g.Control] = append(missed[g.Control], r)
 			}
 		}
 	}
 	for _, c := range slices.SortedFunc(maps.Keys(missed), concurrency.CompareControls) {
 		latest := slices.MaxFunc(missed[c], run.CompareCreation)
+		problem := fmt.Sprintf("usher's webhook never saw %s that it selects, so no limit held. The latest is %s, created at %s",
+			run.Count(len(missed[c]), "running run"), latest.Key(), latest.Created.UTC().Format(time.RFC3339))
+		if !d.seesEveryRun {
+			d.skip("queues", describe(c)+": "+problem+". The chart's rules may be meant to leave such runs out")
+			continue
+		}
 		findings = append(findings, Finding{
-			Object: describe(c),
-			Problem: fmt.Sprintf("usher's webhook never saw %s that it selects, so no limit held. The latest is %s, created at %s",
-				run.Count(len(missed[c]), "running run"), latest.Key(), latest.Created.UTC().Format(time.RFC3339)),
-			Remedy: "if the webhook was down then, label the namespace " + v1alpha1.LabelStrict + "=true to refuse such runs; " +
-				"if not, the chart's matchConditions leave them out",
+			Object: describe(c), Problem: problem,
+			Remedy: "the webhook was down then, or the chart did not enforce yet. To refuse runs while it is down, label the namespace " +
+				v1alpha1.LabelStrict + "=true",
 		})
 	}
 	return findings

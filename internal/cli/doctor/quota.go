@@ -28,7 +28,8 @@ func (d *Doctor) blockedByQuota(ctx context.Context, queues *queue.Queues) ([]Fi
 	var findings []Finding
 	known := map[string]*namespaceQuota{}
 	for _, g := range queues.Groups {
-		if len(g.Waiting) == 0 || !g.Control.Acts() || g.Control.Cancels() {
+		isExamined := slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(info *scheduler.RunInfo) bool { return d.examines(info.Run) })
+		if !isExamined || len(g.Waiting) == 0 || !g.Control.Acts() || g.Control.Cancels() {
 			continue
 		}
 		idle, shortages := map[string][]string{}, map[string]quota.Shortage{}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -13,47 +14,94 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
+// hook is one webhook of either configuration, under its short name.
+type hook struct {
+	name     string
+	caBundle []byte
+	// hasOwnConditions is true if the admin has added to usher's one match condition.
+	hasOwnConditions bool
+}
+
+// hooks leaves out those that have no rules.
+func (i *installation) hooks() (hooks []hook) {
+	add := func(name string, rules, conditions int, caBundle []byte) {
+		if rules > 0 {
+			hooks = append(hooks, hook{strings.TrimSuffix(name, ".usher.tekton.dev"), caBundle, conditions > 1})
+		}
+	}
+	if i.mutating != nil {
+		for _, h := range i.mutating.Webhooks {
+			add(h.Name, len(h.Rules), len(h.MatchConditions), h.ClientConfig.CABundle)
+		}
+	}
+	if i.validating != nil {
+		for _, h := range i.validating.Webhooks {
+			add(h.Name, len(h.Rules), len(h.MatchConditions), h.ClientConfig.CABundle)
+		}
+	}
+	return hooks
+}
+
+func (i *installation) hasOwnConditions(resource string) bool {
+	return slices.ContainsFunc(i.hooks(), func(h hook) bool { return h.hasOwnConditions && strings.HasSuffix(h.name, "."+resource) })
+}
+
+func (i *installation) skipOwnConditions(resources ...string) {
+	for _, resource := range resources {
+		if i.hasOwnConditions(resource) {
+			i.skip("holding", "no dry run tries the matchConditions for "+resource+": if one fails to evaluate, usher sees none of those")
+		}
+	}
+}
+
 // rules looks for the webhooks that the chart's modes call for. An uninstall that is cut short has removed those that hold runs.
 func (i *installation) rules(ctx context.Context) (string, []Finding, error) {
 	var findings []Finding
-	present := sets.New[string]()
 	if i.mutating == nil {
-		findings = append(findings, i.restorable("MutatingWebhookConfiguration "+config.WebhookConfiguration, "it does not exist, so no run is held"))
-	} else {
-		for _, hook := range i.mutating.Webhooks {
-			if len(hook.Rules) > 0 {
-				present.Insert(strings.TrimSuffix(hook.Name, ".usher.tekton.dev"))
-			}
-		}
+		findings = append(findings,
+			i.restorable("MutatingWebhookConfiguration "+config.WebhookConfiguration, "it does not exist, so no run is held"))
 	}
 	if i.validating == nil {
 		findings = append(findings,
 			i.restorable("ValidatingWebhookConfiguration "+config.WebhookConfiguration, "it does not exist, so anyone can start a held run"))
 	}
-	if i.settings == nil || i.mutating == nil {
+	if len(findings) > 0 || !i.knowsChart() {
 		return "both configurations exist", findings, nil
 	}
-	if missing := wantedHooks(i.settings).Difference(present); missing.Len() > 0 {
-		findings = append(findings, i.restorable("MutatingWebhookConfiguration "+config.WebhookConfiguration,
-			"it lacks the webhooks "+strings.Join(sets.List(missing), ", ")+", as after an uninstall that was cut short"))
+	// A dry run tries only the first hook, which is the probe's. Most others fail open, so nothing else would show a stale CA.
+	hooks, missing, untrusting := i.hooks(), wantedHooks(i.settings), sets.New[string]()
+	for _, h := range hooks {
+		if missing.Delete(h.name); !bytes.Equal(h.caBundle, hooks[0].caBundle) {
+			untrusting.Insert(h.name)
+		}
+	}
+	if missing.Len() > 0 {
+		findings = append(findings, i.restorable("",
+			"the configurations lack the webhooks "+strings.Join(sets.List(missing), ", ")+", as after an uninstall that was cut short"))
+	}
+	if untrusting.Len() > 0 {
+		findings = append(findings, Finding{
+			Problem: "these webhooks have another caBundle than " + hooks[0].name + ": " + strings.Join(sets.List(untrusting), ", "),
+			Remedy:  "look at what injects the CA: cert-manager's injector, or " + i.logs(controllerPart),
+		})
 	}
 	served, err := i.Client.Serves(ctx, cluster.Controls.API, cluster.ClusterControls.API)
 	if err == nil && !served && i.settings.Concurrency != config.Disabled {
 		findings = append(findings, i.restorable("", "the cluster lacks a CRD of the controls, so no run is held"))
 	}
 	s := i.settings
-	return fmt.Sprintf("complete for affinity %s, concurrency %s, volumes %s and resolution %s", s.Affinity, s.Concurrency, s.Volumes, s.Resolution),
-		findings, err
+	return fmt.Sprintf("complete for affinity %s, concurrency %s, volumes %s and resolution %s",
+		s.Affinity, s.Concurrency, s.Volumes, s.Resolution), findings, err
 }
 
-// wantedHooks names the mutating webhooks without which a fix is off. The chart's tests check it against the chart.
+// wantedHooks names the webhooks without which a fix is off. The chart's tests check it against the chart.
 func wantedHooks(settings *config.Config) sets.Set[string] {
 	wanted := sets.New("probe")
 	for resource, rule := range map[string]config.Rule{"pipelineruns": settings.Scope.PipelineRuns, "taskruns": settings.Scope.TaskRuns} {
 		switch {
 		case rule.Disabled:
 		case settings.Concurrency == config.Enforce:
-			wanted.Insert("arrival."+resource, "strict-arrival."+resource, "update."+resource)
+			wanted.Insert("arrival."+resource, "strict-arrival."+resource, "update."+resource, "stamps."+resource, "strict-stamps."+resource)
 		case settings.Affinity == config.Enforce:
 			wanted.Insert("affinity." + resource)
 		}
@@ -76,7 +124,9 @@ func (i *installation) scope(ctx context.Context) (string, []Finding, error) {
 	)
 	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
 		rule := i.settings.Scope.For(kind)
-		covered := slices.DeleteFunc(slices.Clone(namespaces), func(ns *cluster.Namespace) bool { return rule.Disabled || !rule.CoversNamespace(ns.Labels) })
+		covered := slices.DeleteFunc(slices.Clone(namespaces), func(ns *cluster.Namespace) bool {
+			return rule.Disabled || !rule.CoversNamespace(ns.Labels)
+		})
 		counts = append(counts, fmt.Sprintf("%ss in %s", kind, run.Count(len(covered), "namespace")))
 		if values := "webhook.rules." + strings.ToLower(string(kind[:1])) + string(kind[1:]) + "s"; len(covered) == 0 && !rule.Disabled {
 			findings = append(findings, Finding{
