@@ -1,5 +1,6 @@
 # Each branch deploys one run at a time, in order, whether a push, a Re-run, a /retest or an incoming webhook starts it.
-# Give the PipelineRun in .tekton this annotation. Without it, all branches share one lock.
+# Give the PipelineRun in .tekton this annotation. Runs that lack it share a lock of their own,
+# so a Re-run of a commit from before you added it does not wait for its branch.
 #   example.com/branch: "{{ target_branch }}"
 # For a real lock, also label the namespace usher.tekton.dev/strict=true.
 apiVersion: tekton.dev/v1alpha1

@@ -23,6 +23,7 @@ spec:
     priority: |-
       labels[?'example.com/kind'].orValue('') == 'release' ? 1000 :
       namespaceName == 'dependency-updates' ? 100 :
-      {'push': 800, 'pull_request': 600}[?labels[?'pipelinesascode.tekton.dev/event-type'].orValue('')].orValue(400)
+      {'push': 800, 'incoming': 800, 'pull_request': 600, 'retest-comment': 600}
+      [?labels[?'pipelinesascode.tekton.dev/event-type'].orValue('')].orValue(400)
     fairShare: {}
     waitForQuota: true

@@ -72,17 +72,24 @@ var inputs = map[string]struct {
 	"deep nesting": {func() string {
 		return runHead + `"x":` + strings.Repeat("[", 9000) + strings.Repeat("]", 9000) + "}}"
 	}, 2},
-	"many runs of empty tasks":                {func() string { return filled(runHead + `"pipelineSpec":{"tasks":` + empties(190_000) + "}}}") }, 2},
-	"many runs of empty parameters":           {func() string { return filled(runHead + `"params":` + empties(10_000) + "}}") }, 2},
-	"the most runs":                           {func() string { return strings.Repeat(runHead+"}}", 99_000) }, 0},
-	"runs times controls":                     {func() string { return numbered(20_000, control, "") + strings.Repeat(runHead+"}}", 20_000) }, 0},
-	"runs with unknown labels times controls": {func() string { return numbered(20_000, control, "") + strings.Repeat(pacHead+"}}", 20_000) }, 2},
+	"many runs of empty tasks": {func() string {
+		return filled(runHead + `"pipelineSpec":{"tasks":` + empties(190_000) + "}}}")
+	}, 2},
+	"many runs of empty parameters": {func() string { return filled(runHead + `"params":` + empties(10_000) + "}}") }, 2},
+	"the most runs":                 {func() string { return strings.Repeat(runHead+"}}", 99_000) }, 0},
+	"runs times controls": {func() string {
+		return numbered(20_000, control, "") + strings.Repeat(runHead+"}}", 20_000)
+	}, 0},
+	"runs with unknown labels times controls": {func() string {
+		return numbered(20_000, control, "") + strings.Repeat(pacHead+"}}", 20_000)
+	}, 2},
 	"a large Pipeline, inlined into many runs": {func() string {
 		return fmt.Sprintf(pipeline, `{"name":"t","taskSpec":{"description":"`+strings.Repeat("x", 2<<20)+`"}}`) +
 			strings.Repeat(pacHead+`"pipelineRef":{"name":"p"}}}`, 20_000)
 	}, 2},
 	"a large Task, inlined into many tasks": {func() string {
-		return `{"apiVersion":"tekton.dev/v1","kind":"Task","metadata":{"name":"t"},"spec":{"description":"` + strings.Repeat("x", 2<<20) + `"}}` +
+		return `{"apiVersion":"tekton.dev/v1","kind":"Task","metadata":{"name":"t"},"spec":{"description":"` +
+			strings.Repeat("x", 2<<20) + `"}}` +
 			pacHead + `"pipelineSpec":{"tasks":[` + numbered(20_000, `{"name":"t%d","taskRef":{"name":"t"}}`, ",") + "]}}}"
 	}, 2},
 	"a branch in many placeholders": {func() string {

@@ -110,7 +110,7 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report.Remarks, report.PassedOver = reader.Remarks, reader.PassedOver
+	report.Remarks, report.PassedOver = explain.UnusedParams(objects, e.params), reader.PassedOver
 	total, messages := report.Total(), newScreen(cmd.ErrOrStderr())
 	if err := e.print(cmd.OutOrStdout(), messages, report); err != nil {
 		return err

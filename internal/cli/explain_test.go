@@ -89,7 +89,8 @@ func TestExplainRunsOfTriggers(t *testing.T) {
 		},
 		"and may not": {
 			input: []string{
-				template("labels: {app: $(tt.params.env)}", env), queueControl("selector: {matchExpressions: [{key: app, operator: NotIn, values: [a]}]}"),
+				template("labels: {app: $(tt.params.env)}", env),
+				queueControl("selector: {matchExpressions: [{key: app, operator: NotIn, values: [a]}]}"),
 			},
 			says: []string{"May join"}, never: []string{"Joins", "Pending"},
 		},
@@ -121,6 +122,24 @@ func TestExplainRunsOfTriggers(t *testing.T) {
 				"{apiVersion: triggers.tekton.dev/v1beta1, kind: EventListener, metadata: {name: b}, spec: {triggers: [{" + embedded + "}]}}",
 			},
 			says: []string{"Trigger a", "EventListener b", "2 runs"},
+		},
+		"a misspelt kind is a warning": {
+			input: []string{strings.Replace(template("", env), "TriggerTemplate", "Triggertemplate", 1)}, code: 1, says: []string{"no kind"},
+		},
+		"and so is a misspelt group": {
+			input: []string{strings.Replace(template("", env), "triggers.", "trigger.", 1)}, code: 1, says: []string{"no kind"},
+		},
+		"and a misspelt list": {
+			input: []string{strings.Replace(template("", env), "resourcetemplates", "resourcetemplate", 1)}, code: 1,
+			says: []string{"has no resourcetemplates"},
+		},
+		"a Pipeline that a parameter names may have the label": {
+			input: []string{template("", "pipelineRef: {name: $(tt.params.p)}"), queueControl("selector: {matchLabels: {app: shop}}")},
+			says:  []string{"May join", "may have label app"}, never: []string{"Misses", "Remark"},
+		},
+		"a flag for a parameter that no file has": {
+			input: []string{template("", env)}, args: []string{"--param", "evn=x"},
+			says: []string{"Remark: no file has a placeholder for --param evn"},
 		},
 		"outside a template, a placeholder is only text": {
 			input: []string{object("PipelineRun", "name: r, annotations: {usher.tekton.dev/pvc-cleanup: $(tt.params.c)}", "pipelineSpec: {}")},
@@ -161,10 +180,10 @@ func TestExplainRunsOfPipelinesAsCode(t *testing.T) {
 			},
 			says: []string{"Joins    task image: ConcurrencyControl lock", "named: it governs TaskRuns", "has no label tekton.dev/task"},
 		},
-		"its own labels are there, with no warning": {
+		"its own labels are there, and only its branch is a warning": {
 			input: []string{onPush, queueControl("selector: {matchLabels: {" + pac + "original-prname: shop-on-push}}, " +
 				"groupBy: [" + pac + "repository], groupByAnnotations: [" + pac + "branch]")},
-			says: []string{"branch=refs/heads/main", "repository=<unknown>", "lacks refs/heads/ in a Re-run"},
+			says: []string{"branch=refs/heads/main", "repository=<unknown>", "lacks refs/heads/ in a Re-run", "1 warning"}, code: 1,
 		},
 		"each event makes a run": {
 			input: []string{onBoth, queueControl("selector: {matchLabels: {" + pac + "event-type: push}}")},
@@ -172,7 +191,27 @@ func TestExplainRunsOfPipelinesAsCode(t *testing.T) {
 		},
 		"an expression names events too": {
 			input: []string{pacRun(`on-cel-expression: 'event == "push" || event=="incoming"'`, "pipelineSpec: {}")},
-			says:  []string{"event push", "event incoming"},
+			says:  []string{"event push", "event incoming", "2 runs"},
+		},
+		"beside alternatives that do not widen it": {
+			input: []string{pacRun(`on-cel-expression: 'event == "push" && ("a".pathChanged() || "b".pathChanged())'`, "pipelineSpec: {}")},
+			says:  []string{"event push", "1 run,"},
+		},
+		"an alternative without an event may be any": {
+			input: []string{pacRun(`on-cel-expression: '(event == "push" || target_branch == "main")'`, "pipelineSpec: {}")},
+			says:  []string{"event push", "event <unknown>"},
+		},
+		"and so may a negation": {
+			input: []string{pacRun(`on-cel-expression: '!(event == "push")'`, "pipelineSpec: {}")}, says: []string{"event <unknown>"},
+		},
+		"a flag names the one event": {
+			input: []string{onBoth, queueControl("groupByAnnotations: [" + pac + "branch]")},
+			args:  []string{"--label", pac + "event-type=retest-comment"},
+			says:  []string{"event retest-comment", "branch=main", "1 run,"},
+		},
+		"a Task that it fetches may have the label": {
+			input: []string{pipeline, onPush, queueControl("runKind: TaskRun, selector: {matchLabels: {weight: heavy}}")},
+			says:  []string{"May join task image"}, never: []string{"Misses"},
 		},
 		"a push may have a pull request's number": {
 			input: []string{onPush, queueControl("selector: {matchExpressions: [{key: " + pac + "pull-request, operator: Exists}]}")},
@@ -188,13 +227,11 @@ func TestExplainRunsOfPipelinesAsCode(t *testing.T) {
 			input: []string{strings.Replace(onPush, "annotations:", "labels: {"+pac+"original-prname: x}, annotations:", 1)},
 			says:  []string{"default/shop-on-push ("},
 		},
-		"a placeholder without quotes is filled in before YAML is read": {
+		"a placeholder without quotes is an error, since it checks the YAML first": {
 			input: []string{
-				"apiVersion: tekton.dev/v1\nkind: PipelineRun\nmetadata:\n  name: r\n  annotations:\n    " + pac + "on-event: push\n    " + pac +
-					"on-target-branch: main\nspec:\n  params:\n  - name: b\n    value: {{ target_branch }}/{{ cel: body.x }}",
-				queueControl("groupByParams: [b]"),
+				"apiVersion: tekton.dev/v1\nkind: PipelineRun\nmetadata:\n  annotations:\n    " + pac + "on-event: push\n  name: {{ a }}",
 			},
-			says: []string{"b=main/{{ cel: body.x }}", "<stdin>:12: {{ target_branch }} needs quotes"},
+			code: 2, says: []string{"<stdin>:7: {{ a }} needs quotes"},
 		},
 	})
 }
@@ -236,6 +273,9 @@ func TestExplainRemarks(t *testing.T) {
 			input: []string{pipelineRun, strings.Replace(queueControl(""), "name: lock", "name: lock, namespace: ci", 1)},
 			says:  []string{"it is in namespace ci and the runs are in default"},
 		},
+		"a control that a later one replaces is still checked": {
+			input: []string{queueControl("limit: -1"), queueControl("")}, code: 1, says: []string{"Refused", "replaces it"},
+		},
 		"none where there are no runs": {input: []string{queueControl("")}, never: []string{"Remark"}},
 		"a list as a key":              {input: []string{pipelineRun, queueControl("groupByParams: [envs]")}, says: []string{"which is a list"}},
 		"a lock that a rerun gets past": {
@@ -247,11 +287,40 @@ func TestExplainRemarks(t *testing.T) {
 func TestExplainPlaceholderWithoutQuotes(t *testing.T) {
 	const head = "apiVersion: tekton.dev/v1\nkind: TaskRun\nmetadata: {name: '{{ a }}'}\nspec:\n  script: |\n    {{ b }}\n"
 	play(t, map[string]scenario{
-		"as a value":             {input: []string{head + "  x: {{ c }}"}, code: 2, says: []string{"<stdin>:8: {{ c }} needs quotes"}, never: []string{"map["}},
-		"before more text":       {input: []string{head + "  x:\n  - {{ c }}/d"}, code: 2, says: []string{"<stdin>:9: {{ c }} needs quotes"}},
-		"in a template":          {input: []string{head + "{{- if .Values.x }}\n  x: 1\n{{- end }}"}, code: 2, says: []string{"<stdin>:8: this is a template"}},
+		"as a value": {
+			input: []string{head + "  x: {{ c }}"}, code: 2, says: []string{"<stdin>:8: {{ c }} needs quotes"}, never: []string{"map["},
+		},
+		"before more text": {input: []string{head + "  x:\n  - {{ c }}/d"}, code: 2, says: []string{"<stdin>:9: {{ c }} needs quotes"}},
+		"in a template": {
+			input: []string{head + "{{- if .Values.x }}\n  x: 1\n{{- end }}"}, code: 2, says: []string{"<stdin>:8: this is a template"},
+		},
 		"beside another mistake": {input: []string{head + "  x: {{ c }}\n\ty: 1"}, code: 2, says: []string{"<stdin>:9: invalid YAML"}},
 	})
+}
+
+func writeFiles(t *testing.T, files map[string]string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for file, content := range files {
+		if os.MkdirAll(filepath.Dir(file), 0o750) != nil || os.WriteFile(file, []byte(content), 0o600) != nil {
+			t.Fatal("cannot write", file)
+		}
+	}
+}
+
+func TestExplainInlinesFromTheRunsOwnFolder(t *testing.T) {
+	files := map[string]string{}
+	for _, app := range []string{"a", "b"} {
+		files[app+"/.tekton/run.yaml"] = object("PipelineRun", "name: r", "pipelineRef: {name: build}")
+		files[app+"/.tekton/below/p.yaml"] = object("Pipeline", "name: build", "tasks: [{name: of-"+app+", taskSpec: {}}]")
+	}
+	writeFiles(t, files)
+	scenario{says: []string{"of-a", "of-b"}}.check(t, execute(t, "usher", "", "explain", "-R", "-v", "-f", "."))
+}
+
+func TestExplainTemplateThatStartsWithADirective(t *testing.T) {
+	got := explainInput(t, "{{- if .Values.x }}\nkind: TaskRun\n{{- end }}")
+	scenario{code: 2, says: []string{"<stdin>:1: this is a template"}}.check(t, got)
 }
 
 func TestExplainRepository(t *testing.T) {
@@ -285,13 +354,8 @@ func TestExplainRepository(t *testing.T) {
 		"a bad pattern is an error":   {scenario: scenario{args: []string{"--exclude", "["}, code: 2, says: []string{"--exclude"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Chdir(t.TempDir())
 			repository["ci/old/broken.yaml"] = tc.broken
-			for file, content := range repository {
-				if os.MkdirAll(filepath.Dir(file), 0o750) != nil || os.WriteFile(file, []byte(content), 0o600) != nil {
-					t.Fatal("cannot write", file)
-				}
-			}
+			writeFiles(t, repository)
 			tc.check(t, execute(t, "usher", "", append([]string{"explain", "-R", "-f", "."}, tc.args...)...))
 			scenario{never: []string{"not in the input"}}.check(t, execute(t, "usher", "", "explain", "-f", ".tekton"))
 			scenario{code: 2}.check(t, execute(t, "usher", "", "explain", "-f", "package.json"))
@@ -316,7 +380,8 @@ func TestExplainIsShortUnlessAsked(t *testing.T) {
 			strings.Replace(queueControl(fmt.Sprintf("selector: {matchLabels: {app: a%d}}", i)), "lock", fmt.Sprint("c", i), 1))
 	}
 	input := "---\n" + strings.Join(many, "\n---\n")
-	if text := explainInput(t, input).stdout; strings.Count(text, "\n") != n+1 || !strings.Contains(text, "held; joins ConcurrencyControl c999\n") {
+	text := explainInput(t, input).stdout
+	if strings.Count(text, "\n") != n+1 || !strings.Contains(text, "held; joins ConcurrencyControl c999\n") {
 		t.Errorf("%d runs take %d lines:\n%.500s", n, strings.Count(text, "\n"), text)
 	}
 	var report explain.Report

@@ -128,7 +128,8 @@ func (e *explainCommand) printRun(s screen, r explain.Run) {
 		e.byTask(r.Tasks, func(t explain.Task) []string { return mapped(t.Groups, joinLine) }, "task")))
 	list("May join", e.shortened(slices.Concat(mapped(r.MayJoin, missLine),
 		e.byTask(r.Tasks, func(t explain.Task) []string { return mapped(t.MayJoin, missLine) }, "task"))))
-	list("Queues", slices.Concat(queueLines(r.Groups), e.byTask(r.Tasks, func(t explain.Task) []string { return queueLines(t.Groups) }, "task")))
+	list("Queues", slices.Concat(queueLines(r.Groups),
+		e.byTask(r.Tasks, func(t explain.Task) []string { return queueLines(t.Groups) }, "task")))
 	list("Misses", mapped(r.Misses, missLine))
 	if r.MissCount > len(r.Misses) {
 		list("Misses", []string{run.Count(r.MissCount, "control") + "; -v says why"})
@@ -167,7 +168,8 @@ func joinLine(g explain.Group) string {
 	if g.Limit == concurrency.NoLimit {
 		limit = "no limit on runs"
 	}
-	line := fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)", g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, limit, g.Mode)
+	line := fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)",
+		g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, limit, g.Mode)
 	if g.HasUnknownKey() {
 		line += "; the key is unknown until the run is created"
 	}

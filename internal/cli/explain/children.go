@@ -73,7 +73,9 @@ func (t pipelineTask) localName() string {
 // inlineSpec is the part of a taskSpec that its TaskRun's groups depend on.
 type inlineSpec struct {
 	Metadata taskMetadata `json:"metadata"`
-	Params   []struct {
+	// Steps is empty where Pipelines-as-Code inlines a Task that is not in the input.
+	Steps  jsontext.Value `json:"steps"`
+	Params []struct {
 		Name    string     `json:"name"`
 		Default *run.Value `json:"default"`
 	} `json:"params"`
@@ -121,7 +123,10 @@ func (e *explainer) childOf(parent subject, expander *run.Expander, task pipelin
 			e.size.addWork(d.Size())
 		}
 		s.lacksDefinition = s.facts.Definition == nil && concurrency.LocalDefinition(child) != ""
+	} else {
+		s.lacksDefinition = parent.hasPlaceholders && len(inline.Steps) == 0
 	}
+	s.lacksLabels = s.lacksDefinition
 	e.size.addWork(lineBytes * (len(child.Labels) + len(child.Annotations) + len(child.Params)))
 	return s
 }

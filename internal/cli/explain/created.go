@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -85,7 +86,7 @@ func (in *input) addRuns(written writtenRun, options Options) error {
 
 func (c *creator) withNote(note string) *creator {
 	noted := *c
-	noted.notes = append(c.notes[:len(c.notes):len(c.notes)], note)
+	noted.notes = slices.Concat(c.notes, []string{note})
 	return &noted
 }
 

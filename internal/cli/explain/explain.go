@@ -116,7 +116,7 @@ func (e *explainer) admitControls(report *Report) (fromFiles []controlInput) {
 			})
 		}
 		switch {
-		case len(verdict.Refusals) > 0:
+		case len(verdict.Refusals) > 0, c.replacedAt != "":
 		case e.Chart.Concurrency == config.Audit:
 			e.inForce[c.Control] = c.Audited()
 		default:

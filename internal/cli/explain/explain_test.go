@@ -145,7 +145,8 @@ func TestChartsModesCount(t *testing.T) {
 		if len(r.Groups) > 0 {
 			mode = string(r.Groups[0].Mode)
 		}
-		got := fmt.Sprintf("%s, %s, %d refusals, %d warnings", map[bool]string{true: "held", false: "starts"}[r.Held], mode, len(r.Refusals), len(r.Warnings))
+		got := fmt.Sprintf("%s, %s, %d refusals, %d warnings",
+			map[bool]string{true: "held", false: "starts"}[r.Held], mode, len(r.Refusals), len(r.Warnings))
 		if got != want {
 			t.Errorf("with %s: got %s; want %s", flag, got, want)
 		}

@@ -18,7 +18,7 @@ type subject struct {
 	doubts
 
 	facts concurrency.Facts
-	// lacksDefinition is true if a Pipeline or Task that is not in the input may give it more labels and defaults.
+	// lacksDefinition is true if a Pipeline or Task that is not in the input may give it more defaults, or labels to group by.
 	lacksDefinition bool
 	// label starts each note and warning about a task.
 	label string
@@ -26,7 +26,7 @@ type subject struct {
 
 // indexFor leaves out the controls that may or may not select the subject, and lists those.
 func (e *explainer) indexFor(s subject) (*concurrency.Index, []Miss) {
-	if !s.hasPlaceholders || !concurrency.Governable(s.Run, s.facts) {
+	if (!s.hasPlaceholders && !s.lacksLabels) || !concurrency.Governable(s.Run, s.facts) {
 		return e.index, nil
 	}
 	var (
@@ -45,8 +45,10 @@ func (e *explainer) indexFor(s subject) (*concurrency.Index, []Miss) {
 		}
 		e.matched.Insert(c)
 		doubt := "label " + key + " is not known yet"
-		if key == s.optionalLabel {
+		if _, hasLabel := future[key]; key == s.optionalLabel {
 			doubt = "the run has label " + key + " only if its commit is from a pull request"
+		} else if !hasLabel {
+			doubt = "a definition that is not in the input may have label " + key
 		}
 		mayJoin = append(mayJoin, Miss{Control: c.String(), Why: fmt.Sprintf("it needs %s, and %s", c.Selector(), doubt)})
 		e.size.addLine(c.Name, c.Selector(), key)
@@ -164,7 +166,7 @@ func (e *explainer) checkReruns(out *Run, s subject, by *creator, assignment con
 			e.note(out, fmt.Sprintf("%s selects by %s, which is retest-comment for /retest, and incoming for an incoming webhook", c, pacEventType))
 		}
 		if by.event == eventPush && slices.Contains(c.Keys(), concurrency.Key{Source: concurrency.FromAnnotation, Name: pacBranch}) {
-			e.note(out, fmt.Sprintf("%s groups by %s, which lacks refs/heads/ in a Re-run or a /retest, so those get past it. "+
+			e.warn(out, fmt.Sprintf("%s groups by %s, which lacks refs/heads/ in a Re-run or a /retest, so those get past it. "+
 				`Group by an annotation of your own that is "{{ target_branch }}"`, c, pacBranch))
 		}
 	}

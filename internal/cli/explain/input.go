@@ -25,7 +25,7 @@ type input struct {
 	runs        []runInput
 	controls    []controlInput
 	definitions map[definitionKey]*definition
-	// inlinable has the same without their namespaces, which Pipelines-as-Code ignores.
+	// inlinable has the same, with their .tekton directories in place of their namespaces, which Pipelines-as-Code ignores.
 	inlinable  map[definitionKey]*definition
 	namespaces map[string]*cluster.Namespace
 	warnings   []string
@@ -44,6 +44,8 @@ type controlInput struct {
 	size   int
 	// mistakes are what the API server refuses before usher is asked.
 	mistakes []error
+	// replacedAt is the source of a later control of the same name.
+	replacedAt string
 }
 
 // definitionKey has the kind of run that would refer to the definition.
@@ -60,7 +62,9 @@ type definition struct {
 }
 
 // otherKinds are the rest of the group tekton.dev. Anything else there is probably misspelt.
-var otherKinds = []string{"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource", "Condition", "TriggerBinding"}
+var otherKinds = []string{
+	"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource", "Condition", "TriggerBinding",
+}
 
 func readInput(objects []manifest.Object, options Options) (*input, error) {
 	in := &input{
@@ -84,6 +88,9 @@ func readInput(objects []manifest.Object, options Options) (*input, error) {
 func (in *input) add(o manifest.Object, options Options) error {
 	isNamespace := o.APIVersion == "v1" && o.Kind == "Namespace"
 	if !isNamespace && !makesRuns(o) && o.Group() != v1alpha1.GroupVersion.Group {
+		if isMisspeltTemplate(o) {
+			in.warnOfKind(o)
+		}
 		return nil
 	}
 	switch err := in.checkSize(o); {
@@ -144,7 +151,7 @@ func (in *input) addDefinition(o manifest.Object, namespace string) error {
 	d, err := readDefinition(o.JSON)
 	kind := run.Kind(o.Kind + "Run")
 	in.definitions[definitionKey{kind, cmp.Or(meta.Namespace, namespace), meta.Name}] = d
-	in.inlinable[definitionKey{kind: kind, name: meta.Name}] = d
+	in.inlinable[definitionKey{kind, o.TektonDirectory(), meta.Name}] = d
 	return o.Locate(err)
 }
 
@@ -189,8 +196,7 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 
 func (in *input) putControl(c controlInput) {
 	if i, known := in.controlIndex[keyOf(c.Control)]; known {
-		in.controls[i] = c
-		return
+		in.controls[i].replacedAt = c.source
 	}
 	in.controlIndex[keyOf(c.Control)] = len(in.controls)
 	in.controls = append(in.controls, c)

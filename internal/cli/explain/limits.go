@@ -55,7 +55,8 @@ func (in *input) checkSize(o manifest.Object) error {
 // countCreated counts bytes that are added to the input on behalf of a run.
 func (in *input) countCreated(o manifest.Object, size int) error {
 	if in.createdBytes += size; in.createdBytes > maxCreatedBytes {
-		return o.Errorf("", "the runs as they are created are larger than the limit of %d MiB: explain fewer files at a time", maxCreatedBytes>>20)
+		return o.Errorf("", "the runs as they are created are larger than the limit of %d MiB: explain fewer files at a time",
+			maxCreatedBytes>>20)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package explain
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,8 +21,6 @@ const (
 	pacPullRequest = pac + "pull-request"
 
 	eventPush, eventIncoming = "push", "incoming"
-	// maxEvents is more than Pipelines-as-Code has.
-	maxEvents = 8
 )
 
 // isForPipelinesAsCode is false of a copy of a run that it has already created.
@@ -34,7 +31,7 @@ func isForPipelinesAsCode(written runInput) bool {
 	}
 	namesAnEvent := slices.ContainsFunc([]string{"on-event", "on-cel-expression", "on-comment"},
 		func(key string) bool { return r.Annotations[pac+key] != "" })
-	return namesAnEvent || written.IsInPipelinesAsCode()
+	return namesAnEvent || written.TektonDirectory() != ""
 }
 
 func (in *input) addEvents(written runInput, options Options) error {
@@ -42,7 +39,11 @@ func (in *input) addEvents(written runInput, options Options) error {
 	if err != nil {
 		return err
 	}
-	for _, event := range eventsOf(written.run.Annotations) {
+	events := eventsOf(written.run.Annotations)
+	if given := options.Labels[pacEventType]; given != "" {
+		events = []string{given}
+	}
+	for _, event := range events {
 		by := creatorFor(written.run, event)
 		by.notes = notes
 		created, err := in.create(inlined, by, options)
@@ -53,35 +54,6 @@ func (in *input) addEvents(written runInput, options Options) error {
 		in.runs = append(in.runs, created)
 	}
 	return nil
-}
-
-var eventInExpression = regexp.MustCompile(`\bevent\s*==\s*["'](\w+)["']`)
-
-// eventsOf lists the events that a run names. An expression counts in place of on-event.
-func eventsOf(annotations map[string]string) []string {
-	events := listIn(annotations[pac+"on-event"])
-	if expression := annotations[pac+"on-cel-expression"]; expression != "" {
-		events = nil
-		for _, match := range eventInExpression.FindAllStringSubmatch(expression, -1) {
-			events = append(events, match[1])
-		}
-		if len(events) == 0 {
-			events = []string{unknown}
-		}
-	}
-	if annotations[pac+"on-comment"] != "" {
-		events = append(events, "on-comment")
-	}
-	if len(events) == 0 {
-		return []string{unknown} // A comment or an incoming webhook can still start it by its name.
-	}
-	events = slices.Compact(slices.Sorted(slices.Values(events)))
-	return events[:min(len(events), maxEvents)]
-}
-
-// listIn reads "a" or "[a, b]".
-func listIn(annotation string) []string {
-	return strings.FieldsFunc(annotation, func(r rune) bool { return strings.ContainsRune("[], \t\n", r) })
 }
 
 // branchOf is the run's target branch, if it names just one.
@@ -146,7 +118,7 @@ func (c *creator) addBranch(branch string) {
 type rawSpec struct {
 	Tasks   []jsontext.Value `json:"tasks,omitempty"`
 	Finally []jsontext.Value `json:"finally,omitempty"`
-	Rest    jsontext.Value   `json:",embed"`
+	Rest    jsontext.Value   `json:",embed"` //nolint:staticcheck // This library knows the option.
 }
 
 // inline puts the Pipeline and its Tasks into the run, and turns its name into a generateName. The Pipeline's own metadata is lost.
@@ -179,7 +151,7 @@ func (in *input) inline(written runInput) (_ runInput, notes []string, err error
 		}
 		change.Spec.Ref, spec = remove, &pipeline.Spec
 		notes = append(notes, fmt.Sprintf("Pipelines-as-Code inlines Pipeline %s, so the run gets neither its labels nor its name", r.Ref.Name))
-		d := in.inlinable[definitionKey{kind: run.PipelineRun, name: r.Ref.Name}]
+		d := in.inlinableFor(written, run.PipelineRun, r.Ref.Name)
 		if written.lacksPipeline = d == nil; d != nil {
 			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &pipeline, run.JSONOptions)))
 		}
@@ -192,6 +164,11 @@ func (in *input) inline(written runInput) (_ runInput, notes []string, err error
 	}
 	written.JSON, err = mergePatch(written.JSON, change)
 	return written, notes, written.Locate(err)
+}
+
+// inlinableFor looks in the run's own .tekton directory, and then outside any, where an annotation may point.
+func (in *input) inlinableFor(written runInput, kind run.Kind, name string) *definition {
+	return cmp.Or(in.inlinable[definitionKey{kind, written.TektonDirectory(), name}], in.inlinable[definitionKey{kind, "", name}])
 }
 
 // remove takes a member out in a merge patch.
@@ -209,7 +186,7 @@ func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 			Spec     jsontext.Value `json:"spec"`
 		}
 		var err error
-		if d := in.inlinable[definitionKey{kind: run.TaskRun, name: task.localName()}]; d != nil {
+		if d := in.inlinableFor(written, run.TaskRun, task.localName()); d != nil {
 			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &stored, run.JSONOptions)))
 		}
 		if err != nil {
@@ -219,7 +196,7 @@ func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 			Ref  jsontext.Value `json:"taskRef"`
 			Spec struct {
 				Metadata taskMetadata   `json:"metadata"`
-				Rest     jsontext.Value `json:",embed"`
+				Rest     jsontext.Value `json:",embed"` //nolint:staticcheck // This library knows the option.
 			} `json:"taskSpec"`
 		}
 		change.Ref, change.Spec.Metadata = remove, stored.Metadata

@@ -85,7 +85,8 @@ func (e *explainer) subjectOf(out *Run, in runInput, r *run.Run, namespaceLabels
 		e.size.addWork(d.Size())
 	} else if r.Ref != nil || in.lacksPipeline {
 		// A remote definition's labels and defaults count only once its run has started.
-		s.lacksDefinition = in.lacksPipeline || concurrency.LocalDefinition(r) != ""
+		s.lacksLabels = concurrency.LocalDefinition(r) != ""
+		s.lacksDefinition = in.lacksPipeline || s.lacksLabels
 		e.note(out, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
 	}
 	if s.isUnknown(string(r.SpecStatus)) {

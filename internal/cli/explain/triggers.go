@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,6 +18,15 @@ const triggersGroup = "triggers.tekton.dev"
 func makesRuns(o manifest.Object) bool {
 	isInGroup := o.Group() == triggersGroup || o.Group() == v1alpha1.GroupVersion.Group
 	return isInGroup && slices.Contains([]string{"TriggerTemplate", "Trigger", "EventListener"}, o.Kind)
+}
+
+// isMisspeltTemplate is for an object that makes no runs, and whose group or kind is nearly that of one that does.
+func isMisspeltTemplate(o manifest.Object) bool {
+	others := []string{"TriggerBinding", "ClusterTriggerBinding", "Interceptor", "ClusterInterceptor"}
+	if o.Group() == triggersGroup {
+		return !slices.Contains(others, o.Kind) && !strings.HasSuffix(o.Kind, "List")
+	}
+	return o.Kind == "TriggerTemplate"
 }
 
 // templateSpec has both spellings, since Triggers reads it without regard to case.
@@ -46,6 +56,9 @@ func (in *input) addTriggers(o manifest.Object, namespace string) error {
 	if err := o.Decode(&object); err != nil {
 		return err
 	}
+	if o.Kind == "TriggerTemplate" && len(object.Spec.Resources)+len(object.Spec.CamelResources) == 0 {
+		in.warnings = append(in.warnings, o.Errorf("/spec", "the TriggerTemplate has no resourcetemplates, so no run was found in it").Error())
+	}
 	name := object.Metadata.Name
 	namespace = cmp.Or(object.Metadata.Namespace, namespace)
 	add := func(at string, template templateSpec, listener, trigger string) error {
@@ -55,7 +68,8 @@ func (in *input) addTriggers(o manifest.Object, namespace string) error {
 		return cmp.Or(in.addResources(o, at+"/resourcetemplates", template.Resources, namespace, by),
 			in.addResources(o, at+"/resourceTemplates", template.CamelResources, namespace, by))
 	}
-	err := cmp.Or(add("/spec", object.Spec.templateSpec, unknown, unknown), add("/spec/template/spec", object.Spec.Template.Spec, unknown, name))
+	err := cmp.Or(add("/spec", object.Spec.templateSpec, unknown, unknown),
+		add("/spec/template/spec", object.Spec.Template.Spec, unknown, name))
 	for i, trigger := range object.Spec.Triggers {
 		err = cmp.Or(err, add(fmt.Sprintf("/spec/triggers/%d/template/spec", i), trigger.Template.Spec, name, cmp.Or(trigger.Name, unknown)))
 	}

@@ -38,6 +38,8 @@ type doubts struct {
 	// hasPlaceholders is false for a run that is created as it is written, in which they are only text.
 	hasPlaceholders bool
 	optionalLabel   string
+	// lacksLabels is true where the run will get those of a Pipeline or Task that is not in the input.
+	lacksLabels bool
 }
 
 func (d doubts) isUnknown(value string) bool { return d.hasPlaceholders && isUnknown(value) }
@@ -45,13 +47,18 @@ func (d doubts) isUnknown(value string) bool { return d.hasPlaceholders && isUnk
 // labelInDoubt returns a label whose unknown value decides whether the control selects the run, or "" if that is certain either way.
 func (d doubts) labelInDoubt(c *concurrency.Control, runLabels map[string]string) (key string) {
 	for _, requirement := range c.Requirements() {
-		value := runLabels[requirement.Key()]
+		value, hasLabel := runLabels[requirement.Key()]
+		isTektons := strings.Contains(requirement.Key(), "tekton.dev/")
 		asksForAValue := requirement.Operator() != selection.Exists && requirement.Operator() != selection.DoesNotExist
 		mayMatch := func(wanted string) bool { return mayBecome(value, wanted) }
 		switch {
-		case requirement.Key() == d.optionalLabel, asksForAValue && d.isUnknown(value) && slices.ContainsFunc(requirement.ValuesUnsorted(), mayMatch):
+		case requirement.Key() == d.optionalLabel,
+			asksForAValue && d.isUnknown(value) && slices.ContainsFunc(requirement.ValuesUnsorted(), mayMatch):
 			key = requirement.Key()
-		case !requirement.Matches(labels.Set(runLabels)):
+		case requirement.Matches(labels.Set(runLabels)):
+		case d.lacksLabels && !hasLabel && !isTektons:
+			key = requirement.Key()
+		default:
 			return ""
 		}
 	}

@@ -28,7 +28,7 @@ func (r *Reader) ReadPath(path string, recursive bool, stdin io.Reader) ([]Objec
 	}
 	if info.IsDir() {
 		// Pipelines-as-Code reads all that is below its directory.
-		return r.readDirectory(path, recursive || isInPipelinesAsCode(path))
+		return r.readDirectory(path, recursive || tektonDirectoryOf(path) != "")
 	}
 	data, err := loadFile(path)
 	if err != nil {

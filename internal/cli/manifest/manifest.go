@@ -38,8 +38,8 @@ type Reader struct {
 	// Exclude has patterns for the files and directories to leave out of a directory.
 	Exclude []string
 
-	// PassedOver lists the files in directories that are not manifests. Remarks are about files that were read all the same.
-	PassedOver, Remarks []string
+	// PassedOver lists the files in directories that are not manifests.
+	PassedOver []string
 
 	counts
 	trees treeCache
@@ -126,7 +126,7 @@ func (r *Reader) parse(file string, data []byte) ([]Object, error) {
 
 // split reads a stream that starts with a brace as JSON if it can, and anything else as YAML.
 func (r *Reader) split(file string, data []byte) ([]*document, error) {
-	if !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	if start := bytes.TrimSpace(data); !bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("{{")) {
 		return r.splitYAML(file, data)
 	}
 	documents, jsonErr := r.splitJSON(file, data)
@@ -181,7 +181,7 @@ func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 		return nil, &Error{file, lineAt(data, at[0]), `only a comment may follow "---" on its line`}
 	}
 	var documents []*document
-	line, isFilledInFirst := 1, isForPipelinesAsCode(file, data)
+	line := 1
 	sources := separator.Split(string(data), MaxObjects+1)
 	if len(sources) > MaxObjects {
 		return nil, &Error{File: file, Cause: errTooManyObjects}
@@ -195,9 +195,7 @@ func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 			return nil, &Error{file, d.line, limit.Error() + ": split it, or use JSON"}
 		}
 		if err != nil {
-			if err := r.convertWithPlaceholders(d, err, isFilledInFirst); err != nil {
-				return nil, err
-			}
+			return nil, d.whyInvalid(err)
 		}
 		if r.convertedBytes += len(d.json); r.convertedBytes > MaxBytes {
 			return nil, &Error{file, d.line, fmt.Sprintf("as JSON, the input is larger than the limit of %d MiB", MaxBytes>>20)}
@@ -292,9 +290,12 @@ func (o Object) Embedded(at jsontext.Pointer, value jsontext.Value) (Object, err
 	return embedded, nil
 }
 
-// IsInPipelinesAsCode reports whether the object is from a .tekton directory.
-func (o Object) IsInPipelinesAsCode() bool {
-	return o.from.file != Name("-") && isInPipelinesAsCode(o.from.file)
+// TektonDirectory is the .tekton directory that the object is from, or empty.
+func (o Object) TektonDirectory() string {
+	if o.from.file == Name("-") {
+		return ""
+	}
+	return tektonDirectoryOf(o.from.file)
 }
 
 // Decode reads the object into target. A mistake is an *Error that names its line and field.

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	yamlv3 "go.yaml.in/yaml/v3"
 
 	"github.com/tekton-usher/usher/internal/yamljson"
@@ -61,18 +60,19 @@ func (m masked) firstUnquoted(node *yamlv3.Node) (found []byte, line int) {
 	return found, line
 }
 
-// convertWithPlaceholders is for a document that has failed to convert with err. For Pipelines-as-Code, which fills
-// the placeholders in first, it takes them for text. Otherwise it returns a better error, if it has one.
-func (r *Reader) convertWithPlaceholders(d *document, err error, isFilledInFirst bool) error {
+// whyInvalid is for a document that has failed to convert with err. It returns a better error, if it has one.
+// Pipelines-as-Code refuses such a file too, since it checks the YAML before it fills the placeholders in.
+func (d *document) whyInvalid(err error) error {
 	m := maskPlaceholders(d.source)
 	if len(m.placeholders) == 0 {
 		return d.invalid(err)
 	}
-	converted, maskedErr := yamljson.Convert(m.source, documentLimits)
+	const hint = "render it first, or leave it out with --exclude"
+	_, maskedErr := yamljson.Convert(m.source, documentLimits)
 	var tree yamlv3.Node
 	if maskedErr != nil || yamlv3.Unmarshal(m.source, &tree) != nil {
 		if at := directive.FindIndex(d.source); at != nil {
-			return &Error{d.file, d.line + lineAt(d.source, at[0]) - 1, "this is a template, not YAML: render it first, or leave it out with --exclude"}
+			return &Error{d.file, d.line + lineAt(d.source, at[0]) - 1, "this is a template, not YAML: " + hint}
 		}
 		return d.invalid(cmp.Or(maskedErr, err))
 	}
@@ -80,16 +80,6 @@ func (r *Reader) convertWithPlaceholders(d *document, err error, isFilledInFirst
 	if line == 0 {
 		return d.invalid(err)
 	}
-	unquoted := &Error{d.file, d.line + line - 1, fmt.Sprintf("%.60s needs quotes, since YAML takes a value that starts with { for a mapping", found)}
-	if !isFilledInFirst {
-		unquoted.Cause += ". If the file is a template, render it first, or leave it out with --exclude"
-		return unquoted
-	}
-	r.Remarks = append(r.Remarks, unquoted.Error()+". Pipelines-as-Code fills it in first, so it is taken for text here")
-	d.source = m.source
-	d.json = mask.ReplaceAllFunc(converted, func(found []byte) []byte {
-		quoted, _ := jsontext.AppendQuote(nil, m.original(found)) // It replaces what is not UTF-8.
-		return quoted[1 : len(quoted)-1]
-	})
-	return nil
+	cause := fmt.Sprintf("%.60s needs quotes, since YAML takes a value that starts with { for a mapping", found)
+	return &Error{d.file, d.line + line - 1, cause + ". If the file is a template, " + hint}
 }

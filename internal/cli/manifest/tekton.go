@@ -5,7 +5,6 @@ import (
 	"errors"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -33,12 +32,11 @@ func isMeantForTekton(data []byte, err error) bool {
 	return anyTektonField.Match(text)
 }
 
-func isInPipelinesAsCode(path string) bool {
+// tektonDirectoryOf is the directory of Pipelines-as-Code that the path is, or is in. It is empty if there is none.
+func tektonDirectoryOf(path string) string {
 	absolute, _ := filepath.Abs(path) // Without a working directory, no relative path could have been read.
-	return slices.Contains(strings.Split(filepath.ToSlash(absolute), "/"), ".tekton")
-}
-
-// isForPipelinesAsCode reports whether the file's placeholders are filled in before anything parses it.
-func isForPipelinesAsCode(file string, data []byte) bool {
-	return bytes.Contains(data, []byte("pipelinesascode.tekton.dev/on-")) || (file != Name("-") && isInPipelinesAsCode(file))
+	if parent, _, found := strings.Cut(filepath.ToSlash(absolute)+"/", "/.tekton/"); found {
+		return parent + "/.tekton"
+	}
+	return ""
 }
