@@ -46,7 +46,9 @@ func TestRecipeDeployPerBranch(t *testing.T) {
 	watcher := s.User("pipelines-as-code", "edit")
 	// Pipelines-as-Code creates a run Pending, with a finalizer, and starts it later.
 	for _, start := range []struct{ name, event, branch string }{
-		{"first", "push", "refs/heads/main"}, {"second", "push", "main"}, {"retest", "retest-comment", "main"},
+		{"first", "push", "refs/heads/main"},
+		{"second", "push", "main"},
+		{"retest", "retest-comment", "main"},
 		{"release", "push", "refs/heads/release/1.x"},
 	} {
 		b := PipelineRun(start.name).Long().UserPending().
