@@ -108,8 +108,11 @@ func TestClusterControlTellsATenantNothingOfAnother(t *testing.T) {
 
 	seen := b.AwaitHeld("mine")
 	status := env.AwaitStatus(t, "", "shared", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })
+	Eventually(t, func() error {
+		return Unless(b.Get("mine").Annotations[v1alpha1.AnnotationWaiting] != "", "the run has no line")
+	})
 	listing := b.Usher("queue", b.User("tenant", "view"))
-	Contains(t, listing.Stdout, "ClusterConcurrencyControl shared, which you cannot see")
+	Contains(t, listing.Stdout, "waiting for a slot in ClusterConcurrencyControl shared")
 	a.EndPod("secret-run")
 	b.Await("mine", Succeeded)
 	seen += fmt.Sprint(status, listing, b.AwaitEvent("mine", "Released"))
