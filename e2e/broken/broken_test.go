@@ -57,7 +57,7 @@ func awaitHealth(t *testing.T) {
 
 func helmTestPasses(t *testing.T) bool {
 	t.Helper()
-	_, err := env.Run(t.Context(), "", "helm", "test", "usher", "-n", ns)
+	_, err := env.Run(t.Context(), "", "helm", "test", "usher", "-n", ns, "--timeout=45s") // Its own pod may lack the image.
 	return err == nil
 }
 
@@ -102,7 +102,7 @@ var faults = []struct {
 		cause: kubectl("scale", "deployment/usher-controller", "--replicas=0"),
 	},
 	{name: "the webhook's Deployment is gone", check: "pods", problem: "does not exist", cause: kubectl("delete", "deployment/usher-webhook")},
-	{name: "the Service is gone", check: "webhook", problem: "not found", cause: kubectl("delete", "service/usher-webhook")},
+	{name: "the Service is gone", check: "webhook", problem: "does not exist", cause: kubectl("delete", "service/usher-webhook")},
 	{
 		name: "the mutating rules are gone", check: "rules", problem: "no run is held",
 		cause: kubectl("delete", "mutatingwebhookconfiguration", rules),

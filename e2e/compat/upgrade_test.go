@@ -128,6 +128,10 @@ func upgradeAndRollBack(t *testing.T, released string) {
 	shared.spaces[0].Create(strings.Replace(ControlManifest("shared",
 		"namespaceSelector: {matchLabels: {team: a}}, strategy: Queue, scope: Cluster"), "kind: ", "kind: Cluster", 1))
 	env.AwaitStatus(t, "", "shared", "observed", func(v1alpha1.ControlStatus) bool { return true })
+	Eventually(t, func() error {
+		examined, err := env.Run(t.Context(), "", "usher", "doctor")
+		return Unless(err == nil, "today's doctor says of that release:\n%s", examined.Stdout)
+	})
 	queues, ca := []*queue{own, shared}, authority()
 
 	stop := env.Traffic(t)

@@ -115,6 +115,7 @@ subjects:
 - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [create]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list]}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [services], resourceNames: [usher-webhook], verbs: [get]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [usher-controller], verbs: [get]}
 {{- end }}
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -22,6 +23,11 @@ import (
 const maxProbes = 50
 
 func (i *installation) webhook(ctx context.Context) (string, []Finding, error) {
+	// The API server's open connections outlive the Service, so a dry run alone would pass.
+	const service = config.Name + "-" + webhookPart
+	if _, err := i.Client.Core.Services(i.home).Get(ctx, service, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		return "", []Finding{i.restorable("Service "+i.home+"/"+service, "it does not exist, so no new connection reaches the webhook")}, nil
+	}
 	answer, err := cluster.Probe(ctx, i.Client, cmp.Or(i.Namespace, i.home), nil)
 	if err == nil || apierrors.IsForbidden(err) {
 		return "version " + answer.Version + " admitted a dry run", nil, err
