@@ -219,7 +219,16 @@ func asV1beta1(ctx context.Context, object metav1.Object) (metav1.Object, error)
 	switch object := object.(type) {
 	case *pipelinev1.PipelineRun:
 		old := &pipelinev1beta1.PipelineRun{TypeMeta: metav1.TypeMeta{APIVersion: cluster.TektonV1beta1, Kind: object.Kind}}
-		return old, old.ConvertFrom(ctx, object)
+		if err := old.ConvertFrom(ctx, object); err != nil {
+			return nil, err
+		}
+		// Tekton's conversion fills these annotations from the labels.
+		for i, spec := range object.Spec.TaskRunSpecs {
+			if spec.Metadata != nil {
+				old.Spec.TaskRunSpecs[i].Metadata.Annotations = spec.Metadata.Annotations
+			}
+		}
+		return old, nil
 	case *pipelinev1.TaskRun:
 		old := &pipelinev1beta1.TaskRun{TypeMeta: metav1.TypeMeta{APIVersion: cluster.TektonV1beta1, Kind: object.Kind}}
 		return old, old.ConvertFrom(ctx, object)
