@@ -22,7 +22,7 @@ func report(cause, remedy string) Decision {
 func moveByHand(a *run.Assistant, n *Node) string {
 	const selector = `{"spec":{"template":{"spec":{"nodeSelector":{"$patch":"replace",%q:%q},` +
 		`"tolerations":[{"operator":"Exists"}],"affinity":{"nodeAffinity":null}}}}}`
-	return fmt.Sprintf("kubectl -n %[1]s patch statefulset %[2]s -p '%[3]s' && kubectl -n %[1]s delete pod %[2]s-0",
+	return fmt.Sprintf("kubectl -n %[1]s patch statefulset %[2]s -p '%[3]s' && kubectl -n %[1]s delete pod %[2]s-0 --ignore-not-found",
 		a.Namespace, a.Name, fmt.Sprintf(selector, corev1.LabelHostname, n.Labels[corev1.LabelHostname]))
 }
 

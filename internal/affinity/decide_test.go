@@ -309,3 +309,12 @@ func TestMoveByHandNamesTheNodeByItsLabel(t *testing.T) {
 		t.Errorf("got %s", remedy)
 	}
 }
+
+func TestMoveByHandSucceedsIfTheRollingUpdateDeletesThePodFirst(t *testing.T) {
+	w := newWorld()
+	w.addNode("b", "4")
+	w.cordon("a")
+	if remedy := w.decide(w.addTask("task", "1")).Remedy; !strings.HasSuffix(remedy, "-0 --ignore-not-found") {
+		t.Errorf("got %s", remedy)
+	}
+}
