@@ -153,6 +153,41 @@ func TestFailedReleaseIsNotSentAgainOnceItsControlIsPaused(t *testing.T) {
 	}
 }
 
+func TestFailedReleaseKeepsItsTurnOnlyThroughAShortOutageOfAWebhook(t *testing.T) {
+	down := apierrors.NewInternalError(errors.New("failed calling webhook"))
+	changedDefaults := apierrors.NewBadRequest("invalid value: Once the PipelineRun has started, only status updates are allowed: spec")
+	policy := apierrors.NewForbidden(schema.GroupResource{}, "older", errors.New("by policy"))
+	for name, tc := range map[string]struct {
+		failure error
+		seconds int
+		want    string
+	}{
+		"a webhook is down":                       {down, 10, "start older"},
+		"a webhook stays down":                    {down, 120, "start younger"},
+		"usher's webhook does not undo a default": {changedDefaults, 10, "start older"},
+		"it never does":                           {changedDefaults, 120, "start younger"},
+		"a policy refuses the run":                {policy, 10, "start younger"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(nil, lock)
+			c.beforeWrite = func(r *run.Run) error {
+				if r.Name == "older" {
+					return tc.failure
+				}
+				return nil
+			}
+			c.submit(PipelineRun("older"), PipelineRun("younger"))
+			for range tc.seconds {
+				c.settleAfter(time.Second)
+			}
+			c.beforeWrite = func(*run.Run) error { return nil }
+			c.settleAfter(time.Minute)
+			c.wantWrites(tc.want)
+		})
+	}
+}
+
 // hangOn keeps the write to one run waiting. It returns a channel that is closed once that write has begun.
 func (c *fakeCluster) hangOn(name string) (begun chan struct{}, resume func()) {
 	begun, resumed := make(chan struct{}), make(chan struct{})

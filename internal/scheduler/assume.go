@@ -120,7 +120,7 @@ func (c *Cache) RecordWrite(action Action, result WriteResult, now time.Time) Wr
 	if !action.Starts() && !isRecheck {
 		return WillRetry
 	}
-	webhookIsDown := !isRecheck && strings.Contains(result.Err.Error(), "failed calling webhook")
+	webhookIsDown := !isRecheck && lacksAWebhook(result.Err)
 	if !isRecheck && !webhookIsDown && !Refused(result.Err) {
 		write.unsureUntil = now.Add(lateWrite)
 	}
@@ -157,6 +157,11 @@ func hasMovedOn(target, live *run.Run) bool {
 	testedVersion := target.SpecStatus == run.StatusNone || target.Annotations == nil
 	failsVersionTest := testedVersion && live.ResourceVersion != target.ResourceVersion
 	return !sameState || failsVersionTest
+}
+
+// lacksAWebhook also knows an outage of usher's own, which fails open: Tekton then takes its changed defaults for an edit of the spec.
+func lacksAWebhook(err error) bool {
+	return strings.Contains(err.Error(), "failed calling webhook") || strings.Contains(err.Error(), "has started, only status")
 }
 
 // Refused reports whether the API server turned a write down for a reason that lies in the write.
