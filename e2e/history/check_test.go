@@ -173,6 +173,12 @@ var stories = []struct {
 		s.hold("old", "new")
 		s.release("new")
 	}},
+	{"a younger run passes one whose time in the queue is not up", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {timeout: 1m}")
+		s.hold("old", "new")
+		s.now += choose(broken, 50, 61.0)
+		s.release("new")
+	}},
 	{"an older run starts first under NewestFirst", InOrder, func(s *story, broken bool) {
 		s.control("strategy: Queue, queue: {order: NewestFirst}")
 		s.hold("old", "new")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -32,6 +33,10 @@ func (e edition) order() v1alpha1.QueueOrder {
 	return cmp.Or(e.queue().Order, v1alpha1.OrderOldestFirst)
 }
 
+func (e edition) timesOut(r *run.Run, by time.Time) bool {
+	return e.queue().Timeout != nil && r.Arrived().Add(e.queue().Timeout.Duration).Before(by)
+}
+
 // checkOrder compares a run that has just started with the held runs that have the very same groups.
 // Runs with other groups may be blocked elsewhere, and two that both have room may be written in any order.
 func (c *checker) checkOrder(started *run.Run) {
@@ -44,7 +49,9 @@ func (c *checker) checkOrder(started *run.Run) {
 		theirs := c.steadyEditions(other)
 		sharesGroup := func(e edition) bool { return e.groupOf(other) == e.groupOf(started) }
 		hasSameGroups := len(theirs) == len(editions) && holdsForAll(editions, sharesGroup)
-		if !other.Held() || other.Deleting || !hasSameGroups {
+		// A run that is past its queue's timeout has no turn, although its cancel may be stored after this start.
+		hasTimedOut := slices.ContainsFunc(editions, func(e edition) bool { return e.timesOut(other, c.event.At) })
+		if !other.Held() || other.Deleting || !hasSameGroups || hasTimedOut {
 			continue
 		}
 		if holdsForAll(editions, func(e edition) bool { return c.goesBefore(e, other, started) }) {
@@ -109,7 +116,7 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 		startedLongAgo := r.HasStarted() && r.Started.Before(noticed)
 		isCancellable := r.Held() || startedLongAgo
 		isSuperseded := e.Spec.Strategy != v1alpha1.StrategyQueue && newer >= e.limit() && isCancellable
-		hasTimedOut := r.Held() && !mayHaveBeenPaused && e.queue().Timeout != nil && r.Arrived().Add(e.queue().Timeout.Duration).Before(noticed)
+		hasTimedOut := r.Held() && !mayHaveBeenPaused && e.timesOut(r, noticed)
 		if isSuperseded || hasTimedOut {
 			c.report(DueCancelHappens, "%s was left in %s for more than %s after its cancel was due", r.Key(), e.groupOf(r), c.Lag)
 		}
