@@ -94,7 +94,7 @@ chaos: tools ## Soak 1,000 runs under faults; SEED picks the schedule
 	$(E2E) -timeout=60m -v ./e2e/chaos -runs=1000 -seed=$(SEED)
 
 bench: tools ## Measure the figures in docs/performance.md
-	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m ./e2e/bench
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=2h ./e2e/bench
 
 image: ## Build dist/usher-image for amd64 and arm64; IMAGE=registry/name:tag also pushes it
 	go run ./hack/image -ldflags '$(LDFLAGS)' -version '$(VERSION)' -push '$(IMAGE)'
