@@ -40,6 +40,8 @@ var (
 const (
 	// lag covers an outage of the API server and a change of leader.
 	lag = 45 * time.Second
+	// workTime is for the cancels that have piled up in several of those.
+	workTime = 30 * time.Second
 	// pace is about what two cores get through, and shortest leaves time for each fault once.
 	pace, shortest = 600 * time.Millisecond, 100 * time.Second
 )
@@ -66,8 +68,8 @@ type soak struct {
 
 	// users are those who cancel, delete and un-park their runs later.
 	users sync.WaitGroup
-	// unanswered belongs to the goroutine that breaks processes.
-	unanswered []history.Span
+	// These belong to the goroutine that breaks processes.
+	unanswered, stalled []history.Span
 }
 
 func random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, stream)) }
@@ -105,7 +107,9 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	breakers.Wait()
 	s.users.Wait()
 
-	terms := history.Terms{Lag: lag, Strict: []string{s.steady[0].Name, s.edited[0].Name}, Unanswered: s.unanswered}
+	terms := history.Terms{
+		Lag: lag, Strict: []string{s.steady[0].Name, s.edited[0].Name}, Unanswered: s.unanswered, Stalled: s.stalled, WorkTime: workTime,
+	}
 	h := settle(t, recorder, terms)
 	for _, violation := range h.Check(terms) {
 		t.Error(violation)

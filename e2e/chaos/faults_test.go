@@ -34,13 +34,13 @@ type fault struct {
 // One fault of each list is in force at a time.
 var (
 	processFaults = []fault{
-		{"kill the leader", (*soak).killLeader},
-		{"freeze the leader past its lease", (*soak).freezeLeader},
+		{"kill the leader", stalling((*soak).killLeader)},
+		{"freeze the leader past its lease", stalling((*soak).freezeLeader)},
 		{"kill a webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(1) }},
 		{"kill every webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(2) }},
 		{"hang every webhook replica", (*soak).hangWebhooks},
-		{"restart the API server", (*soak).restartAPIServer},
-		{"restart Tekton", (*soak).restartTekton},
+		{"restart the API server", stalling((*soak).restartAPIServer)},
+		{"restart Tekton", stalling((*soak).restartTekton)},
 	}
 	otherFaults = []fault{
 		{"lose replies", (*soak).loseReplies},
@@ -53,6 +53,15 @@ var (
 		{"cordon a node for good", (*soak).replaceNode},
 	}
 )
+
+// stalling records the time of a fault in which usher can store no cancel.
+func stalling(inflict func(*soak, *rand.Rand)) func(*soak, *rand.Rand) {
+	return func(s *soak, rng *rand.Rand) {
+		from := time.Now()
+		inflict(s, rng)
+		s.stalled = append(s.stalled, history.Span{From: from, To: time.Now()})
+	}
+}
 
 // inflict goes through the faults in shuffled rounds, at least once.
 func (s *soak) inflict(rng *rand.Rand, faults []fault, submitted <-chan struct{}) {

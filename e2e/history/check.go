@@ -52,6 +52,10 @@ type Terms struct {
 	Strict []string
 	// Unanswered is when a call to the webhook may have failed.
 	Unanswered []Span
+	// Stalled is when usher could store no cancel, oldest first. Several stalls in a row can outlast Lag,
+	// so a cancel is overdue only once usher has also had WorkTime between them.
+	Stalled  []Span
+	WorkTime time.Duration
 }
 
 // checker knows the rules from the docs, and shares no decision with usher. It

@@ -111,7 +111,10 @@ func choose[T any](broken bool, wrong, right T) T {
 	return right
 }
 
-var terms = Terms{Lag: 30 * time.Second, Strict: []string{Namespace}, Unanswered: []Span{{At(100), At(110)}}}
+var terms = Terms{
+	Lag: 30 * time.Second, Strict: []string{Namespace}, Unanswered: []Span{{At(100), At(110)}},
+	Stalled: []Span{{At(1000), At(1040)}, {At(1045), At(1090)}}, WorkTime: 20 * time.Second,
+}
 
 // Each story is told twice, and differs only in the step that breaks the invariant.
 var stories = []struct {
@@ -190,6 +193,14 @@ var stories = []struct {
 		s.start("old")
 		s.hold("new")
 		s.now += choose(broken, 60.0, 0)
+		s.end("old", run.Succeeded)
+	}},
+	{"a superseded run is left to finish after several stalls", DueCancelHappens, func(s *story, broken bool) {
+		s.control("strategy: Cancel")
+		s.start("old")
+		s.now = 995
+		s.hold("new")
+		s.now = choose(broken, 1105.0, 1095)
 		s.end("old", run.Succeeded)
 	}},
 	{"a run starts long after its queue's timeout", DueCancelHappens, func(s *story, broken bool) {
