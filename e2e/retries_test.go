@@ -187,16 +187,25 @@ func TestRetryIsExplainedWithoutItsCredentials(t *testing.T) {
 	s := space(t)
 	env.Needs(t, StepActions)
 	from := env.StartOrigin(t, "http")
-	s.Submit(PipelineRun("run").RemoteStep(from.Ref("stepaction", "url=http://user:s3cr3t@"+from.Address+"/absent.yaml?token=s3cr3t")))
+	step := from.Ref("stepaction", "url=http://user:s3cr3t@"+from.Address+"/stepaction.yaml?token=s3cr3t")
+	// A reference that has worked is retried for longer than the questions below take.
+	s.Await(s.Submit(PipelineRun("earlier").RemoteStep(step)).Name, Succeeded)
+	Must(t, from.Set(t.Context(), http.StatusNotFound))
+	s.Submit(PipelineRun("run").RemoteStep(step))
 	s.AwaitEvent("run", "ResolutionRetried")
 	_, described, _ := strings.Cut(s.Kubectl("describe", "pipelinerun", "run").Stdout, "Events:")
 	queue, doctor := s.Usher("queue", "run").Stdout, s.Usher("doctor").Stdout
-	Contains(t, described, "attempt 2, and usher gives up by 20", "absent.yaml")
-	Contains(t, queue, "attempt ", "usher gives up by 20", "absent.yaml")
-	Contains(t, doctor, "Origin "+from.Address, "absent.yaml")
+	Contains(t, described, "attempt 2, and usher gives up by 20", "stepaction.yaml")
+	Contains(t, queue, "attempt ", "usher gives up by 20", "stepaction.yaml")
+	Contains(t, doctor, "Origin "+from.Address, "stepaction.yaml")
+	var records string
+	for _, request := range List(s, cluster.Requests) {
+		records += fmt.Sprint(request.StatusAnnotations)
+	}
+	Contains(t, records, "stepaction.yaml")
 	for where, text := range map[string]string{
 		"the Events": described, "usher queue": queue + s.Usher("queue", "run", "-o", "json").Stdout, "usher doctor": doctor,
-		"the record": fmt.Sprint(List(s, cluster.Requests)[0].StatusAnnotations), "the logs": env.Logs(t, "webhook") + env.Logs(t, "controller"),
+		"the record": records, "the logs": env.Logs(t, "webhook") + env.Logs(t, "controller"),
 	} {
 		Same(t, "whether a credential is in "+where, strings.Contains(text, "s3cr3t"), false)
 	}
