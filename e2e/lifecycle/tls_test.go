@@ -49,6 +49,8 @@ func awaitRenewal(t *testing.T, renew func()) {
 }
 
 func TestSelfManagedRotationCostsNoAdmission(t *testing.T) {
+	// Making a deleted Secret again takes 15 seconds, which the pair that is served meanwhile must outlast.
+	env.Install(t)
 	env.Install(t, "--set", "certificates.lifetime=20s,certificates.caLifetime=45s")
 	defer env.Traffic(t)()
 	t.Log("a deleted Secret is made again, with short lives this time")
