@@ -40,14 +40,14 @@ func (c *cycle) markPassed(taker *entry) {
 				continue
 			}
 			if s == taker.share {
-				c.setPassed(first)
+				first.setPassed(c.Now)
 			}
 			if best == nil || g.compareRank(first, best) < 0 {
 				best = first
 			}
 		}
 		if best != nil {
-			c.setPassed(best)
+			best.setPassed(c.Now)
 		}
 	}
 }
@@ -79,11 +79,37 @@ func waitsForAnyway(m, taker *member) bool {
 	return false
 }
 
-func (c *cycle) setPassed(e *entry) {
+// setPassed keeps the earliest time.
+func (e *entry) setPassed(at time.Time) {
 	record, control := e.currentRecord(), e.group.Control
-	if standing := record.under(control); standing.Passed.IsZero() {
-		standing.Passed = c.Now.UTC()
+	if standing := record.under(control); standing.Passed.IsZero() || at.Before(standing.Passed) {
+		standing.Passed = at.UTC()
 		e.newRecord = new(record.with(control, standing))
+	}
+}
+
+// markOlderTwins passes the older runs that are ranked above a passed one, and ask for just what it does.
+// They were out of line at the time, as while a release was under way, and its reservation would overtake them.
+func (c *cycle) markOlderTwins() {
+	asksTheSame := func(a, b *entry) bool { return a.share == b.share && slices.Equal(a.needs, b.needs) }
+	for _, m := range c.members {
+		if len(m.record.Controls) == 0 || !m.isInLine() {
+			continue
+		}
+		for _, e := range m.gates {
+			passed := m.record.under(e.group.Control).Passed
+			if passed.IsZero() {
+				continue
+			}
+			for _, other := range e.share.queue {
+				if other == e {
+					break
+				}
+				if other.arrival < m.arrival && slices.EqualFunc(other.gates, m.gates, asksTheSame) {
+					other.setPassed(passed)
+				}
+			}
+		}
 	}
 }
 
@@ -107,11 +133,11 @@ func (c *cycle) mayReserve(e *entry) bool {
 
 func (c *cycle) findDue() {
 	for _, m := range c.members {
-		if m.state != waiting || len(m.record.Controls) == 0 {
+		if m.state != waiting || len(m.currentRecord().Controls) == 0 {
 			continue
 		}
 		for _, e := range m.gates {
-			passed := m.record.under(e.group.Control).Passed
+			passed := m.currentRecord().under(e.group.Control).Passed
 			if due := passed.Add(e.group.Control.ReserveAfter); !passed.IsZero() && !due.After(c.Now) {
 				m.reservation = cmp.Or(m.reservation, &reservation{})
 				m.reservation.dueAt, m.reservation.dueIn = run.Earliest(m.reservation.dueAt, due), append(m.reservation.dueIn, e)

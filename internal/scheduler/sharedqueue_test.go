@@ -211,6 +211,24 @@ func TestPassedRunReservesAfterFiveMinutesAlsoAcrossAFailover(t *testing.T) {
 	s.want("d")
 }
 
+// A run is out of line while its release is under way, and that release may never be stored.
+func TestReservationDoesNotOvertakeAnOlderRunThatAsksForTheSame(t *testing.T) {
+	for request, want := range map[string]string{"cpu=3": "older", "cpu=4": "younger"} {
+		s := newScene(t, "q: strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 1m}")
+		s.Submit(asking("a", "cpu=2"), asking("older", request), asking("younger", "cpu=3"), asking("small", "cpu=1"))
+		outOfLine := s.Copy("older")
+		s.Delete("older")
+		s.want("a", "small")
+		s.Store(outOfLine.Run)
+		s.FailOver()
+
+		s.pass(time.Minute)
+		s.Finish("a")
+		s.Finish("small")
+		s.want(want)
+	}
+}
+
 func TestOnlyTheFirstOfABacklogReserves(t *testing.T) {
 	s := newScene(t, "q: strategy: Queue, capacity: {cpu: 4, token: 1}, queue: {reserveAfter: 1m}")
 	for i := range 50 {

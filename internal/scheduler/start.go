@@ -33,6 +33,7 @@ func (c *cycle) countUsage() {
 	for _, g := range c.groups {
 		g.fillQueues()
 	}
+	c.markOlderTwins()
 	c.findDue()
 	c.updateReservations()
 }
