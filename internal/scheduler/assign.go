@@ -57,7 +57,8 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {
 	info := NewRunInfo(r, assignment, state.demands(r)...)
 	info.SetCreation(b.cache.creations.of(r.UID))
-	info.record, info.omitsStamp = state.record, state.write.wasRefused
+	info.setRecord(state.record)
+	info.omitsStamp = state.write.wasRefused
 	if slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
 		info.quotaNeeds = quota.NeedsOf(r, b.state.tekton, b.state.defaultClass)
 	}

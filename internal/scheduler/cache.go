@@ -128,7 +128,8 @@ func (c *Cache) Assume(decision Decision) {
 	}
 	for _, changed := range decision.records {
 		state, info := c.run(changed.Run), *changed.RunInfo
-		state.record, info.record = changed.record, changed.record
+		state.record = changed.record
+		info.setRecord(changed.record)
 		state.setInfo(&info)
 	}
 	for _, note := range decision.Notes {

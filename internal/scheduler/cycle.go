@@ -62,6 +62,8 @@ type member struct {
 	cause   cause
 	blocker *Group
 
+	// isRecorded repeats hasRecord, so that a step which is about the few runs with a Record looks into no other RunInfo.
+	isRecorded bool
 	// newRecord is nil unless this cycle has changed the run's Record.
 	newRecord *Record
 }
@@ -103,7 +105,7 @@ func newCycle(snapshot *Snapshot) *cycle {
 }
 
 func (c *cycle) add(m *member) {
-	c.members = append(c.members, m)
+	c.members, m.isRecorded = append(c.members, m), m.hasRecord
 	keepsTurnUntil, isUnconfirmed := c.Unconfirmed[m.uid]
 	m.tentative = m.state == waiting && keepsTurnUntil.After(c.Now)
 	if m.tentative {
@@ -194,10 +196,14 @@ func (m *member) isInLine() bool {
 }
 
 func (m *member) currentRecord() Record {
-	if m.newRecord != nil {
+	switch {
+	case m.newRecord != nil:
 		return *m.newRecord
+	case m.isRecorded:
+		return m.record
+	default:
+		return Record{}
 	}
-	return m.record
 }
 
 func (c *cycle) wakeAt(t time.Time) { c.next = run.Earliest(c.next, t) }

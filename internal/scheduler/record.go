@@ -76,6 +76,9 @@ func (r Record) isEmpty() bool {
 	return len(r.Controls) == 0 && r.ExcusedSeconds == 0 && r.ExcusedSince.IsZero()
 }
 
+// isSet also counts the parts that are worth no stamp.
+func (r Record) isSet() bool { return !r.isEmpty() || r.paused != 0 || !r.pausedSince.IsZero() }
+
 func (r Record) under(c *concurrency.Control) Standing {
 	if len(r.Controls) == 0 {
 		return Standing{}

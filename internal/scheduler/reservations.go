@@ -93,7 +93,7 @@ func (e *entry) setPassed(at time.Time) {
 func (c *cycle) markOlderTwins() {
 	asksTheSame := func(a, b *entry) bool { return a.share == b.share && slices.Equal(a.needs, b.needs) }
 	for _, m := range c.members {
-		if len(m.record.Controls) == 0 || !m.isInLine() {
+		if !m.isRecorded || !m.isInLine() {
 			continue
 		}
 		for _, e := range m.gates {

@@ -38,7 +38,10 @@ type RunInfo struct {
 	enrolments        []enrolment
 	shown             state
 	ended, cancelling bool
+	hasRecord         bool
 }
+
+func (p *RunInfo) setRecord(record Record) { p.record, p.hasRecord = record, record.isSet() }
 
 // NewRunInfo prepares a run for scheduling.
 func NewRunInfo(r *run.Run, assignment concurrency.Assignment, demands ...concurrency.Demand) *RunInfo {

@@ -131,7 +131,7 @@ func (c *cycle) waits() []Wait {
 }
 
 func (c *cycle) findCause(w *Wait, m *member) {
-	if len(m.Undecided) > 0 {
+	if m.frozen && len(m.Undecided) > 0 {
 		w.cause = causeFetch
 		return
 	}
