@@ -45,6 +45,8 @@ func (n Notice) Change() run.Change {
 // Board remembers what the held runs have been told, and how fast their queues move. A new leader starts with an empty one.
 // It leaves alone the lines that are still true, and gives no estimates until it has seen some runs start.
 type Board struct {
+	observed inbox
+
 	mu        sync.Mutex
 	runs      map[types.UID]*runState
 	paces     paces

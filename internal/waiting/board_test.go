@@ -274,3 +274,44 @@ func TestStartIsEstimatedOnceFiveRunsHaveHadTheirTurn(t *testing.T) {
 		t.Errorf("under a new capacity the line is %q", c.line("later"))
 	}
 }
+
+// An informer calls Observe, so the next run's end would reach the scheduler only after the round.
+func TestObserveDoesNotWaitForARound(t *testing.T) {
+	c := queueOf(1, lock)
+	board, waits := waiting.NewBoard(), scheduler.Schedule(c.Snapshot()).Waits
+	held := c.Copy("1").Run
+	c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
+
+	board.Due(waits, func(namespace string, owner run.Owner) *run.Run {
+		observed := make(chan struct{})
+		go func() {
+			board.Observe(held, c.Copy("1").Run)
+			close(observed)
+		}()
+		select {
+		case <-observed:
+		case <-time.After(10 * time.Second):
+			t.Fatal("Observe waits for the round")
+		}
+		return c.Find(namespace, owner)
+	}, c.Now)
+
+	if due := board.Due(nil, c.Find, c.Now); len(due) != 1 || due[0].Line != (waiting.Line{}) {
+		t.Errorf("the next round has %v; want the line's removal", due)
+	}
+}
+
+// BenchmarkDue is one round over 10,000 runs in 200 shares, all of whose lines are true.
+func BenchmarkDue(b *testing.B) {
+	c := newCluster("cluster: strategy: Queue, scope: Cluster, limit: 1, queue: {fairShare: {}}")
+	for i := range 10_000 {
+		c.Submit(PipelineRun(fmt.Sprint(i)).In(fmt.Sprint("team-", i%200)))
+	}
+	c.after(0)
+	board, waits := waiting.NewBoard(), scheduler.Schedule(c.Snapshot()).Waits
+	for b.Loop() {
+		if due := board.Due(waits, c.Find, c.Now); len(due) > 0 {
+			b.Fatalf("%d lines are due", len(due))
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package waiting
 
 import (
+	"sync"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -18,9 +19,27 @@ func (b *Board) Observe(old, current *run.Run) {
 	if current == nil || !isLeftover(current) || (old != nil && isLeftover(old)) {
 		return
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.leftovers[current.UID] = newRunState(current)
+	b.observed.add(newRunState(current))
+}
+
+// inbox has the leftovers that no round has seen yet. It has a lock of its own, since a watch waits for it and a round takes long.
+type inbox struct {
+	mu   sync.Mutex
+	runs []*runState
+}
+
+func (i *inbox) add(state *runState) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.runs = append(i.runs, state)
+}
+
+func (i *inbox) takeAll() []*runState {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	runs := i.runs
+	i.runs = nil
+	return runs
 }
 
 func isLeftover(r *run.Run) bool {
@@ -30,6 +49,9 @@ func isLeftover(r *run.Run) bool {
 }
 
 func (b *Board) removeLeftovers(find scheduler.Finder, now time.Time) []Notice {
+	for _, state := range b.observed.takeAll() {
+		b.leftovers[state.owner.UID] = state
+	}
 	var notices []Notice
 	for uid, state := range b.leftovers {
 		switch r := find(state.namespace, state.owner); {
