@@ -42,13 +42,17 @@ func TestQueueOrders(t *testing.T) {
 func TestQueueTimeoutCancelsAndWaitingCostsNoPipelineTimeout(t *testing.T) {
 	s := space(t)
 	s.Control("one", "strategy: Queue")
-	s.Control("impatient", "selector: {matchLabels: {impatient: 'yes'}}, strategy: Queue, queue: {timeout: 45s}")
+	s.Control("impatient", "selector: {matchLabels: {impatient: 'yes'}}, strategy: Queue, queue: {timeout: 15s}")
 	short := PipelineRun("short")
-	short.Spec.Timeouts = &pipelinev1.TimeoutFields{Pipeline: &metav1.Duration{Duration: 40 * time.Second}}
+	short.Spec.Timeouts = &pipelinev1.TimeoutFields{Pipeline: &metav1.Duration{Duration: 10 * time.Second}}
 	s.Submit(PipelineRun("going").Long(), short, PipelineRun("impatient").Label("impatient=yes"))
-	Contains(t, s.Await("impatient", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "impatient", "timeout of 45s")
+	Contains(t, s.Await("impatient", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "impatient", "timeout of 15s")
+	Same(t, "whether short is still held, after more than its own timeout", s.Get("short").Held(), true)
 	s.EndPod("going")
-	s.Await("short", Succeeded)
+
+	// Tekton counts the timeout from the start time. Whether the run then makes it depends on the machine.
+	freed, started := s.Await("going", Succeeded).Completed, s.Await("short", Finished).Started
+	Must(t, Unless(!started.Before(freed), "short's timeout counts from %s, but it waited until %s", started, freed))
 }
 
 func TestRunBlockedInOneGroupHoldsUpNoOther(t *testing.T) {
