@@ -173,7 +173,7 @@ func TestMovedAssistantOutlivesItsNewNodeWithoutUsher(t *testing.T) {
 	s.Kubectl("label", "namespace", s.Name, v1alpha1.LabelIgnore+"=true")
 	s.Kubectl("cordon", second)
 	third := s.AddOwnNode(sandbox.Node{Name: "third"})
-	s.Kubectl("delete", "pod", assistantPod(t, s).Name)
+	s.Kubectl("delete", "pod", assistantPod(t, s).Name, "--wait=false")
 	s.EndPod("run")
 	s.Await("run", Succeeded)
 	Same(t, "the node of the last task", s.NodeOf("run", "last"), third)

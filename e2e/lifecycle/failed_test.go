@@ -3,10 +3,12 @@ package lifecycle_test
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -92,7 +94,12 @@ func TestWayOutWhenTheImageCannotBePulled(t *testing.T) {
 	Same(t, "whether a new run is held", s.Submit(PipelineRun("new")).Held(), true)
 
 	breakIt()
-	env.Exec(t, "kubectl", "-n", ns, "delete", "replicasets", "--all", "--cascade=foreground") // As after a first install, no pod works.
+	// As after a first install, no pod works. kubectl could wait for ever, for a ReplicaSet that is back under the same name.
+	env.Exec(t, "kubectl", "-n", ns, "delete", "replicasets", "--all", "--wait=false")
+	Eventually(t, func() error {
+		isRunning := func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning }
+		return Unless(!slices.ContainsFunc(slices.Concat(env.Pods(t, "webhook"), env.Pods(t, "controller")), isRunning), "a pod still runs")
+	})
 	if _, err := PipelineRun("refused").Create(t.Context(), env.Client, s.Name); err == nil {
 		t.Error("a strict namespace admits a run with no webhook")
 	}

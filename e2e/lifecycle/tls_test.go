@@ -54,7 +54,7 @@ func TestSelfManagedRotationCostsNoAdmission(t *testing.T) {
 	env.Install(t, "--set", "certificates.lifetime=20s,certificates.caLifetime=45s")
 	defer env.Traffic(t)()
 	t.Log("a deleted Secret is made again, with short lives this time")
-	awaitRenewal(t, func() { env.Exec(t, "kubectl", "-n", ns, "delete", "secret", "usher-tls") })
+	awaitRenewal(t, func() { env.Exec(t, "kubectl", "-n", ns, "delete", "secret", "usher-tls", "--wait=false") })
 	issuers, serials := sets.New[string](), sets.New[string]()
 	Eventually(t, func() error {
 		for _, leaf := range handshake(t) {
