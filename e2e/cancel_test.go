@@ -173,6 +173,19 @@ func TestParkedRunStandsAsideUntilItArrivesAnew(t *testing.T) {
 	Same(t, "whether the other is still parked", s.Get("parked-late").UserPending(), true)
 }
 
+func TestParkedRunArrivesAnewWhileTheWebhookIsDown(t *testing.T) {
+	s := env.Space(t)
+	s.Control("newest", "strategy: Cancel")
+	s.Submit(PipelineRun("parked").UserPending().Long(), PipelineRun("going").Long())
+	s.AwaitPod("going")
+	env.Down(t, "webhook")
+
+	s.Kubectl(SetStatus("parked", run.StatusNone, s.User("ci", "edit"))...)
+	s.Await("going", Cancelled)
+	s.EndPod("parked")
+	s.Await("parked", Succeeded)
+}
+
 func TestCancellingAHeldRunStartsNothing(t *testing.T) {
 	s := space(t)
 	s.Control("one", "strategy: Queue")

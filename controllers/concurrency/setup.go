@@ -37,7 +37,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 
 // remember runs on a standby too, which must know the order of the runs that were created before it took over.
 func (r *reconciler) remember(c *cluster.ControllerCache) {
-	c.PipelineRuns.OnCreate(r.cache.ObserveCreation)
+	c.PipelineRuns.OnWatch(func(old, current *run.Run) { r.cache.ObserveWatch(old, current, r.Clock.Now()) })
 	c.PipelineRuns.OnChange(func(old, current *run.Run) {
 		if old == nil {
 			return

@@ -36,7 +36,7 @@ type Informer[V any] struct {
 	// delivering is held from a change of the views until the handlers have returned.
 	delivering sync.Mutex
 	onChange   []func(old, current *V)
-	onCreate   []func(*V)
+	onWatch    []func(old, current *V)
 }
 
 // views are by namespace and name.
@@ -146,12 +146,21 @@ func (i *Informer[V]) OnChange(changed func(old, current *V)) {
 	}
 }
 
-// OnCreate calls created with the first version of each object whose creation the watch reports,
-// in the order in which they were stored, and before anyone else sees it. A list reports no creations.
-func (i *Informer[V]) OnCreate(created func(*V)) {
+// OnWatch calls stored with each version that the watch reports, in the order in which they were stored, and before anyone else sees it.
+// Old is nil for a creation. A list reports nothing, since it has no order.
+func (i *Informer[V]) OnWatch(stored func(old, current *V)) {
 	i.delivering.Lock()
 	defer i.delivering.Unlock()
-	i.onCreate = append(i.onCreate, created)
+	i.onWatch = append(i.onWatch, stored)
+}
+
+// OnCreate is OnWatch for the first version of each object.
+func (i *Informer[V]) OnCreate(created func(*V)) {
+	i.OnWatch(func(old, current *V) {
+		if old == nil {
+			created(current)
+		}
+	})
 }
 
 // store is the informer as its reflector sees it.
@@ -180,9 +189,13 @@ func (s store[V]) apply(event watch.EventType, object any) error {
 	if event == watch.Deleted {
 		current = nil
 	}
-	if event == watch.Added && current != nil {
-		for _, created := range s.onCreate {
-			created(current)
+	for _, stored := range s.onWatch {
+		switch {
+		case current == nil:
+		case event == watch.Added:
+			stored(nil, current)
+		case old != nil:
+			stored(old, current)
 		}
 	}
 	s.mu.Lock()

@@ -39,7 +39,12 @@ func TestObjectThatCannotBeReadSpoilsNoOther(t *testing.T) {
 
 func TestHandlersHaveSeenEveryWriteOnceTheInformerHasCaughtUp(t *testing.T) {
 	server, informer := startInformer(t)
-	var created []string
+	var created, updated []string
+	informer.OnWatch(func(old, _ *corev1.ConfigMap) {
+		if old != nil {
+			updated = append(updated, old.Name)
+		}
+	})
 	informer.OnCreate(func(c *corev1.ConfigMap) { created = append(created, c.Name) })
 	server.Store(configMap("z", "{}"), configMap("first", "{edited: 'yes'}"), configMap("a", "{}"))
 	// The cluster's version is now past that of any ConfigMap.
@@ -49,6 +54,9 @@ func TestHandlersHaveSeenEveryWriteOnceTheInformerHasCaughtUp(t *testing.T) {
 	}
 	if !slices.Equal(created, []string{"z", "a"}) || informer.Get("ci", "first").Data["edited"] != "yes" {
 		t.Errorf("it reported the creation of %v, and has %v", created, informer.All())
+	}
+	if !slices.Equal(updated, []string{"first"}) {
+		t.Errorf("it reported the update of %v", updated)
 	}
 }
 

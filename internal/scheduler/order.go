@@ -13,6 +13,7 @@ import (
 
 // A run that was created while no webhook answered has no arrival stamp, and its creationTimestamp
 // has only the second. Within that second, runs are in the order in which a watch reported them.
+// A Pending run that its creator starts while no webhook answers arrives when the watch reports that.
 
 // Creation is a run's place among those whose creation one watch has reported.
 type Creation struct {
@@ -20,6 +21,8 @@ type Creation struct {
 	Sequence uint64
 	// NotBefore is the latest arrival of the runs that were stored before it.
 	NotBefore time.Time
+	// MissedStart is when the watch reported that the run's creator had started it, if no webhook stamped that.
+	MissedStart time.Time
 }
 
 // Next is the Creation of the run that is stored after r, whose own is c.
@@ -32,10 +35,13 @@ func (c Creation) Next(r *run.Run) Creation {
 	return c
 }
 
-// SetCreation refines the place of a run that has no stamp.
+// SetCreation refines the place of a run that has no stamp of its arrival.
 func (p *RunInfo) SetCreation(c Creation) {
 	p.sequence = c.Sequence
-	if !p.stamped && c.NotBefore.Truncate(time.Second).Equal(p.Run.Created) {
+	switch {
+	case !c.MissedStart.IsZero():
+		p.Arrived, p.stamped, p.arrivedByWatch = c.MissedStart, false, true
+	case !p.stamped && c.NotBefore.Truncate(time.Second).Equal(p.Run.Created):
 		p.Arrived = c.NotBefore
 	}
 }
@@ -73,6 +79,10 @@ func compareArrival(a, b *RunInfo) int {
 
 // areKnownToBeNewer reports whether runs that compareArrival puts after p, given newest first, really came after it.
 func areKnownToBeNewer(newer []*member, p *RunInfo) bool {
+	// A watch that lags makes a run look newer than it is.
+	if slices.ContainsFunc(newer, func(other *member) bool { return other.arrivedByWatch && other.sequence < p.sequence }) {
+		return false
+	}
 	for _, other := range slices.Backward(newer) {
 		if other.Arrived.Unix() != p.Arrived.Unix() {
 			break
@@ -93,14 +103,24 @@ type creations struct {
 	byUID map[types.UID]Creation
 }
 
-// ObserveCreation must be told of each PipelineRun whose creation a watch reports, in order. A standby does that too.
-func (c *Cache) ObserveCreation(r *run.Run) {
+// ObserveWatch must be told of each version of a PipelineRun that a watch reports, in order. A standby does that too.
+// Old is nil for a creation.
+func (c *Cache) ObserveWatch(old, r *run.Run, now time.Time) {
+	isStartedByItsCreator := old != nil && old.UserPending() && !r.UserPending() && !r.SpecStatus.Cancels()
+	if old != nil && !isStartedByItsCreator {
+		return
+	}
 	c.creations.mu.Lock()
 	defer c.creations.mu.Unlock()
 	if c.creations.byUID == nil {
 		c.creations.next, c.creations.byUID = Creation{Sequence: 1}, map[types.UID]Creation{}
 	}
-	c.creations.byUID[r.UID] = c.creations.next
+	creation := c.creations.next
+	if isStartedByItsCreator && r.Arrived().Equal(old.Arrived()) {
+		creation.MissedStart = now
+		c.creations.next.NotBefore = slices.MaxFunc([]time.Time{now, creation.NotBefore}, time.Time.Compare)
+	}
+	c.creations.byUID[r.UID] = creation
 	c.creations.next = c.creations.next.Next(r)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
@@ -45,6 +46,51 @@ func TestRunIsCancelledOnlyForANewerOne(t *testing.T) {
 		if unwatched == 0 && len(actions) != n-1 {
 			t.Fatalf("the order is known, and yet the plan is %v", outline(actions))
 		}
+	})
+}
+
+func TestRunThatItsCreatorStartsInAnOutageArrivesAnew(t *testing.T) {
+	unstamped := func(b Builder) Builder {
+		delete(b.Annotations, v1alpha1.AnnotationArrived)
+		return b
+	}
+	parked := func() Builder { return PipelineRun("parked").ArrivedAt(1.1).Spec(run.PipelineRunPending) }
+	start := func(s scene, at float64) {
+		s.Now = At(at)
+		s.Watch(s.Copy("parked").Spec(run.StatusNone).With(func(r *run.Run) { r.Started = At(at).Truncate(time.Second) }).Run)
+	}
+	for name, tc := range map[string]struct {
+		parked, other Builder
+		startedAt     float64
+	}{
+		"both were created in the outage": {unstamped(parked()), unstamped(PipelineRun("other").StartedAt(1.2)), 4},
+		"both were created before it":     {parked(), PipelineRun("other").StartedAt(2), 4},
+		"all happens within a second":     {unstamped(parked()), unstamped(PipelineRun("other").StartedAt(1.2)), 1.3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "c: strategy: Cancel")
+			s.Watch(tc.parked.Run)
+			s.Watch(tc.other.Run)
+			s.want()
+			start(s, tc.startedAt)
+			s.want("-other")
+		})
+	}
+
+	t.Run("a later run supersedes it", func(t *testing.T) {
+		s := newScene(t, "c: strategy: Cancel")
+		s.Watch(parked().Run)
+		start(s, 4.1)
+		s.Watch(unstamped(PipelineRun("later").StartedAt(4.2)).Run)
+		s.want("-parked")
+	})
+
+	t.Run("a watch that lags does not let it cancel a later run", func(t *testing.T) {
+		s := newScene(t, "c: strategy: Cancel")
+		s.Watch(parked().Run)
+		start(s, 20)
+		s.Watch(PipelineRun("later").StartedAt(5).Run)
+		s.want()
 	})
 }
 

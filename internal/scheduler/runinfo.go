@@ -31,6 +31,8 @@ type RunInfo struct {
 	// stamped is false where Arrived is only a guess within its second, and sequence is that of the run's Creation.
 	stamped  bool
 	sequence uint64
+	// arrivedByWatch is true where Arrived is the Creation's MissedStart.
+	arrivedByWatch bool
 	// These spare each pass a look into thousands of runs and their labels.
 	uid types.UID
 	// remembered is for the Cache alone, under its lock.

@@ -90,6 +90,12 @@ func (c *Cluster) Store(r *run.Run) {
 	r.ResourceVersion, c.runs[r.Namespace][r.UID] = strconv.Itoa(c.version), r
 }
 
+// Watch is Store, for a write that the leader learns of from its watch and not from a list.
+func (c *Cluster) Watch(r *run.Run) {
+	c.cache.ObserveWatch(c.runs[r.Namespace][r.UID], r, c.Now)
+	c.Store(r)
+}
+
 // Copy returns a run to edit and Store.
 func (c *Cluster) Copy(name string) runtest.Builder {
 	for _, runs := range c.runs {
