@@ -58,6 +58,9 @@ type runState struct {
 	namespace string
 	owner     run.Owner
 
+	// checked spares the rounds a queue that stands still. Each decision has groups of its own, so its waits equal no earlier ones.
+	checked trueLine
+
 	// told has a hash of each line that a write was tried for.
 	told    []uint64
 	repeats int
@@ -66,6 +69,12 @@ type runState struct {
 	// sightings become samples when the run starts. There is one for each step that it has been at in that group.
 	group     paceKey
 	sightings []sighting
+}
+
+// trueLine is a line that was found to say what a run waits for.
+type trueLine struct {
+	wait scheduler.Wait
+	line string
 }
 
 func newRunState(r *run.Run) *runState { return &runState{namespace: r.Namespace, owner: r.AsOwner()} }
@@ -99,15 +108,20 @@ func (b *Board) Due(waits []scheduler.Wait, find scheduler.Finder, now time.Time
 		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.IsInDoubt() {
 			continue
 		}
-		state, q := b.stateOf(r), queueOf(wait.Blocker, queues)
+		state := b.stateOf(r)
+		if state.checked == (trueLine{wait, shown}) {
+			continue
+		}
+		q := queueOf(wait.Blocker, queues)
 		at := q.places[wait.RunInfo]
 		state.follow(wait, q, at, now)
 		position := q.positions[wait.RunInfo]
 		notice := Notice{Run: r, Line: newLine(position, wait.Explanation()), position: position, from: at}
-		if Parse(shown).gist() == notice.Line || !state.mayWrite(b.hash(notice.Line), now) {
-			continue
+		if Parse(shown).gist() == notice.Line {
+			state.checked = trueLine{wait, shown}
+		} else if state.mayWrite(b.hash(notice.Line), now) {
+			notices = append(notices, notice)
 		}
-		notices = append(notices, notice)
 	}
 	slices.SortStableFunc(notices, func(a, b Notice) int { return cmp.Compare(a.position, b.position) })
 	return notices

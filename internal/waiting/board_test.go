@@ -203,10 +203,23 @@ func TestRunThatSwingsBetweenTwoStepsCostsFewWrites(t *testing.T) {
 
 func TestLineThatWasEditedIsPutRight(t *testing.T) {
 	c := queueOf(1, lock)
+	c.Announce()
 	want := c.line("1")
 	c.Store(c.Copy("1").Annotate(v1alpha1.AnnotationWaiting + "=soon").Run)
-	if c.after(5 * time.Second); c.line("1") != want {
-		t.Errorf("the line is %q", c.line("1"))
+	c.Announce() // Too soon after the last write.
+	c.Now = c.Now.Add(5 * time.Second)
+	if c.Announce(); c.line("1") != want {
+		t.Errorf("with no new decision, the line is %q", c.line("1"))
+	}
+}
+
+func TestRoundMakesNoLinesForAQueueThatStandsStill(t *testing.T) {
+	allocations := func(held int) float64 {
+		c := queueOf(held, lock)
+		return testing.AllocsPerRun(1, func() { c.Announce() })
+	}
+	if few, many := allocations(10), allocations(1000); many > few {
+		t.Errorf("a round allocates %v times for 10 runs, and %v times for 1,000", few, many)
 	}
 }
 
@@ -309,6 +322,7 @@ func BenchmarkDue(b *testing.B) {
 	}
 	c.after(0)
 	board, waits := waiting.NewBoard(), scheduler.Schedule(c.Snapshot()).Waits
+	board.Due(waits, c.Find, c.Now)
 	for b.Loop() {
 		if due := board.Due(waits, c.Find, c.Now); len(due) > 0 {
 			b.Fatalf("%d lines are due", len(due))
