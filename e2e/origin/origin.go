@@ -4,6 +4,7 @@ package origin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -14,7 +15,11 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/tekton-usher/usher/e2e/sandbox"
 )
@@ -104,7 +109,7 @@ func (o *Origin) Set(ctx context.Context, fault Fault) error {
 	if o.server != nil {
 		return nil
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Address)
+	listener, err := o.listen(ctx)
 	if err != nil {
 		return err
 	}
@@ -112,6 +117,16 @@ func (o *Origin) Set(ctx context.Context, fault Fault) error {
 	o.server, o.listener = server, listener
 	go func() { _ = server.Serve(listener) }() // It ends with Close.
 	return nil
+}
+
+// listen waits for the port, which may outlive Close: a child process has a copy of each socket from its fork to its exec.
+func (o *Origin) listen(ctx context.Context) (listener net.Listener, err error) {
+	isInUse := func(err error) bool { return errors.Is(err, syscall.EADDRINUSE) }
+	err = retry.OnError(wait.Backoff{Duration: time.Millisecond, Factor: 2, Steps: 14}, isInUse, func() error {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", o.Address)
+		return err
+	})
+	return listener, err
 }
 
 // Close stops listening, and cuts all connections.
