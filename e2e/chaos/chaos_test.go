@@ -65,6 +65,7 @@ type soak struct {
 	// upgrades has the runs of replaceNode, which counts them in replaced.
 	upgrades *Space
 	replaced int
+	apart    sync.Mutex
 
 	// users are those who cancel, delete and un-park their runs later.
 	users sync.WaitGroup

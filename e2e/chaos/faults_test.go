@@ -39,8 +39,8 @@ var (
 		{"kill a webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(1) }},
 		{"kill every webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(2) }},
 		{"hang every webhook replica", (*soak).hangWebhooks},
-		{"restart the API server", stalling((*soak).restartAPIServer)},
-		{"restart Tekton", stalling((*soak).restartTekton)},
+		{"restart the API server", apart(stalling((*soak).restartAPIServer))},
+		{"restart Tekton", apart(stalling((*soak).restartTekton))},
 	}
 	otherFaults = []fault{
 		{"lose replies", (*soak).loseReplies},
@@ -50,7 +50,7 @@ var (
 		{"change Tekton's defaults", (*soak).changeDefaults},
 		{"rotate the certificate", (*soak).rotateCertificate},
 		{"break the origin", (*soak).breakOrigin},
-		{"cordon a node for good", (*soak).replaceNode},
+		{"cordon a node for good", apart((*soak).replaceNode)},
 	}
 )
 
@@ -60,6 +60,15 @@ func stalling(inflict func(*soak, *rand.Rand)) func(*soak, *rand.Rand) {
 		from := time.Now()
 		inflict(s, rng)
 		s.stalled = append(s.stalled, history.Span{From: from, To: time.Now()})
+	}
+}
+
+// apart keeps the restarts from a run that must succeed. Tekton itself fails a task whose pod it cannot create just then.
+func apart(inflict func(*soak, *rand.Rand)) func(*soak, *rand.Rand) {
+	return func(s *soak, rng *rand.Rand) {
+		s.apart.Lock()
+		defer s.apart.Unlock()
+		inflict(s, rng)
 	}
 }
 
@@ -287,4 +296,8 @@ func (s *soak) replaceNode(*rand.Rand) {
 		return errors.Join(err, Unless(node != "", "it has no node"))
 	})
 	s.kubectl(s.upgrades, "", "cordon", node)
+	s.insist("see the pod of its second task", func(ctx context.Context) error {
+		_, err := cluster.TaskPods.Get(ctx, env.Client, s.upgrades.Name, name+"-next-pod")
+		return err
+	})
 }
