@@ -217,11 +217,7 @@ func TestTaskThatTektonsCancelOverlookedIsCancelled(t *testing.T) {
 }
 
 func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
-	env.Needs(t, ChildPipelines)
-	Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "alpha"))
-	defer func() {
-		Must(t, env.Configure(t.Context(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", "beta"))
-	}()
+	enableChildPipelines(t)
 	s := env.Space(t, Strict)
 	s.Control("newest", "strategy: Cancel")
 	nested := func(b *Builder) *Builder {

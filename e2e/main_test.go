@@ -42,6 +42,16 @@ func setCoschedule(t *testing.T, mode tekton.Coschedule) {
 	env.SetMode(t, string(mode))
 }
 
+func enableChildPipelines(t *testing.T) {
+	t.Helper()
+	env.Needs(t, ChildPipelines)
+	setFields := func(level string) {
+		Must(t, env.Configure(context.Background(), sandbox.TektonNamespace, "feature-flags", "enable-api-fields", level))
+	}
+	setFields("alpha")
+	t.Cleanup(func() { setFields("beta") })
+}
+
 func assistantsOfTasks(s *Space) map[string]string {
 	assistants := map[string]string{}
 	for _, task := range List(s, cluster.TaskRuns) {

@@ -272,12 +272,3 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	s.Submit(PipelineRun("broken").RemotePipeline(server.Ref("pipeline", "url=ftp://127.0.0.1/x")))
 	Same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")
 }
-
-func TestRemotePipelineIsNotFetchedEarlyForOtherControls(t *testing.T) {
-	s := space(t, Strict)
-	server := env.AnyOrigin(t)
-	s.Control("all", "strategy: Queue, mode: Paused")
-	s.Submit(PipelineRun("held").RemotePipeline(server.Ref("pipeline")))
-	s.AwaitHeld("held")
-	Same(t, "the number of requests", len(List(s, cluster.Requests)), 0)
-}

@@ -125,7 +125,7 @@ func TestRecipeBuildersByPlatform(t *testing.T) {
 	b.Submit(buildFor("mainframe", "linux/s390x"), buildFor("arm", "linux/arm64"), buildFor("power", "linux/ppc64le"))
 	b.Submit(PipelineRun("odd").Long().Param("build-platforms=linux/s390x"))
 	Contains(t, b.AwaitHeld("mainframe"), "1 of linux/s390x")
-	Contains(t, b.AwaitEvent("power", "ExceedsCapacity"), "the whole capacity is 0")
+	Contains(t, b.AwaitHeld("power"), "the whole capacity is 0")
 	Contains(t, b.AwaitEvent("odd", "RuleFailed"), "asks for nothing")
 	env.AwaitStatus(t, "", "builders-by-platform", "counting", func(status v1alpha1.ControlStatus) bool {
 		return fmt.Sprint(status.Resources) == "[{linux/arm64 2 20} {linux/ppc64le 0 0} {linux/s390x 1 1}]" && status.RuleFailures == 1

@@ -78,7 +78,7 @@ func TestLineGoesInTheWriteThatEndsTheHold(t *testing.T) {
 	wantNoLine(t, s.Get("by-usher"))
 
 	// The controller may decide on a release just before a line is stored. No webhook corrects its writes.
-	release := concurrency.Release()
+	release := concurrency.Release(beforeItsLine)
 	release.SetAnnotation(v1alpha1.AnnotationReleasedBy, "admin")
 	stored, err := cluster.Client{Kube: env.Client}.ChangeRun(t.Context(), beforeItsLine, release, beforeItsLine.Created)
 	Must(t, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -50,12 +51,12 @@ func recipe(t *testing.T, file string) *concurrency.Control {
 type started struct {
 	*run.Run
 
-	definition *run.Definition
+	refersTo *definition.Definition
 }
 
 func (s started) facts() concurrency.Facts {
 	namespace := Pairs("example.com/tier=shared", "example.com/team=payments")
-	return concurrency.Facts{Tekton: concurrencytest.Current.Tekton, Definition: s.definition, NamespaceLabels: namespace}
+	return concurrency.Facts{Tekton: concurrencytest.Current.Tekton, Definition: definition.Found(s.refersTo), NamespaceLabels: namespace}
 }
 
 // groupUnder is empty if the control does not select the run.
@@ -104,7 +105,7 @@ func withReruns(ways map[string]started) map[string]started {
 		rerun := s.Clone()
 		rerun.Labels, rerun.Name, rerun.GenerateName = concurrency.FutureLabels(s.Run, s.facts()), "", s.Name+s.GenerateName+"x7k2p-r-"
 		maps.DeleteFunc(rerun.Labels, func(key, _ string) bool { return strings.HasPrefix(key, "tekton.dev/") })
-		all["the Dashboard's Rerun of "+way] = started{rerun, s.definition}
+		all["the Dashboard's Rerun of "+way] = started{rerun, s.refersTo}
 	}
 	return all
 }
@@ -124,9 +125,11 @@ func everyWay(name string) map[string]started {
 	labelled := func() Builder { return bare().Label(label) }
 	ways := withReruns(map[string]started{
 		"tkn pipeline start, or a reference": {
-			bare().With(func(r *run.Run) { r.Ref = &run.Ref{Name: name} }).Run, &run.Definition{Name: name, Labels: Pairs(label)},
+			bare().With(func(r *run.Run) { r.Ref = &run.Ref{Name: name} }).Run, &definition.Definition{Name: name, Labels: Pairs(label)},
 		},
-		"a reference to git": {Run: labelled().With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }).Run},
+		"a reference to git": {
+			bare().With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }).Run, &definition.Definition{Name: name, Labels: Pairs(label)},
+		},
 		"an inline pipeline": {Run: labelled().Run},
 		"a TriggerTemplate": {
 			Run: labelled().Label("triggers.tekton.dev/trigger=push").With(func(r *run.Run) { r.Name, r.GenerateName = "", "run-" }).Run,
@@ -217,7 +220,7 @@ func TestParallelTasks(t *testing.T) {
 
 func TestHeavyTask(t *testing.T) {
 	const label = "example.com/task=build-image"
-	task := &run.Definition{Name: "build-image", Labels: Pairs(label)}
+	task := &definition.Definition{Name: "build-image", Labels: Pairs(label)}
 	refers := func(r *run.Run) { r.Ref = &run.Ref{Name: task.Name} }
 	ways := withReruns(map[string]started{
 		"tkn task start":    {TaskRun("alone").With(refers).Run, task},

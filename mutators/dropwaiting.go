@@ -12,7 +12,7 @@ import (
 // It sees a start by hand, and Tekton's write from a copy that it read before the release.
 func DropWaiting(_ context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	var change run.Change
-	if !req.Object.SpecStatus.Pending() && !req.Object.ManagedElsewhere {
+	if !req.Object.SpecStatus.Pending() && !req.Object.Held() && !req.Object.ManagedElsewhere {
 		change.DropAnnotation(v1alpha1.AnnotationWaiting)
 	}
 	return admission.Result{Patch: change.Apply(req.Object.Run)}, nil

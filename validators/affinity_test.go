@@ -73,7 +73,7 @@ func TestTwoClaims(t *testing.T) {
 		"so does a TaskRun": {stored(""), withCache(TaskRun("r"), "cache"), "warning: coschedule: pipelineruns"},
 		"they are one":      {stored(both), withCache(PipelineRun("r"), "source"), "allowed"},
 		"a custom task": {
-			stored(strings.Replace(both, `"name":"t"`, `"apiVersion":"x"`, 1)), withCache(PipelineRun("r"), "cache"), "allowed",
+			stored(strings.Replace(both, `"name":"t"`, `"apiVersion":"x","kind":"Wait"`, 1)), withCache(PipelineRun("r"), "cache"), "allowed",
 		},
 		"another mode":    {pipelines{mode: tekton.CoschedulePipelineRuns}, withCache(TaskRun("r"), "cache"), "allowed"},
 		"a huge Pipeline": {stored(both + strings.Repeat(",{}", 100_000)), withCache(PipelineRun("r"), "cache"), "allowed"},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -39,8 +40,8 @@ func TwoClaims(pipelines Pipelines) admission.Step[run.Run] {
 		}
 		var result admission.Result
 		workspaces := affinity.WorkspacesByName(r)
-		for _, task := range pipelineOf(ctx, req, pipelines).All() {
-			bound := task.ClaimBacked(workspaces)
+		for _, task := range tasksOf(ctx, req, pipelines) {
+			bound := affinity.ClaimBacked(task, workspaces)
 			if len(result.Warnings) < maxClaimWarnings && affinity.HasTooManyClaims(bound, mode) && task.MakesTaskRun() {
 				result.Warnings = append(result.Warnings, affinity.TooManyClaims(fmt.Sprintf("task %.63s", run.Printable(task.Name)), bound))
 			}
@@ -49,30 +50,32 @@ func TwoClaims(pipelines Pipelines) admission.Step[run.Run] {
 	}
 }
 
-// pipelineOf is empty where the pipeline is remote, too large or unreadable.
-func pipelineOf(ctx context.Context, req *admission.Request[run.Run], pipelines Pipelines) affinity.PipelineSpec {
+// tasksOf is empty where the pipeline is remote, too large or unreadable. Tekton describes a mistake in it.
+func tasksOf(ctx context.Context, req *admission.Request[run.Run], pipelines Pipelines) []definition.Task {
 	if req.Object.Ref == nil {
 		var review struct {
 			Request struct {
 				Object struct {
 					Spec struct {
-						PipelineSpec affinity.PipelineSpec `json:"pipelineSpec"`
+						PipelineSpec definition.PipelineSpec `json:"pipelineSpec"`
 					} `json:"spec"`
 				} `json:"object"`
 			} `json:"request"`
 		}
 		if len(req.Review) <= maxPipelineBytes {
-			_ = json.Unmarshal(req.Review, &review, run.JSONOptions) // Tekton describes a mistake in it.
+			_ = json.Unmarshal(req.Review, &review, run.JSONOptions)
 		}
-		return review.Request.Object.Spec.PipelineSpec
+		return review.Request.Object.Spec.PipelineSpec.AllTasks()
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	var pipeline struct {
-		Spec affinity.PipelineSpec `json:"spec"`
+	stored, err := pipelines.GetPipeline(ctx, req.Object)
+	if err != nil || len(stored) > maxPipelineBytes {
+		return nil
 	}
-	if stored, err := pipelines.GetPipeline(ctx, req.Object); err == nil && len(stored) <= maxPipelineBytes {
-		_ = json.Unmarshal(stored, &pipeline, run.JSONOptions)
+	pipeline, err := definition.ReadWithTasks(stored)
+	if err != nil {
+		return nil
 	}
-	return pipeline.Spec
+	return pipeline.Tasks
 }

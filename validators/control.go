@@ -27,7 +27,7 @@ func (o *ControlObject) UnmarshalJSON(data []byte) error {
 }
 
 // Control refuses a control with every mistake in it at once, and warns where a valid one will not bite.
-func Control(env Environment) admission.Step[ControlObject] {
+func Control(env Environment, gatesMissedRuns bool) admission.Step[ControlObject] {
 	return func(ctx context.Context, req *admission.Request[ControlObject]) (admission.Result, error) {
 		control := concurrency.Compile(&req.Object.Resource, req.Object.CreationTimestamp.Time)
 		if control.Problem != nil {
@@ -40,6 +40,6 @@ func Control(env Environment) admission.Step[ControlObject] {
 				return admission.Result{}, err
 			}
 		}
-		return admission.Result{Warnings: concurrency.Warnings(control, ns.Labels, env.Tekton().HoldsTaskRuns())}, nil
+		return admission.Result{Warnings: concurrency.Warnings(control, ns.Labels, env.Tekton().HoldsTaskRuns(), gatesMissedRuns)}, nil
 	}
 }

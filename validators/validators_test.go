@@ -10,15 +10,18 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/validators"
 )
 
 type environment struct {
+	gates     bool
 	namespace cluster.Namespace
 	version   string
 	err       error
@@ -55,9 +58,11 @@ func TestControl(t *testing.T) {
 		env                 environment
 		control, spec, want string
 	}{
-		"a lock in a strict namespace":    {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
-		"a lock in an ordinary namespace": {environment{}, "c", "strategy: Queue", "warning: is not strict"},
-		"a second mistake is named too":   {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
+		"a lock in a strict namespace":      {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
+		"a lock in an ordinary namespace":   {environment{gates: true}, "c", "strategy: Queue", "allowed"},
+		"a lock without the gate":           {environment{}, "c", "strategy: Queue", "warning: is not strict"},
+		"a task limit, which no gate holds": {environment{gates: true, version: "v1.16.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: is not strict"},
+		"a second mistake is named too":     {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
 		"TaskRuns on a Tekton that holds none": {
 			environment{namespace: strict, version: "v1.9.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: v1.11",
 		},
@@ -66,7 +71,7 @@ func TestControl(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			object := &validators.ControlObject{Resource: *concurrencytest.Resource(tc.control, tc.spec)}
-			wantAnswer(t, validators.Control(tc.env), admission.Request[validators.ControlObject]{Object: object}, tc.want)
+			wantAnswer(t, validators.Control(tc.env, tc.env.gates), admission.Request[validators.ControlObject]{Object: object}, tc.want)
 		})
 	}
 }
@@ -107,6 +112,33 @@ func TestStamps(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantAnswer(t, validators.Stamps, admission.Request[run.Run]{OldObject: held().Run, Object: tc.updated.Run}, tc.want)
+		})
+	}
+}
+
+func TestEdit(t *testing.T) {
+	const pool = "strategy: Queue, capacity: {memory: 1}"
+	status := v1alpha1.ControlStatus{Waiting: 7, Resources: []v1alpha1.ResourceStatus{{Name: "memory"}}}
+	for name, tc := range map[string]struct {
+		edited string
+		effect scheduler.EditEffect
+		err    error
+		want   string
+	}{
+		"an edit without an effect":     {edited: pool + ", limit: 5", want: "allowed"},
+		"only the message":              {edited: pool + ", message: hello", err: cluster.ErrNoPreview, want: "allowed"},
+		"cancels are counted":           {edited: pool + ", limit: 5", effect: scheduler.EditEffect{Cancels: 2}, want: "warning: cancels 2 runs"},
+		"a count that takes too long":   {edited: pool + ", limit: 5", err: cluster.ErrNoPreview, want: "warning: up to 7 waiting runs"},
+		"a resource that loses its cap": {edited: "strategy: Queue, capacity: {memroy: 1}", want: "warning: no longer has memory"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			old := &validators.ControlObject{Resource: *concurrencytest.Resource("c", pool)}
+			old.Status = status
+			preview := func(context.Context, *concurrency.Control, *concurrency.Control) (scheduler.EditEffect, error) {
+				return tc.effect, tc.err
+			}
+			edited := &validators.ControlObject{Resource: *concurrencytest.Resource("c", tc.edited)}
+			wantAnswer(t, validators.Edit(preview), admission.Request[validators.ControlObject]{OldObject: old, Object: edited}, tc.want)
 		})
 	}
 }

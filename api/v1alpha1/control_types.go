@@ -246,6 +246,15 @@ const (
 	ReasonAuditing  = "Auditing"
 )
 
+// ConditionMatched is there, and false, while a part of a control matches nothing. That is usually a typo.
+const ConditionMatched = "Matched"
+
+// The reasons of the Matched condition.
+const (
+	ReasonNoNamespace = "NoNamespace"
+	ReasonKeyNotFound = "KeyNotFound"
+)
+
 // ControlStatus reports what a control is doing.
 type ControlStatus struct {
 	// ObservedGeneration is the generation that this status describes.
@@ -257,7 +266,7 @@ type ControlStatus struct {
 	// +optional
 	EffectiveSince *metav1.Time `json:"effectiveSince,omitempty"`
 
-	// Conditions holds Ready.
+	// Conditions holds Ready, and Matched while that is false.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

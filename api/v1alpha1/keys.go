@@ -23,6 +23,8 @@ const (
 	AnnotationQueueRecord = "usher.tekton.dev/queue-record"
 	// AnnotationHeldAtCreation, "true" on a run with Kueue's queue label, says that its Pending is usher's and not Kueue's.
 	AnnotationHeldAtCreation = "usher.tekton.dev/held-at-creation"
+	// AnnotationGate says whether a PipelineRun may create tasks: "open:" or "closed:", and which run that is meant for.
+	AnnotationGate = "usher.tekton.dev/gate"
 	// AnnotationAffinityPlan is a JSON object from each claim-backed workspace
 	// to the workspace whose affinity assistant serves it.
 	AnnotationAffinityPlan = "usher.tekton.dev/affinity-assistant"

@@ -27,6 +27,8 @@ concurrency:
   mode: Enforce
   # `Release` or `Cancel`: what becomes of held runs at `helm uninstall`, and when `mode` becomes `Disabled`.
   onUninstall: Release
+  # Keep `Queue` controls on PipelineRuns in force while the webhook is down: the API server refuses a missed run's tasks until it has a slot. It is off while `webhook.rules.pipelineRuns` has `matchConditions`.
+  gateMissedRuns: true
 
 volumes:
   # `Enforce`, `Audit` or `Disabled`.

@@ -63,8 +63,8 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), append(mutators.CreateChain(true, nil, clk), affinityChecks...)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
-			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel,
-			mutators.KeepSpecOfHeld, mutators.KeepCancelMark, mutators.DropWaiting),
+			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.OpenGate,
+			mutators.DropPlaceholderName(cfg.TektonUser()), mutators.KeepSpecOfHeld, mutators.KeepCancelMark, mutators.DropWaiting),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create),
 			enforced(cfg.Resolution, outages.Mark), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
@@ -74,7 +74,8 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 
 		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),
 		webhook.NewRoute("/validate/runs/cleanup", runs(create), validators.Cleanup(controlCache, cfg.Claims, cfg.Volumes == config.Enforce)),
-		webhook.NewRoute("/validate/controls", controls, validators.Control(controlCache)),
+		webhook.NewRoute("/validate/controls", controls, validators.Control(controlCache, cfg.GatesMissedRuns()),
+			enforced(cfg.Concurrency, validators.Edit(cluster.NewPreviewer(controlCache, cfg).Preview))),
 	}
 }
 

@@ -2,6 +2,7 @@ package concurrency
 
 import (
 	"context"
+	"encoding/base64"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,7 +21,9 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -45,6 +48,8 @@ type fakeCluster struct {
 	mu           sync.Mutex
 	live, cached settings
 	runs         map[types.UID]*run.Run
+	requests     map[string]*resolution.Request
+	pipelines    map[string]*definition.Definition
 	statuses     map[string]v1alpha1.ControlStatus
 	version      int
 	due          sets.Set[string]
@@ -57,6 +62,7 @@ func newCluster(t *testing.T, flags ...string) *fakeCluster {
 	c := &fakeCluster{
 		Fixture: controllerstest.New(t, flags...), beforeWrite: func(*run.Run) error { return nil },
 		runs: map[types.UID]*run.Run{}, statuses: map[string]v1alpha1.ControlStatus{}, due: sets.New[string](),
+		requests: map[string]*resolution.Request{}, pipelines: map[string]*definition.Definition{},
 	}
 	c.reconciler = newReconciler(c.Env, c, c)
 	c.reconciler.add = func(key string) { c.locked(func() { c.due.Insert(key) }) }
@@ -116,6 +122,9 @@ func (c *fakeCluster) submit(builders ...Builder) {
 	for _, b := range builders {
 		c.Clock.Step(time.Millisecond)
 		facts := concurrency.Facts{NamespaceLabels: c.live.labelsOf(b.Namespace), Tekton: Current.Tekton}
+		if definition.LocalName(b.Run) != "" {
+			facts.Definition = definition.Found(c.pipelines[b.Ref.Name])
+		}
 		b.Created = c.Clock.Now().Truncate(time.Second)
 		concurrency.Admit(b.Run, facts, c.live.controls, c.Clock.Now()).Change.Apply(b.Run)
 		c.store(b.Run)
@@ -165,14 +174,13 @@ func (c *fakeCluster) Find(_ string, owner run.Owner) (r *run.Run) {
 	return r
 }
 
-func (*fakeCluster) QuotasIn(string) []*quota.Quota                 { return nil }
-func (*fakeCluster) DefaultStorageClass() string                    { return "" }
-func (*fakeCluster) PodsIn(string) []*run.Pod                       { return nil }
-func (*fakeCluster) Definition(*run.Run) *run.Definition            { return nil }
-func (*fakeCluster) RequestOutcome(_, _ string) (run.Outcome, bool) { return run.Unfinished, true }
-func (*fakeCluster) Tekton() tekton.Settings                        { return Current.Tekton }
-func (c *fakeCluster) WaitForCacheSync(context.Context) error       { return c.syncErr }
-func (*fakeCluster) DeletePod(context.Context, *run.Pod) error      { return nil }
+func (*fakeCluster) QuotasIn(string) []*quota.Quota                { return nil }
+func (*fakeCluster) DefaultStorageClass() string                   { return "" }
+func (*fakeCluster) PodsIn(string) []*run.Pod                      { return nil }
+func (*fakeCluster) StalledFetches(string) map[types.UID]time.Time { return nil }
+func (*fakeCluster) Tekton() tekton.Settings                       { return Current.Tekton }
+func (c *fakeCluster) WaitForCacheSync(context.Context) error      { return c.syncErr }
+func (*fakeCluster) DeletePod(context.Context, *run.Pod) error     { return nil }
 
 func (c *fakeCluster) GetRun(_ context.Context, namespace string, owner run.Owner) (*run.Run, error) {
 	if r := c.Find(namespace, owner); r != nil {
@@ -186,6 +194,10 @@ func (c *fakeCluster) Confirm(_ context.Context, confirmation scheduler.Confirma
 	c.locked(func() {
 		reading.NamespaceLabels, reading.Controls = c.live.labelsOf(confirmation.Namespace), c.live.controls.For(confirmation.Namespace)
 	})
+	reading.Revisions = map[scheduler.DefinitionKey]string{}
+	for key := range confirmation.Definitions {
+		reading.Revisions[key] = definition.Found(c.pipelines[key.Name]).Revision
+	}
 	return reading, c.readErr
 }
 
@@ -207,9 +219,42 @@ func (c *fakeCluster) ChangeRun(_ context.Context, r *run.Run, change run.Change
 	return changed, nil
 }
 
-func (c *fakeCluster) Fetch(_ context.Context, fetch scheduler.Fetch, _ tekton.Settings) (scheduler.Fetched, error) {
-	c.Requests.Add("fetch " + fetch.Run.Name)
-	return scheduler.Fetched{Request: "request"}, nil
+func (c *fakeCluster) RequestDefinition(_ context.Context, r *run.Run) (string, error) {
+	c.Requests.Add("fetch " + r.Name)
+	c.answer(r.Name, run.Unfinished, "")
+	return r.Name, nil
+}
+
+// answer stores the request of a run, under the run's name.
+func (c *fakeCluster) answer(name string, outcome run.Outcome, manifest string) {
+	status := map[run.Outcome]string{run.Succeeded: "True", run.Failed: "False"}[outcome]
+	request := &resolution.Request{
+		Namespace: Namespace, Name: name, Condition: run.Condition{Status: status}, Data: base64.StdEncoding.EncodeToString([]byte(manifest)),
+	}
+	old := c.Request(Namespace, name)
+	c.locked(func() { c.requests[name] = request })
+	c.reconciler.onRequest(old, request)
+}
+
+func (c *fakeCluster) Request(_, name string) (request *resolution.Request) {
+	c.locked(func() { request = c.requests[name] })
+	return request
+}
+
+func (c *fakeCluster) GetRequest(_ context.Context, namespace, name string) (*resolution.Request, error) {
+	return c.Request(namespace, name), nil
+}
+
+func (c *fakeCluster) LocalDefinition(_ context.Context, r *run.Run) (*definition.Definition, error) {
+	c.Requests.Add("read " + r.Ref.Name)
+	return c.pipelines[r.Ref.Name], c.readErr
+}
+
+func (c *fakeCluster) CachedDefinition(r *run.Run) *definition.Definition {
+	if d := c.pipelines[r.Ref.Name]; d != nil {
+		return d.ForCache()
+	}
+	return nil
 }
 
 func (c *fakeCluster) Stored(control *concurrency.Control) (stored *cluster.Control) {

@@ -20,19 +20,11 @@ const (
 
 // dispatch sends what the cache has assumed. Each job records its result, and asks for the pass that will use it.
 func (r *reconciler) dispatch(ctx context.Context, partition scheduler.Partition, decision scheduler.Decision) {
-	send := func(namespace string, purpose purpose, job func(ctx context.Context)) {
-		r.lanes.add(namespace, purpose, func() {
-			ctx, cancel := context.WithTimeout(ctx, errandTimeout)
-			defer cancel()
-			job(ctx)
-			r.enqueue(namespace)
-		})
-	}
 	expires := r.Clock.Now().Add(decisionLife)
 	for _, action := range decision.Actions {
 		namespace := action.Run.Namespace
 		controls := partition.Index.RevisionFor(namespace)
-		send(namespace, runWrites, func(ctx context.Context) {
+		r.send(ctx, namespace, runWrites, func(ctx context.Context) {
 			// A control may have been paused while the writes before this one took their time.
 			if r.Clock.Now().After(expires) || r.caches.Index().RevisionFor(namespace) != controls {
 				r.cache.RecordUnsent(action)
@@ -42,17 +34,23 @@ func (r *reconciler) dispatch(ctx context.Context, partition scheduler.Partition
 		})
 	}
 	for _, confirmation := range decision.Confirmations {
-		send(confirmation.Namespace, confirmations, func(ctx context.Context) { r.confirm(ctx, confirmation) })
-	}
-	for _, fetch := range decision.Fetches {
-		send(fetch.Run.Namespace, fetches, func(ctx context.Context) { r.fetch(ctx, fetch) })
+		r.send(ctx, confirmation.Namespace, confirmations, func(ctx context.Context) { r.confirm(ctx, confirmation) })
 	}
 	for _, note := range decision.Notes {
-		send(note.Run.Namespace, notes, func(ctx context.Context) { r.note(ctx, note) })
+		r.send(ctx, note.Run.Namespace, notes, func(ctx context.Context) { r.note(ctx, note) })
 	}
 	for _, stray := range decision.StrayPods {
-		send(stray.Pod.Namespace, podDeletions, func(ctx context.Context) { r.deletePod(ctx, stray) })
+		r.send(ctx, stray.Pod.Namespace, podDeletions, func(ctx context.Context) { r.deletePod(ctx, stray) })
 	}
+}
+
+func (r *reconciler) send(ctx context.Context, namespace string, purpose purpose, job func(ctx context.Context)) {
+	r.lanes.add(namespace, purpose, func() {
+		ctx, cancel := context.WithTimeout(ctx, errandTimeout)
+		defer cancel()
+		job(ctx)
+		r.enqueue(namespace)
+	})
 }
 
 func (r *reconciler) write(ctx context.Context, action scheduler.Action) {
@@ -86,14 +84,6 @@ func (r *reconciler) confirm(ctx context.Context, confirmation scheduler.Confirm
 		log.FromContext(ctx).Error(err, "cannot read the controls for a held run, and will try again", "namespace", confirmation.Namespace)
 	}
 	r.cache.RecordConfirmation(confirmation, reading, err, r.Clock.Now())
-}
-
-func (r *reconciler) fetch(ctx context.Context, fetch scheduler.Fetch) {
-	fetched, err := r.client.Fetch(ctx, fetch, r.caches.Tekton())
-	if err != nil && !apierrors.IsNotFound(err) {
-		log.FromContext(ctx).Error(err, "cannot fetch a held run's Pipeline, and will try again", "run", fetch.Run.Key())
-	}
-	r.cache.RecordFetch(fetch, fetched, err, r.Clock.Now())
 }
 
 // note needs no log line: it mostly fails because the run has just changed, and is then decided again.

@@ -13,6 +13,7 @@ import (
 var eventReasons = map[scheduler.Reason]events.Reason{
 	scheduler.ReasonSlotFree:        events.Released,
 	scheduler.ReasonUngoverned:      events.Released,
+	scheduler.ReasonFetchFailed:     events.Held,
 	scheduler.ReasonSuperseded:      events.Superseded,
 	scheduler.ReasonQueueFull:       events.QueueFull,
 	scheduler.ReasonQueueTimeout:    events.QueueTimeout,
@@ -22,14 +23,21 @@ var eventReasons = map[scheduler.Reason]events.Reason{
 	scheduler.ReasonCancelResumed:   events.CancelledByUsher,
 }
 
+var problemReasons = map[scheduler.ProblemKind]events.Reason{
+	scheduler.RuleFailed: events.RuleFailed, scheduler.InvalidRequest: events.InvalidRequest, scheduler.NotHeld: events.NotHeld,
+}
+
 // tellAction reports a write that has been stored.
 func (r *reconciler) tellAction(action scheduler.Action) {
 	event := events.Event{About: events.AboutRun(action.Run), Reason: eventReasons[action.Reason]}
 	switch {
+	case action.Starts() && !action.Run.SpecStatus.Pending():
+		event.Message = "held at its gate, and let through by usher: " + action.Message
+		r.observeWait(action)
 	case action.Starts():
 		event.Message = "held on arrival, and started by usher: " + action.Message
 		r.observeWait(action)
-	case action.Reason == scheduler.ReasonCancelledByHand:
+	case action.Reason == scheduler.ReasonCancelledByHand, action.Reason == scheduler.ReasonFetchFailed:
 		event.Message = action.Message
 	default:
 		event.Message = "cancelled by usher: " + action.Message
@@ -51,15 +59,17 @@ func (r *reconciler) observeWait(start scheduler.Action) {
 // tellWaits says why runs wait, what is wrong with their requests, and what the controls in Audit mode would have done.
 func (r *reconciler) tellWaits(decision scheduler.Decision) {
 	for _, wait := range r.cache.Unexplained(decision.Waits) {
-		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: "held by usher: " + wait.Explanation()})
+		how := "held by usher: "
+		if !wait.Run.SpecStatus.Pending() {
+			how = "held by usher at its gate, before its first task: "
+		}
+		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: how + wait.Explanation()})
 		r.tellAncestors(wait)
 	}
 	for _, problem := range decision.Problems {
-		event := events.Event{About: events.AboutRun(problem.Run), Warning: true, Reason: events.InvalidRequest, Message: problem.Message}
-		if problem.RuleFailed {
-			event.Reason = events.RuleFailed
-		}
-		r.Events.Record(event)
+		r.Events.Record(events.Event{
+			About: events.AboutRun(problem.Run), Warning: true, Reason: problemReasons[problem.Kind], Message: problem.Message,
+		})
 	}
 	for _, audit := range decision.Audits {
 		event := events.Event{About: events.AboutRun(audit.Run), Reason: events.WouldHold, Message: audit.Message}

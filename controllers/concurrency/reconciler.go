@@ -9,29 +9,38 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
 type caches interface {
-	scheduler.Source
+	definition.Caches
+	UnfinishedIn(namespace string) []*run.Run
+	PodsIn(namespace string) []*run.Pod
+	Find(namespace string, owner run.Owner) *run.Run
+	StalledFetches(namespace string) map[types.UID]time.Time
+	QuotasIn(namespace string) []*quota.Quota
+	DefaultStorageClass() string
 	Index() *concurrency.Index
 	Tekton() tekton.Settings
 	WaitForCacheSync(ctx context.Context) error
 }
 
 type client interface {
+	definition.Client
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
-	Fetch(ctx context.Context, fetch scheduler.Fetch, settings tekton.Settings) (scheduler.Fetched, error)
 	DeletePod(ctx context.Context, pod *run.Pod) error
 }
 
@@ -44,15 +53,29 @@ type reconciler struct {
 	add func(key string)
 
 	cache       *scheduler.Cache
+	loader      *definition.Loader
 	partitioner scheduler.Partitioner
 	lanes       lanes
 	reports     reports
 }
 
 func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
-	options := scheduler.Options{Holds: env.Config.Scope.Holds, Audit: env.Config.Concurrency == config.Audit}
-	return &reconciler{Env: env, caches: caches, client: client, cache: scheduler.NewCache(options)}
+	options := scheduler.Options{
+		Holds: env.Config.Scope.Holds, GatesMissedRuns: env.Config.GatesMissedRunsIn, Audit: env.Config.Concurrency == config.Audit,
+	}
+	return &reconciler{
+		Env: env, caches: caches, client: client, cache: scheduler.NewCache(options), loader: definition.NewLoader(caches, client),
+	}
 }
+
+// source is the scheduler.Source.
+type source struct {
+	caches
+
+	loader *definition.Loader
+}
+
+func (s source) Definition(r *run.Run) definition.Result { return s.loader.Get(r) }
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
 	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
@@ -63,13 +86,14 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	if !isItsKey {
 		return reconcile.Result{}, nil
 	}
-	snapshot := r.cache.Snapshot(r.caches, partition, r.Clock.Now())
+	snapshot := r.cache.Snapshot(source{r.caches, r.loader}, partition, r.Clock.Now())
 	decision := scheduler.Schedule(snapshot)
 	r.cache.Assume(decision)
 	r.dispatch(ctx, partition, decision)
+	nextLoad := r.loadDefinitions(ctx, decision.Loads)
 	r.tellWaits(decision)
 	r.reports.publish(partition, decision)
-	return r.WakeAt(decision.Next), nil
+	return r.WakeAt(run.Earliest(decision.Next, nextLoad)), nil
 }
 
 // enqueue asks for a pass over the namespace's partition.

@@ -2,7 +2,9 @@ package concurrency
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,9 +13,9 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 const (
@@ -260,7 +262,7 @@ func TestEventAsksForAPassOverItsOwnPartitionAtMost(t *testing.T) {
 			c.reconciler.add = func(key string) { got = append(got, key) }
 			c.submit(PipelineRun("a").In("other"))
 			c.reconciler.onPod(nil, &run.Pod{Namespace: "other"})
-			c.reconciler.onDefinition(nil, &run.Definition{Namespace: "other"})
+			c.reconciler.onDefinition(nil, &definition.Definition{Namespace: "other"})
 			if got = slices.Compact(got); !slices.Equal(got, tc.want) {
 				t.Errorf("it asked for %q; want %q", got, tc.want)
 			}
@@ -289,7 +291,7 @@ func TestRunsWhosePipelineIsMissingShareOneReadAndAnEditCostsNone(t *testing.T) 
 	}
 	c.settle()
 	c.Requests.Want(t, "read "+Namespace)
-	c.reconciler.onDefinition(nil, &run.Definition{Namespace: Namespace, Name: "another"})
+	c.reconciler.onDefinition(nil, &definition.Definition{Namespace: Namespace, Name: "another"})
 	c.settleAfter(time.Minute)
 	c.Requests.Want(t)
 }
@@ -317,8 +319,7 @@ func TestRunBehindAnOlderRunsFetchIsToldSo(t *testing.T) {
 	c.settle()
 	c.Events.Take()
 
-	fetched := scheduler.Fetched{Request: "request", Definition: &run.Definition{Name: "build"}}
-	c.reconciler.cache.RecordFetch(scheduler.Fetch{Run: younger.Run}, fetched, nil, c.Clock.Now())
+	c.answer("younger", run.Succeeded, "metadata: {name: build}")
 	c.settleAfter(time.Second)
 	if got := c.Events.Take(); !slices.Contains(got, "Held younger") || slices.Contains(got, "Released younger") {
 		t.Errorf("the Events are %q", got)
@@ -348,4 +349,45 @@ func TestStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
 	c.MustReconcile(c.reconciler, "", Namespace)
 	c.report()
 	c.Requests.Want(t)
+}
+
+func TestFetchedPipelineDecidesWithOneRequestAndOneWrite(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+", selector: {matchLabels: {job: deploy}}")
+	c.submit(PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
+	c.settleAfter(time.Minute)
+	c.wantWrites("fetch a")
+	c.answer("a", run.Succeeded, "metadata: {name: build}")
+	c.settle()
+	c.wantWrites("start a")
+}
+
+func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
+	const ordered = lock + ", groupByParams: [env], queue: {reserveAfter: 0s}"
+	c := newCluster(t)
+	// There are more of them than the loader keeps, so the oldest has to be read again.
+	var runs []Builder
+	for i := range 12 {
+		name := fmt.Sprint("run-", i)
+		padding := strings.Repeat(`,{"name":"p","default":"`+strings.Repeat("x", 1000)+`"}`, 40)
+		large, err := definition.Read([]byte(`{"metadata":{"name":"` + name + `"},"spec":{"params":[{"name":"env","default":"prod"}` + padding + `]}}`))
+		if err != nil || !large.ForCache().IsStub() {
+			t.Fatalf("the Pipeline is not large (%v)", err)
+		}
+		c.pipelines[name] = large
+		runs = append(runs, PipelineRun(name).With(func(r *run.Run) { r.Ref = &run.Ref{Name: name} }))
+	}
+	c.configure(nil, ordered+", mode: Paused")
+	c.submit(append(runs, PipelineRun("younger").Param("env", "prod"))...)
+	c.settle()
+	c.settleAfter(time.Minute)
+	c.Requests.Take()
+
+	c.configure(nil, ordered)
+	c.settle()
+	c.settleAfter(time.Second)
+	starts := slices.DeleteFunc(c.Requests.Take(), func(request string) bool { return !strings.HasPrefix(request, "start ") })
+	if !slices.Equal(starts, []string{"start run-0"}) {
+		t.Errorf("got %q", starts)
+	}
 }

@@ -135,9 +135,11 @@ func (r *reporter) writeStatus(ctx context.Context, c *concurrency.Control, stat
 
 func (r *reporter) surroundingsOf(c *concurrency.Control) scheduler.Surroundings {
 	rule, labels := r.Config.Scope.For(c.Kind), r.namespaces.Labels(c.Namespace)
+	selects := func(namespace string) bool { return c.SelectsNamespace(r.namespaces.Labels(namespace)) }
 	return scheduler.Surroundings{
-		HoldsTaskRuns: r.controls.Tekton().HoldsTaskRuns(),
-		RuleDisabled:  rule.Disabled,
-		Excluded:      labels != nil && !rule.CoversNamespace(labels),
+		SelectsNoNamespace: c.Namespace == "" && c.Problem == nil && !slices.ContainsFunc(r.namespaces.Names(), selects),
+		HoldsTaskRuns:      r.controls.Tekton().HoldsTaskRuns(),
+		RuleDisabled:       rule.Disabled,
+		Excluded:           labels != nil && !rule.CoversNamespace(labels),
 	}
 }

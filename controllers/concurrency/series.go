@@ -39,10 +39,10 @@ func (r *reporter) setControlSeries(latest map[string]report, groups map[*concur
 			}
 			tallies = append(tallies, metrics.Tally{Queue: queueOf(info, c), Counts: counts, Tenant: info.Run.Namespace})
 		}
+		for _, info := range scheduler.RunningIn(groups[c]) {
+			tally(info, metrics.Counts{Running: 1})
+		}
 		for _, g := range groups[c] {
-			for _, info := range g.Running {
-				tally(info, metrics.Counts{Running: 1})
-			}
 			for _, info := range g.Waiting {
 				tally(info, metrics.Counts{Waiting: 1})
 			}

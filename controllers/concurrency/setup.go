@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -19,7 +20,7 @@ import (
 
 // Setup adds the reconciler, the reporter of statuses and gauges, and the announcer of waits.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	r := newReconciler(deps.Env, deps.Cache, deps.Client)
+	r := newReconciler(deps.Env, deps.Cache, cluster.DefinitionClient{Client: deps.Client, Tekton: deps.Cache.Tekton})
 	r.remember(deps.Cache)
 	announcer := newAnnouncer(deps.Env, deps.Cache.Find, deps.Client, &r.reports)
 	reporter := &reporter{Env: deps.Env, controls: deps.Cache, client: deps.Client, namespaces: &r.partitioner, reports: &r.reports}
@@ -86,13 +87,14 @@ func (r *reconciler) onControl(namespace string) {
 	}
 }
 
-func (r *reconciler) onDefinition(old, current *run.Definition) {
+func (r *reconciler) onDefinition(old, current *definition.Definition) {
 	if namespace := cmp.Or(current, old).Namespace; r.isGoverned(namespace) {
 		r.enqueue(namespace)
 	}
 }
 
 func (r *reconciler) onRun(old, current *run.Run) {
+	r.forgetDefinition(old, current)
 	if old != nil && current != nil && !scheduler.AffectsSchedule(old, current) {
 		return
 	}
@@ -116,8 +118,9 @@ func (r *reconciler) onPod(old, current *run.Pod) {
 
 func (r *reconciler) onRequest(old, current *resolution.Request) {
 	request := cmp.Or(current, old)
-	isOver := current == nil || current.Outcome() != run.Unfinished
-	if isOver && request.Owner.Kind == run.PipelineRun && r.isGoverned(request.Namespace) {
+	// That time also changes when the request fails for the first time, and when it has its data.
+	hasMoved := old == nil || current == nil || old.Outcome() != current.Outcome() || !old.StallsAt().Equal(current.StallsAt())
+	if hasMoved && r.isGoverned(request.Namespace) {
 		r.enqueue(request.Namespace)
 	}
 }
@@ -133,7 +136,8 @@ func (r *reconciler) onQuota(old, current *quota.Quota) {
 // isGoverned reports whether any control covers the namespace. If one comes to, that event asks for a pass itself.
 func (r *reconciler) isGoverned(namespace string) bool {
 	index, labels := r.caches.Index(), r.partitioner.Labels(namespace)
-	return index.Governs(namespace, labels, run.PipelineRun) || index.Governs(namespace, labels, run.TaskRun)
+	return index.Governs(namespace, labels, run.PipelineRun) || index.Governs(namespace, labels, run.TaskRun) ||
+		index.MayGate(namespace, labels)
 }
 
 // bearsUshersMark is true of a run that usher must see to even after its control has gone.
@@ -141,5 +145,6 @@ func bearsUshersMark(r *run.Run) bool {
 	if r == nil {
 		return false
 	}
-	return r.Held() || r.Cancelling() || r.Annotations[v1alpha1.AnnotationCancelledBy] != "" || concurrency.HasGroupLabel(r.Labels)
+	return r.Held() || r.GateIsClosed() || r.Cancelling() ||
+		r.Annotations[v1alpha1.AnnotationCancelledBy] != "" || concurrency.HasGroupLabel(r.Labels)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -60,7 +60,7 @@ var growing = []struct {
 		b.Helper()
 		manifest := []byte(`{"spec":{"params":[` + numbered(50*times, `{"name":"p%d","default":"`+strings.Repeat("x", 100)+`"}`) + `]}}`)
 		return func() {
-			_, err := run.ReadDefinition(manifest)
+			_, err := definition.Read(manifest)
 			Must(b, err)
 		}
 	}},
@@ -68,9 +68,9 @@ var growing = []struct {
 		b.Helper()
 		source := "step: &step {image: busybox, script: " + strings.Repeat("x", 400) + "}\nspec: {tasks: [" +
 			numbered(50*times, "{name: t%d, steps: [*step]}") + "]}"
-		request := resolution.Request{Data: base64.StdEncoding.EncodeToString([]byte(source))}
+		data := base64.StdEncoding.EncodeToString([]byte(source))
 		return func() {
-			_, err := request.Definition()
+			_, err := definition.ReadFetched(data)
 			Must(b, err)
 		}
 	}},

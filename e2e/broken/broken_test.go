@@ -206,13 +206,14 @@ func TestUntrustedCertificate(t *testing.T) {
 
 func TestRunsThatTheWebhookMissedOrThatCannotBeStarted(t *testing.T) {
 	s := env.Space(t)
-	s.Control("one", "strategy: Queue")
+	s.Control("one", "strategy: Cancel")
 	AwaitNextSecond()
 	up := env.Down(t, "webhook")
 	s.Submit(PipelineRun("missed").Long())
 	up()
 	awaitFinding(t, "queues", "never saw 1 running run")
 	s.EndPod("missed")
+	s.Await("missed", Succeeded)
 
 	s.Curse("cursed")
 	s.Submit(PipelineRun("cursed"))

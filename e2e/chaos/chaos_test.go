@@ -91,6 +91,7 @@ func (s *soak) insist(what string, step func(context.Context) error) {
 func TestInvariantsHoldUnderFaults(t *testing.T) {
 	s := &soak{t: t, steady: []*Space{env.Space(t, Strict), env.Space(t)}, edited: []*Space{env.Space(t, Strict), env.Space(t)}}
 	s.origin, s.upgrades = env.StartOrigin(t, "http").Origin, env.Space(t)
+	env.AwaitGate(t)
 	s.furnish()
 	config, err := env.StartObserver(t.Context())
 	Must(t, err)

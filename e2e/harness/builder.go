@@ -243,3 +243,15 @@ func (c *Cluster) OwnedBy(parent *run.Run) []metav1.OwnerReference {
 		{APIVersion: c.APIVersion(), Kind: string(parent.Kind), Name: parent.Name, UID: parent.UID, Controller: new(true)},
 	}
 }
+
+// Matrix fans the task out to n TaskRuns.
+func (b *Builder) Matrix(n int) *Builder {
+	shards := pipelinev1.ParamValue{Type: pipelinev1.ParamTypeArray}
+	for i := range n {
+		shards.ArrayVal = append(shards.ArrayVal, fmt.Sprint(i))
+	}
+	first := &b.Spec.PipelineSpec.Tasks[0]
+	first.Matrix = &pipelinev1.Matrix{Params: pipelinev1.Params{{Name: "shard", Value: shards}}}
+	first.TaskSpec.Params = pipelinev1.ParamSpecs{{Name: "shard", Type: pipelinev1.ParamTypeString}}
+	return b
+}

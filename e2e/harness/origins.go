@@ -47,10 +47,15 @@ func (c *Cluster) AnyOrigin(tb testing.TB) Origin {
 // StartOrigin serves for one type of resolver, or as one of origin.Forges, until the test ends, on the API server's address.
 func (c *Cluster) StartOrigin(tb testing.TB, resolver string) Origin {
 	tb.Helper()
+	return c.Serve(tb, resolver, origin.FilesIn(c.APIVersion()))
+}
+
+// Serve is StartOrigin for files of the scenario's own.
+func (c *Cluster) Serve(tb testing.TB, resolver string, files origin.Files) Origin {
+	tb.Helper()
 	if needed, ok := resolverNeeds[resolver]; ok {
 		c.Needs(tb, needed)
 	}
-	files := origin.FilesIn(c.APIVersion())
 	handler := map[string]http.Handler{"http": files.HTTP(), "hub": files.Hub(), "bundles": origin.Registry()}[resolver]
 	forge := ""
 	if _, isForge := origin.Forges[resolver]; isForge {

@@ -19,9 +19,9 @@ func (c *checker) checkCancel(old, r *run.Run) {
 	case old.UserPending():
 		c.report(UsersDecide, "usher cancelled %s, which its creator had made Pending", r.Key())
 	case parent != nil && parent.SpecStatus.Cancels():
-	case old.Held() && r.SpecStatus.Graceful():
+	case c.isHeld(old) && r.SpecStatus.Graceful():
 		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.SpecStatus)
-	case !old.Held() && !old.HasStarted():
+	case !c.isHeld(old) && !old.HasStarted():
 		c.report(RightCancel, "%s was cancelled between its release and its start", r.Key())
 	case !c.anyControlCancels(old):
 		c.report(RightCancel, "no control gives a reason to cancel %s, whose stamp says %q", r.Key(), cancelledBy(r))
@@ -44,13 +44,13 @@ func (c *checker) cancels(e edition, r *run.Run) bool {
 	newer, latest := c.newerThan(e, r)
 	if e.Spec.Strategy != v1alpha1.StrategyQueue {
 		// A control cancels no started run by itself.
-		return newer >= e.limit() && (r.Held() || latest.After(e.from.Add(-rounding)))
+		return newer >= e.limit() && (c.isHeld(r) || latest.After(e.from.Add(-rounding)))
 	}
 	queue := e.queue()
 	isOneTooMany := queue.MaxLength != nil && newer >= int(*queue.MaxLength)
 	hasTimedOut := queue.Timeout != nil && !c.event.At.Before(r.Arrived().Add(queue.Timeout.Duration))
 	mustGo := isOneTooMany || hasTimedOut || !e.holds(r)
-	return r.Held() && mustGo
+	return c.isHeld(r) && !r.Released() && mustGo
 }
 
 // newerThan counts the runs that came to the run's group after it, and says when the last did.
@@ -90,7 +90,10 @@ func (c *checker) checkMark(old, r *run.Run) {
 
 func (c *checker) checkNewChild(child *run.Run) {
 	parent := c.ever[child.Parent.UID]
-	if parent == nil || !parent.SpecStatus.Cancels() {
+	if parent == nil {
+		return
+	}
+	if c.checkGate(parent, child); !parent.SpecStatus.Cancels() {
 		return
 	}
 	// In an ordinary namespace the webhook may have missed the create.

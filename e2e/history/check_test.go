@@ -23,6 +23,7 @@ type story struct {
 	history History
 	now     float64
 	runs    map[string]*run.Run
+	strict  []string
 }
 
 func (s *story) add(e Event) {
@@ -55,7 +56,7 @@ func (s *story) hold(names ...string) {
 
 func (s *story) release(name string) {
 	b := s.edit(name)
-	concurrency.Release().Apply(b.Run)
+	concurrency.Release(b.Run).Apply(b.Run)
 	s.store(b)
 }
 
@@ -63,6 +64,20 @@ func (s *story) start(name string) {
 	s.hold(name)
 	s.release(name)
 	s.store(s.edit(name).With(func(r *run.Run) { r.Started = At(s.now) }))
+}
+
+// miss stores a run that no webhook has seen, and so makes the namespace an ordinary one.
+func (s *story) miss(name string) {
+	s.strict = nil
+	s.store(PipelineRun(name).With(func(r *run.Run) { r.Created, r.Started = At(s.now), At(s.now) }))
+}
+
+func (s *story) closeGate(name string, hasTasks bool) {
+	b := s.edit(name).With(func(r *run.Run) { r.HasTasks, r.Reason = hasTasks, "ResolvingTaskRef" })
+	var change run.Change
+	change.CloseGate(b.Run)
+	change.Apply(b.Run)
+	s.store(b)
 }
 
 func (s *story) mark(name string) {
@@ -112,7 +127,7 @@ func choose[T any](broken bool, wrong, right T) T {
 }
 
 var terms = Terms{
-	Lag: 30 * time.Second, Strict: []string{Namespace}, Unanswered: []Span{{At(100), At(110)}},
+	Lag: 30 * time.Second, Unanswered: []Span{{At(100), At(110)}},
 	Stalled: []Span{{At(1000), At(1040)}, {At(1045), At(1090)}}, WorkTime: 20 * time.Second,
 }
 
@@ -130,6 +145,36 @@ var stories = []struct {
 		if !broken {
 			s.end("task", run.Failed)
 		}
+		s.start("b")
+	}},
+	{"a missed run is let through its gate in a full group", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.start("a")
+		s.miss("b")
+		if !broken {
+			s.end("a", run.Succeeded)
+		}
+		s.release("b")
+	}},
+	{"a start beside a run that only a closed gate takes out of its slot", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.start("a")
+		s.closeGate("a", broken)
+		s.start("b")
+	}},
+	{"a missed run creates a task without having been let through", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.miss("a")
+		if !broken {
+			s.release("a")
+		}
+		s.store(TaskRun("task").ChildOf(s.edit("a")))
+	}},
+	{"a start before an older run that waits at its gate, and not for a fetch", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.miss("a")
+		s.closeGate("a", false)
+		s.store(s.edit("a").With(func(r *run.Run) { r.Reason = choose(broken, "Running", "ResolvingTaskRef") }))
 		s.start("b")
 	}},
 	{"a start in a full group", WithinLimit, func(s *story, broken bool) {
@@ -351,7 +396,7 @@ var stories = []struct {
 func TestCheckerFindsEachBreachAndOnlyThat(t *testing.T) {
 	for _, tc := range stories {
 		for _, broken := range []bool{true, false} {
-			s := &story{t: t, runs: map[string]*run.Run{}}
+			s := &story{t: t, runs: map[string]*run.Run{}, strict: []string{Namespace}}
 			tc.tell(s, broken)
 			for name, r := range s.runs {
 				if !r.Finished() && name != "stays" {
@@ -359,6 +404,7 @@ func TestCheckerFindsEachBreachAndOnlyThat(t *testing.T) {
 				}
 			}
 			var got []Invariant
+			terms.Strict = s.strict
 			violations := s.history.Check(terms)
 			for _, violation := range violations {
 				got = append(got, violation.Invariant)

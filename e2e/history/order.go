@@ -51,7 +51,8 @@ func (c *checker) checkOrder(started *run.Run) {
 		hasSameGroups := len(theirs) == len(editions) && holdsForAll(editions, sharesGroup)
 		// A run that is past its queue's timeout has no turn, although its cancel may be stored after this start.
 		hasTimedOut := slices.ContainsFunc(editions, func(e edition) bool { return e.timesOut(other, c.event.At) })
-		if !other.Held() || other.Deleting || !hasSameGroups || hasTimedOut {
+		// A run that waits for a fetch at its gate has no turn either.
+		if !other.Held() || other.IsResolving() || other.Deleting || !hasSameGroups || hasTimedOut {
 			continue
 		}
 		if holdsForAll(editions, func(e edition) bool { return c.goesBefore(e, other, started) }) {
@@ -128,7 +129,7 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 		startedLongAgo := r.HasStarted() && r.Started.Before(noticed)
 		isCancellable := r.Held() || startedLongAgo
 		isSuperseded := e.Spec.Strategy != v1alpha1.StrategyQueue && newer >= e.limit() && isCancellable
-		hasTimedOut := r.Held() && !mayHaveBeenPaused && e.timesOut(r, noticed)
+		hasTimedOut := r.Held() && !r.IsResolving() && !mayHaveBeenPaused && e.timesOut(r, noticed)
 		if isSuperseded || hasTimedOut {
 			c.report(DueCancelHappens, "%s was left in %s for more than %s after its cancel was due", r.Key(), e.groupOf(r), c.Lag)
 		}

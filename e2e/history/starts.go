@@ -8,7 +8,10 @@ import (
 )
 
 func (c *checker) checkStart(old, r *run.Run) {
-	held := old != nil && old.Held()
+	if c.isMissed(r) && !slices.Contains(c.Strict, r.Namespace) {
+		return // It starts when it passes its gate.
+	}
+	held := old != nil && c.isHeld(old)
 	if old != nil && old.UserPending() && r.Released() {
 		c.report(UsersDecide, "usher started %s, which its creator had made Pending", r.Key())
 	}
@@ -33,6 +36,33 @@ func (c *checker) checkStart(old, r *run.Run) {
 		} else {
 			c.report(WithinLimit, "%s was not held for %s in a strict namespace", r.Key(), latest.groupOf(r))
 		}
+	}
+}
+
+// isMissed is true of a run that usher has not seen, and whose tasks a Queue control may be keeping back.
+func (c *checker) isMissed(r *run.Run) bool {
+	if !r.IsBeforeGate() || r.SpecStatus != run.StatusNone || r.Released() || r.GateIsClosed() {
+		return false
+	}
+	for _, all := range c.controls {
+		if slices.ContainsFunc(c.recent(all), func(e edition) bool { return e.queues(r) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e edition) queues(r *run.Run) bool {
+	return e.groupOf(r) != "" && e.Spec.Strategy == v1alpha1.StrategyQueue && !e.deleted
+}
+
+func (c *checker) isHeld(r *run.Run) bool { return r.Held() || c.isMissed(r) }
+
+// checkGate looks at the parent of a new child.
+func (c *checker) checkGate(parent, child *run.Run) {
+	isQueued := slices.ContainsFunc(c.steadyEditions(parent), func(e edition) bool { return e.queues(parent) })
+	if c.isMissed(parent) && isQueued {
+		c.report(WithinLimit, "%s has the task %s, and usher has not let it through its gate", parent.Key(), child.Name)
 	}
 }
 

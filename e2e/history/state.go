@@ -56,7 +56,9 @@ func put[V any](into map[types.UID]*V, uid types.UID, view *V, gone bool) {
 }
 
 func takesSlot(old, current *run.Run) bool {
-	return current.SpecStatus == run.StatusNone && !current.Finished() && (old == nil || old.SpecStatus.Pending())
+	starts := old == nil || old.SpecStatus.Pending()
+	passesGate := old != nil && old.IsBeforeGate() && current.GateIsOpen() && current.Released()
+	return current.SpecStatus == run.StatusNone && !current.Finished() && !current.GateIsClosed() && (starts || passesGate)
 }
 
 // onlyLooksUnfinished is true of a cancelled run whose children have all ended, and which Tekton fails to call finished.
@@ -77,7 +79,7 @@ func (s *state) occupants(groupOf GroupOf, group string, now time.Time) map[type
 	found := map[types.UID]*run.Run{}
 	for uid, r := range s.runs {
 		cancelledWhileHeld := r.SpecStatus.Cancels() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
-		neverRan := r.SpecStatus.Pending() || cancelledWhileHeld
+		neverRan := r.SpecStatus.Pending() || cancelledWhileHeld || r.GateIsClosed() && !r.HasTasks
 		if !neverRan && !r.Finished() && !r.Deleting && !s.onlyLooksUnfinished(r) && groupOf(r) == group {
 			found[uid] = r
 		}

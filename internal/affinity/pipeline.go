@@ -7,47 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
-
-// PipelineSpec is the part of a pipeline that says which task mounts what.
-type PipelineSpec struct {
-	Tasks   []PipelineTask `json:"tasks"`
-	Finally []PipelineTask `json:"finally"`
-}
-
-// All returns the tasks and the finally tasks.
-func (s PipelineSpec) All() []PipelineTask { return slices.Concat(s.Tasks, s.Finally) }
-
-// PipelineTask is one task of a PipelineSpec.
-type PipelineTask struct {
-	Name       string `json:"name"`
-	Workspaces []struct {
-		Name      string `json:"name"`
-		Workspace string `json:"workspace"`
-	} `json:"workspaces"`
-	TaskRef *struct {
-		Name       string `json:"name"`
-		APIVersion string `json:"apiVersion"`
-	} `json:"taskRef"`
-	TaskSpec jsontext.Value `json:"taskSpec"`
-}
-
-// MakesTaskRun is false for a child pipeline and for a custom task.
-func (t PipelineTask) MakesTaskRun() bool {
-	if t.TaskRef != nil {
-		return t.TaskRef.APIVersion == ""
-	}
-	var spec struct {
-		APIVersion string `json:"apiVersion"`
-	}
-	return json.Unmarshal(t.TaskSpec, &spec, run.JSONOptions) == nil && spec.APIVersion == ""
-}
 
 // WorkspacesByName indexes a run's claim-backed workspaces. The first of a name counts.
 func WorkspacesByName(r *run.Run) map[string]run.Workspace {
@@ -62,14 +27,14 @@ var workspaceVariable = regexp.MustCompile(`\$\(workspaces\.([^.)]+)\.`)
 
 // ClaimBacked lists the run's workspaces that the task binds, in the task's
 // order, and then those that its inline spec uses without binding them.
-func (t PipelineTask) ClaimBacked(workspaces map[string]run.Workspace) []run.Workspace {
+func ClaimBacked(t definition.Task, workspaces map[string]run.Workspace) []run.Workspace {
 	var names []string
 	own := sets.New[string]()
 	for _, binding := range t.Workspaces {
 		names = append(names, cmp.Or(binding.Workspace, binding.Name))
 		own.Insert(binding.Name)
 	}
-	for _, match := range workspaceVariable.FindAllSubmatch(t.TaskSpec, -1) {
+	for _, match := range workspaceVariable.FindAllSubmatch(t.Spec, -1) {
 		if name := string(match[1]); !own.Has(name) {
 			names = append(names, name)
 			own.Insert(name)

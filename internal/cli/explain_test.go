@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -389,4 +390,52 @@ func TestExplainIsShortUnlessAsked(t *testing.T) {
 	if err := json.Unmarshal([]byte(encoded), &report); err != nil || len(encoded) > 2<<20 || report.Runs[0].MissCount != n-1 {
 		t.Errorf("the report has %d bytes, %v", len(encoded), err)
 	}
+}
+
+func TestExplainRunsOfRemoteDefinitions(t *testing.T) {
+	lock := queueControl("selector: {matchLabels: {job: deploy}}, groupByParams: [env]")
+	pipeline := object("Pipeline", "name: ship, labels: {job: deploy}", "params: [{name: env, default: prod}]")
+	refers := func(resolver, params string) string {
+		return object("PipelineRun", "name: a", "pipelineRef: {resolver: "+resolver+", params: ["+params+"]}")
+	}
+	const byName = "{name: kind, value: pipeline}, {name: name, value: ship}"
+	play(t, map[string]scenario{
+		"without the file, the answer depends on it": {
+			input: []string{lock, refers("git", "{name: pathInRepo, value: ship.yaml}")},
+			says:  []string{"Pending", "May join ConcurrencyControl lock", "the answer depends on its remote Pipeline"},
+			never: []string{"Misses", "Joins", "Remark"},
+		},
+		"the cluster resolver's Pipeline is in the input": {
+			input: []string{lock, pipeline, refers("cluster", byName)}, says: []string{"Joins", "group env=prod"}, never: []string{"depends"},
+		},
+		"but not in the namespace that it names": {
+			input: []string{lock, pipeline, refers("cluster", byName+", {name: namespace, value: other}")}, says: []string{"May join"},
+		},
+		"a Pipeline of that name stands for a bundle's": {
+			input: []string{lock, pipeline, refers("bundles", byName)}, says: []string{"group env=prod", "for the remote one"},
+		},
+		"a task's remote Task": {
+			input: []string{
+				queueControl("runKind: TaskRun, selector: {matchLabels: {heavy: 'yes'}}"),
+				object("PipelineRun", "name: a", "pipelineSpec: {tasks: [{name: build, taskRef: {resolver: git}}]}"),
+			},
+			says: []string{"May join task build: ConcurrencyControl lock: that depends on the remote Task"}, never: []string{"Misses"},
+		},
+	})
+}
+
+func TestExplainTakesAFileForTheRemoteOneAtItsPath(t *testing.T) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"ci/ship.yaml":    object("Pipeline", "name: a, labels: {job: deploy}", ""),
+		"other/ship.yaml": object("Pipeline", "name: b, labels: {job: build}", ""),
+		"lock.yaml":       queueControl("groupBy: [job]"),
+		"run.yaml":        object("PipelineRun", "name: a", "pipelineRef: {resolver: git, params: [{name: pathInRepo, value: ci/ship.yaml}]}"),
+	} {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	scenario{says: []string{"group job=deploy", "ci/ship.yaml for the remote one"}}.check(t, explainInput(t, "", "-R", "-f", dir))
 }

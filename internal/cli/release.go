@@ -118,7 +118,11 @@ func (r *releaseCommand) choose(cmd *cobra.Command, reader queue.Reader, names [
 		if err != nil {
 			return nil, err
 		}
-		if !found.Held() {
+		gated, err := queue.AtGates(ctx, reader.Client, found.Namespace, []*run.Run{found})
+		if err != nil {
+			return nil, err
+		}
+		if !found.Held() && len(gated) == 0 {
 			newScreen(cmd.ErrOrStderr()).linef(red, "Nothing was released: %s %s.", nameOf(found.Kind, "", found.Name, false), whyNotHeld(found))
 			return nil, errNo
 		}

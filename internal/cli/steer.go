@@ -121,7 +121,7 @@ func waitingUnder(snapshot *queue.Queues, control, group string) ([]*run.Run, er
 		}
 	}
 	for _, wait := range snapshot.Waits {
-		if group == "" && slices.ContainsFunc(wait.Undecided, named) {
+		if group == "" && slices.ContainsFunc(wait.Undecided, func(m concurrency.Membership) bool { return named(m.Control) }) {
 			runs = append(runs, wait.Run)
 		}
 	}

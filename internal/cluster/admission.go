@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -22,15 +23,8 @@ func (c *ControlCache) Cached(ctx context.Context, r *run.Run) (*concurrency.Ind
 	if err != nil {
 		return nil, concurrency.Facts{}, fmt.Errorf("reading namespace %s: %w", r.Namespace, err)
 	}
-	facts := concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: c.Tekton(), Definition: c.Definition(r)}
-	isMissing := facts.Definition == nil || facts.Definition.Omitted
-	if isMissing && concurrency.LocalDefinition(r) != "" {
-		err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
-			facts.Definition, err = ReadDefinition(ctx, c.Client, r)
-			return err
-		})
-	}
-	return index, facts, err
+	local, err := c.LocalDefinition(ctx, r)
+	return index, concurrency.Facts{NamespaceLabels: ns.Labels, Tekton: c.Tekton(), Definition: definition.OnArrival(r, local)}, err
 }
 
 // Live is Cached for a strict namespace, where a control created a moment ago must hold.
@@ -66,7 +60,8 @@ func (c *ControlCache) readLive(ctx context.Context, r *run.Run) (*concurrency.I
 		}
 		facts.NamespaceLabels = ns.Labels
 	}
-	facts.Definition, err = ReadDefinition(ctx, c.Client, r)
+	local, err := Client{Kube: c.Client}.LocalDefinition(ctx, r)
+	facts.Definition = definition.OnArrival(r, local)
 	return index, facts, err
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -134,7 +134,7 @@ func (c *ControlCache) ReadNamesakes(ctx context.Context, task *run.Run) (stored
 
 // GetPipeline reads a run's Pipeline whole. It is nil if the run has none in its namespace.
 func (c *ControlCache) GetPipeline(ctx context.Context, r *run.Run) (pipeline []byte, err error) {
-	if name := concurrency.LocalDefinition(r); isObjectName(name) {
+	if name := definition.LocalName(r); isObjectName(name) {
 		err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
 			pipeline, err = kube.Optional(Pipelines.GetJSON(ctx, c.Client, r.Namespace, name))
 			return err

@@ -98,7 +98,7 @@ func TestPipelineThatWasCreatedWithItsRunIsReadLive(t *testing.T) {
 	c := admissionCache(t, server)
 	server.Store("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {namespace: ci, name: build, labels: {app: shop}}}")
 	_, facts, err := c.Cached(t.Context(), PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Name: "build"} }).Run)
-	if err != nil || facts.Definition == nil || facts.Definition.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
+	if err != nil || facts.Definition.Definition == nil || facts.Definition.Definition.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
 		t.Errorf("got %+v, %v", facts, err)
 	}
 }

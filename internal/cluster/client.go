@@ -27,6 +27,11 @@ func (c Client) GetRun(ctx context.Context, namespace string, owner run.Owner) (
 	return Runs(owner.Kind).Get(ctx, c.Kube, namespace, owner.Name)
 }
 
+// Namespace is GetNamespace, under the name that a Lookup has for it.
+func (c Client) Namespace(ctx context.Context, name string) (*Namespace, error) {
+	return c.GetNamespace(ctx, name)
+}
+
 // GetNamespace reads a namespace.
 func (c Client) GetNamespace(ctx context.Context, name string) (*Namespace, error) {
 	return Namespaces.Get(ctx, c.Kube, "", name)
@@ -42,15 +47,18 @@ func (c Client) ListOtherPods(ctx context.Context, namespace string) ([]*run.Pod
 	return OtherPods.List(ctx, c.Kube, namespace)
 }
 
-// ChangeRun writes a change to a run that is still as it was seen, and returns the result. If the change needs a mark, that goes first.
+// ChangeRun writes a change to a run that is still as it was seen, and returns the result. What it changes in the status goes first.
 func (c Client) ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error) {
-	runs := Runs(r.Kind)
+	runs, ofStatus := Runs(r.Kind), change.RestartPatch(r)
 	if mark := change.Mark(r, now); mark != nil {
-		marked, err := runs.Patch(ctx, c.Kube, r.Namespace, r.Name, run.MarkPatch(r, mark), "status")
-		if err != nil || c.Kube.IsDryRun() {
-			return marked, err // In a dry run, the second write would not find the mark.
+		ofStatus = run.MarkPatch(r, mark)
+	}
+	if ofStatus != nil {
+		stored, err := runs.Patch(ctx, c.Kube, r.Namespace, r.Name, ofStatus, "status")
+		if err != nil || c.Kube.IsDryRun() || !change.EditsManifest() {
+			return stored, err // In a dry run, the second write would not find the first.
 		}
-		r = marked
+		r = stored
 	}
 	return runs.Patch(ctx, c.Kube, r.Namespace, r.Name, change.Conditional(r))
 }

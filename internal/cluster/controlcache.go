@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"context"
+
 	"k8s.io/utils/clock"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -14,7 +17,7 @@ type ControlCache struct {
 	*liveIndex
 
 	Controls, ClusterControls *kube.Informer[Control]
-	Pipelines, Tasks          *kube.Informer[run.Definition]
+	Pipelines, Tasks          *kube.Informer[definition.Definition]
 
 	liveReads namespaceLimiter
 }
@@ -34,22 +37,15 @@ func NewControlCache(env *ClusterCache, audit bool) *ControlCache {
 	return c
 }
 
-// maxCachedDefinition bounds what the caches keep of one Pipeline or Task: its labels, annotations and parameter defaults.
-const maxCachedDefinition = 32 << 10
-
-func smallOnly(definitions kube.Resource[run.Definition]) kube.Resource[run.Definition] {
-	definitions.Read = func(data []byte) (*run.Definition, error) {
-		definition, err := run.ReadDefinition(data)
-		return omitIfLarge(definition), err
+func smallOnly(definitions kube.Resource[definition.Definition]) kube.Resource[definition.Definition] {
+	definitions.Read = func(manifest []byte) (*definition.Definition, error) {
+		d, err := definition.Read(manifest)
+		if err != nil {
+			return nil, err
+		}
+		return d.ForCache(), nil
 	}
 	return definitions
-}
-
-func omitIfLarge(definition *run.Definition) *run.Definition {
-	if definition != nil && definition.Size() > maxCachedDefinition {
-		return &run.Definition{Namespace: definition.Namespace, Omitted: true}
-	}
-	return definition
 }
 
 // Stored returns the cached object of a control, or nil if that has been edited or deleted since.
@@ -69,9 +65,9 @@ func (c *ControlCache) ControlInformers() []kube.Cache {
 	return []kube.Cache{c.Controls, c.ClusterControls, c.Pipelines, c.Tasks}
 }
 
-// Definition returns the run's Pipeline or Task from the cache, or nil. A large one is Omitted.
-func (c *ControlCache) Definition(r *run.Run) *run.Definition {
-	name := concurrency.LocalDefinition(r)
+// CachedDefinition returns the run's local Pipeline or Task, or nil. A large one is a stub.
+func (c *ControlCache) CachedDefinition(r *run.Run) *definition.Definition {
+	name := definition.LocalName(r)
 	switch {
 	case name == "":
 		return nil
@@ -80,4 +76,16 @@ func (c *ControlCache) Definition(r *run.Run) *run.Definition {
 	default:
 		return c.Pipelines.Get(r.Namespace, name)
 	}
+}
+
+// LocalDefinition is CachedDefinition that reads from the API server what the cache lacks, or has only a stub of.
+func (c *ControlCache) LocalDefinition(ctx context.Context, r *run.Run) (d *definition.Definition, err error) {
+	if d = c.CachedDefinition(r); definition.LocalName(r) == "" || d != nil && !d.IsStub() {
+		return d, nil
+	}
+	err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
+		d, err = Client{Kube: c.Client}.LocalDefinition(ctx, r)
+		return err
+	})
+	return d, err
 }

@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -81,12 +84,9 @@ func (c *ControllerCache) RequestsThatNeedALook(namespace string) []*resolution.
 	return c.Requests.ActiveIn(namespace)
 }
 
-// RequestOutcome says how a ResolutionRequest has ended.
-func (c *ControllerCache) RequestOutcome(namespace, name string) (outcome run.Outcome, found bool) {
-	if request := c.Request(namespace, name); request != nil {
-		return request.Outcome(), true
-	}
-	return run.Unfinished, false
+// StalledFetches is resolution.StalledFetches for a namespace.
+func (c *ControllerCache) StalledFetches(namespace string) map[types.UID]time.Time {
+	return resolution.StalledFetches(c.Requests.In(namespace))
 }
 
 // VolumesIn returns the objects that bear on a namespace's claims. Of the pods, those are only the tasks'.

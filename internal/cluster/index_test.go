@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 )
 
 func control(namespace string, uid types.UID, mode v1alpha1.ControlMode) *Control {
@@ -68,9 +69,9 @@ func TestLargeDefinitionIsNotCached(t *testing.T) {
 		"one default of a megabyte":   {pipeline(1, strings.Repeat("x", 1<<20)), true},
 		"thousands of defaults":       {pipeline(3000, strings.Repeat("x", 400)), false},
 	} {
-		definition, err := smallOnly(Pipelines).Read(tc.manifest)
-		if err != nil || definition.Omitted == tc.cached || definition.Size() > maxCachedDefinition {
-			t.Errorf("%s: %d bytes are kept (%v)", name, definition.Size(), err)
+		cached, err := smallOnly(Pipelines).Read(tc.manifest)
+		if err != nil || cached.IsStub() == tc.cached || cached.Size() > definition.MaxCachedSize {
+			t.Errorf("%s: %d bytes are kept (%v)", name, cached.Size(), err)
 		}
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 // LiveControls are the controls that bear on a namespace, as the API server has them.
@@ -42,20 +41,4 @@ func (l LiveControls) Compiled() []*concurrency.Control {
 		compiled[i] = control.Control
 	}
 	return compiled
-}
-
-// ReadDefinition reads the run's Pipeline or Task live. It is nil if the run has none in its namespace.
-func ReadDefinition(ctx context.Context, c *kube.Client, r *run.Run) (*run.Definition, error) {
-	return readDefinition(ctx, c, r.Namespace, r.Kind, concurrency.LocalDefinition(r))
-}
-
-func readDefinition(ctx context.Context, c *kube.Client, namespace string, kind run.Kind, name string) (*run.Definition, error) {
-	definitions := Pipelines
-	if kind == run.TaskRun {
-		definitions = Tasks
-	}
-	if !isObjectName(name) {
-		return nil, nil //nolint:nilnil // No object can have such a name, which is Tekton's to report.
-	}
-	return kube.Optional(definitions.Get(ctx, c, namespace, name))
 }

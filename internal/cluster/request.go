@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,9 +34,16 @@ type NewRequest struct {
 	Spec resolutionv1beta1.ResolutionRequestSpec `json:"spec"`
 }
 
-// RequestForPipeline builds the very request that Tekton will make for a PipelineRun's
-// remote Pipeline. Tekton reuses one that exists under that name, so the Pipeline is fetched once.
-func RequestForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest, error) {
+// reference is a pipelineRef or a taskRef.
+type reference struct {
+	pipelinev1.ResolverRef `json:",inline"`
+
+	Name string `json:"name"`
+}
+
+// RequestFor builds the very request that Tekton will make for a run's remote Pipeline or Task.
+// Tekton reuses one that exists under that name, so the origin is asked once.
+func RequestFor(manifest []byte, settings tekton.Settings) (*NewRequest, error) {
 	r, err := run.Read(manifest)
 	if err != nil {
 		return nil, err
@@ -43,18 +51,26 @@ func RequestForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest,
 	var raw struct {
 		APIVersion string `json:"apiVersion"`
 		Spec       struct {
-			Ref jsontext.Value `json:"pipelineRef"`
+			PipelineRef jsontext.Value `json:"pipelineRef"`
+			TaskRef     jsontext.Value `json:"taskRef"`
 		} `json:"spec"`
 	}
 	if err := cmp.Or(r.Excess, json.Unmarshal(manifest, &raw, run.JSONOptions)); err != nil {
 		return nil, err
 	}
-	if len(raw.Spec.Ref) > maxRefBytes {
-		return nil, fmt.Errorf("pipelineRef is larger than the limit of %d KiB", maxRefBytes>>10)
+	written := raw.Spec.PipelineRef
+	if r.Kind == run.TaskRun {
+		written = raw.Spec.TaskRef
 	}
-	var ref pipelinev1.PipelineRef
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw.Spec.Ref, &ref); err != nil {
-		return nil, fmt.Errorf("reading pipelineRef: %w", err)
+	if len(written) > maxRefBytes {
+		return nil, fmt.Errorf("its reference is larger than the limit of %d KiB", maxRefBytes>>10)
+	}
+	var ref reference
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(written, &ref); err != nil {
+		return nil, fmt.Errorf("reading its reference: %w", err)
+	}
+	if ref.Resolver == "" {
+		return nil, errors.New("its reference names no resolver")
 	}
 
 	spec, err := expandedSpec(r, &ref)
@@ -77,14 +93,14 @@ func RequestForPipeline(manifest []byte, settings tekton.Settings) (*NewRequest,
 			Name:      name,
 			Labels:    map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
 			OwnerReferences: []metav1.OwnerReference{
-				*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(run.PipelineRun))),
+				*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(r.Kind))),
 			},
 		},
 		Spec: spec,
 	}, nil
 }
 
-func expandedSpec(r *run.Run, ref *pipelinev1.PipelineRef) (resolutionv1beta1.ResolutionRequestSpec, error) {
+func expandedSpec(r *run.Run, ref *reference) (resolutionv1beta1.ResolutionRequestSpec, error) {
 	texts := []string{ref.Name}
 	for _, p := range ref.Params {
 		texts = append(append(texts, p.Value.StringVal), p.Value.ArrayVal...)
@@ -96,11 +112,13 @@ func expandedSpec(r *run.Run, ref *pipelinev1.PipelineRef) (resolutionv1beta1.Re
 	if err := expander.Err(); err != nil {
 		return spec, err
 	}
+	context := "context.pipeline"
+	if r.Kind == run.TaskRun {
+		// Tekton puts no whole object into a taskRef.
+		context, vars.Strings["context.task.retry-count"], vars.Objects = "context.task", "0", nil
+	}
 	maps.Copy(vars.Strings, map[string]string{
-		"context.pipeline.name":         "",
-		"context.pipelineRun.name":      r.Name,
-		"context.pipelineRun.namespace": r.Namespace,
-		"context.pipelineRun.uid":       string(r.UID),
+		context + ".name": "", context + "Run.name": r.Name, context + "Run.namespace": r.Namespace, context + "Run.uid": string(r.UID),
 	})
 	spec.Params = ref.Params.ReplaceVariables(vars.Strings, vars.Arrays, vars.Objects)
 	if pipelinev1.RefNameLikeUrl(ref.Name) == nil {

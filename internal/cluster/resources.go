@@ -15,6 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -41,8 +42,8 @@ var Tekton = &kube.Group{APIVersions: []string{TektonV1, TektonV1beta1}, Witness
 var (
 	PipelineRuns = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun}
 	TaskRuns     = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "taskruns"}, Read: readRun}
-	Pipelines    = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: run.ReadDefinition}
-	Tasks        = kube.Resource[run.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: run.ReadDefinition}
+	Pipelines    = kube.Resource[definition.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: definition.Read}
+	Tasks        = kube.Resource[definition.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: definition.Read}
 	// Requests leave out what was fetched.
 	Requests = kube.Resource[resolution.Request]{
 		API: kube.API{Path: "/apis/resolution.tekton.dev/v1beta1", Plural: "resolutionrequests"}, Read: readRequest,
@@ -69,6 +70,9 @@ var (
 	Deployments        = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")
 	MutatingWebhooks   = kube.Whole[admissionregistrationv1.MutatingWebhookConfiguration](admissionPath, "mutatingwebhookconfigurations")
 	ValidatingWebhooks = kube.Whole[admissionregistrationv1.ValidatingWebhookConfiguration](admissionPath, "validatingwebhookconfigurations")
+	Policies           = kube.Whole[admissionregistrationv1.ValidatingAdmissionPolicy](admissionPath, "validatingadmissionpolicies")
+	PolicyBindings     = kube.Whole[admissionregistrationv1.ValidatingAdmissionPolicyBinding](
+		admissionPath, "validatingadmissionpolicybindings")
 )
 
 // Runs is the resource for a kind of run.

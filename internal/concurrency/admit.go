@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -47,6 +48,7 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 		a.Change.SetAnnotation(v1alpha1.AnnotationArrived, run.ArrivalStamp(now))
 	}
 	if !governed {
+		a.Change.OpenGate(r)
 		return a
 	}
 	if n := a.Assignment.controls(); n > MaxControls && !r.IsChild() {
@@ -55,7 +57,7 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 	}
 	stampGroups(&a.Change, a.Assignment)
 	if _, labelled := r.Labels[v1alpha1.LabelPipeline]; !labelled && r.Kind == run.PipelineRun {
-		if name := definitionName(fresh, facts); name != "" && len(validation.IsValidLabelValue(name)) == 0 {
+		if name := definitionName(fresh, facts); isLabelValue(name) {
 			a.Change.SetLabel(v1alpha1.LabelPipeline, name)
 		}
 	}
@@ -95,7 +97,9 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 		}
 	}
 	for key := range r.Annotations {
-		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan
+		// The gate's policies read a child's annotation after this.
+		isParentsGate := key == v1alpha1.AnnotationGate && r.IsChild()
+		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan && !isParentsGate
 		if isStamp || key == v1alpha1.AnnotationWaiting {
 			change.DropAnnotation(key)
 		}
@@ -141,26 +145,58 @@ func PriorityOf(r *run.Run) (int64, error) {
 	return priority, nil
 }
 
-// Release lets a held run start.
-func Release() run.Change {
+// Release lets a held run start, or go on from its gate.
+func Release(r *run.Run) run.Change {
 	var change run.Change
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
 	change.DropAnnotation(v1alpha1.AnnotationWaiting)
+	change.OpenGate(r)
 	change.SetStatus(run.StatusNone)
 	return change
 }
 
 // ReleaseInto is Release that also brings the group labels up to date: they record the slots that the run was started in.
 func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
-	change := Release()
+	change := Release(r)
 	for key := range r.Labels {
 		if run.IsGroupLabel(key) && !inherited(r, key, index) {
 			change.DropLabel(key)
 		}
 	}
 	stampGroups(&change, assignment)
+	// Under a cancel strategy the label also says from where the run can be superseded, which no edit of the control may change.
+	for _, membership := range assignment.Memberships {
+		c := membership.Control
+		if hash, isStamped := r.Labels[c.label]; isStamped && c.Acts() && c.Cancels() && !c.IsUnchangedSince(r.Arrived()) {
+			change.SetLabel(c.label, hash)
+		}
+	}
 	return change
+}
+
+// LateLabels are those that admission would have stamped on a held run, had it known the run's definition.
+func LateLabels(r *run.Run, assignment Assignment, facts Facts) map[string]string {
+	if !r.Held() || !definition.IsRemote(r) || assignment.LacksDefinition {
+		return nil
+	}
+	late := map[string]string{}
+	for _, membership := range assignment.Memberships {
+		if _, isStamped := r.Labels[membership.Control.label]; !isStamped && membership.Control.Acts() {
+			late[membership.Control.label] = membership.Hash
+		}
+	}
+	name := definitionName(r, facts)
+	current, isLabelled := r.Labels[v1alpha1.LabelPipeline]
+	isPlaceholder := current == r.Name && current != name && facts.Tekton.LetsOthersRelabel()
+	if r.Kind == run.PipelineRun && isLabelValue(name) && (!isLabelled || isPlaceholder) {
+		late[v1alpha1.LabelPipeline] = name
+	}
+	return late
+}
+
+func isLabelValue(name string) bool {
+	return name != "" && len(validation.IsValidLabelValue(name)) == 0
 }
 
 // ReleasedPast returns the short names of the controls that a held run need not wait for.

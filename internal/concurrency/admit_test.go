@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -84,7 +85,14 @@ func TestAdmit(t *testing.T) {
 			labels: held[:1], status: run.PipelineRunPending,
 		},
 		"unless another label rules it out": {
-			run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}",
+			run: PipelineRun("a").With(ref("", "git")).Label("a=c"), control: "selector: {matchLabels: {tekton.dev/pipeline: x, a: b}}",
+			labels: []string{"a=c"},
+		},
+		"a remote run waits for any label that it lacks": {
+			run: PipelineRun("a").With(ref("", "git")), control: "selector: {matchLabels: {a: b}}", labels: held[:1], status: run.PipelineRunPending,
+		},
+		"unless its reference names another pipeline": {
+			run: PipelineRun("a").With(ref("", "bundles", "kind=pipeline", "name=y")), control: "selector: {matchLabels: {tekton.dev/pipeline: x}}",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -123,6 +131,16 @@ func TestTooManyControlsRefuseARootAndNeverAChild(t *testing.T) {
 	}
 }
 
+func TestControlsThatOnlyMaySelectARemoteRunDoNotRefuseIt(t *testing.T) {
+	var controls []string
+	for i := range concurrency.MaxControls + 1 {
+		controls = append(controls, fmt.Sprintf("q%d: strategy: Queue, selector: {matchLabels: {app: a%[1]d}}", i))
+	}
+	if a := concurrency.Admit(PipelineRun("a").With(ref("", "git")).Run, Current, Controls(controls...), At(0)); a.Refusal != "" {
+		t.Error(a.Refusal)
+	}
+}
+
 func TestRunsShareAGroupExactlyWhenTheirValuesAreEqual(t *testing.T) {
 	c := Controls("q: strategy: Queue, groupByAnnotations: [a, b]")
 	value := rapid.SampledFrom([]string{
@@ -147,7 +165,7 @@ func TestGroupHashIsStable(t *testing.T) {
 	array := func(r *run.Run) {
 		r.Params = run.Params{{Name: "env", Value: run.Value{Text: `["a","b"]`, Structured: true}}}
 	}
-	definition := &run.Definition{
+	pipeline := &definition.Definition{
 		Name: "deploy", Labels: Pairs("app=shop"), Annotations: Pairs("branch=refs/heads/main"),
 		Defaults: run.Params{{Name: "env", Value: run.Value{Text: "prod"}}},
 	}
@@ -182,7 +200,7 @@ func TestGroupHashIsStable(t *testing.T) {
 	} {
 		facts := Current
 		if tc.run.Ref != nil {
-			facts.Definition = definition
+			facts.Definition = definition.Found(pipeline)
 		}
 		if got := concurrency.Assign(tc.run.Run, facts, Controls("q: strategy: Queue, "+tc.keys)).Memberships[0].Hash; got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
@@ -282,7 +300,7 @@ func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if local, name := concurrency.LocalDefinition(r), concurrency.FutureLabels(r, Current)[v1alpha1.LabelPipeline]; local != "" ||
+	if local, name := definition.LocalName(r), concurrency.FutureLabels(r, Current)[v1alpha1.LabelPipeline]; local != "" ||
 		name != "build" {
 		t.Errorf("the local Pipeline is %q, and the label will be %q", local, name)
 	}
@@ -290,7 +308,7 @@ func TestPipelineInABundleIsNotTakenForALocalOne(t *testing.T) {
 
 func TestPipelinesAnnotationGroupsARunBeforeItStarts(t *testing.T) {
 	c, facts := Controls("c: strategy: Cancel, groupByAnnotations: [team]"), Current
-	facts.Definition = &run.Definition{Annotations: Pairs("team=a")}
+	facts.Definition = definition.Found(&definition.Definition{Annotations: Pairs("team=a")})
 	early, late := concurrency.Assign(PipelineRun("a").Run, facts, c), concurrency.Assign(PipelineRun("a").Annotate("team=a").Run, Current, c)
 	if early.Memberships[0].Hash != late.Memberships[0].Hash {
 		t.Errorf("the run moves from %s to %s", early.Memberships[0].Describe(), late.Memberships[0].Describe())

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -21,24 +21,17 @@ type Assignment struct {
 	Memberships []Membership
 	// Kept are groups that the run was started in and no longer matches. It keeps its slot there.
 	Kept []Membership
-	// Undecided are the controls that cannot assign the run until its remote Pipeline is fetched.
-	Undecided []*Control
+	// Undecided are the controls under which the run's group depends on a definition that is not known yet.
+	// The definition may have any of their Values that are Missing, and their Hash means nothing.
+	Undecided []Membership
 
-	// FetchGroups are set while the run's remote Pipeline decides its groups.
-	FetchGroups []FetchGroup
-}
-
-// FetchGroup is the runs under one control that nothing but their remote Pipelines
-// can tell apart. They start in order, whichever fetch ends first.
-type FetchGroup struct {
-	control                   *Control
-	namespace, resolver, hash string
-}
-
-func (c *Control) fetchGroup(r *run.Run) FetchGroup {
-	own := maps.Clone(r.Labels)
-	delete(own, v1alpha1.LabelPipeline) // Until the run starts, Tekton sets it to the run's name.
-	return FetchGroup{c, r.Namespace, r.Ref.Resolver, c.membership(r, own, nil).Hash}
+	// LacksDefinition is true while the run's Pipeline or Task is not known. Such a run cancels no other.
+	LacksDefinition bool
+	// AwaitsDefinition is true of a governed run that must not start before that is known. It may change the run's groups, its
+	// requests and its rank. And a run that started without it would keep its slot for as long as the origin is down.
+	AwaitsDefinition bool
+	// Missed is true of a run that the webhook did not hold, and that the chart's policies keep at its gate.
+	Missed bool
 }
 
 // Membership is a run's membership of one group.
@@ -61,14 +54,24 @@ func (s Membership) LacksAKey() bool {
 	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
 
+// MayBecome reports whether an Undecided membership can turn out to be the other, which is under the same control.
+func (s Membership) MayBecome(other Membership) bool {
+	return slices.EqualFunc(s.Values, other.Values, func(known, value Value) bool { return known.Missing || known == value })
+}
+
 // Governed reports whether any control may hold the run.
 func (p Assignment) Governed() bool {
 	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Memberships, func(s Membership) bool { return s.Control.Acts() })
 }
 
-// controls counts those that select the run, and still exist.
-func (p Assignment) controls() int {
-	n := len(p.Undecided)
+// IsGated reports whether a control selects the run, or may select it, that keeps started runs at their gates.
+func (p Assignment) IsGated() bool {
+	gates := func(s Membership) bool { return s.Control.Gates() }
+	return slices.ContainsFunc(p.Memberships, gates) || slices.ContainsFunc(p.Undecided, gates)
+}
+
+// controls counts those that are known to select the run, and still exist.
+func (p Assignment) controls() (n int) {
 	for _, membership := range p.Memberships {
 		if !membership.Control.Deleted {
 			n++
@@ -97,23 +100,13 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	if !index.Covers(r.Namespace, r.Kind) || !Governable(r, facts) {
 		return p
 	}
-	future := FutureLabels(r, facts)
-	remote := HasUnnamedPipeline(r) && !r.HasStarted()
-	unnamed := remote && facts.Definition == nil && !facts.Unresolvable
-	for _, c := range index.candidates(r, future, unnamed) {
-		if !c.SelectsNamespace(facts.NamespaceLabels) {
-			continue
-		}
-		switch undecided := unnamed && c.UsesPipelineName(); {
-		case undecided && c.Acts() && c.unmet(future, v1alpha1.LabelPipeline) == nil:
-			p.Undecided = append(p.Undecided, c)
-		case !undecided && c.unmet(future, "") == nil:
-			p.Memberships = append(p.Memberships, c.membership(r, future, facts.Definition))
-		default:
-			continue
-		}
-		if remote && c.UsesPipelineName() && c.Acts() && c.Order == v1alpha1.OrderOldestFirst {
-			p.FetchGroups = append(p.FetchGroups, c.fetchGroup(r))
+	future, awaits := FutureLabels(r, facts), awaitsDefinition(r, facts)
+	if awaits && definitionName(r, facts) == "" {
+		delete(future, nameLabel(r.Kind)) // Tekton will replace it with the definition's name.
+	}
+	for _, c := range index.candidates(r, future, awaits) {
+		if c.SelectsNamespace(facts.NamespaceLabels) {
+			p.add(c, r, future, facts)
 		}
 	}
 	if !r.SpecStatus.Pending() {
@@ -122,7 +115,52 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	if hasLostPipelineName(r) {
 		p.restoreMemberships(r, facts)
 	}
+	p.LacksDefinition = definition.IsNeeded(r) && facts.Definition.State != definition.Known
+	// A run that was released with no gate in its stamps has its slots all the same.
+	p.Missed = facts.GatesMissedRuns && r.IsBeforeGate() && !r.GateIsClosed() && p.IsGated() && (!r.Released() || !WasAdmitted(r))
+	// Tekton loses the Pipeline's labels if another write comes between its fetch and its own, so usher leaves the run alone until then.
+	isWithTekton := (p.Missed || r.GateIsClosed()) && !r.Resolved
+	p.AwaitsDefinition = (awaits || isWithTekton) && p.Governed()
+	if p.Missed || r.Held() {
+		p.Kept = nil
+	}
 	return p
+}
+
+// add notes the run's group under one control, if that selects the run or may come to.
+func (p *Assignment) add(c *Control, r *run.Run, future map[string]string, facts Facts) {
+	awaits := awaitsDefinition(r, facts)
+	isOpen := func(requirement labels.Requirement) bool {
+		_, hasLabel := future[requirement.Key()]
+		return awaits && !hasLabel
+	}
+	rulesOut := func(requirement labels.Requirement) bool {
+		return !isOpen(requirement) && !requirement.Matches(labels.Set(future))
+	}
+	if slices.ContainsFunc(c.requirements, rulesOut) {
+		return
+	}
+	membership := c.membership(r, future, facts.inherited())
+	switch isUndecided := slices.ContainsFunc(c.requirements, isOpen) || awaits && membership.LacksAKey(); {
+	case !isUndecided:
+		p.Memberships = append(p.Memberships, membership)
+	case c.Acts():
+		p.Undecided = append(p.Undecided, membership)
+	}
+}
+
+// ByStamps is for a reader who cannot get the run's definition. It takes the groups that the controller has stamped on the run.
+func (p Assignment) ByStamps(r *run.Run) Assignment {
+	stamped := Assignment{Memberships: slices.Clone(p.Memberships), Kept: p.Kept, Missed: p.Missed}
+	for _, undecided := range p.Undecided {
+		if hash, found := r.Labels[undecided.Control.label]; found {
+			stamped.Memberships = append(stamped.Memberships, Membership{Control: undecided.Control, Hash: hash})
+		}
+	}
+	if !stamped.Governed() {
+		return p
+	}
+	return stamped
 }
 
 // restoreMemberships puts a run back in the groups that it was stamped with while its Pipeline's name was known.
@@ -199,7 +237,7 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 	}
 	requirement := c.unmet(future, "")
 	if requirement == nil {
-		return "the Pipeline's name is not known until it is fetched"
+		return "that depends on a definition which is not known until it is fetched"
 	}
 	if value, ok := future[requirement.Key()]; ok {
 		return fmt.Sprintf("it needs %s, and the run has %s=%s", requirement, requirement.Key(), value)
@@ -207,12 +245,12 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 	return fmt.Sprintf("it needs %s, and the run has no label %s", requirement, requirement.Key())
 }
 
-func (c *Control) membership(r *run.Run, future map[string]string, definition *run.Definition) Membership {
+func (c *Control) membership(r *run.Run, future map[string]string, inherited *definition.Definition) Membership {
 	membership := Membership{Control: c, Values: make([]Value, len(c.keys))}
 	// Lengths make the encoding unambiguous, whatever the values hold.
 	encoded := make([]byte, 0, 256)
 	for i, key := range c.keys {
-		value, present := lookUp(key, r, future, definition)
+		value, present := lookUp(key, r, future, inherited)
 		value = run.Digest(value)
 		membership.Values[i] = Value{Key: key, Text: value, Missing: !present}
 		encoded = append(append(append(encoded, key.Source...), ' '), key.Name...)
@@ -226,20 +264,20 @@ func (c *Control) membership(r *run.Run, future map[string]string, definition *r
 	return membership
 }
 
-func lookUp(key Key, r *run.Run, future map[string]string, definition *run.Definition) (value string, present bool) {
+func lookUp(key Key, r *run.Run, future map[string]string, inherited *definition.Definition) (value string, present bool) {
 	switch key.Source {
 	case FromLabel:
 		value, present = future[key.Name]
 	case FromAnnotation:
-		if value, present = r.Annotations[key.Name]; !present && definition != nil {
-			value, present = definition.Annotations[key.Name]
+		if value, present = r.Annotations[key.Name]; !present {
+			value, present = inherited.Annotations[key.Name]
 		}
 	case FromParam:
 		if value, present = r.Params.Get(key.Name); !present {
 			value, present = r.Defaults.Get(key.Name)
 		}
-		if !present && definition != nil {
-			value, present = definition.Defaults.Get(key.Name)
+		if !present {
+			value, present = inherited.Defaults.Get(key.Name)
 		}
 	}
 	return value, present

@@ -216,6 +216,17 @@ func (c *Control) Cancels() bool { return c.Strategy != v1alpha1.StrategyQueue }
 // Acts reports whether the control holds runs, and does not just report on them.
 func (c *Control) Acts() bool { return c.Mode != v1alpha1.ControlModeAudit }
 
+// Gates reports whether the control keeps a started run at its gate. The chart's policies say the same in CEL.
+func (c *Control) Gates() bool { return c.Kind == run.PipelineRun && !c.Cancels() && c.Acts() }
+
+// IsUnchangedSince reports whether the control is known to have been as it is now at that time. Since has only the second of an edit.
+func (c *Control) IsUnchangedSince(t time.Time) bool {
+	if c.Generation <= 1 {
+		return !t.Before(c.Since)
+	}
+	return !t.Before(c.Since.Add(time.Second))
+}
+
 // ResourceKind is the kind under which the control is stored.
 func (c *Control) ResourceKind() string {
 	if c.Namespace == "" {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
@@ -164,9 +165,7 @@ func (d *Demand) noteFailure(field, effect string, err error) {
 // futureAnnotations are the run's and its definition's. Long ones are digests, as in the caches.
 func futureAnnotations(r *run.Run, facts Facts) map[string]string {
 	annotations := map[string]string{}
-	if facts.Definition != nil {
-		maps.Copy(annotations, facts.Definition.Annotations)
-	}
+	maps.Copy(annotations, facts.inherited().Annotations)
 	for key, value := range r.Annotations {
 		annotations[key] = run.Digest(value)
 	}
@@ -174,12 +173,8 @@ func futureAnnotations(r *run.Run, facts Facts) map[string]string {
 }
 
 func ruleInput(r *run.Run, annotations map[string]string, facts Facts) *rule.Input {
-	var defaults run.Params
-	if facts.Definition != nil {
-		defaults = facts.Definition.Defaults
-	}
 	return &rule.Input{
-		Labels: FutureLabels(r, facts), Annotations: annotations, Params: slices.Concat(defaults, r.Defaults, r.Params),
+		Labels: FutureLabels(r, facts), Annotations: annotations, Params: slices.Concat(facts.inherited().Defaults, r.Defaults, r.Params),
 		NamespaceName: r.Namespace, NamespaceLabels: facts.NamespaceLabels,
 	}
 }
@@ -219,6 +214,15 @@ func (c *Control) Excess(needs []Need) string {
 	}
 	return ""
 }
+
+// NeverFits reports whether the run is too large for the control, and not just short of a resource that is switched off with 0.
+func (c *Control) NeverFits(needs []Need) bool {
+	isOff := func(need Need) bool { return c.Capacity[need.Resource].Amount == 0 }
+	return c.Excess(needs) != "" && !slices.ContainsFunc(needs, isOff)
+}
+
+// OversizedGrace is how long a new run that NeverFits waits, in case an admin corrects the control.
+const OversizedGrace = 5 * time.Minute
 
 // Describe shows the requests, the priority and the share, as far as the control has any use for them.
 func (d Demand) Describe() string {

@@ -8,6 +8,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -66,7 +67,7 @@ func TestEvaluate(t *testing.T) {
 		return run.Param{Name: name, Value: run.Value{Text: value, Structured: true}}
 	}
 	listOf := func(n int) string { return "[" + strings.Repeat(`"a",`, n-1) + `"a"]` }
-	pipeline := &run.Definition{
+	pipeline := &definition.Definition{
 		Labels: Pairs("tier=7"), Annotations: Pairs(request+"cpu=2", request+"memory=1Gi"),
 		Defaults: run.Params{structured("platforms", `["linux/arm64","linux/s390x"]`), structured("size", `{"cpu":"500m"}`)},
 	}
@@ -139,7 +140,7 @@ func TestEvaluate(t *testing.T) {
 			r := PipelineRun("a").Annotate(tc.annotations...).With(func(r *run.Run) { r.Ref, r.Params = &run.Ref{Name: "build"}, tc.params }).Run
 			// usher explain has the run whole, and the controller as its cache keeps it.
 			for range 2 {
-				got := control.Evaluate(r, concurrency.Facts{Definition: pipeline, NamespaceLabels: Pairs("team=a")})
+				got := control.Evaluate(r, concurrency.Facts{Definition: definition.Found(pipeline), NamespaceLabels: Pairs("team=a")})
 				complaints := strings.Join(append(got.RuleFailures, got.BadRequests...), "; ")
 				if got.Describe() != "requests "+tc.want || !strings.Contains(complaints, tc.complaint) || (complaints == "") != (tc.complaint == "") {
 					t.Errorf("got %q, with the complaints %q", got.Describe(), complaints)

@@ -36,8 +36,8 @@ type bucket struct {
 	// requiring files a control under one label that it insists on.
 	requiring map[labelPair][]*Control
 	others    []*Control
-	// byPipeline lists again the controls that depend on the Pipeline's name.
-	byPipeline []*Control
+	// all lists every control again, for a run that may yet get any label.
+	all []*Control
 }
 
 // NewIndex indexes controls.
@@ -109,9 +109,7 @@ func (c *Index) indexOf(namespace string) *sectionIndex {
 }
 
 func (s *bucket) file(c *Control, demand map[labelPair]int) {
-	if c.UsesPipelineName() {
-		s.byPipeline = append(s.byPipeline, c)
-	}
+	s.all = append(s.all, c)
 	var rarest []labelPair
 	for _, requirement := range c.requirements {
 		pairs := requiredPairs(requirement)
@@ -189,8 +187,16 @@ func (c *Index) Governs(namespace string, namespaceLabels map[string]string, kin
 	return c.sections[""] != nil && slices.ContainsFunc(c.sections[""].controls, selects)
 }
 
+// MayGate reports whether the chart's policies may refuse tasks in the namespace, on account of any of its controls.
+func (c *Index) MayGate(namespace string, namespaceLabels map[string]string) bool {
+	return slices.ContainsFunc(c.For(namespace), func(control *Control) bool {
+		// The policies cannot tell that a control is invalid.
+		return control.Gates() && (control.Problem != nil || control.SelectsNamespace(namespaceLabels))
+	})
+}
+
 // candidates returns the controls that may select a run with these labels, in a stable order.
-func (c *Index) candidates(r *run.Run, runLabels map[string]string, anyPipeline bool) []*Control {
+func (c *Index) candidates(r *run.Run, runLabels map[string]string, mayGetMore bool) []*Control {
 	var found []*Control
 	for _, namespace := range [...]string{"", r.Namespace} {
 		s := c.indexOf(namespace).buckets[r.Kind]
@@ -201,8 +207,8 @@ func (c *Index) candidates(r *run.Run, runLabels map[string]string, anyPipeline 
 		for key, value := range runLabels {
 			found = append(found, s.requiring[labelPair{key, value}]...)
 		}
-		if anyPipeline {
-			found = append(found, s.byPipeline...)
+		if mayGetMore {
+			found = append(found, s.all...)
 		}
 	}
 	slices.SortFunc(found, CompareControls)

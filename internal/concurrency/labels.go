@@ -1,11 +1,13 @@
 package concurrency
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/tektoncd/pipeline/pkg/names"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -14,24 +16,24 @@ import (
 type Facts struct {
 	NamespaceLabels map[string]string
 	Tekton          tekton.Settings
-	// Definition is the Pipeline or Task that the run refers to, if it is at hand.
-	Definition *run.Definition
-	// Unresolvable is true once fetching a remote Pipeline has failed.
-	Unresolvable bool
+	// Definition is what is known of the Pipeline or Task that the run refers to.
+	Definition definition.Result
+	// GatesMissedRuns is true where the chart's policies keep a run that the webhook has missed from creating tasks.
+	GatesMissedRuns bool
 }
 
-// LocalDefinition is the name of the Pipeline or Task in the run's namespace
-// whose labels and defaults the run has yet to receive, if there is one.
-func LocalDefinition(r *run.Run) string {
-	if r.Resolved || r.Ref == nil || r.Ref.Resolver != "" || r.Ref.Bundle != "" {
-		return ""
-	}
-	return r.Ref.Name
+// inherited is what the run will get from its definition. It is empty where that is not known.
+func (f Facts) inherited() *definition.Definition {
+	return cmp.Or(f.Definition.Definition, noDefinition)
 }
 
-// HasUnnamedPipeline reports whether only fetching the run's Pipeline can tell its name.
-func HasUnnamedPipeline(r *run.Run) bool {
-	return r.Kind == run.PipelineRun && !r.Resolved && r.Ref != nil && r.Ref.Resolver != "" && referencedName(r) == ""
+var noDefinition = &definition.Definition{}
+
+// awaitsDefinition reports whether the run's groups have to wait for its Pipeline or Task. Where usher has failed to fetch a Pipeline,
+// they wait for Tekton to try. A TaskRun has no gate to wait at, so it makes do with what it has.
+func awaitsDefinition(r *run.Run, facts Facts) bool {
+	isLeftToTekton := facts.Definition.State == definition.Failed && r.Kind == run.PipelineRun && definition.IsRemote(r)
+	return definition.IsNeeded(r) && (facts.Definition.State == definition.Loading || isLeftToTekton)
 }
 
 // hasLostPipelineName reports whether Tekton has put the run's own name in place of its remote Pipeline's, as v0.51 and
@@ -46,9 +48,7 @@ func FutureLabels(r *run.Run, facts Facts) map[string]string {
 		return r.Labels
 	}
 	future := make(map[string]string, len(r.Labels)+1)
-	if facts.Definition != nil {
-		maps.Copy(future, facts.Definition.Labels)
-	}
+	maps.Copy(future, facts.inherited().Labels)
 	maps.Copy(future, r.Labels)
 	if name := definitionName(r, facts); name != "" {
 		future[nameLabel(r.Kind)] = name
@@ -67,8 +67,8 @@ func nameLabel(kind run.Kind) string {
 // that it cannot be known yet, or that Tekton will leave the label as it is.
 func definitionName(r *run.Run, facts Facts) string {
 	switch {
-	case r.Ref != nil && facts.Definition != nil:
-		return facts.Definition.Name
+	case r.Ref != nil && facts.Definition.State == definition.Known:
+		return facts.inherited().Name
 	case r.Ref != nil:
 		return referencedName(r)
 	case r.Kind == run.TaskRun:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -109,4 +110,16 @@ func changedKeys(old, updated map[string]string, matters func(string) bool) []st
 	}
 	slices.Sort(keys)
 	return keys
+}
+
+// DropPlaceholderName undoes Tekton's first write to a held run of a remote Pipeline, which puts the run's own name in tekton.dev/pipeline.
+// The controller sets the Pipeline's name once that is fetched, and from v1.19 it could not replace another.
+func DropPlaceholderName(old, updated *run.Run) run.Change {
+	var change run.Change
+	_, wasLabelled := old.Labels[v1alpha1.LabelPipeline]
+	isPlaceholder := !wasLabelled && updated.Labels[v1alpha1.LabelPipeline] == updated.Name
+	if isPlaceholder && updated.Kind == run.PipelineRun && updated.Held() && updated.SpecStatus.Pending() && definition.IsRemote(updated) {
+		change.DropLabel(v1alpha1.LabelPipeline)
+	}
+	return change
 }

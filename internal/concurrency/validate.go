@@ -176,9 +176,10 @@ func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList 
 }
 
 // Warnings returns what the author of a valid control should know about where it will work.
-func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns bool) []string {
+func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns, gatesMissedRuns bool) []string {
 	var advice []string
-	if c.Namespace != "" && !c.Cancels() && c.Acts() && namespaceLabels[v1alpha1.LabelStrict] != run.True {
+	holdsWithoutWebhook := namespaceLabels[v1alpha1.LabelStrict] == run.True || gatesMissedRuns && c.Gates()
+	if c.Namespace != "" && !c.Cancels() && c.Acts() && !holdsWithoutWebhook {
 		advice = append(advice,
 			"this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, "+
 				"past the limit. For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")

@@ -20,6 +20,15 @@ import (
 // webhook.pipeline.tekton.dev, so usher sees Tekton's defaults and has the last word.
 const WebhookConfiguration = "webhook.usher.tekton.dev"
 
+// The names of the gate's admission policies, and of their bindings.
+const (
+	// ClosedGatePolicy refuses the tasks of a run whose gate the controller has closed.
+	ClosedGatePolicy = "usher-gate"
+	// ControlsGatePolicy and ClusterControlsGatePolicy refuse those of a run that usher has not seen, if a control of that kind selects it.
+	ControlsGatePolicy        = "usher-gate-controls"
+	ClusterControlsGatePolicy = "usher-gate-cluster-controls"
+)
+
 // Name prefixes the objects that the chart installs. A cluster has one usher.
 const Name = "usher"
 
@@ -52,6 +61,8 @@ type Config struct {
 
 	Scope          Scope
 	MoveAssistants bool
+	// GateMissedRuns is true if the chart installs the policies that hold a run while the webhook is down.
+	GateMissedRuns bool
 	Claims         volumes.Policy
 	DeleteOrphans  bool
 	Retry          resolution.Policy
@@ -74,6 +85,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 		Choice(flags, mode, name, "mode of this concern", Enforce, Audit, Disabled)
 	}
 	flags.Func("scope", "the webhook rules' namespace and object selectors, as `JSON`", c.Scope.parse)
+	flags.BoolVar(&c.GateMissedRuns, "gate-missed-runs", true, "queue the runs that the webhook has missed, whose tasks the chart's policies refuse")
 	flags.BoolVar(&c.MoveAssistants, "move-assistants", true, "move an affinity assistant to a node on which its waiting task can run")
 
 	Choice(flags, &c.Claims.Cleanup, "pvc-cleanup", "default for usher.tekton.dev/pvc-cleanup",
@@ -126,6 +138,16 @@ func (c *Config) Validate() error {
 		return errors.New("--retry-fetch-timeout must be positive")
 	}
 	return nil
+}
+
+// GatesMissedRuns reports whether the chart's policies keep the runs that the webhook has missed at their gates.
+func (c *Config) GatesMissedRuns() bool {
+	return c.GateMissedRuns && c.Concurrency == Enforce && !c.Scope.PipelineRuns.Disabled
+}
+
+// GatesMissedRunsIn is GatesMissedRuns for a namespace with these labels.
+func (c *Config) GatesMissedRunsIn(namespaceLabels map[string]string) bool {
+	return c.GatesMissedRuns() && c.Scope.PipelineRuns.CoversNamespace(namespaceLabels)
 }
 
 // TektonUser is the name under which Tekton's controller makes requests.

@@ -14,6 +14,7 @@ const (
 	ExceedsCapacity  Reason = "ExceedsCapacity"
 	RuleFailed       Reason = "RuleFailed"
 	InvalidRequest   Reason = "InvalidRequest"
+	NotHeld          Reason = "NotHeld"
 	LeftGoing        Reason = "LeftGoing"
 	WriteRefused     Reason = "WriteRefused"
 	ReleasedByHand   Reason = "ReleasedByHand"

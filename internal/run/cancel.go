@@ -26,7 +26,7 @@ const (
 // that an older version of usher made in spite of that does not undo it.
 func (r *Run) CancelRequested() bool {
 	_, asked := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]
-	hasWaited := r.SpecStatus.Pending() || r.Released()
+	hasWaited := r.SpecStatus.Pending() || r.Released() || r.GateIsClosed()
 	return asked && r.Kind == PipelineRun && hasWaited
 }
 

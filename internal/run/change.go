@@ -3,6 +3,7 @@ package run
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/patch"
@@ -29,6 +30,8 @@ type Change struct {
 	setsStatus          bool
 	// mark is the message of the condition that has to be stored first.
 	mark string
+	// restartAt is the status.startTime that has to be stored first.
+	restartAt time.Time
 }
 
 type edit struct {
@@ -68,12 +71,29 @@ func (c *Change) DropAnnotation(key string) {
 // SetStatus sets spec.status.
 func (c *Change) SetStatus(status Status) { c.status, c.setsStatus = status, true }
 
+// RestartTimeouts has a started run's timeouts count from now, by moving its status.startTime.
+func (c *Change) RestartTimeouts(now time.Time) { c.restartAt = now.UTC().Truncate(time.Second) }
+
+// RestartPatch is the patch of the run's status that RestartTimeouts has asked for, or nil.
+func (c Change) RestartPatch(r *Run) []patch.Op {
+	if c.restartAt.IsZero() {
+		return nil
+	}
+	return append(preconditions(r), patch.Add("/status/startTime", c.restartAt.Format(time.RFC3339)))
+}
+
 // IsZero reports whether nothing has been asked for.
-func (c Change) IsZero() bool { return len(c.labels)+len(c.annotations) == 0 && !c.setsStatus }
+func (c Change) IsZero() bool { return !c.EditsManifest() && c.restartAt.IsZero() }
+
+// EditsManifest reports whether anything has been asked for outside the run's status.
+func (c Change) EditsManifest() bool { return len(c.labels)+len(c.annotations) > 0 || c.setsStatus }
 
 // Apply changes r, and returns the operations that do the same to its manifest.
 func (c Change) Apply(r *Run) []patch.Op {
-	if c.IsZero() {
+	if !c.restartAt.IsZero() {
+		r.Started = c.restartAt
+	}
+	if !c.EditsManifest() {
 		return nil
 	}
 	ops := c.labels.apply(make([]patch.Op, 0, len(c.labels)+len(c.annotations)+1), LabelsPath, &r.Labels)

@@ -1,11 +1,14 @@
 package run
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
 )
 
 // MaxListLength bounds each list that usher reads. An entry of three bytes, {}, takes forty or more in memory.
@@ -64,4 +67,42 @@ type bulk struct{}
 func (*bulk) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	_, err := dec.ReadValue()
 	return err
+}
+
+// nonEmpty is true of a list or an object that has an entry.
+type nonEmpty bool
+
+func (n *nonEmpty) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	value, err := dec.ReadValue()
+	*n = value.Kind() != 'n' && len(bytes.Trim(value, "[]{} \t\r\n")) > 0
+	return err
+}
+
+// arrivalOwner is true of managedFields in which some client owns the arrival annotation. What a webhook adds has no owner.
+type arrivalOwner bool
+
+func (o *arrivalOwner) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	value, err := dec.ReadValue()
+	*o = arrivalOwner(bytes.Contains(value, []byte(`"f:`+v1alpha1.AnnotationArrived+`"`)))
+	return err
+}
+
+// duration is 0 where it cannot be read, which is Tekton's to report.
+type duration time.Duration
+
+func (d *duration) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	value, err := dec.ReadValue()
+	parsed, _ := time.ParseDuration(string(bytes.Trim(value, `"`)))
+	*d = duration(parsed)
+	return err
+}
+
+// shortest leaves out 0, which is no timeout.
+func shortest(timeouts ...duration) (least time.Duration) {
+	for _, timeout := range timeouts {
+		if timeout > 0 && (least == 0 || time.Duration(timeout) < least) {
+			least = time.Duration(timeout)
+		}
+	}
+	return least
 }

@@ -18,6 +18,24 @@ type Param struct {
 // Params are the parameters of a run or a reference.
 type Params []Param
 
+// ParamSpecs are the parameters that a Pipeline or a Task declares.
+type ParamSpecs struct{ list[paramSpec] }
+
+type paramSpec struct {
+	Name    string `json:"name"`
+	Default *Value `json:"default"`
+}
+
+// Defaults has the parameters that have a default.
+func (s ParamSpecs) Defaults() (defaults Params) {
+	for _, p := range s.items {
+		if p.Default != nil {
+			defaults = append(defaults, Param{Name: p.Name, Value: *p.Default})
+		}
+	}
+	return defaults
+}
+
 // Value is a parameter's value.
 type Value struct {
 	// Text is a string as it stands. An array or an object is canonical JSON.
@@ -87,36 +105,22 @@ func (r *Run) Compact() {
 	if r.Finished() {
 		longest = longValue
 	}
-	r.Params.compact(longest)
-	r.Defaults.compact(longest)
+	r.Params.Compact(longest)
+	r.Defaults.Compact(longest)
 	if r.Ref != nil {
-		r.Ref.Params.compact(longValue)
+		r.Ref.Params.Compact(longValue)
 	}
 	for i := range r.Workspaces {
 		r.Workspaces[i].Claim = Digest(r.Workspaces[i].Claim)
 	}
 }
 
-func (ps Params) compact(longest int) {
+// Compact puts its Digest in place of each value that is longer than longest.
+func (ps Params) Compact(longest int) {
 	for i := range ps {
 		ps[i].Name = Digest(ps[i].Name)
 		if value := &ps[i].Value; len(value.Text) > longest {
 			value.Text, value.Omitted = Digest(value.Text), true
 		}
 	}
-}
-
-// Size is about how many bytes of memory the definition takes.
-func (d *Definition) Size() int {
-	const perEntry = 48
-	size := len(d.Namespace) + len(d.Name) + perEntry*(len(d.Labels)+len(d.Annotations)+len(d.Defaults))
-	for _, pairs := range []map[string]string{d.Labels, d.Annotations} {
-		for key, value := range pairs {
-			size += len(key) + len(value)
-		}
-	}
-	for _, p := range d.Defaults {
-		size += len(p.Name) + len(p.Value.Text)
-	}
-	return size
 }

@@ -30,29 +30,6 @@ func Read(data []byte) (*Run, error) {
 	return r, nil
 }
 
-// ReadDefinition decodes a Pipeline or a Task.
-func ReadDefinition(data []byte) (*Definition, error) {
-	var m struct {
-		Metadata struct {
-			Namespace   string            `json:"namespace"`
-			Name        string            `json:"name"`
-			Labels      map[string]string `json:"labels"`
-			Annotations map[string]string `json:"annotations"`
-		} `json:"metadata"`
-		Spec inlineSpec `json:"spec"`
-	}
-	if err := json.Unmarshal(data, &m, JSONOptions); err != nil {
-		return nil, err
-	}
-	for key, value := range m.Metadata.Annotations {
-		m.Metadata.Annotations[key] = Digest(value)
-	}
-	defaults := m.Spec.defaults()
-	defaults.compact(MaxParamLength)
-	meta := m.Metadata
-	return &Definition{Namespace: meta.Namespace, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations, Defaults: defaults}, nil
-}
-
 // manifest has the fields that usher reads, which are the same in v1 and
 // v1beta1. The decoder checks the syntax of the rest in the same single pass.
 type manifest struct {
@@ -69,7 +46,7 @@ type manifest struct {
 		Annotations       map[string]string    `json:"annotations"`
 		Finalizers        list[string]         `json:"finalizers"`
 		OwnerReferences   list[OwnerReference] `json:"ownerReferences"`
-		ManagedFields     bulk                 `json:"managedFields"`
+		ManagedFields     arrivalOwner         `json:"managedFields"`
 	} `json:"metadata"`
 	Spec struct {
 		Status       Status        `json:"status"`
@@ -80,6 +57,12 @@ type manifest struct {
 		TaskSpec     *inlineSpec   `json:"taskSpec"`
 		Params       list[Param]   `json:"params"`
 		Workspaces   list[binding] `json:"workspaces"`
+		// Timeout is v1beta1's, and a TaskRun's.
+		Timeout  duration `json:"timeout"`
+		Timeouts struct {
+			Pipeline duration `json:"pipeline"`
+			Tasks    duration `json:"tasks"`
+		} `json:"timeouts"`
 	} `json:"spec"`
 	Status struct {
 		StartTime      timestamp             `json:"startTime"`
@@ -88,6 +71,10 @@ type manifest struct {
 		PipelineSpec   *inlineSpec           `json:"pipelineSpec"`
 		TaskSpec       *inlineSpec           `json:"taskSpec"`
 		Conditions     list[storedCondition] `json:"conditions"`
+		// The oldest Tektons list a run's children under the last two.
+		ChildReferences nonEmpty `json:"childReferences"`
+		TaskRuns        nonEmpty `json:"taskRuns"`
+		Runs            nonEmpty `json:"runs"`
 	} `json:"status"`
 }
 
@@ -167,29 +154,18 @@ type (
 	}
 )
 
-type declaredParam struct {
-	Name    string `json:"name"`
-	Default *Value `json:"default"`
-}
-
 type inlineSpec struct {
-	Params  list[declaredParam] `json:"params"`
-	Tasks   bulk                `json:"tasks"`
-	Finally bulk                `json:"finally"`
-	Steps   bulk                `json:"steps"`
+	Params  ParamSpecs `json:"params"`
+	Tasks   bulk       `json:"tasks"`
+	Finally bulk       `json:"finally"`
+	Steps   bulk       `json:"steps"`
 }
 
 func (s *inlineSpec) defaults() Params {
 	if s == nil {
 		return nil
 	}
-	var defaults Params
-	for _, p := range s.Params.items {
-		if p.Default != nil {
-			defaults = append(defaults, Param{Name: p.Name, Value: *p.Default})
-		}
-	}
-	return defaults
+	return s.Params.Defaults()
 }
 
 type named struct {
@@ -242,7 +218,10 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Started:          status.StartTime.Time,
 		Completed:        status.CompletionTime.Time,
 		PodName:          status.PodName,
+		Timeout:          shortest(spec.Timeout, spec.Timeouts.Pipeline, spec.Timeouts.Tasks),
 		Resolved:         stored != nil,
+		HasTasks:         bool(status.ChildReferences || status.TaskRuns || status.Runs),
+		BroughtArrival:   bool(meta.ManagedFields),
 		ManagedElsewhere: spec.ManagedBy != "" && spec.ManagedBy != tektonController,
 		Deleting:         !meta.DeletionTimestamp.IsZero(),
 	}
@@ -315,5 +294,5 @@ func (r *Run) AsCreated(namespace string) {
 	if r.Ref != nil {
 		r.Defaults = nil
 	}
-	r.Resolved, r.Deleting, r.Orphaning = false, false, false
+	r.Resolved, r.HasTasks, r.Deleting, r.Orphaning = false, false, false, false
 }

@@ -93,6 +93,8 @@ type Run struct {
 	Defaults Params
 
 	Created, Started, Completed time.Time
+	// Timeout is the shortest of the run's timeouts that count from Started, or 0.
+	Timeout time.Duration
 	// Reason and Message are those of the Succeeded condition. Only a failed run has a Message.
 	Reason, Message string
 	PodName         string
@@ -107,6 +109,10 @@ type Run struct {
 
 	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
 	Resolved bool
+	// HasTasks is true once a PipelineRun's status lists a child.
+	HasTasks bool
+	// BroughtArrival is true if a client, and not only the webhook, has written the arrival annotation.
+	BroughtArrival bool
 	// ManagedElsewhere is true when spec.managedBy names another controller than Tekton's.
 	ManagedElsewhere bool
 	Deleting         bool
@@ -148,22 +154,16 @@ type Template struct {
 	Storage Amount
 }
 
-// Definition is the Pipeline or Task that a run refers to.
-type Definition struct {
-	Namespace, Name string
-	Labels          map[string]string
-	// Annotations are compact. Tekton gives the run those that it lacks, as it does labels.
-	Annotations map[string]string
-	Defaults    Params
-	// Omitted is true of an empty stand-in for a definition that is too large to cache.
-	Omitted bool
-}
-
 // Finished reports whether Tekton has written the run's outcome.
 func (r *Run) Finished() bool { return r.Outcome != Unfinished }
 
 // HasStarted reports whether Tekton has given the run a start time.
 func (r *Run) HasStarted() bool { return !r.Started.IsZero() }
+
+// IsResolving reports whether Tekton last said that the run waits for a remote Pipeline or Task.
+func (r *Run) IsResolving() bool {
+	return r.Reason == "ResolvingPipelineRef" || r.Reason == "ResolvingTaskRef"
+}
 
 // IsChild reports whether another Tekton run created this one.
 func (r *Run) IsChild() bool { return r.Parent.Kind != "" }

@@ -116,3 +116,21 @@ func TestMentions(t *testing.T) {
 		}
 	}
 }
+
+func TestArrivalThatACopyBringsDoesNotCount(t *testing.T) {
+	const owned = `,"managedFields":[{"fieldsV1":{"f:metadata":{"f:annotations":{"f:usher.tekton.dev/arrived":{}}}}}]`
+	for name, tc := range map[string]struct {
+		stamp, managedFields string
+		counts               bool
+	}{
+		"the webhook's, from just before the create": {"00:00:09.9", "", true},
+		"a client's, from seconds before":            {"00:00:07.0", owned, false},
+		"a client's that the webhook has replaced":   {"00:00:10.3", owned, true},
+	} {
+		r, err := run.Read([]byte(`{"metadata":{"creationTimestamp":"2026-01-01T00:00:10Z",` +
+			`"annotations":{"usher.tekton.dev/arrived":"2026-01-01T` + tc.stamp + `Z"}` + tc.managedFields + `}}`))
+		if _, counts := r.ArrivalByStamp(); err != nil || counts != tc.counts {
+			t.Errorf("%s counts: %t (%v)", name, counts, err)
+		}
+	}
+}

@@ -14,9 +14,11 @@ const True = "true"
 // MaxWaitingLine is the longest that the waiting annotation gets, in bytes.
 const MaxWaitingLine = 2048
 
-// Held reports whether the run waits for usher to start it.
+// Held reports whether the run waits for usher: as Pending, or at its closed gate.
 func (r *Run) Held() bool {
-	return r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] == True && !r.Finished() && !r.Cancelling()
+	isPending := r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] == True
+	isGated := r.SpecStatus == StatusNone && r.GateIsClosed() && !r.HasTasks
+	return (isPending || isGated) && !r.Finished() && !r.Cancelling()
 }
 
 // UserPending reports whether the run waits for its creator to start it.
@@ -56,7 +58,9 @@ func (r *Run) ArrivalByStamp() (time.Time, bool) {
 	}
 	at, err := time.Parse(time.RFC3339Nano, stamp)
 	isAfterStart := r.HasStarted() && at.After(r.Started.Add(arrivalSlack))
-	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || isAfterStart {
+	// The webhook also replaces a stamp that a copy brings. That one is from the second of the copy's creation, or just before.
+	isCopied := r.BroughtArrival && at.Before(r.Created)
+	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || isAfterStart || isCopied {
 		return time.Time{}, false
 	}
 	return at, true
@@ -86,7 +90,8 @@ func IsStampLabel(key string) bool {
 func IsStampAnnotation(key string) bool {
 	switch key {
 	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy,
-		v1alpha1.AnnotationReleasedPast, v1alpha1.AnnotationQueueRecord, v1alpha1.AnnotationHeldAtCreation, v1alpha1.AnnotationAffinityPlan:
+		v1alpha1.AnnotationReleasedPast, v1alpha1.AnnotationQueueRecord, v1alpha1.AnnotationHeldAtCreation,
+		v1alpha1.AnnotationGate, v1alpha1.AnnotationAffinityPlan:
 		return true
 	}
 	return false

@@ -54,7 +54,7 @@ func (w *writeState) overlay(cached *run.Run) *run.Run {
 	} else {
 		w.seen = nil
 	}
-	if w.keepsSlot && !latest.Held() {
+	if w.keepsSlot && !latest.Held() && !latest.IsBeforeGate() {
 		w.keepsSlot, w.failures, w.retryAt = false, 0, time.Time{}
 	}
 	return latest

@@ -56,8 +56,8 @@ func (c *cycle) auditQueue(g *Group) []Audit {
 			continue
 		}
 		demand := e.DemandUnder(g.Control)
-		if excess := demand.Excess(); excess != "" {
-			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, excess)})
+		if g.Control.NeverFits(demand.Needs) {
+			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, demand.Excess())})
 			continue
 		}
 		replay.used.reserve(e.needs)

@@ -9,21 +9,12 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 )
 
-func (m *member) mayBeCancelled() bool { return m.state == waiting && !m.frozen && !m.tentative }
+// mayBeCancelled reports whether a queue's bounds apply to the run now.
+func (m *member) mayBeCancelled() bool { return m.isQueued() && !m.frozen }
 
-// refuseOversized cancels the runs that would not fit even in an empty group.
-func (c *cycle) refuseOversized() {
-	for _, m := range c.members {
-		for _, e := range m.gates {
-			control := e.group.Control
-			if !m.mayBeCancelled() || len(control.Resources()) == 0 {
-				continue
-			}
-			if excess := control.Excess(e.needs); excess != "" {
-				c.cancelWaiting(m, control, ReasonExceedsCapacity, excess)
-			}
-		}
-	}
+// isQueued reports whether the run counts towards a queue's length.
+func (m *member) isQueued() bool {
+	return m.state == waiting && !m.tentative && !m.isFetching() && !m.wasReleased()
 }
 
 // expire cancels the runs that have waited out a queue's timeout.
@@ -31,7 +22,10 @@ func (c *cycle) expire() {
 	for _, m := range c.members {
 		for _, e := range m.gates {
 			control := e.group.Control
-			if control.Timeout == 0 || !m.mayBeCancelled() || !m.isInLine() {
+			if control.Timeout == 0 || !m.mayBeCancelled() {
+				continue
+			}
+			if _, lacksQuota := m.lacksQuota(); lacksQuota {
 				continue
 			}
 			if deadline := m.Arrived.Add(control.Timeout + m.record.excused(c.Now)); deadline.After(c.Now) {
@@ -43,10 +37,10 @@ func (c *cycle) expire() {
 	}
 }
 
-// excuse stops the timeout's clock for the runs that are paused or wait for quota, and starts it again for the others.
+// excuse stops the timeout's clock for the runs that are paused or wait for quota or a slow fetch, and starts it again for the others.
 func (c *cycle) excuse() {
 	for _, m := range c.members {
-		if m.state != waiting || len(m.gates) == 0 {
+		if m.state != waiting || len(m.gates) == 0 && !m.isFetching() {
 			continue
 		}
 		if record := m.currentRecord(); record.excusedFrom(c.excusedSince(m), m.pausedBy != nil, c.Now) {
@@ -59,6 +53,12 @@ func (c *cycle) excuse() {
 func (c *cycle) excusedSince(m *member) time.Time {
 	if m.pausedBy != nil && !m.pausedBy.Control.Deleted {
 		return slices.MaxFunc([]time.Time{m.Arrived, m.pausedBy.Control.Since}, time.Time.Compare)
+	}
+	// Most fetches are too quick to be worth a record.
+	if slowFrom := m.fetchingSince.Add(briefWait); m.isFetching() && slowFrom.After(c.Now) {
+		c.wakeAt(slowFrom)
+	} else if m.isFetching() {
+		return m.fetchingSince
 	}
 	switch _, lacksQuota := m.lacksQuota(); {
 	case lacksQuota && c.New.Has(m.Run.UID) && m.record.ExcusedSeconds == 0:
@@ -77,13 +77,25 @@ func (c *cycle) trim() {
 		if control.MaxLength == concurrency.Unbounded {
 			continue
 		}
-		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isGate || e.state != waiting || e.tentative })
-		slices.SortStableFunc(queue, func(a, b *entry) int { return cmp.Compare(a.priority, b.priority) })
+		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isGate || !e.isQueued() })
+		slices.SortStableFunc(queue, compareWorth)
 		for _, e := range queue[:max(len(queue)-control.MaxLength, 0)] {
-			if e.mayBeCancelled() && !e.succeeds() {
+			if e.mayBeCancelled() && !e.succeeds() && e.arrivedIn(g) {
 				c.cancelWaiting(e.member, control, ReasonQueueFull, whyTrimmed(e, queue[len(queue)-1]))
 			}
 		}
+	}
+}
+
+// compareWorth puts first the run that is cancelled first. One whose definition is not known pushes out no other.
+func compareWorth(a, b *entry) int {
+	switch {
+	case a.LacksDefinition == b.LacksDefinition:
+		return cmp.Compare(a.priority, b.priority)
+	case a.LacksDefinition:
+		return -1
+	default:
+		return 1
 	}
 }
 
@@ -91,7 +103,7 @@ func whyTrimmed(e, kept *entry) string {
 	control := e.group.Control
 	why := fmt.Sprintf("the queue's maxLength is %d", control.MaxLength)
 	switch {
-	case kept == e:
+	case kept == e, e.LacksDefinition:
 		return why
 	case kept.priority > e.priority:
 		return fmt.Sprintf("%s, and %s %s has a higher priority", why, control.Kind, kept.Run.Name)

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -27,10 +28,14 @@ type Cache struct {
 type Options struct {
 	// Holds reports whether the webhook's rules let usher hold a run with these labels, in a namespace with those.
 	Holds func(kind run.Kind, namespaceLabels, runLabels map[string]string) bool
+	// GatesMissedRuns reports whether the chart's policies hold the runs that the webhook misses in such a namespace. Nil is never.
+	GatesMissedRuns func(namespaceLabels map[string]string) bool
 	// Audit leaves alone the tasks and pods that a cancel has overlooked.
 	Audit bool
 	// SourceIsLive says that the source has just been read from the API server, and needs no Confirmation.
 	SourceIsLive bool
+	// TrustsStamps is for a reader who only looks. A run whose definition it cannot get is in the groups that its labels say.
+	TrustsStamps bool
 }
 
 // NewCache returns an empty cache.
@@ -58,39 +63,34 @@ type namespaceState struct {
 type runState struct {
 	info     *RunInfo
 	snapshot int
-	// definition is the cached one that info was made with. outdated is true once info has to be made anew anyway.
-	definition *run.Definition
-	outdated   bool
+	// These are of the definition that info was made with. outdated is true once info has to be made anew anyway.
+	definitionState    definition.State
+	definitionRevision string
+	outdated           bool
 	// stale is true when only a write's result has changed what info should say.
 	stale bool
 
 	// evaluated are the run's demands before its record corrects them.
-	evaluated     []concurrency.Demand
-	evaluatedWith *run.Definition
-	record        Record
+	evaluated []concurrency.Demand
+	record    Record
 	// hadPod is true once one of the run's pods has been seen on a node.
 	hadPod bool
 
 	write writeState
 	note  noteState
-	fetch fetchState
 	// doubtful is true if the run must not be released before it is confirmed. See Confirmation.
 	doubtful, confirmed bool
 	keepsTurnUntil      time.Time
-	// lacksDefinition is true while the run's definition is too large to cache, and has yet to be read.
-	lacksDefinition bool
 
-	// occupies is true while the run has a slot and is not being deleted. graceUntil is set when it is.
+	// occupies is true while the run has a slot and is not being deleted. graceUntil is set when it is, and when its gate is closed.
 	occupies   bool
 	graceUntil time.Time
-	// explained is true once an Event has said why the run waits.
-	explained bool
+	// explained is true once an Event has said why the run waits. A wait for a fetch comes before that, and is explainedFetch.
+	explained      bool
+	explainedFetch cause
 }
 
-func (s *runState) isUnconfirmed() bool {
-	isInDoubt := s.doubtful && !s.confirmed
-	return s.lacksDefinition || isInDoubt
-}
+func (s *runState) isUnconfirmed() bool { return s.doubtful && !s.confirmed }
 
 const firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 
@@ -138,9 +138,6 @@ func (c *Cache) Assume(decision Decision) {
 	for _, confirmation := range decision.Confirmations {
 		c.namespaces[confirmation.Namespace].confirmation.inFlight = true
 	}
-	for _, fetch := range decision.Fetches {
-		c.run(fetch.Run).fetch.inFlight = true
-	}
 	for _, stray := range decision.StrayPods {
 		c.pod(stray.Pod).inFlight = true
 	}
@@ -154,10 +151,10 @@ func (c *Cache) Unexplained(waits []Wait) []Wait {
 	var unexplained []Wait
 	for _, wait := range waits {
 		state := wait.remembered
-		if state.explained || !wait.HasCause() || state.isUnconfirmed() {
+		if state.explained || !wait.HasCause() || wait.cause == state.explainedFetch || state.isUnconfirmed() {
 			continue
 		}
-		state.explained = !wait.isForFetch()
+		state.explained, state.explainedFetch = !wait.isForFetch(), wait.cause
 		unexplained = append(unexplained, wait)
 	}
 	return unexplained

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -21,25 +21,21 @@ import (
 // confirmationPatience is how long younger runs wait for an older one's Confirmation. A new leader asks for many at once.
 const confirmationPatience = 5 * time.Second
 
-// maxWholeDefinitions bounds the definitions that are too large to cache, and that one Confirmation keeps in memory.
-const maxWholeDefinitions = 8
-
 // DefinitionKey names a Pipeline or a Task in a namespace, by the kind of run that refers to it.
 type DefinitionKey struct {
 	Kind run.Kind
 	Name string
 }
 
-// DefinitionKeyOf has no Name for a run without a concurrency.LocalDefinition.
+// DefinitionKeyOf has no Name for a run without a definition.LocalName.
 func DefinitionKeyOf(r *run.Run) DefinitionKey {
-	return DefinitionKey{Kind: r.Kind, Name: concurrency.LocalDefinition(r)}
+	return DefinitionKey{Kind: r.Kind, Name: definition.LocalName(r)}
 }
 
 // Confirmation asks for a live read of a namespace, its controls, the cluster controls and some definitions.
 type Confirmation struct {
-	Namespace string
-	// Definitions is true for those that are wanted whole, however large they are.
-	Definitions map[DefinitionKey]bool
+	Namespace   string
+	Definitions sets.Set[DefinitionKey]
 
 	runs sets.Set[types.UID]
 }
@@ -48,8 +44,8 @@ type Confirmation struct {
 type Reading struct {
 	NamespaceLabels map[string]string
 	Controls        []*concurrency.Control
-	// Definitions lacks those that do not exist.
-	Definitions map[DefinitionKey]*run.Definition
+	// Revisions are those of the definitions that exist.
+	Revisions map[DefinitionKey]string
 }
 
 type reading struct {
@@ -76,9 +72,10 @@ func (c *Cache) RecordConfirmation(confirmation Confirmation, answer Reading, er
 // In a strict namespace, where a limit is a lock, that is so for every run.
 func isDoubtful(r *run.Run, facts concurrency.Facts, assignment concurrency.Assignment, index *concurrency.Index) bool {
 	isStrict := facts.NamespaceLabels[v1alpha1.LabelStrict] == run.True
-	lacksDefinition := concurrency.LocalDefinition(r) != "" && facts.Definition == nil
-	// A control that waits for a remote Pipeline's name leaves no label by which it could be missed.
-	if isStrict || facts.NamespaceLabels == nil || lacksDefinition || concurrency.HasUnnamedPipeline(r) || !assignment.Governed() {
+	isMissing := definition.LocalName(r) != "" && facts.Definition.State == definition.Failed
+	// Admission leaves no label for a control that waits for a remote definition, and none at all on a run that it has missed.
+	mayLackALabel := definition.IsRemote(r) || !r.SpecStatus.Pending()
+	if isStrict || facts.NamespaceLabels == nil || isMissing || mayLackALabel || !assignment.Governed() {
 		return true
 	}
 	for label, hash := range r.Labels {
@@ -112,19 +109,15 @@ func (b *builder) takeReading() *reading {
 	return r
 }
 
-// confirms reports whether the reading bears out the informers for one run. It also returns a definition that is too large to cache.
-func (r *reading) confirms(target *run.Run, cached *run.Definition) (confirmed bool, whole *run.Definition) {
+// confirms reports whether the reading bears out the informers for one run.
+func (r *reading) confirms(target *run.Run, cached definition.Result) bool {
 	if r == nil || !r.runs.Has(target.UID) {
-		return false, nil
+		return false
 	}
-	switch live := r.Definitions[DefinitionKeyOf(target)]; {
-	case cached == nil || !cached.Omitted:
-		confirmed = reflect.DeepEqual(live, cached)
-	case live != nil && !live.Omitted:
-		confirmed, whole = true, live
-	}
+	key := DefinitionKeyOf(target)
+	confirmed := key.Name == "" || r.Revisions[key] == cached.Revision
 	r.confirmedAny = r.confirmedAny || confirmed
-	return confirmed, whole
+	return confirmed
 }
 
 // addConfirmation asks for one read for all of the namespace's doubtful runs, so that none of them is confirmed before an older one.
@@ -142,19 +135,11 @@ func (b *builder) addConfirmation(doubtful []*runState, last *reading) {
 		b.wakeAt(attempt.retryAt)
 		return
 	}
-	confirmation := Confirmation{Namespace: b.namespace.Name, Definitions: map[DefinitionKey]bool{}, runs: sets.New[types.UID]()}
-	slices.SortFunc(doubtful, func(a, b *runState) int { return compareArrival(a.info, b.info) })
-	whole := 0
+	confirmation := Confirmation{Namespace: b.namespace.Name, Definitions: sets.New[DefinitionKey](), runs: sets.New[types.UID]()}
 	for _, state := range doubtful {
 		confirmation.runs.Insert(state.info.Run.UID)
-		key := DefinitionKeyOf(state.info.Run)
-		if _, isAsked := confirmation.Definitions[key]; isAsked || key.Name == "" {
-			continue
-		}
-		isOmitted := state.definition != nil && state.definition.Omitted
-		confirmation.Definitions[key] = isOmitted && whole < maxWholeDefinitions
-		if isOmitted {
-			whole++
+		if key := DefinitionKeyOf(state.info.Run); key.Name != "" {
+			confirmation.Definitions.Insert(key)
 		}
 	}
 	b.out.Confirmations = append(b.out.Confirmations, confirmation)

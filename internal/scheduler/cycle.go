@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
@@ -20,8 +18,10 @@ type cycle struct {
 	members    []*member
 	groups     []*Group
 	groupsByID map[groupID]*Group
-	fetching   sets.Set[concurrency.FetchGroup]
-	cancelling []*RunInfo
+	// fetching has the held runs that wait for a fetch, oldest first.
+	fetching map[*concurrency.Control][]fetchingRun
+	// cancelling are the runs whose cancel is half done, and stuck those whose cancel cannot get past their gate.
+	cancelling, stuck []*RunInfo
 	// due are the runs that may reserve, in the one order of reservations.
 	due []*member
 	// admitted counts the runs that this cycle has given their slots.
@@ -44,11 +44,11 @@ type member struct {
 	// entries has one for each group that the run counts in, and gates those that it must wait for.
 	entries, gates []*entry
 
-	// frozen is true under a paused control, while the run may not be written to, and while it follows.
+	// frozen is true under a paused control, and while the run may not be written to.
 	frozen   bool
 	pausedBy *Group
-	// follows is true while an older run in one of its FetchGroups waits for its Pipeline.
-	follows bool
+	// oversized is a gate at which the run asks for more than the whole capacity.
+	oversized *entry
 	// tentative is true while an unconfirmed run keeps its turn. It is given slots as any run is, and is not written to.
 	tentative bool
 
@@ -81,7 +81,8 @@ type entry struct {
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
-	c := &cycle{Snapshot: snapshot, groupsByID: map[groupID]*Group{}, fetching: sets.New[concurrency.FetchGroup](), next: snapshot.next}
+	c := &cycle{Snapshot: snapshot, groupsByID: map[groupID]*Group{}, next: snapshot.next}
+	c.fetching = map[*concurrency.Control][]fetchingRun{}
 	// With thousands of runs, allocating each member and entry alone would be most of a cycle's time.
 	members, enrolments := make([]member, 0, len(snapshot.Runs)), 0
 	for _, info := range snapshot.Runs {
@@ -91,6 +92,9 @@ func newCycle(snapshot *Snapshot) *cycle {
 	for _, info := range sortedByArrival(snapshot.Runs) {
 		if info.cancelling {
 			c.cancelling = append(c.cancelling, info)
+		}
+		if info.stuck {
+			c.stuck = append(c.stuck, info)
 		}
 		state := snapshot.stateOf(info)
 		isInAGroup := len(info.enrolments) > 0
@@ -111,18 +115,12 @@ func (c *cycle) add(m *member) {
 	if m.tentative {
 		c.wakeAt(keepsTurnUntil)
 	}
-	hasLostItsTurn := isUnconfirmed && !m.tentative
-	hasNoGroupsYet := len(m.Undecided) > 0 || hasLostItsTurn
-	if m.state == waiting && hasNoGroupsYet {
-		m.frozen = true
-		if until := m.Arrived.Add(fetchPatience); len(m.FetchGroups) > 0 && until.After(c.Now) {
-			c.fetching.Insert(m.FetchGroups...)
-			c.wakeAt(until)
-		}
-		return
+	if m.state == waiting && m.isFetching() {
+		c.addFetching(m)
 	}
-	if m.state == waiting && c.fetching.HasAny(m.FetchGroups...) {
-		m.frozen, m.follows = true, true
+	if hasLostItsTurn := isUnconfirmed && !m.tentative; m.state == waiting && hasLostItsTurn {
+		m.frozen = true
+		return
 	}
 	n := len(m.enrolments)
 	entries := take(&c.entryPool, n)
@@ -160,6 +158,9 @@ func (m *member) addGate(e *entry) {
 		return
 	}
 	e.isGate, m.gates = true, append(m.gates, e)
+	if len(control.Resources()) > 0 && m.oversized == nil && control.Excess(e.needs) != "" {
+		m.oversized = e
+	}
 	m.waitsForQuota = m.waitsForQuota || control.WaitsForQuota
 	if control.Mode == v1alpha1.ControlModePaused && m.pausedBy == nil {
 		m.frozen, m.pausedBy = true, e.group
@@ -186,9 +187,9 @@ func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
 	return slices.ContainsFunc(c.groups, func(g *Group) bool { return has(g.Control) })
 }
 
-// isInLine is false of a run that is paused or waits for quota. It cannot start, and holds up no other.
+// isInLine is false of a run that is paused or too large, or that waits for a fetch or for quota. It cannot start, and holds up no other.
 func (m *member) isInLine() bool {
-	if m.state != waiting || m.frozen {
+	if m.state != waiting || m.frozen || m.isFetching() || m.oversized != nil {
 		return false
 	}
 	_, lacksQuota := m.lacksQuota()

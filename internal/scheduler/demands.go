@@ -16,14 +16,6 @@ import (
 // held runs wait for the next pass, so that a costly rule over many runs delays no neighbour for long.
 const ruleBudget = 2 * rule.CostLimit
 
-// Problem says why a run asks for less, or has a lower priority, than its author meant.
-type Problem struct {
-	Run *run.Run
-	// RuleFailed is false for a mistake in the run's own annotations.
-	RuleFailed bool
-	Message    string
-}
-
 // evaluate brings state.evaluated up to date. A rule is evaluated again only if it, the run or the facts have changed.
 func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.Assignment, facts concurrency.Facts, sameFacts bool) {
 	previous := state.evaluated
@@ -42,10 +34,13 @@ func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.A
 			state.outdated, b.isBehindOnRules = true, true
 		default:
 			demand := b.evaluateUnder(c, r, facts)
-			if wasEdited && r.Held() && c.PriorityRule() != "" {
+			// What a run at its gate gets from its Pipeline is no edit.
+			if wasEdited && r.Held() && c.PriorityRule() != "" && state.info.Run.Resolved == r.Resolved {
 				state.limitPriority(demand, b.evaluateUnder(c, state.info.Run, facts))
 			}
-			b.addProblems(r, demand)
+			if !assignment.AwaitsDefinition {
+				b.addProblems(r, demand)
+			}
 			state.evaluated = append(state.evaluated, demand)
 		}
 	}
@@ -107,22 +102,22 @@ func (b *builder) addProblems(r *run.Run, demand concurrency.Demand) {
 		return
 	}
 	for _, message := range demand.RuleFailures {
-		b.out.problems = append(b.out.problems, Problem{Run: r, RuleFailed: true, Message: message})
+		b.out.problems = append(b.out.problems, Problem{Run: r, Kind: RuleFailed, Message: message})
 	}
 	for _, message := range demand.BadRequests {
-		b.out.problems = append(b.out.problems, Problem{Run: r, Message: message})
+		b.out.problems = append(b.out.problems, Problem{Run: r, Kind: InvalidRequest, Message: message})
 	}
 }
 
 // demands are the evaluated ones, as the run's record corrects them. A started run that has no Holding yet gets one.
-func (s *runState) demands(r *run.Run) []concurrency.Demand {
+func (s *runState) demands(r *run.Run, assignment concurrency.Assignment) []concurrency.Demand {
 	demands := slices.Clone(s.evaluated)
 	for i := range demands {
 		d, standing := &demands[i], s.record.under(demands[i].Control)
 		if ceiling := standing.Ceiling; ceiling != nil && ceiling.Rule == hashOfRule(d.Control) {
 			d.Priority = min(d.Priority, ceiling.Priority)
 		}
-		holds := s.holdsUnder(r, *d)
+		holds := s.holdsUnder(r, r.SpecStatus.Pending() || waits(r, assignment), *d)
 		if holds != standing.Holds {
 			standing.Holds = holds
 			s.record = s.record.with(d.Control, standing)
@@ -135,12 +130,12 @@ func (s *runState) demands(r *run.Run) []concurrency.Demand {
 }
 
 // holdsUnder is nil for a run that has not started.
-func (s *runState) holdsUnder(r *run.Run, d concurrency.Demand) *Holding {
+func (s *runState) holdsUnder(r *run.Run, isWaiting bool, d concurrency.Demand) *Holding {
 	known := s.record.under(d.Control).Holds
 	switch {
-	case r.SpecStatus.Pending() && s.write.mayHaveStarted():
+	case isWaiting && s.write.mayHaveStarted():
 		return known
-	case r.SpecStatus.Pending():
+	case isWaiting:
 		return nil
 	}
 	known = cmp.Or(known, stampedRecord(r).under(d.Control).Holds)

@@ -9,6 +9,7 @@
 //	cache.RecordWrite(action, result, now)             // later, when each write has returned
 //
 // To change which run starts next, read capacity.go, and then start.go and reservations.go.
+// A run that is not Pending can still wait, as gate.go says.
 // Nothing here has a client or a clock:
 // whatever must be read live is returned as a request, and its answer is recorded in the Cache.
 package scheduler

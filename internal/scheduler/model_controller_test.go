@@ -3,13 +3,16 @@ package scheduler_test
 import (
 	"errors"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
@@ -39,12 +42,12 @@ func (i informers) UnfinishedIn(string) []*run.Run {
 	return slices.DeleteFunc(sortedValues(i.runs.cached()), (*run.Run).Finished)
 }
 
-func (i informers) PodsIn(string) []*run.Pod                     { return sortedValues(i.pods.cached()) }
-func (i informers) Find(_ string, owner run.Owner) *run.Run      { return i.runs.cached()[owner.Name] }
-func (informers) QuotasIn(string) []*quota.Quota                 { return nil }
-func (informers) DefaultStorageClass() string                    { return "" }
-func (informers) Definition(*run.Run) *run.Definition            { return nil }
-func (informers) RequestOutcome(_, _ string) (run.Outcome, bool) { return run.Unfinished, false }
+func (i informers) PodsIn(string) []*run.Pod                    { return sortedValues(i.pods.cached()) }
+func (i informers) Find(_ string, owner run.Owner) *run.Run     { return i.runs.cached()[owner.Name] }
+func (informers) QuotasIn(string) []*quota.Quota                { return nil }
+func (informers) DefaultStorageClass() string                   { return "" }
+func (informers) Definition(*run.Run) definition.Result         { return definition.Result{} }
+func (informers) StalledFetches(string) map[types.UID]time.Time { return nil }
 
 // Restart brings a new leader, which first waits for its caches.
 func (m *model) Restart(*rapid.T) {

@@ -1,7 +1,11 @@
 package scheduler
 
 import (
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
@@ -14,7 +18,7 @@ const (
 	maxNoteTries = 10
 )
 
-// Note brings the stamp of a run's Record up to date. It decides nothing, so no other write waits for it.
+// Note brings a run's stamps up to date: its Record, its late labels and its gate. It gives no slot, so no other write waits for it.
 type Note struct {
 	Run    *run.Run
 	Change run.Change
@@ -23,31 +27,56 @@ type Note struct {
 type noteState struct {
 	attempt
 
-	// wanted is empty while the stamp is current.
-	wanted string
+	// record is the stamp of the run's Record, and labels are its concurrency.LateLabels. Each is empty while the run has that.
+	record string
+	labels map[string]string
 }
 
 func (s *runState) setInfo(info *RunInfo) {
-	s.info, s.note.wanted, info.remembered = info, "", s
-	if info.ended || info.shown == absent {
+	s.info, s.note.record, info.remembered = info, "", s
+	// A write to a run at its gate waits until Tekton has merged the Pipeline's labels.
+	if info.ended || info.shown == absent || info.isAtGate() && !info.Run.Resolved {
 		return
 	}
 	if stamp := info.record.stamp(info, info.shown.hasSlot()); stamp != info.Run.Annotations[v1alpha1.AnnotationQueueRecord] {
-		s.note.wanted = stamp
+		s.note.record = stamp
 	}
 }
 
 func (b *builder) addNote(state *runState) {
-	note := &state.note
+	if state.write.inFlight || state.write.keepsSlot {
+		return
+	}
+	// A run may be stranded without the change to its gate, so that is tried for as long as it takes.
+	note, change := &state.note, b.gateChange(state.info)
+	if note.record != "" && note.failures < maxNoteTries {
+		change.SetAnnotation(v1alpha1.AnnotationQueueRecord, note.record)
+	}
+	// A run that only waits for its confirmation is about to get its labels with its release.
+	if note.failures < maxNoteTries && !state.isUnconfirmed() {
+		for key, value := range note.labels {
+			change.SetLabel(key, value)
+		}
+	}
 	switch {
-	case note.wanted == "", note.failures >= maxNoteTries, state.write.inFlight, state.write.keepsSlot:
+	case change.IsZero():
 	case note.isDue(b.out.Now):
-		var change run.Change
-		change.SetAnnotation(v1alpha1.AnnotationQueueRecord, note.wanted)
 		b.out.Notes = append(b.out.Notes, Note{Run: state.info.Run, Change: change})
 	default:
 		b.wakeAt(note.retryAt)
 	}
+}
+
+// withoutOvertaken leaves out the notes for runs that an action is about to write to.
+func withoutOvertaken(notes []Note, actions []Action) []Note {
+	if len(notes) == 0 {
+		return nil
+	}
+	written := sets.New[types.UID]()
+	for _, action := range actions {
+		written.Insert(action.Run.UID)
+	}
+	return slices.DeleteFunc(slices.Clone(notes), func(note Note) bool { return written.Has(note.Run.UID) })
 }
 
 // RecordNote notes the result of writing a Note.

@@ -33,6 +33,13 @@ type RunInfo struct {
 	sequence uint64
 	// arrivedByWatch is true where Arrived is the Creation's MissedStart.
 	arrivedByWatch bool
+	// isStalled is true of a started run without tasks whose fetch is being retried, or hangs.
+	isStalled bool
+	// fetchHasFailed is true of a Pending run whose Pipeline usher could not fetch.
+	fetchHasFailed bool
+	// fetchingSince is when the run began to wait for its current fetch, and fetchedAt when its last one ended.
+	fetchingSince, fetchedAt time.Time
+	fit                      fit
 	// These spare each pass a look into thousands of runs and their labels.
 	uid types.UID
 	// remembered is for the Cache alone, under its lock.
@@ -40,6 +47,7 @@ type RunInfo struct {
 	enrolments        []enrolment
 	shown             state
 	ended, cancelling bool
+	stuck             bool
 	hasRecord         bool
 }
 
@@ -50,7 +58,14 @@ func NewRunInfo(r *run.Run, assignment concurrency.Assignment, demands ...concur
 	_, stamped := r.ArrivalByStamp()
 	info := &RunInfo{
 		Run: r, Assignment: assignment, demands: demands, Arrived: r.Arrived(), stamped: stamped, releasedPast: concurrency.ReleasedPast(r),
-		shown: stateOf(r), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere, uid: r.UID,
+		shown: stateOf(r, assignment), ended: hasEnded(r), cancelling: r.Cancelling() && !r.Deleting && !r.ManagedElsewhere, uid: r.UID,
+	}
+	info.stuck = info.isStuckAtGate()
+	if assignment.Missed && !stamped {
+		info.releasedPast = nil // That came with a copy.
+	}
+	if info.isFetching() {
+		info.fetchingSince = info.Arrived
 	}
 	for membership := range info.allMemberships() {
 		demand := info.DemandUnder(membership.Control)
@@ -60,6 +75,12 @@ func NewRunInfo(r *run.Run, assignment concurrency.Assignment, demands ...concur
 	}
 	return info
 }
+
+// IsHeld is Run.Held that also knows a missed run whose gate usher has yet to close.
+func (p *RunInfo) IsHeld() bool { return p.shown == waiting }
+
+// isFetching is true of a held run that cannot start before a fetch has ended.
+func (p *RunInfo) isFetching() bool { return p.shown == waiting && (p.AwaitsDefinition || p.isStalled) }
 
 // enrolment is what a cycle needs to put a run into one of its groups: those of its Memberships, and then the Kept ones.
 type enrolment struct {
@@ -104,11 +125,16 @@ func hasEnded(r *run.Run) bool {
 	return r.Finished() || r.Deleting || isStuckCancelling
 }
 
-func stateOf(r *run.Run) state {
+// waits reports whether usher has yet to let the run create its tasks or its pod.
+func waits(r *run.Run, assignment concurrency.Assignment) bool {
+	return r.Held() || assignment.Missed && r.SpecStatus == run.StatusNone && !r.Cancelling()
+}
+
+func stateOf(r *run.Run, assignment concurrency.Assignment) state {
 	switch {
 	case hasEnded(r), r.UserPending():
 		return absent
-	case r.Held():
+	case waits(r, assignment):
 		return waiting
 	case r.Unreleased() && !r.SpecStatus.Graceful():
 		return absent
@@ -123,6 +149,7 @@ func stateOf(r *run.Run) state {
 func AffectsSchedule(old, current *run.Run) bool {
 	sameState := old.SpecStatus == current.SpecStatus && old.Outcome == current.Outcome && old.Deleting == current.Deleting &&
 		old.HasStarted() == current.HasStarted() && old.Cancelling() == current.Cancelling() &&
+		old.HasTasks == current.HasTasks && old.IsResolving() == current.IsResolving() &&
 		(old.Reason == couldNotCancel) == (current.Reason == couldNotCancel)
 	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved && sameRuleInput(old, current)
 	return !sameState || !sameGroups

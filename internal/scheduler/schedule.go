@@ -22,6 +22,8 @@ const (
 	// These two finish a cancel that was decided elsewhere.
 	ReasonCancelledByHand Reason = "CancelledByHand"
 	ReasonCancelResumed   Reason = "CancelledByUsher"
+	// ReasonFetchFailed leaves the fetch of a held run's Pipeline to Tekton. The run gets no slot, and stays held at its gate.
+	ReasonFetchFailed Reason = "FetchFailed"
 	// ReasonRecheck writes nothing. The run is only read, to learn whether a release that got no answer was stored.
 	ReasonRecheck Reason = "Recheck"
 )
@@ -60,16 +62,20 @@ type Decision struct {
 func Schedule(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
 	c.finishCancels()
+	c.freeFromGates()
 	c.supersede()
+	c.leaveFetchesToTekton()
 	c.refuseOversized()
 	c.expire()
 	c.start()
 	c.trim()
 	c.excuse()
 	records := c.changedRecords()
+	actions, errands := slices.Concat(c.starts, c.cancels, snapshot.leftGoing), snapshot.Errands
+	errands.Notes = withoutOvertaken(errands.Notes, actions)
 	return Decision{
-		Actions:  slices.Concat(c.starts, c.cancels, snapshot.leftGoing),
-		Errands:  snapshot.Errands,
+		Actions:  actions,
+		Errands:  errands,
 		Audits:   c.audit(),
 		Waits:    c.waits(),
 		Groups:   c.report(),

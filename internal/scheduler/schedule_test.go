@@ -2,8 +2,6 @@ package scheduler_test
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -255,24 +253,6 @@ func TestSchedule(t *testing.T) {
 	}
 }
 
-func TestRunIsSupersededWhereItStartedOnlyIfItLackedAKeyThere(t *testing.T) {
-	c := Controls("c: strategy: Cancel, groupBy: [env]")
-	for name, tc := range map[string]struct {
-		labels []string
-		want   string
-	}{
-		"its Pipeline gave it the key": {want: "[Cancelled old]"},
-		"its user moved it":            {labels: []string{"env=staging"}, want: "[]"},
-	} {
-		next := PipelineRun("new").HeldAt(2).Label(tc.labels...)
-		old := PipelineRun("old").StartedAt(1).
-			Label("env=prod", v1alpha1.LabelGroupPrefix+"c="+concurrency.Assign(next.Run, Current, c).Memberships[0].Hash)
-		if got := fmt.Sprint(outline(scheduler.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
-			t.Errorf("%s: got %s; want %s", name, got, tc.want)
-		}
-	}
-}
-
 func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
 	const selects, groups = "selector: {matchLabels: {tekton.dev/pipeline: build, app: a}}", "groupBy: [tekton.dev/pipeline]"
 	remote := func(r *run.Run) { r.Ref, r.Resolved = &run.Ref{Resolver: "git"}, true }
@@ -295,34 +275,6 @@ func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
 		if got := fmt.Sprint(outline(scheduler.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
 			t.Errorf("%s: got %s; want %s", name, got, tc.want)
 		}
-	}
-}
-
-func TestRemoteRunDoesNotOvertakeAnOlderOneThatIsStillBeingFetched(t *testing.T) {
-	c := Controls("q: strategy: Queue, groupBy: [tekton.dev/pipeline, app]")
-	remote := func(name, resolver, app string, at float64) Builder {
-		return PipelineRun(name).HeldAt(at).Label("app="+app, v1alpha1.LabelPipeline+"="+name).With(func(r *run.Run) {
-			r.Ref = &run.Ref{Resolver: resolver}
-		})
-	}
-	w, fetched := snapshot(c, remote("slow", "git", "a", 2)), Current
-	for _, b := range []Builder{
-		remote("older", "git", "a", 1), remote("newer", "git", "a", 3), remote("other-app", "git", "b", 4),
-		remote("other-origin", "http", "a", 5),
-	} {
-		fetched.Definition = &run.Definition{Name: b.Name}
-		w.Runs = append(w.Runs, scheduler.NewRunInfo(b.Run, concurrency.Assign(b.Run, fetched, c)))
-	}
-	if late := outline(scheduler.Schedule(w).Actions); !slices.Contains(late, "start newer") {
-		t.Errorf("long after the slow run's arrival, the actions are %q", late)
-	}
-	w.Now = At(31)
-	plan := scheduler.Schedule(w)
-	if diff := cmp.Diff([]string{"start older", "start other-app", "start other-origin"}, outline(plan.Actions)); diff != "" {
-		t.Error(diff)
-	}
-	if why := plan.Waits[1].Why(); !strings.Contains(why, "an older run's Pipeline") {
-		t.Errorf("the newer run is %s", why)
 	}
 }
 

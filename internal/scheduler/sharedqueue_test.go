@@ -155,10 +155,10 @@ func TestRank(t *testing.T) {
 			[]Builder{asking("z0", "s390x=1"), asking("z1", "s390x=1"), asking("arm", "arm64=2"), asking("other", "gpu=99"), pr("nothing")},
 			[]string{"z0", "arm", "other", "nothing"},
 		},
-		"a run that can never fit is cancelled at once": {
+		"a run that can never fit holds up no other": {
 			[]string{"q: strategy: Queue, capacity: {memory: 1Gi}"},
 			[]Builder{asking("huge", "memory=1e99"), asking("just-over", "memory=1025Mi"), asking("all", "memory=1024Mi")},
-			[]string{"all", "-huge", "-just-over"},
+			[]string{"all"},
 		},
 		"a negative request adds no room": {
 			[]string{"q: strategy: Queue, capacity: {cpu: 1}"},

@@ -3,12 +3,14 @@ package scheduler
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -20,10 +22,10 @@ type Source interface {
 	PodsIn(namespace string) []*run.Pod
 	// Find returns the run that owner names, finished or not, or nil if it is gone.
 	Find(namespace string, owner run.Owner) *run.Run
-	// Definition returns the run's concurrency.LocalDefinition, or nil. It is the same pointer until that is edited.
-	Definition(r *run.Run) *run.Definition
-	// RequestOutcome says how a ResolutionRequest has ended.
-	RequestOutcome(namespace, name string) (outcome run.Outcome, found bool)
+	// Definition returns what is known of the run's Pipeline or Task.
+	Definition(r *run.Run) definition.Result
+	// StalledFetches has, for each run that waits for a fetch, the time from which that counts as stalled.
+	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
 	DefaultStorageClass() string
 }
@@ -62,8 +64,9 @@ type Snapshot struct {
 // Errands are the requests to the API server, besides the writes to runs, that a snapshot calls for.
 type Errands struct {
 	Confirmations []Confirmation
-	Fetches       []Fetch
-	Notes         []Note
+	// Loads are the held runs whose definitions are Loading, oldest first.
+	Loads []*RunInfo
+	Notes []Note
 	// StrayPods are to be deleted.
 	StrayPods []StrayPod
 }
@@ -73,7 +76,7 @@ func (s *Snapshot) stateOf(info *RunInfo) state {
 	switch uid := info.uid; {
 	case info.ended && s.HasActiveDependents.Has(uid):
 		return stopping
-	case info.shown == waiting && s.Assumed.Has(uid):
+	case info.shown == waiting && s.Assumed.Has(uid), info.shown == waiting && s.HasActiveDependents.Has(uid) && info.isAtGate():
 		return running
 	case info.shown == waiting && s.AssumedCancelled.Has(uid):
 		return absent
@@ -105,6 +108,7 @@ func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Sna
 			delete(c.namespaces, ns.Name)
 		}
 	}
+	slices.SortFunc(snapshot.Loads, compareArrival)
 	return snapshot
 }
 
@@ -120,6 +124,9 @@ type builder struct {
 	// ruleCost counts towards ruleBudget.
 	ruleCost        uint64
 	isBehindOnRules bool
+	gatesMissedRuns bool
+	// stalls are the source's StalledFetches, once a run has needed them.
+	stalls map[types.UID]time.Time
 }
 
 func (b *builder) build(partition Partition) {
@@ -150,6 +157,9 @@ func (b *builder) begin(partition Partition) {
 	b.reassign = s.controls != controls || b.relabelled || s.tekton != partition.Tekton || s.defaultClass != defaultClass
 	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, partition.Tekton, defaultClass
 	s.snapshots++
+	if gates := b.cache.options.GatesMissedRuns; gates != nil && b.namespace.Labels != nil {
+		b.gatesMissedRuns = gates(b.namespace.Labels)
+	}
 }
 
 func (b *builder) wakeAt(t time.Time) {
@@ -175,6 +185,7 @@ func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
 		governed[kind] = b.out.Index.Governs(b.namespace.Name, b.namespace.Labels, kind)
 	}
+	governed[run.PipelineRun] = governed[run.PipelineRun] || b.mayGate()
 	reading := b.takeReading()
 	var doubtful []*runState
 	for i, r := range runs {
@@ -185,7 +196,7 @@ func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 		isBeingWritten := state != nil && !state.write.isIdle()
 		// A run that finishes between two looks at the source is in the list twice.
 		isAdded := state != nil && state.snapshot == b.state.snapshots
-		matters := governed[r.Kind] || r.Held() || r.Cancelling() || isBeingWritten
+		matters := governed[r.Kind] || r.Held() || r.Cancelling() || r.GateIsClosed() || isBeingWritten
 		if isAdded || !matters {
 			continue
 		}
@@ -198,23 +209,33 @@ func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 		if isNew && state.info.quotaNeeds != nil {
 			b.out.New.Insert(r.UID)
 		}
+		b.addIfUnheld(state)
 		b.addWrites(r.UID, &state.write)
 		b.addNote(state)
 		b.addGrace(state)
+		b.addGateGrace(state)
 		b.out.Runs = append(b.out.Runs, state.info)
-		if state.info.shown != waiting {
-			continue
-		}
-		if state.isUnconfirmed() {
-			state.keepsTurnUntil = cmp.Or(state.keepsTurnUntil, b.out.Now.Add(confirmationPatience))
-			b.out.Unconfirmed[r.UID] = state.keepsTurnUntil
+		if b.addReads(state) {
 			doubtful = append(doubtful, state)
-		}
-		if len(state.info.Undecided) > 0 {
-			b.addFetch(r, &state.fetch)
 		}
 	}
 	b.addConfirmation(doubtful, reading)
+}
+
+// addReads asks for the definition that a held run waits for, and reports whether the run also waits for a Confirmation.
+func (b *builder) addReads(state *runState) (isDoubtful bool) {
+	info := state.info
+	// Tekton fetches for a run that has started, and an old one would fail that run if it met a request of usher's.
+	if info.shown == waiting && info.AwaitsDefinition && state.definitionState == definition.Loading && !info.isAtGate() {
+		b.out.Loads = append(b.out.Loads, info)
+	}
+	if info.shown != waiting || !state.isUnconfirmed() {
+		state.keepsTurnUntil = time.Time{}
+		return false
+	}
+	state.keepsTurnUntil = cmp.Or(state.keepsTurnUntil, b.out.Now.Add(confirmationPatience))
+	b.out.Unconfirmed[info.uid] = state.keepsTurnUntil
+	return true
 }
 
 // touch keeps the run's state from being forgotten in this snapshot.
@@ -232,7 +253,7 @@ func (b *builder) addWrites(uid types.UID, write *writeState) {
 	switch {
 	case write.mayHaveStarted():
 		b.out.Assumed.Insert(uid)
-	case write.inFlight && write.reason != ReasonRecheck:
+	case write.inFlight && write.reason != ReasonRecheck && write.reason != ReasonFetchFailed:
 		b.out.AssumedCancelled.Insert(uid)
 	}
 	if !write.isDue(b.out.Now) {

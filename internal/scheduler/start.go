@@ -17,7 +17,7 @@ func (c *cycle) start() {
 		switch {
 		case m.state.hasSlot() && m.shown == waiting:
 			c.repeatRelease(m)
-		case m.state == waiting && !m.frozen && len(m.gates) == 0:
+		case len(m.gates) == 0 && m.isInLine():
 			c.admit(m)
 		}
 	}
@@ -42,7 +42,9 @@ func (c *cycle) fitsItsGates(m *member) bool {
 	return !slices.ContainsFunc(m.gates, func(e *entry) bool { return !c.fits(e, nil) })
 }
 
-func (c *cycle) fitsEverywhere(m *member) bool { return c.fitsItsGates(m) && m.isInLine() }
+func (c *cycle) fitsEverywhere(m *member) bool {
+	return c.fitsItsGates(m) && m.isInLine() && c.waitsForOlderFetch(m) == nil
+}
 
 // starterFor returns the run that starts on this one's turn, or nil. That is the run itself, unless a strict order
 // holds it back. Then it lends its turn to the run ahead, or a release would starve behind a run of low priority.
@@ -61,7 +63,7 @@ func (c *cycle) starterFor(m *member) *member {
 func (c *cycle) repeatRelease(m *member) {
 	switch {
 	case c.Backoff.Has(m.Run.UID):
-	case m.state != running || len(m.Undecided) > 0 || m.frozen || !c.fitsItsGates(m):
+	case m.state != running || m.AwaitsDefinition || m.frozen || !c.fitsItsGates(m):
 		c.starts = append(c.starts, Action{Run: m.Run, Reason: ReasonRecheck})
 	default:
 		c.release(m, "")
@@ -154,6 +156,9 @@ func (c *cycle) release(m *member, remark string) {
 		if standing.Holds != nil {
 			m.newRecord = new(m.currentRecord().with(demand.Control, standing))
 		}
+	}
+	if m.isAtGate() && m.Run.HasStarted() && c.Now.Sub(m.Run.Started) > briefWait {
+		action.Change.RestartTimeouts(c.Now)
 	}
 	action.Change.DropAnnotation(v1alpha1.AnnotationQueueRecord)
 	if stamp := m.currentRecord().stamp(m.RunInfo, true); stamp != "" && !m.omitsStamp {

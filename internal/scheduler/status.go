@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,6 +28,8 @@ type Surroundings struct {
 	Excluded bool
 	// RuleDisabled is true when the chart sends no run of the control's kind to the webhook.
 	RuleDisabled bool
+	// SelectsNoNamespace is true of a cluster control whose namespaceSelector matches none.
+	SelectsNoNamespace bool
 }
 
 // Status describes a control, given its groups and the status that it has now.
@@ -42,10 +45,16 @@ func Status(
 	ready.Type, ready.ObservedGeneration, ready.LastTransitionTime = v1alpha1.ConditionReady, c.Generation, metav1.NewTime(now)
 	meta.SetStatusCondition(&status.Conditions, ready)
 
+	if unmatched, found := unmatchedPart(c, groups, around); found {
+		unmatched.ObservedGeneration, unmatched.LastTransitionTime = c.Generation, metav1.NewTime(now)
+		meta.SetStatusCondition(&status.Conditions, unmatched)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMatched)
+	}
+
+	status.Running, status.Waiting = countRuns(groups)
 	missing := sets.New[string]()
 	for _, g := range groups {
-		status.Running += count(g.Running)
-		status.Waiting += count(g.Waiting)
 		for _, v := range g.Values {
 			if v.Missing {
 				missing.Insert(v.Key.String())
@@ -67,11 +76,62 @@ func Status(
 	return status
 }
 
+// RunningIn lists a run once, although after an edit it can have a slot both in its old group and in its new one.
+func RunningIn(groups []*Group) (running []*RunInfo) {
+	listed := sets.New[*RunInfo]()
+	for _, g := range groups {
+		for _, info := range g.Running {
+			if !listed.Has(info) {
+				listed.Insert(info)
+				running = append(running, info)
+			}
+		}
+	}
+	return running
+}
+
+func countRuns(groups []*Group) (running, waiting int32) {
+	for _, g := range groups {
+		waiting += count(g.Waiting)
+	}
+	return count(RunningIn(groups)), waiting
+}
+
+// unmatchedPart returns the Matched condition, if that is false.
+func unmatchedPart(c *concurrency.Control, groups []*Group, around Surroundings) (_ metav1.Condition, found bool) {
+	condition := metav1.Condition{Type: v1alpha1.ConditionMatched, Status: metav1.ConditionFalse}
+	switch keys := keysNotFound(c, groups); {
+	case around.SelectsNoNamespace:
+		condition.Reason, condition.Message = v1alpha1.ReasonNoNamespace, "its namespaceSelector selects no namespace"
+	case len(keys) > 0:
+		message := "it groups by " + strings.Join(keys, " and ") + ", which none of its current runs has"
+		condition.Reason, condition.Message = v1alpha1.ReasonKeyNotFound, run.Truncate(message, maxStatusMessage)
+	}
+	return condition, condition.Reason != ""
+}
+
+// currentGroups leaves out those that runs have only kept their slots in, which have no values.
+func currentGroups(groups []*Group) []*Group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.Values == nil })
+}
+
+// keysNotFound lists the grouping keys that all of a control's runs lack, if it has any runs.
+func keysNotFound(c *concurrency.Control, groups []*Group) (keys []string) {
+	current := currentGroups(groups)
+	for i, key := range c.Keys() {
+		if len(current) > 0 && !slices.ContainsFunc(current, func(g *Group) bool { return !g.Values[i].Missing }) {
+			keys = append(keys, key.String())
+		}
+	}
+	return keys
+}
+
 // IdleStatus is the status of a control that usher has stopped looking after.
 func IdleStatus(c *concurrency.Control, current v1alpha1.ControlStatus, why string, now time.Time) v1alpha1.ControlStatus {
 	status := v1alpha1.ControlStatus{
 		ObservedGeneration: current.ObservedGeneration, EffectiveSince: current.EffectiveSince, Conditions: slices.Clone(current.Conditions),
 	}
+	meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionMatched)
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: "NotInstalled",
 		Message:            "this control governs nothing since " + why,

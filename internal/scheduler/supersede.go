@@ -20,29 +20,27 @@ func (c *cycle) supersede() {
 		if m.tentative || !m.state.isLive() {
 			continue
 		}
-		exposed := m.exposure()
-		if i := slices.IndexFunc(exposed, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
-			c.cancelSuperseded(m, exposed[i])
+		groups := m.groups()
+		if i := slices.IndexFunc(groups, func(g *Group) bool { return g.pushesOut(m) }); i >= 0 && !m.frozen {
+			c.cancelSuperseded(m, groups[i])
 			continue
 		}
-		for _, g := range m.groups() {
+		for _, g := range groups {
 			g.spare(m)
 		}
 	}
 }
 
-// exposure lists the groups in which a run can be superseded. They include one
-// that it was started in for lack of a key which its remote Pipeline then gave
-// it: its successors lack that key too, and would otherwise just wait for its slot.
-func (m *member) exposure() []*Group {
-	groups := m.groups()
-	for _, kept := range m.entries[min(len(m.Memberships), len(m.entries)):] {
-		selected := slices.ContainsFunc(m.groups(), func(g *Group) bool { return g.Control == kept.group.Control })
-		if selected && kept.group.LacksAKey() {
-			groups = append(groups, kept.group)
-		}
+// arrivedIn reports whether the run had this group when it arrived. Only there can newer runs cause its cancel.
+// Otherwise a misspelt grouping key, which puts all runs into one group, would cancel all but the newest.
+func (m *member) arrivedIn(g *Group) bool {
+	if g.Control.IsUnchangedSince(m.Arrived) {
+		return true // If its label says otherwise, its user has moved it.
 	}
-	return groups
+	if hash, isStamped := m.Run.Labels[g.Control.Label()]; isStamped {
+		return hash == g.Hash
+	}
+	return !g.LacksAKey() // It arrived before the control selected it.
 }
 
 // succeeds reports whether the run waits for a run that it has superseded to stop.
@@ -51,18 +49,18 @@ func (m *member) succeeds() bool {
 }
 
 func (g *Group) spare(m *member) {
-	if g.Control.Cancels() && len(g.survivors) < g.Control.Limit {
+	if g.Control.Cancels() && len(g.survivors) < g.Control.Limit && !m.LacksDefinition {
 		g.survivors = append(g.survivors, m)
 	}
 }
 
 // pushesOut reports whether the newer runs seen so far leave no room for m.
 func (g *Group) pushesOut(m *member) bool {
-	if !g.Control.Cancels() || len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) {
+	if !g.Control.Cancels() || len(g.survivors) < g.Control.Limit || !areKnownToBeNewer(g.survivors, m.RunInfo) || !m.arrivedIn(g) {
 		return false
 	}
 	// Creating or editing a control cancels no started run by itself.
-	return m.state == waiting || !g.survivors[0].Arrived.Before(g.Control.Since)
+	return m.state == waiting && !m.wasReleased() || !g.survivors[0].Arrived.Before(g.Control.Since)
 }
 
 func (g *Group) supersededBy() string {

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -17,6 +18,7 @@ const (
 	causeUnknown cause = iota
 	causePause
 	causeQuota
+	causeSize
 	causeRoom
 	causeReservation
 	causeOrder
@@ -39,15 +41,19 @@ type Wait struct {
 	shortage    *quota.Shortage
 	reservation *reservation
 	paused      time.Duration
+	// cancelsAt is when a run that is too large will be cancelled, if it will.
+	cancelsAt time.Time
 }
 
 // Why says what the run waits for. It names no other run.
 func (w Wait) Why() string {
 	switch {
 	case w.cause == causeFetch:
-		return fmt.Sprintf("waiting for its Pipeline to be fetched, since %s depends on the Pipeline's name", w.Undecided[0])
+		return w.whyFetching()
+	case w.cause == causeSize:
+		return w.whyOversized()
 	case w.cause == causeOlderFetch:
-		return fmt.Sprintf("waiting for an older run's Pipeline to be fetched, since that run may be ahead in %s", w.Blocker)
+		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", w.definitionKind(), w.Blocker)
 	case !w.HasCause():
 		return "has a slot, and is waiting for usher's controller to start it"
 	case w.cause == causeQuota:
@@ -60,6 +66,8 @@ func (w Wait) Why() string {
 		return fmt.Sprintf("waiting in %s, where the free room is reserved for a run that others have passed", w.Blocker)
 	case w.cause == causeOrder:
 		return fmt.Sprintf("waiting for the runs ahead of it in %s, which keeps strict order", w.Blocker)
+	case w.Blocker.Control.Cancels() && w.LacksDefinition:
+		return fmt.Sprintf("waiting for an older run to end in %s, which it does not supersede, since its Pipeline does not exist", w.Blocker)
 	case w.Blocker.Control.Cancels():
 		return fmt.Sprintf("waiting for an older run to stop in %s", w.Blocker)
 	}
@@ -70,14 +78,39 @@ func (w Wait) Why() string {
 	return fmt.Sprintf("waiting for %s of %s in %s, whose capacity is %s", w.need.Amount, capacity.Name, w.Blocker, capacity.Amount)
 }
 
+func (w Wait) definitionKind() string { return strings.TrimSuffix(string(w.Run.Kind), "Run") }
+
+func (w Wait) whyFetching() string {
+	switch {
+	case w.isStalled:
+		return "waiting for a fetch that has failed or hangs, and keeping no slot meanwhile"
+	case len(w.Undecided) > 0:
+		return fmt.Sprintf("waiting for its %s to be fetched, since %s depends on it", w.definitionKind(), w.Undecided[0].Control)
+	default:
+		return fmt.Sprintf("waiting for its %s to be fetched, before it takes a slot", w.definitionKind())
+	}
+}
+
+func (w Wait) whyOversized() string {
+	control := w.Blocker.Control
+	why := fmt.Sprintf("waiting for a larger capacity in %s: %s", w.Blocker, control.Excess(w.DemandUnder(control).Needs))
+	if w.cancelsAt.IsZero() {
+		return why
+	}
+	return fmt.Sprintf("%s. Without one, usher cancels the run at %s UTC", why, w.cancelsAt.UTC().Format(time.DateTime))
+}
+
+// IsOversized reports whether the run asks for more than a whole capacity.
+func (w Wait) IsOversized() bool { return w.cause == causeSize }
+
 // Explanation is Why, and then the message of the control that the run waits for.
 func (w Wait) Explanation() string {
 	var message string
 	switch {
 	case w.Blocker != nil:
 		message = w.Blocker.Control.Message
-	case w.cause == causeFetch:
-		message = w.Undecided[0].Message
+	case len(w.Undecided) > 0:
+		message = w.Undecided[0].Control.Message
 	}
 	if message == "" {
 		return w.Why()
@@ -131,12 +164,15 @@ func (c *cycle) waits() []Wait {
 }
 
 func (c *cycle) findCause(w *Wait, m *member) {
-	if m.frozen && len(m.Undecided) > 0 {
+	switch {
+	case m.pausedBy != nil:
+		w.cause, w.Blocker = causePause, m.pausedBy
+		return
+	case m.isFetching():
 		w.cause = causeFetch
 		return
-	}
-	if m.pausedBy != nil {
-		w.cause, w.Blocker = causePause, m.pausedBy
+	case m.oversized != nil:
+		w.cause, w.Blocker, w.cancelsAt = causeSize, m.oversized.group, m.cancelsOversizedAt()
 		return
 	}
 	if shortage, lacksQuota := m.lacksQuota(); lacksQuota {
@@ -160,8 +196,8 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		w.cause, w.Blocker = causeOrder, e.group
 		return
 	}
-	if m.follows && len(m.gates) > 0 {
-		w.cause, w.Blocker = causeOlderFetch, m.gates[0].group
+	if e := c.waitsForOlderFetch(m); e != nil {
+		w.cause, w.Blocker = causeOlderFetch, e.group
 	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed {
 		w.cause = causeDoubt
 	}
@@ -187,6 +223,6 @@ func (e *entry) holdsUpNoOther() bool {
 	case e.cause == causeRoom:
 		return control.SpansNamespaces && !e.blocker.Control.SpansNamespaces && !control.KeepsStrictOrder()
 	default:
-		return e.cause == causeQuota
+		return e.cause == causeQuota || e.cause == causeSize || e.cause == causeFetch
 	}
 }

@@ -67,6 +67,7 @@ var (
 	v1_11 = version.MustParseGeneric("1.11.0")
 	v1_13 = version.MustParseGeneric("1.13.0")
 	v1_15 = version.MustParseGeneric("1.15.0")
+	v1_19 = version.MustParseGeneric("1.19.0")
 
 	// generateNameBackports are the first patches, on each older branch, that label an inline pipeline by generateName.
 	generateNameBackports = []*version.Version{
@@ -103,6 +104,9 @@ func (s Settings) LabelsByGenerateName() bool {
 
 // PollsResolvingRuns reports whether a run that waits for a fetch is known to be reconciled every second.
 func (s Settings) PollsResolvingRuns() bool { return s.Version != "" && !s.before(v1_15) }
+
+// LetsOthersRelabel reports whether anyone but Tekton is known to be allowed to change a run's tekton.dev/pipeline.
+func (s Settings) LetsOthersRelabel() bool { return s.before(v1_19) }
 
 // NamesRequestsByParams reports whether a ResolutionRequest's name depends on its parameters.
 func (s Settings) NamesRequestsByParams() bool { return !s.before(v0_47) }

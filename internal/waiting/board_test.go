@@ -108,7 +108,7 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 		"a fetch": {
 			"c: strategy: Queue, groupBy: [tekton.dev/pipeline], message: Ask ops",
 			[]Builder{remote("it")},
-			"waiting for its Pipeline to be fetched, since ConcurrencyControl c depends on the Pipeline's name. The control says: Ask ops",
+			"waiting for its Pipeline to be fetched, since ConcurrencyControl c depends on it. The control says: Ask ops",
 		},
 		"other tenants' runs, none of which it names": {
 			"cluster: strategy: Queue, scope: Cluster",

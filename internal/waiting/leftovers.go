@@ -44,8 +44,8 @@ func (i *inbox) takeAll() []*runState {
 
 func isLeftover(r *run.Run) bool {
 	_, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
-	wasHeld := r.Released() || r.Labels[v1alpha1.LabelHeld] == run.True
-	return hasLine && wasHeld && !r.SpecStatus.Pending()
+	wasHeld := r.Released() || r.Labels[v1alpha1.LabelHeld] == run.True || r.GateIsClosed()
+	return hasLine && wasHeld && !r.SpecStatus.Pending() && !r.Held()
 }
 
 func (b *Board) removeLeftovers(find scheduler.Finder, now time.Time) []Notice {

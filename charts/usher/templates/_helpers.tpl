@@ -77,6 +77,7 @@ labels: {{- include "usher.labels" (first .) | nindent 2 }}
 - --affinity={{ .affinity.mode }}
 - --move-assistants={{ include "usher.moveAssistants" $ }}
 - --concurrency={{ .concurrency.mode }}
+- --gate-missed-runs={{ include "usher.gatesMissedRuns" $ }}
 - --volumes={{ .volumes.mode }}
 - --resolution={{ .resolution.mode }}
 - {{ printf "--scope=%s" (toJson $scope) | squote }}

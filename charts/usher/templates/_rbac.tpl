@@ -34,6 +34,13 @@ subjects:
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
 - {apiGroups: [tekton.dev], resources: [taskruns, pipelines], verbs: [get]}
 {{- end }}
+{{- if eq .Values.concurrency.mode "Enforce" }}
+{{- /* To count what an edit of a control would do. */}}
+- {apiGroups: [tekton.dev], resources: [pipelineruns, taskruns], verbs: [get, list]}
+- {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+{{- end }}
 {{- if and (eq .Values.resolution.mode "Enforce") (ne .Values.resolution.absorbDuplicates "Never") }}
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get]}
 {{- end }}
@@ -75,7 +82,7 @@ subjects:
 {{- end }}
 {{- if eq .concurrency.mode "Enforce" }}
 {{- /* Where owner references are policed, as on OpenShift, making a request for a run takes this. */}}
-- {apiGroups: [tekton.dev], resources: [pipelineruns/finalizers], verbs: [update]}
+- {apiGroups: [tekton.dev], resources: [pipelineruns/finalizers, taskruns/finalizers], verbs: [update]}
 {{- end }}
 {{- if ne .volumes.mode "Disabled" }}
 # volumes
@@ -126,5 +133,9 @@ subjects:
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [webhook.usher.tekton.dev]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [usher-gate, usher-gate-controls, usher-gate-cluster-controls]
   verbs: [get]
 {{- end }}

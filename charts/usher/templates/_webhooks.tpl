@@ -50,11 +50,17 @@ which is Pending for its creator, or released and not yet started, and a request
 ({{ include "usher.cel.marked" "oldObject" }} && {{ include "usher.cel.firstCondition" "object" }}.?status.orValue('') == 'Unknown')
 {{- end }}
 
+{{/* Tekton has labelled a held run with its own name, for want of its remote Pipeline's. See concurrency.DropPlaceholderName. */}}
+{{- define "usher.cel.setsPlaceholderName" -}}
+({{ include "usher.cel.holdLabel" "object" }} && {{ include "usher.cel.status" "object" }} == 'PipelineRunPending' && object.spec.?pipelineRef.?resolver.hasValue()
+&& !oldObject.metadata.?labels[?'tekton.dev/pipeline'].hasValue() && object.metadata.labels[?'tekton.dev/pipeline'].orValue('') == object.metadata.name)
+{{- end }}
+
 {{/* The same keys as run.IsStampLabel and run.IsStampAnnotation. */}}
 {{- define "usher.cel.changesStamps" -}}
 {{- $stamps := dict
   "labels" "(k in ['tekton.dev/ok-to-start', 'tekton.dev/concurrency'] || k.startsWith('concurrency.usher.tekton.dev/') || k.startsWith('cluster-concurrency.usher.tekton.dev/'))"
-  "annotations" "k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/released-past', 'usher.tekton.dev/queue-record', 'usher.tekton.dev/held-at-creation', 'usher.tekton.dev/affinity-assistant']" }}
+  "annotations" "k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/released-past', 'usher.tekton.dev/queue-record', 'usher.tekton.dev/held-at-creation', 'usher.tekton.dev/gate', 'usher.tekton.dev/affinity-assistant']" }}
 {{- $tests := list }}
 {{- range $field, $isStamp := $stamps }}
 {{- range list "object" "oldObject" }}
@@ -76,7 +82,8 @@ which is Pending for its creator, or released and not yet started, and a request
 ((({{ $new }} == 'TaskRunCancelled' || {{ $new }} == 'Cancelled' && {{ include "usher.cel.marked" "oldObject" }}) && !{{ include "usher.cel.changesStamps" . }}
 || {{ $new }} == '' && object.metadata.?annotations[?'usher.tekton.dev/released-by'].orValue('') == request.userInfo.username
 && object.metadata.?annotations[?'usher.tekton.dev/arrived'] == oldObject.metadata.?annotations[?'usher.tekton.dev/arrived']
-&& {{ include "usher.cel.movesHeld" . }})
+&& (object.kind == 'TaskRun' ? {{ include "usher.cel.movesHeld" . }}
+: {{ include "usher.cel.gate" "object" }} == 'open:' + object.metadata.uid && {{ include "usher.cel.gate" "object" }} != {{ include "usher.cel.gate" "oldObject" }}))
 && !{{ include "usher.cel.changesSpec" . }})
 {{- end }}
 

@@ -24,13 +24,16 @@ webhooks:
 {{- $runs := dict "root" $ "mutating" true "rule" $rule "resources" $resource }}
 {{- if and $rule.enabled $holds }}
 {{- /* An uninstall finds the two that hold runs by their names. */}}
-{{- $arrives := printf "%s && (request.operation == 'CREATE' ||\n%s)" $tektons $startsUserPending }}
+{{- /* Tekton tries a task again and again at a closed gate, and must not wait each time for a webhook that hangs. */}}
+{{- $isRefusedAnyway := printf "%s && %s" (include "usher.cel.byTekton" $) (include "usher.cel.gateIsClosed" $) }}
+{{- $arrives := printf "%s && (request.operation == 'CREATE' ? !(%s)\n: %s)" $tektons $isRefusedAnyway $startsUserPending }}
 {{- include "usher.webhook" (merge (dict "name" (print "arrival." $resource) "path" "/mutate/runs" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "NotIn") $runs) }}
 {{- include "usher.webhook" (merge (dict "name" (print "strict-arrival." $resource) "path" "/mutate/runs/strict" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "In" "failurePolicy" "Fail") $runs) }}
-{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $startsUserPending
-  (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsUnstarted" .) (include "usher.cel.changesStamps" .) (include "usher.cel.byHand" .) }}
+{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $startsUserPending
+  (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsUnstarted" .) (include "usher.cel.changesStamps" .)
+  (include "usher.cel.setsPlaceholderName" .) (include "usher.cel.byHand" .) }}
 {{- $updated := $resource }}
 {{- if eq $resource "pipelineruns" }}
 {{- /* The status has no entry of its own, since under cert-manager a rollback could not remove one. */}}

@@ -27,10 +27,15 @@ func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
 	for _, c := range controls.All {
 		finding := Finding{Object: describe(c.Control)}
 		ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady)
+		unmatched := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionMatched)
+		// A cluster control is the admin's to correct.
+		isExamined := d.Namespace == "" || c.Namespace != ""
 		isNew := c.Generation == 1 && d.Now.Sub(c.Since) <= clockSkew
 		switch {
 		case ready != nil && ready.Status == metav1.ConditionFalse:
 			finding.Problem, finding.Remedy = "not Ready: "+ready.Message, "correct that, or delete the control"
+		case unmatched != nil && isExamined:
+			finding.Problem, finding.Remedy = unmatched.Message, "look for a typo in the control"
 		case ready != nil:
 			byReason[ready.Reason]++
 			continue

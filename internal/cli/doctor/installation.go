@@ -34,6 +34,8 @@ type installation struct {
 	settings *config.Config
 	// isFirstRelease is true of the chart that had fewer permissions, and did not tell the servers which rules are off.
 	isFirstRelease bool
+	// hasGate is false of the charts that had no admission policies to hold runs with.
+	hasGate bool
 }
 
 const webhookPart, controllerPart = "webhook", "controller"
@@ -61,6 +63,7 @@ func (d *Doctor) find(ctx context.Context, home string) (*installation, error) {
 		args := deployment.Spec.Template.Spec.Containers[0].Args
 		i.settings = cmp.Or(i.settings, settingsIn(args))
 		i.isFirstRelease = !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--move-assistants=") })
+		i.hasGate = slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--gate-missed-runs=") })
 	}
 	return i, err
 }
@@ -89,6 +92,9 @@ func (i *installation) checkParts(ctx context.Context) {
 	if !i.knowsChart() {
 		i.skip("scope", "this command cannot tell the chart's settings from the Deployments, so it checks no scope, permission or hold")
 		return
+	}
+	if i.hasGate {
+		i.check(ctx, "gate", i.gate)
 	}
 	i.check(ctx, "scope", i.scope)
 	i.check(ctx, "permissions", i.permissions)
@@ -137,7 +143,7 @@ func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 	if d.Namespace != "" {
 		controls.All = slices.DeleteFunc(controls.All, func(c *cluster.Control) bool { return c.Namespace == "" })
 	}
-	var findings []Finding
+	findings, gateErr := d.leftoverGate(ctx)
 	if len(held) > 0 {
 		findings = append(findings, Finding{
 			Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "start them, or install usher again",
@@ -153,7 +159,7 @@ func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 			findings[len(findings)-1].Command = "kubectl delete cc,ccc --all -A"
 		}
 	}
-	return "not installed", findings, cmp.Or(heldErr, controlsErr)
+	return "not installed", findings, cmp.Or(heldErr, controlsErr, gateErr)
 }
 
 func (d *Doctor) namespaceFlag() string {

@@ -85,7 +85,8 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 		for _, info := range g.Running {
 			r := info.Run
 			wasDueToWait := g.Control.Acts() && r.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
-			if wasDueToWait && !wasSeen(r) && !r.Finished() && d.examines(r) {
+			passedGate := r.Released() && r.GateIsOpen()
+			if wasDueToWait && !wasSeen(r) && !passedGate && !r.Finished() && d.examines(r) {
 				missed[g.Control] = append(missed[g.Control], r)
 			}
 		}
@@ -100,8 +101,8 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 		}
 		findings = append(findings, Finding{
 			Object: describe(c), Problem: problem,
-			Remedy: "the webhook was down then, or the chart did not enforce yet. To refuse runs while it is down, label the namespace " +
-				v1alpha1.LabelStrict + "=true",
+			Remedy: "the webhook was down then, or the chart did not enforce yet. A Queue control holds without the webhook " +
+				"under concurrency.gateMissedRuns. To refuse runs while it is down, label the namespace " + v1alpha1.LabelStrict + "=true",
 		})
 	}
 	return findings

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -65,4 +66,4 @@ func claimsToHoldPipelineRuns(c *cluster.Control) bool {
 		(ready.Reason == v1alpha1.ReasonEnforcing || ready.Reason == v1alpha1.ReasonPaused)
 }
 
-func wasSeen(r *run.Run) bool { return r.Annotations[v1alpha1.AnnotationArrived] != "" }
+func wasSeen(r *run.Run) bool { return concurrency.WasAdmitted(r) }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
@@ -35,11 +34,14 @@ func (in *input) complete(ctx context.Context, c *kube.Client) error {
 				return err
 			}
 		}
-		if err := fetch(definitionKeyOf(r.run)); err != nil {
+		// The cluster resolver may read from a namespace that this user may not.
+		if key := definitionKeyOf(r.run); key.namespace != namespace {
+			_ = fetch(key)
+		} else if err := fetch(key); err != nil {
 			return err
 		}
 		for _, task := range in.tasksOf(r) {
-			if err := fetch(definitionKey{run.TaskRun, namespace, task.localName()}); err != nil {
+			if err := fetch(definitionKey{run.TaskRun, namespace, task.LocalName()}); err != nil {
 				return err
 			}
 		}
@@ -48,19 +50,11 @@ func (in *input) complete(ctx context.Context, c *kube.Client) error {
 }
 
 func (in *input) completeDefinition(ctx context.Context, c *kube.Client, key definitionKey) error {
-	api := cluster.Pipelines.API
-	if key.kind == run.TaskRun {
-		api = cluster.Tasks.API
-	}
-	data, err := kube.Optional(api.GetJSON(ctx, c, key.namespace, key.name))
+	data, err := kube.Optional(cluster.Definitions(key.kind).GetJSON(ctx, c, key.namespace, key.name))
 	if data != nil {
-		in.definitions[key], err = readDefinition(data)
+		in.definitions[key], err = readDefinition(data, "")
 	}
 	return err
-}
-
-func definitionKeyOf(r *run.Run) definitionKey {
-	return definitionKey{r.Kind, r.Namespace, concurrency.LocalDefinition(r)}
 }
 
 func (in *input) completeNamespace(ctx context.Context, c *kube.Client, name string) error {

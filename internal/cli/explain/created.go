@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tekton-usher/usher/internal/cli/manifest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -48,15 +49,15 @@ type runInput struct {
 	// creator is nil for a run that is created as it is written.
 	creator *creator
 	// tasks are those of an inline pipelineSpec. lacksPipeline is true where that is inlined from a file that is not in the input.
-	tasks         []pipelineTask
+	tasks         []definition.Task
 	lacksPipeline bool
 	settings      taskSettings
 }
 
 // tasksOf is empty where the run's Pipeline is not known.
-func (in *input) tasksOf(r runInput) []pipelineTask {
-	if d := in.definitions[definitionKeyOf(r.run)]; d != nil {
-		return d.tasks
+func (in *input) tasksOf(r runInput) []definition.Task {
+	if d := in.definitionOf(r.run); d != nil {
+		return d.Tasks
 	}
 	return r.tasks
 }
@@ -94,7 +95,7 @@ func readRun(o manifest.Object, namespace string) (runInput, error) {
 	r := new(run.Run)
 	var inline struct {
 		Spec *struct {
-			PipelineSpec pipelineSpec `json:"pipelineSpec"`
+			PipelineSpec definition.PipelineSpec `json:"pipelineSpec"`
 			taskSettings
 		} `json:"spec"`
 	}
@@ -109,7 +110,7 @@ func readRun(o manifest.Object, namespace string) (runInput, error) {
 	}
 	r.Kind = run.Kind(o.Kind)
 	r.AsCreated(cmp.Or(r.Namespace, namespace))
-	return runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.all(), settings: inline.Spec.taskSettings}, nil
+	return runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.AllTasks(), settings: inline.Spec.taskSettings}, nil
 }
 
 // create adds the creator's labels and annotations and then the user's, and fills in the placeholders that are known.

@@ -31,20 +31,27 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 		e.size.addLine(group.Demand, group.Reservation)
 		return
 	}
+	if s.awaitsFetch() {
+		e.note(out, fmt.Sprintf("%swhat it asks of %s, and its rank there, may depend on the remote %s", s.label, c, definitionKind(r)))
+	}
 	demand := c.Evaluate(r, s.facts)
 	group.Requests, group.Share, group.Demand = demand.Requests, demand.Share, demand.Describe()
 	if c.Order == v1alpha1.OrderPriority {
 		group.Priority = &demand.Priority
 	}
 	for _, failure := range demand.RuleFailures {
-		if s.lacksDefinition {
+		if s.lacksDefinition || s.awaitsFetch() {
 			e.note(out, s.label+"unless the definition that is not in the input helps, "+failure)
 		} else {
 			e.warn(out, s.label+failure)
 		}
 	}
 	if excess := demand.Excess(); excess != "" {
-		e.warn(out, fmt.Sprintf("%s%s will cancel this run at once: %s", s.label, c, excess))
+		fate := "hold this run until its capacity is raised"
+		if c.NeverFits(demand.Needs) {
+			fate = fmt.Sprintf("cancel this run after %.0f minutes", concurrency.OversizedGrace.Minutes())
+		}
+		e.warn(out, fmt.Sprintf("%s%s will %s: %s", s.label, c, fate, excess))
 	}
 	e.size.addLine(group.Demand, group.Reservation)
 	e.size.addWork(int(demand.Cost) + lineBytes*(len(r.Params)+len(r.Labels)+len(r.Annotations))) //nolint:gosec // A cost has a small limit.

@@ -152,7 +152,7 @@ func (e *explainer) control(c controlInput) Findings {
 		labels = ns.Labels
 	}
 	if len(verdict.Refusals) == 0 {
-		verdict.Warnings = concurrency.Warnings(c.Control, labels, e.Tekton.HoldsTaskRuns())
+		verdict.Warnings = concurrency.Warnings(c.Control, labels, e.Tekton.HoldsTaskRuns(), e.Chart.GatesMissedRuns())
 	}
 	return verdict
 }

@@ -59,12 +59,22 @@ func (e *explainer) indexFor(s subject) (*concurrency.Index, []Miss) {
 	return concurrency.NewIndex(certain...), mayJoin
 }
 
+// undecided lists the controls under which the subject's group depends on a remote definition that is not in the input.
+func (e *explainer) undecided(s subject, assignment concurrency.Assignment) (mayJoin []Miss) {
+	for _, membership := range assignment.Undecided {
+		c := membership.Control
+		e.matched.Insert(c)
+		why := fmt.Sprintf("that depends on the remote %s, so usher holds the run until it is fetched", definitionKind(s.Run))
+		mayJoin = append(mayJoin, Miss{Control: c.String(), Why: why})
+		e.size.addLine(c.Name, why)
+	}
+	return mayJoin
+}
+
+func definitionKind(r *run.Run) string { return strings.TrimSuffix(string(r.Kind), "Run") }
+
 // join describes the groups of the subject. What there is to say about them goes to out.
 func (e *explainer) join(out *Run, s subject, assignment concurrency.Assignment) (groups []Group) {
-	for _, c := range assignment.Undecided {
-		e.matched.Insert(c)
-		e.note(out, fmt.Sprintf("%s depends on the Pipeline's name, so the run joins its group once that is fetched", c))
-	}
 	for _, membership := range assignment.Memberships {
 		c := membership.Control
 		e.matched.Insert(c)
@@ -102,8 +112,8 @@ func (e *explainer) checkKey(out *Run, s subject, c *concurrency.Control, value 
 
 func (s subject) isStructured(name string) bool {
 	all := slices.Concat(s.Params, s.Defaults)
-	if s.facts.Definition != nil {
-		all = append(all, s.facts.Definition.Defaults...)
+	if d := s.facts.Definition.Definition; d != nil {
+		all = append(all, d.Defaults...)
 	}
 	i := slices.IndexFunc(all, func(p run.Param) bool { return p.Name == name })
 	return i >= 0 && all[i].Value.Structured
@@ -123,9 +133,6 @@ func (e *explainer) misses(out *Run, s subject) {
 	add(out.Groups, out.MayJoin)
 	for _, task := range out.Tasks {
 		add(task.Groups, task.MayJoin)
-	}
-	for _, c := range out.undecided {
-		joined.Insert(c.String())
 	}
 	controls := e.controlsFor(s.Namespace)
 	if out.MissCount = len(controls) - joined.Len(); out.MissCount > e.maxMisses {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -21,12 +20,14 @@ import (
 
 // input is the objects that matter, by kind. A later one replaces an earlier of the same name, as applying them would.
 type input struct {
-	written     []writtenRun
+	writtenRuns []writtenRun
 	runs        []runInput
 	controls    []controlInput
-	definitions map[definitionKey]*definition
+	definitions map[definitionKey]*writtenDefinition
 	// inlinable has the same, with their .tekton directories in place of their namespaces, which Pipelines-as-Code ignores.
-	inlinable  map[definitionKey]*definition
+	inlinable map[definitionKey]*writtenDefinition
+	// fetchable has those of the files without a namespace, by their names and by a slash and their files' names.
+	fetchable  map[definitionKey][]*writtenDefinition
 	namespaces map[string]*cluster.Namespace
 	warnings   []string
 	// blind is true for a tenant who may not list cluster controls.
@@ -48,19 +49,6 @@ type controlInput struct {
 	replacedAt string
 }
 
-// definitionKey has the kind of run that would refer to the definition.
-type definitionKey struct {
-	kind            run.Kind
-	namespace, name string
-}
-
-type definition struct {
-	*run.Definition
-
-	tasks    []pipelineTask
-	manifest []byte
-}
-
 // otherKinds are the rest of the group tekton.dev. Anything else there is probably misspelt.
 var otherKinds = []string{
 	"StepAction", "CustomRun", "VerificationPolicy", "ClusterTask", "Run", "PipelineResource", "Condition", "TriggerBinding",
@@ -68,7 +56,8 @@ var otherKinds = []string{
 
 func readInput(objects []manifest.Object, options Options) (*input, error) {
 	in := &input{
-		definitions: map[definitionKey]*definition{}, inlinable: map[definitionKey]*definition{},
+		definitions: map[definitionKey]*writtenDefinition{}, inlinable: map[definitionKey]*writtenDefinition{},
+		fetchable:  map[definitionKey][]*writtenDefinition{},
 		namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{},
 	}
 	for _, o := range objects {
@@ -77,7 +66,7 @@ func readInput(objects []manifest.Object, options Options) (*input, error) {
 		}
 	}
 	// A run may come before the Pipeline that is inlined into it.
-	for _, written := range in.written {
+	for _, written := range in.writtenRuns {
 		if err := in.addRuns(written, options); err != nil {
 			return nil, err
 		}
@@ -101,7 +90,7 @@ func (in *input) add(o manifest.Object, options Options) error {
 	case makesRuns(o):
 		return in.addTriggers(o, options.Namespace)
 	case isRun(o):
-		in.written = append(in.written, writtenRun{Object: o, namespace: options.Namespace})
+		in.writtenRuns = append(in.writtenRuns, writtenRun{Object: o, namespace: options.Namespace})
 	case o.Kind == "Pipeline" || o.Kind == "Task":
 		return in.addDefinition(o, options.Namespace)
 	case o.Kind == v1alpha1.KindConcurrencyControl || o.Kind == v1alpha1.KindClusterConcurrencyControl:
@@ -141,27 +130,6 @@ func (in *input) addNamespace(o manifest.Object) error {
 	ns.Name, ns.Labels, ns.Annotations = meta.Name, meta.Labels, meta.Annotations
 	in.namespaces[ns.Name] = cluster.NamespaceOf(ns)
 	return err
-}
-
-func (in *input) addDefinition(o manifest.Object, namespace string) error {
-	meta, err := metadataOf(o)
-	if err != nil {
-		return err
-	}
-	d, err := readDefinition(o.JSON)
-	kind := run.Kind(o.Kind + "Run")
-	in.definitions[definitionKey{kind, cmp.Or(meta.Namespace, namespace), meta.Name}] = d
-	in.inlinable[definitionKey{kind, o.TektonDirectory(), meta.Name}] = d
-	return o.Locate(err)
-}
-
-func readDefinition(data []byte) (*definition, error) {
-	view, err := run.ReadDefinition(data)
-	var pipeline struct {
-		Spec pipelineSpec `json:"spec"`
-	}
-	err = cmp.Or(err, json.Unmarshal(data, &pipeline, run.JSONOptions))
-	return &definition{Definition: view, tasks: pipeline.Spec.all(), manifest: data}, err
 }
 
 func (in *input) addControl(o manifest.Object, namespace string, now time.Time) error {

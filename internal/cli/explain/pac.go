@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -167,7 +168,7 @@ func (in *input) inline(written runInput) (_ runInput, notes []string, err error
 }
 
 // inlinableFor looks in the run's own .tekton directory, and then outside any, where an annotation may point.
-func (in *input) inlinableFor(written runInput, kind run.Kind, name string) *definition {
+func (in *input) inlinableFor(written runInput, kind run.Kind, name string) *writtenDefinition {
 	return cmp.Or(in.inlinable[definitionKey{kind, written.TektonDirectory(), name}], in.inlinable[definitionKey{kind, "", name}])
 }
 
@@ -177,16 +178,16 @@ var remove = jsontext.Value("null")
 // inlineTasks keeps a Task's labels and annotations. One that is not in the input comes from an annotation's URL, and gets an empty spec.
 func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 	for i, raw := range tasks {
-		var task pipelineTask
-		if err := json.Unmarshal(raw, &task, run.JSONOptions); err != nil || task.localName() == "" {
+		var task definition.Task
+		if err := json.Unmarshal(raw, &task, run.JSONOptions); err != nil || task.LocalName() == "" {
 			continue // A mistake has been reported where the task was written.
 		}
 		var stored struct {
-			Metadata taskMetadata   `json:"metadata"`
-			Spec     jsontext.Value `json:"spec"`
+			Metadata definition.Metadata `json:"metadata"`
+			Spec     jsontext.Value      `json:"spec"`
 		}
 		var err error
-		if d := in.inlinableFor(written, run.TaskRun, task.localName()); d != nil {
+		if d := in.inlinableFor(written, run.TaskRun, task.LocalName()); d != nil {
 			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &stored, run.JSONOptions)))
 		}
 		if err != nil {
@@ -195,8 +196,8 @@ func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 		var change struct {
 			Ref  jsontext.Value `json:"taskRef"`
 			Spec struct {
-				Metadata taskMetadata   `json:"metadata"`
-				Rest     jsontext.Value `json:",embed"` //nolint:staticcheck // This library knows the option.
+				Metadata definition.Metadata `json:"metadata"`
+				Rest     jsontext.Value      `json:",embed"` //nolint:staticcheck // This library knows the option.
 			} `json:"taskSpec"`
 		}
 		change.Ref, change.Spec.Metadata = remove, stored.Metadata

@@ -62,7 +62,6 @@ type Run struct {
 	// Mutated is the manifest as admission would leave it.
 	Mutated []byte `json:"-"`
 
-	undecided  []*concurrency.Control
 	taskMisses map[*concurrency.Control]string
 }
 

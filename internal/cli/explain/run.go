@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -54,13 +55,13 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	}
 	if reach.concurrency != config.Disabled {
 		assignment := concurrency.Assign(r, s.facts, index)
-		out.Groups, out.MayJoin, out.undecided = e.join(&out, s, assignment), mayJoin, assignment.Undecided
+		out.Groups, out.MayJoin = e.join(&out, s, assignment), append(mayJoin, e.undecided(s, assignment)...)
 		e.checkReruns(&out, s, in.creator, assignment)
 		out.hideUnknownHashes(assignment)
 	}
 	started := s.onceStarted()
 	e.tasks(&out, started, e.tasksOf(in), in.settings, reach)
-	if r.Kind == run.PipelineRun && (in.lacksPipeline || (r.Ref != nil && s.facts.Definition == nil)) {
+	if r.Kind == run.PipelineRun && (in.lacksPipeline || (r.Ref != nil && s.facts.Definition.State != definition.Known)) {
 		e.mayJoinByItsTasks(&out, s)
 	}
 	if reach.concurrency != config.Disabled {
@@ -80,14 +81,12 @@ func (e *explainer) subjectOf(out *Run, in runInput, r *run.Run, namespaceLabels
 		s.doubts = doubts{hasPlaceholders: true, optionalLabel: by.optionalLabel}
 		e.size.addLine(append(by.notes[:len(by.notes):len(by.notes)], by.name)...)
 	}
-	if d := e.definitions[definitionKeyOf(r)]; d != nil {
-		s.facts.Definition = d.Definition
-		e.size.addWork(d.Size())
-	} else if r.Ref != nil || in.lacksPipeline {
-		// A remote definition's labels and defaults count only once its run has started.
-		s.lacksLabels = concurrency.LocalDefinition(r) != ""
-		s.lacksDefinition = in.lacksPipeline || s.lacksLabels
-		e.note(out, "the run refers to a definition that is remote or not in the input, so its labels, defaults and tasks are not known")
+	e.learnDefinition(out, &s)
+	switch {
+	case s.awaitsFetch():
+		e.note(out, "the answer depends on its remote "+definitionKind(r)+", whose labels, defaults and tasks are not known. Pass that file too")
+	case s.lacksDefinition:
+		e.note(out, "the run refers to a definition that is not in the input, so its labels, defaults and tasks are not known")
 	}
 	if s.isUnknown(string(r.SpecStatus)) {
 		r.SpecStatus = run.StatusNone
@@ -104,7 +103,9 @@ func (e *explainer) admit(ctx context.Context, s subject, index *concurrency.Ind
 	var lookup mutators.Lookup
 	if reach.concurrency == config.Enforce {
 		lookup = func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
-			return index, s.facts, nil
+			arriving := s.facts
+			arriving.Definition = definition.OnArrival(s.Run, s.facts.Definition.Definition)
+			return index, arriving, nil
 		}
 	}
 	plansAffinity := reach.affinity == config.Enforce && !e.Chart.Scope.For(s.Kind).Disabled
@@ -135,7 +136,7 @@ func (out *Run) hideUnknownHashes(assignment concurrency.Assignment) {
 func (s subject) onceStarted() subject {
 	started := s.Clone()
 	started.Labels = concurrency.FutureLabels(s.Run, s.facts)
-	if d := s.facts.Definition; d != nil {
+	if d := s.facts.Definition.Definition; d != nil {
 		started.Annotations, started.Defaults = merged(d.Annotations, s.Annotations), d.Defaults
 	}
 	s.Run = started

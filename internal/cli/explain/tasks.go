@@ -7,6 +7,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -18,7 +19,7 @@ type placedTask struct {
 }
 
 // tasks takes the run as it is once it has started.
-func (e *explainer) tasks(out *Run, s subject, tasks []pipelineTask, settings taskSettings, reach reach) {
+func (e *explainer) tasks(out *Run, s subject, tasks []definition.Task, settings taskSettings, reach reach) {
 	r := s.Run
 	if r.Kind == run.TaskRun {
 		e.checkClaims(out, s, "this TaskRun", r.Workspaces)
@@ -29,15 +30,15 @@ func (e *explainer) tasks(out *Run, s subject, tasks []pipelineTask, settings ta
 	workspaces, specs, placed := affinity.WorkspacesByName(r), settings.byTask(), map[string][]placedTask{}
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
-		e.size.addWork(len(task.TaskSpec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) +
+		e.size.addWork(len(task.Spec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) +
 			len(r.Annotations[v1alpha1.AnnotationAffinityPlan]))
 		if e.size.isPastLimit() {
 			return
 		}
-		if !task.makesTaskRun() {
+		if !task.MakesTaskRun() {
 			continue
 		}
-		bound := task.ClaimBacked(workspaces)
+		bound := affinity.ClaimBacked(task, workspaces)
 		e.checkClaims(out, s, "task "+task.Name, bound)
 		explained, hangsWithoutUsher := e.assistant(r, bound, affinityOf(r, task, specs[task.Name]), reach.affinity == config.Enforce)
 		explained.Name, explained.BindsClaim = task.Name, len(bound) > 0
@@ -46,7 +47,7 @@ func (e *explainer) tasks(out *Run, s subject, tasks []pipelineTask, settings ta
 				task.Name))
 		}
 		if hasTaskControls {
-			e.joinTask(out, &explained, e.childOf(s, expander, task, specs[task.Name]))
+			e.joinTask(out, &explained, e.childOf(out, s, expander, task, specs[task.Name]))
 		}
 		if own := (placedTask{task.Name, settings.nodesOf(specs[task.Name])}); explained.Assistant != "" && len(own.nodes) > 0 {
 			e.checkNodes(out, own, placed[explained.Assistant], bound)

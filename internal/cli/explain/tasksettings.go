@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -22,10 +23,10 @@ type taskSettings struct {
 }
 
 type taskRunSpec struct {
-	PipelineTaskName string       `json:"pipelineTaskName"`
-	Metadata         taskMetadata `json:"metadata"`
-	PodTemplate      *podTemplate `json:"podTemplate"`
-	TaskPodTemplate  *podTemplate `json:"taskPodTemplate"`
+	PipelineTaskName string              `json:"pipelineTaskName"`
+	Metadata         definition.Metadata `json:"metadata"`
+	PodTemplate      *podTemplate        `json:"podTemplate"`
+	TaskPodTemplate  *podTemplate        `json:"taskPodTemplate"`
 }
 
 type podTemplate struct {
@@ -47,13 +48,13 @@ func (s taskSettings) byTask() map[string]taskRunSpec {
 }
 
 // affinityOf is the annotation that Tekton gives a TaskRun: that of its taskRunSpec, else the run's, else that of its inline spec.
-func affinityOf(r *run.Run, task pipelineTask, spec taskRunSpec) string {
+func affinityOf(r *run.Run, task definition.Task, spec taskRunSpec) string {
 	for _, annotations := range []map[string]string{spec.Metadata.Annotations, r.Annotations} {
 		if value, isSet := annotations[v1alpha1.AnnotationAffinity]; isSet {
 			return value
 		}
 	}
-	return readInlineSpec(task.TaskSpec).Metadata.Annotations[v1alpha1.AnnotationAffinity]
+	return task.Inline().Metadata.Annotations[v1alpha1.AnnotationAffinity]
 }
 
 // nodeLabels are the values that a node must have one of, by label.

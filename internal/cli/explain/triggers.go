@@ -83,7 +83,7 @@ func (in *input) addResources(template manifest.Object, at string, resources []j
 		case err != nil:
 			return err
 		case isRun(o):
-			in.written = append(in.written, writtenRun{Object: o, namespace: namespace, trigger: by})
+			in.writtenRuns = append(in.writtenRuns, writtenRun{Object: o, namespace: namespace, trigger: by})
 		case o.Kind == "Pipeline" || o.Kind == "Task":
 			if err := in.addDefinition(o, namespace); err != nil {
 				return err

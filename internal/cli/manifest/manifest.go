@@ -67,6 +67,9 @@ func (o Object) Group() string {
 	return group
 }
 
+// File is the name of the file that the object is in.
+func (o Object) File() string { return o.from.file }
+
 // Error is input that cannot be read.
 type Error struct {
 	File string

@@ -33,12 +33,19 @@ func FreeAll(
 	ctx context.Context, c *kube.Client, command Command, proceed func(context.Context) error,
 ) (freed []*run.Run, stuck []Stuck, err error) {
 	tries, quiet := map[types.UID]int{}, 0
+	// Finding the runs at their gates takes a list of all runs, which is repeated only while it finds some.
+	mayBeGated := true
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		held, err := Held(ctx, c, "")
+		held, err := heldAsPending(ctx, c, "")
+		var gated []*run.Run
+		if err == nil && (mayBeGated || quiet == quietRounds-1) {
+			gated, err = heldAtGates(ctx, c, "")
+			mayBeGated = len(gated) > 0
+		}
 		if err != nil {
 			return false, err
 		}
-		held = slices.DeleteFunc(held, func(r *run.Run) bool { return tries[r.UID] >= maxTries })
+		held = slices.DeleteFunc(oldestFirst(held, gated), func(r *run.Run) bool { return tries[r.UID] >= maxTries })
 		if quiet++; len(held) > 0 {
 			quiet = 0
 		}

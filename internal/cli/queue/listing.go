@@ -103,7 +103,7 @@ func (s *Queues) Listing(only *run.Run) Listing {
 		if tasks.Has(wait.Run.UID) {
 			listing.HeldTasks = append(listing.HeldTasks, wait.Run.Name)
 		}
-		isInNoGroup := len(wait.Memberships) == 0 || len(wait.Undecided) > 0
+		isInNoGroup := len(wait.Memberships) == 0
 		if isInNoGroup && isAskedFor(wait.RunInfo) {
 			listing.Unplaced = append(listing.Unplaced, s.waitingEntry(wait, nil, 0))
 		}
@@ -164,7 +164,7 @@ func (s *Queues) entry(p *scheduler.RunInfo) Entry {
 	}
 	until := r.Started
 	switch {
-	case r.Held():
+	case p.IsHeld():
 		entry.State, until = Waiting, s.Now
 	case r.Finished() || r.Deleting || r.SpecStatus.Cancels() || r.Cancelling():
 		entry.State = Stopping

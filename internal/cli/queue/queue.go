@@ -95,10 +95,7 @@ func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
 // Read sets the given runs against the current controls, by the very steps that the controller takes.
 func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queues, error) {
 	q := &Queues{Runs: runs, Now: now, read: r.Namespace, shown: r.shown}
-	chart, err := cluster.ReadSettings(ctx, r.Client)
-	if err != nil {
-		chart = config.Assumed()
-	}
+	chart := chartOf(ctx, r.Client)
 	if err := q.readControls(ctx, r, chart.Concurrency); err != nil {
 		return nil, err
 	}
@@ -113,19 +110,9 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	if err != nil || settings.Version == "" {
 		settings.Version = tekton.Development
 	}
-	source := newSource(runs, pods)
-	q.find = source.Find
-	if slices.ContainsFunc(q.Index.All(), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
-		source.readQuotas(ctx, r.Client, r.Namespace)
-	}
-	partition := scheduler.Partition{Index: q.Index, Tekton: settings, Namespaces: source.complete(ctx, r.Client, q.Index)}
-
-	cache := scheduler.NewCache(scheduler.Options{Holds: chart.Scope.Holds, SourceIsLive: true})
-	for _, fetch := range cache.Snapshot(source, partition, now).Fetches {
-		fetched, err := cluster.Client{Kube: r.Client}.PeekFetched(ctx, fetch.Run, settings)
-		cache.RecordFetch(fetch, fetched, err, now)
-	}
-	q.Decision = scheduler.Observe(cache.Snapshot(source, partition, now))
+	client := cluster.Client{Kube: r.Client}
+	listed := cluster.NewListed(client, client, chart, settings, runs, pods)
+	q.find, q.Decision = listed.Find, scheduler.Observe(listed.Snapshot(ctx, q.Index, now))
 	return q, ctx.Err()
 }
 

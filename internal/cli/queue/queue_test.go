@@ -24,6 +24,9 @@ const (
 )
 
 func pipelineRun(name string, arrived float64, labels, rest string) string {
+	if labels == "" {
+		labels = v1alpha1.LabelReleased + ": 'true'"
+	}
 	return fmt.Sprintf("{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {namespace: ci, name: %s, creationTimestamp: %q, "+
 		"annotations: {%s: %[2]q}, labels: {%[4]s}}, %[5]s}", name, run.ArrivalStamp(At(arrived)), v1alpha1.AnnotationArrived, labels, rest)
 }

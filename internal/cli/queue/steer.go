@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,23 +16,6 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
-
-// Held lists the runs that wait for usher in a namespace, or in all if it is empty, oldest first. Some may wait only for their cancel.
-func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, error) {
-	var held []*run.Run
-	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
-		labelled, err := kube.Optional(cluster.Runs(kind).WithLabels(v1alpha1.LabelHeld+"="+run.True).List(ctx, c, namespace))
-		if err != nil {
-			return nil, err
-		}
-		held = append(held, slices.DeleteFunc(labelled, func(r *run.Run) bool {
-			waitsNoMore := !r.Held() && !r.Cancelling()
-			return waitsNoMore || r.Deleting || r.ManagedElsewhere
-		})...)
-	}
-	slices.SortFunc(held, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })
-	return held, nil
-}
 
 // Command is something that a person, or an uninstall, does to a held run.
 type Command struct {
@@ -48,8 +30,8 @@ type Command struct {
 
 // Release starts a run past its limits, and records who did.
 func Release(who string) Command {
-	release := func(*run.Run) run.Change {
-		change := concurrency.Release()
+	release := func(r *run.Run) run.Change {
+		change := concurrency.Release(r)
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
 	}
@@ -108,7 +90,8 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 		return cmp.Or(err, ErrNotHeld)
 	}
 	change := o.change(r)
-	if r.Kind == run.PipelineRun && !o.request.IsZero() {
+	// A request counts only on a run that usher has seen.
+	if r.Kind == run.PipelineRun && r.Held() && !o.request.IsZero() {
 		change = o.request
 	}
 	stored, err := client.ChangeRun(ctx, r, change, time.Now())
@@ -126,7 +109,12 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 	if live == nil || live.UID != r.UID {
 		return ErrNotHeld
 	}
-	if isHalfCancelled := live.CancelMark != nil && live.Cancelling(); live.Held() || isHalfCancelled {
+	// A write to a run at its gate fails if anything has changed, such as its waiting line.
+	isStillAtGate := mayBeAtGate(r) && mayBeAtGate(live)
+	if isStillAtGate && live.ResourceVersion != r.ResourceVersion {
+		return o.write(ctx, c, live)
+	}
+	if isHalfCancelled := live.CancelMark != nil && live.Cancelling(); live.Held() || isStillAtGate || isHalfCancelled {
 		return err
 	}
 	return ErrNotHeld

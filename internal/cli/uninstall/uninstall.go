@@ -28,9 +28,15 @@ const (
 	writers        = 16
 )
 
-// StopHolding removes the mutating rules by which runs are held. The one for
-// updates stays, since a release may need it to get past Tekton's defaults.
+// StopHolding removes the policies' bindings and the mutating rules by which new runs are held.
+// The rule for updates stays, since a release may need it to get past Tekton's defaults.
 func StopHolding(ctx context.Context, c *kube.Client) error {
+	// These go first, or they would take each run from then on for one that the webhook has missed.
+	for _, name := range []string{config.ControlsGatePolicy, config.ClusterControlsGatePolicy} {
+		if err := cluster.PolicyBindings.Delete(ctx, c, "", name, metav1.Preconditions{}); kube.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		rules, err := kube.Optional(cluster.MutatingWebhooks.Get(ctx, c, "", config.WebhookConfiguration))
 		if rules == nil {

@@ -2,6 +2,7 @@
 package schedulertest
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/run/runtest"
@@ -25,6 +27,11 @@ type Cluster struct {
 	NamespaceLabels map[string]map[string]string
 	Quotas          []*quota.Quota
 	Pods            []*run.Pod
+	// Definitions and Stalls are by the run's name.
+	Definitions map[string]definition.Result
+	Stalls      map[types.UID]time.Time
+	// Gates is the chart's gateMissedRuns.
+	Gates bool
 
 	// Last is the latest decision. Problems and Audits have those of every decision, and Notes counts the writes of records.
 	Last     scheduler.Decision
@@ -42,6 +49,7 @@ type Cluster struct {
 // New takes controls as concurrencytest.Controls does.
 func New(controls ...string) *Cluster {
 	c := &Cluster{Now: runtest.At(0), NamespaceLabels: map[string]map[string]string{}, runs: map[string]map[types.UID]*run.Run{}}
+	c.Definitions, c.Stalls = map[string]definition.Result{}, map[types.UID]time.Time{}
 	c.SetControls(controls...)
 	c.FailOver()
 	return c
@@ -60,7 +68,10 @@ func (c *Cluster) SetControls(controls ...string) {
 // FailOver brings a leader that remembers nothing.
 func (c *Cluster) FailOver() {
 	c.board = waiting.NewBoard()
-	c.cache = scheduler.NewCache(scheduler.Options{Holds: func(run.Kind, map[string]string, map[string]string) bool { return true }})
+	c.cache = scheduler.NewCache(scheduler.Options{
+		Holds:           func(run.Kind, map[string]string, map[string]string) bool { return true },
+		GatesMissedRuns: func(map[string]string) bool { return c.Gates },
+	})
 }
 
 func (c *Cluster) labelsOf(namespace string) map[string]string {
@@ -75,6 +86,7 @@ func (c *Cluster) Submit(builders ...runtest.Builder) {
 		c.Now = c.Now.Add(time.Microsecond)
 		b.Created = c.Now.Truncate(time.Second)
 		facts := concurrency.Facts{NamespaceLabels: c.labelsOf(b.Namespace), Tekton: concurrencytest.Current.Tekton}
+		facts.Definition = definition.OnArrival(b.Run, c.Definitions[b.Name].Definition)
 		concurrency.Admit(b.Run, facts, c.index, c.Now).Change.Apply(b.Run)
 		c.Store(b.Run)
 	}
@@ -104,6 +116,16 @@ func (c *Cluster) Copy(name string) runtest.Builder {
 		}
 	}
 	panic("there is no run " + name)
+}
+
+// Resolve is Tekton's first pass over a started run, which gives it what it inherits from its definition.
+func (c *Cluster) Resolve(name string) {
+	r := c.Copy(name).Run
+	if found := c.Definition(r); found.State == definition.Known {
+		r.Labels, r.Defaults = concurrency.FutureLabels(r, concurrency.Facts{Definition: found}), found.Definition.Defaults
+	}
+	r.Started, r.Resolved = cmp.Or(r.Started, c.Now), true
+	c.Store(r)
 }
 
 // Finish ends a run.
@@ -162,16 +184,19 @@ func (c *Cluster) carryOut(decision scheduler.Decision) {
 	for _, action := range decision.Actions {
 		stored := write(action.Run, action.Change)
 		c.cache.RecordWrite(action, scheduler.WriteResult{Stored: stored}, c.Now)
-		if action.Starts() {
-			started := stored.Clone()
-			started.Started, started.Resolved = c.Now, true
-			c.Store(started)
-		} else {
+		switch {
+		case action.Starts():
+			c.Resolve(stored.Name)
+		case action.Reason != scheduler.ReasonFetchFailed:
 			c.Finish(stored.Name)
 		}
 	}
 	for _, confirmation := range decision.Confirmations {
-		c.cache.RecordConfirmation(confirmation, scheduler.Reading{NamespaceLabels: c.labelsOf(confirmation.Namespace)}, nil, c.Now)
+		reading := scheduler.Reading{NamespaceLabels: c.labelsOf(confirmation.Namespace), Revisions: map[scheduler.DefinitionKey]string{}}
+		for _, r := range c.UnfinishedIn(confirmation.Namespace) {
+			reading.Revisions[scheduler.DefinitionKeyOf(r)] = c.Definition(r).Revision
+		}
+		c.cache.RecordConfirmation(confirmation, reading, nil, c.Now)
 	}
 	for _, problem := range decision.Problems {
 		c.Problems = append(c.Problems, problem.Run.Name+": "+problem.Message)
@@ -203,13 +228,16 @@ func (c *Cluster) Find(namespace string, owner run.Owner) *run.Run {
 	return c.runs[namespace][owner.UID]
 }
 
-// Definition is nil, since the runs have inline specs.
-func (*Cluster) Definition(*run.Run) *run.Definition { return nil }
-
-// RequestOutcome finds none.
-func (*Cluster) RequestOutcome(_, _ string) (outcome run.Outcome, found bool) {
-	return run.Unfinished, false
+// Definition is what Definitions has under the run's name, and otherwise Loading.
+func (c *Cluster) Definition(r *run.Run) definition.Result {
+	if !definition.IsNeeded(r) {
+		return definition.Result{}
+	}
+	return c.Definitions[r.Name]
 }
+
+// StalledFetches returns Stalls.
+func (c *Cluster) StalledFetches(string) map[types.UID]time.Time { return c.Stalls }
 
 // DefaultStorageClass is "standard".
 func (*Cluster) DefaultStorageClass() string { return "standard" }

@@ -400,7 +400,7 @@ spec:
             description: ControlStatus reports what a control is doing.
             properties:
               conditions:
-                description: Conditions holds Ready.
+                description: Conditions holds Ready, and Matched while that is false.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -13,11 +13,14 @@
   "- {apiGroups: [tekton.dev], resources: [pipelineruns/status, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}"
   "- {apiGroups: [''], resources: [events], verbs: [create]}"
   "- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [webhook.usher.tekton.dev], verbs: [get, update]}"
+  "- {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicybindings], resourceNames: [usher-gate-controls, usher-gate-cluster-controls], verbs: [delete]}"
+  "- {apiGroups: [''], resources: [namespaces], verbs: [get]}"
   | join "\n" }}
 {{- $namespaceRules := list
   "- {apiGroups: [batch], resources: [jobs], resourceNames: [usher-free-pre-delete, usher-free-post-upgrade, usher-free-post-rollback], verbs: [get]}"
   "- {apiGroups: [''], resources: [configmaps], resourceNames: [usher-revision], verbs: [get, delete]}"
   "- {apiGroups: [apps], resources: [deployments], resourceNames: [usher-controller], verbs: [get, delete]}"
+  "- {apiGroups: [apps], resources: [deployments], resourceNames: [usher-webhook], verbs: [get]}"
   "- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [usher-controller], verbs: [delete]}"
   | join "\n" }}
 

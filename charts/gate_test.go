@@ -1,0 +1,166 @@
+package charts_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/ext"
+	"google.golang.org/protobuf/types/known/structpb"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/charts/charttest"
+	. "github.com/tekton-usher/usher/e2e/harness"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+)
+
+// creation is Tekton's create of a task, as the gate's policies see it.
+type creation struct {
+	parent          *run.Run
+	name, task      string
+	control         *concurrency.Resource
+	namespaceLabels map[string]string
+}
+
+// gate returns whether the chart's policies refuse a task.
+func gate(t *testing.T) func(creation) bool {
+	t.Helper()
+	options := []cel.EnvOption{cel.OptionalTypes(), ext.Strings()}
+	for _, name := range []string{"object", "params", "namespaceObject", "request"} {
+		options = append(options, cel.Variable(name, cel.DynType))
+	}
+	env, err := cel.NewEnv(options...)
+	Must(t, err)
+	refusals := map[string]cel.Program{}
+	for _, policy := range charttest.Render[admissionregistrationv1.ValidatingAdmissionPolicy](t, "logLevel=info", "ValidatingAdmissionPolicy") {
+		if policy.Labels["app.kubernetes.io/component"] == "gate" {
+			ast, issues := env.Compile(fmt.Sprintf("(%s) && !(%s)", policy.Spec.MatchConditions[0].Expression, policy.Spec.Validations[0].Expression))
+			Must(t, issues.Err())
+			refusals[policy.Name], err = env.Program(ast)
+			Must(t, err)
+		}
+	}
+	return func(c creation) bool {
+		task := metav1.ObjectMeta{
+			Name: c.name, Labels: runtest.Builder{Run: c.parent.Clone()}.Label(v1alpha1.LabelPipelineTask + "=" + c.task).Labels,
+			Annotations: c.parent.Annotations, OwnerReferences: []metav1.OwnerReference{{Name: c.parent.Name, UID: c.parent.UID}},
+		}
+		input := map[string]any{
+			"object":          asStruct(t, metav1.PartialObjectMetadata{ObjectMeta: task}),
+			"params":          asStruct(t, c.control),
+			"namespaceObject": asStruct(t, metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: c.namespaceLabels}}),
+			"request": asStruct(t,
+				json.RawMessage(`{"userInfo":{"username":"system:serviceaccount:tekton-pipelines:tekton-pipelines-controller"}}`)),
+		}
+		ofControl := map[bool]string{false: config.ControlsGatePolicy, true: config.ClusterControlsGatePolicy}[c.control.IsCluster()]
+		for _, name := range []string{config.ClosedGatePolicy, ofControl} {
+			result, _, err := refusals[name].Eval(input)
+			if Must(t, err); result == types.True {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func asStruct[T any](t *testing.T, object T) *structpb.Struct {
+	t.Helper()
+	encoded, err := json.Marshal(object)
+	Must(t, err)
+	converted := new(structpb.Struct)
+	Must(t, json.Unmarshal(encoded, converted))
+	return converted
+}
+
+func TestGateRefusesTheTasksOfExactlyTheRunsThatTheControllerHolds(t *testing.T) {
+	refuses, word := gate(t), rapid.SampledFrom([]string{"a", "b"})
+	selector := rapid.Custom(func(t *rapid.T) metav1.LabelSelector {
+		s := metav1.LabelSelector{MatchLabels: rapid.MapOfN(word, word, 0, 1).Draw(t, "matchLabels")}
+		for range rapid.IntRange(0, 2).Draw(t, "expressions") {
+			operator := rapid.SampledFrom([]metav1.LabelSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"}).Draw(t, "operator")
+			requirement := metav1.LabelSelectorRequirement{Key: word.Draw(t, "key"), Operator: operator}
+			if strings.HasSuffix(string(operator), "In") {
+				requirement.Values = rapid.SliceOfN(word, 1, 2).Draw(t, "values")
+			}
+			s.MatchExpressions = append(s.MatchExpressions, requirement)
+		}
+		return s
+	})
+	outcomes := map[bool]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		control := concurrencytest.Resource(rapid.SampledFrom([]string{"own", "cluster"}).Draw(t, "kind"), rapid.SampledFrom([]string{
+			"strategy: Queue", "strategy: Queue, mode: Paused", "strategy: Queue, mode: Audit", "strategy: Queue, runKind: TaskRun", "strategy: Cancel",
+		}).Draw(t, "spec"))
+		if control.Spec.Selector = selector.Draw(t, "selector"); control.IsCluster() {
+			control.Spec.NamespaceSelector = selector.Draw(t, "namespaceSelector")
+		}
+		r := runtest.PipelineRun("build-x7k2p").With(func(r *run.Run) { r.UID, r.Labels = "uid", rapid.MapOf(word, word).Draw(t, "labels") })
+		r.Annotate(v1alpha1.AnnotationGate + "=" + rapid.SampledFrom([]string{
+			"", "closed:other", "open:other", "open:build*", "closed:uid", "open:uid", "open:build-x7k2p", "open:build-*", "open:root,build-x7k2p",
+		}).Draw(t, "gate"))
+		facts := concurrency.Facts{NamespaceLabels: rapid.MapOf(word, word).Draw(t, "namespace"), GatesMissedRuns: true}
+		isHeld := r.Held() || concurrency.Assign(r.Run, facts, concurrency.NewIndex(concurrency.Compile(control, runtest.At(0)))).Missed
+		if got := refuses(creation{r.Run, "build-x7k2p-test", "test", control, facts.NamespaceLabels}); got != isHeld {
+			t.Fatalf("the task is refused: %t, and its run is held: %t", got, isHeld)
+		}
+		outcomes[isHeld]++
+	})
+	if outcomes[true] == 0 || outcomes[false] == 0 {
+		t.Errorf("the cases are one-sided: %v", outcomes)
+	}
+}
+
+func TestGateNeverRefusesAShardAfterTheFirst(t *testing.T) {
+	refuses, control := gate(t), concurrencytest.Resource("own", "strategy: Queue")
+	for _, tc := range []struct {
+		name, task string
+		want       bool
+	}{
+		{"run-test", "test", true},
+		{"run-test-0", "test", true},
+		{"run-test-1", "test", false},
+		{"run-test-10", "test", false},
+		{"run-step-2", "step-2", true},
+		{"run-step-2-0", "step-2", true},
+		{"run-step-2-2", "step-2", false},
+	} {
+		got := refuses(creation{parent: runtest.PipelineRun("run").Run, name: tc.name, task: tc.task, control: control})
+		Same(t, "whether "+tc.name+" is refused", got, tc.want)
+	}
+}
+
+// The webhook sees a run before it has a UID, and before its name is generated.
+func TestRunThatTheWebhookLetsStartPassesTheGateAndSoDoesItsChild(t *testing.T) {
+	refuses, control := gate(t), concurrencytest.Resource("own", "strategy: Queue")
+	admit := func(b runtest.Builder, name string) *run.Run {
+		b.UID = ""
+		for range 2 {
+			concurrency.Admit(b.Run, concurrencytest.Current, concurrency.NewIndex(), runtest.At(0)).Change.Apply(b.Run)
+		}
+		b.Name, b.UID = name, "uid"
+		return b.Run
+	}
+	long := strings.Repeat("x", 70)
+	for generateName, name := range map[string]string{"": "build", "build-": "build-x7k2p", long: long[:58] + "x7k2p"} {
+		root := admit(runtest.PipelineRun(map[bool]string{true: name}[generateName == ""]).With(func(r *run.Run) { r.GenerateName = generateName }), name)
+		child := admit(runtest.PipelineRun("child").With(func(r *run.Run) { r.Parent, r.Annotations = root.AsOwner(), root.Clone().Annotations }), "child")
+		// The child's own create is judged by its annotation as the webhook has left it.
+		asCreated := root.Clone()
+		asCreated.Annotations = child.Annotations
+		for _, parent := range []*run.Run{root, asCreated, child} {
+			if refuses(creation{parent: parent, name: "task", task: "task", control: control}) {
+				t.Errorf("a task of %s is refused under %q", parent.Name, parent.Annotations[v1alpha1.AnnotationGate])
+			}
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package cluster
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/internal/resolution"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// Lookup finds single objects: a Client from the API server, and a ControlCache mostly from memory.
+type Lookup interface {
+	Namespace(ctx context.Context, name string) (*Namespace, error)
+	LocalDefinition(ctx context.Context, r *run.Run) (*definition.Definition, error)
+}
+
+// Listed is a scheduler.Source that is made from lists, where the controller's is made from informers.
+// It shows the command line and the webhook what the controller sees, and writes nothing.
+type Listed struct {
+	client Client
+	lookup Lookup
+	chart  *config.Config
+	tekton tekton.Settings
+	loader *definition.Loader
+
+	byUID      map[types.UID]*run.Run
+	unfinished map[string][]*run.Run
+	pods       map[string][]*run.Pod
+
+	// These are read when a snapshot first needs them.
+	namespaceLabels map[string]map[string]string
+	definitions     map[definitionKey]*definition.Definition
+	stalls          map[string]map[types.UID]time.Time
+	quotas          map[string][]*quota.Quota
+	defaultClass    string
+}
+
+type definitionKey struct {
+	scheduler.DefinitionKey
+
+	namespace string
+}
+
+// NewListed takes the runs and the unfinished task pods.
+func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Settings, runs []*run.Run, pods []*run.Pod) *Listed {
+	l := &Listed{
+		client: c, lookup: lookup, chart: chart, tekton: settings,
+		byUID: make(map[types.UID]*run.Run, len(runs)), unfinished: map[string][]*run.Run{}, pods: map[string][]*run.Pod{},
+		namespaceLabels: map[string]map[string]string{}, definitions: map[definitionKey]*definition.Definition{},
+		stalls: map[string]map[types.UID]time.Time{},
+	}
+	l.loader = definition.NewLoader(l, DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true})
+	for _, r := range runs {
+		l.byUID[r.UID] = r
+		if !r.Finished() {
+			l.unfinished[r.Namespace] = append(l.unfinished[r.Namespace], r)
+		}
+	}
+	for _, pod := range pods {
+		l.pods[pod.Namespace] = append(l.pods[pod.Namespace], pod)
+	}
+	return l
+}
+
+// Snapshot sets the runs against some controls. It reads what those depend on, and does without whatever it may not read.
+func (l *Listed) Snapshot(ctx context.Context, index *concurrency.Index, now time.Time) *scheduler.Snapshot {
+	partition := scheduler.Partition{Index: index, Tekton: l.tekton}
+	for _, name := range slices.Sorted(maps.Keys(sets.KeySet(l.unfinished).Union(sets.KeySet(l.pods)))) {
+		if index.Covers(name, run.PipelineRun) || index.Covers(name, run.TaskRun) {
+			l.readNamespace(ctx, name, index)
+		}
+		partition.Namespaces = append(partition.Namespaces, scheduler.Namespace{Name: name, Labels: l.namespaceLabels[name]})
+	}
+	if l.quotas == nil && slices.ContainsFunc(index.All(), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
+		l.readQuotas(ctx, partition)
+	}
+	options := scheduler.Options{Holds: l.chart.Scope.Holds, GatesMissedRuns: l.chart.GatesMissedRunsIn, SourceIsLive: true}
+	l.load(ctx, scheduler.NewCache(options).Snapshot(l, partition, now).Loads, now)
+	options.TrustsStamps = true
+	return scheduler.NewCache(options).Snapshot(l, partition, now)
+}
+
+func (l *Listed) readNamespace(ctx context.Context, name string, index *concurrency.Index) {
+	if l.namespaceLabels[name] == nil {
+		if ns, err := l.lookup.Namespace(ctx, name); err == nil {
+			l.namespaceLabels[name] = ns.Labels
+		}
+	}
+	for _, r := range l.unfinished[name] {
+		key := definitionKey{scheduler.DefinitionKeyOf(r), name}
+		if _, isRead := l.definitions[key]; !isRead && index.Covers(name, r.Kind) {
+			l.definitions[key], _ = l.lookup.LocalDefinition(ctx, r)
+		}
+		if l.stalls[name] == nil && r.IsResolving() && r.Held() {
+			requests, _ := Requests.List(ctx, l.client.Kube, name)
+			l.stalls[name] = resolution.StalledFetches(requests)
+		}
+	}
+}
+
+func (l *Listed) readQuotas(ctx context.Context, partition scheduler.Partition) {
+	namespace := ""
+	if len(partition.Namespaces) == 1 {
+		namespace = partition.Key()
+	}
+	quotas, _ := Quotas.List(ctx, l.client.Kube, namespace)
+	classes, _ := StorageClasses.List(ctx, l.client.Kube, "")
+	l.quotas, l.defaultClass = map[string][]*quota.Quota{}, DefaultClass(classes)
+	for _, q := range quotas {
+		l.quotas[q.Namespace] = append(l.quotas[q.Namespace], q)
+	}
+}
+
+// load stops at the first read that is refused, since few tenants may read ResolutionRequests.
+func (l *Listed) load(ctx context.Context, runs []*scheduler.RunInfo, now time.Time) {
+	const atOnce = 16
+	loads, ctx := errgroup.WithContext(ctx)
+	loads.SetLimit(atOnce)
+	for _, info := range runs {
+		if isDue, _ := l.loader.Begin(info.Run, now); isDue && ctx.Err() == nil {
+			loads.Go(func() error {
+				if err := l.loader.Load(ctx, info.Run); apierrors.IsForbidden(err) {
+					return err
+				}
+				return nil
+			})
+		}
+	}
+	_ = loads.Wait() // The runs that are left are taken to be in the groups of their stamps.
+}
+
+// Definition implements scheduler.Source, as do the methods down to DefaultStorageClass.
+func (l *Listed) Definition(r *run.Run) definition.Result { return l.loader.Get(r) }
+
+// UnfinishedIn returns a namespace's unfinished runs.
+func (l *Listed) UnfinishedIn(namespace string) []*run.Run {
+	return slices.Clone(l.unfinished[namespace])
+}
+
+// PodsIn returns a namespace's pods.
+func (l *Listed) PodsIn(namespace string) []*run.Pod { return slices.Clone(l.pods[namespace]) }
+
+// Find returns a listed run, or nil.
+func (l *Listed) Find(_ string, owner run.Owner) *run.Run { return l.byUID[owner.UID] }
+
+// StalledFetches is empty unless a run waits for a fetch at its gate.
+func (l *Listed) StalledFetches(namespace string) map[types.UID]time.Time { return l.stalls[namespace] }
+
+// QuotasIn returns a namespace's quotas.
+func (l *Listed) QuotasIn(namespace string) []*quota.Quota { return l.quotas[namespace] }
+
+// DefaultStorageClass is empty unless a control waits for quota.
+func (l *Listed) DefaultStorageClass() string { return l.defaultClass }
+
+// CachedDefinition implements definition.Caches.
+func (l *Listed) CachedDefinition(r *run.Run) *definition.Definition {
+	return l.definitions[definitionKey{scheduler.DefinitionKeyOf(r), r.Namespace}]
+}
+
+// Request finds none, so the loader reads each from the API server.
+func (*Listed) Request(_, _ string) *resolution.Request { return nil }

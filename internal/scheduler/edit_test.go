@@ -1,0 +1,142 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+func (s scene) edit(controls ...string) {
+	s.pass(time.Second)
+	s.SetControls(controls...)
+	s.pass(time.Second)
+}
+
+func pool(memory string) string { return "pool: strategy: Queue, capacity: {memory: " + memory + "}" }
+
+func TestSlipInACapacityCancelsNoRun(t *testing.T) {
+	for _, slip := range []string{"32Mi", "0"} {
+		s := newScene(t, pool("16Gi"))
+		s.Submit(asking("going", "memory=16Gi"), asking("waiting", "memory=16Gi"))
+		s.want("going")
+		s.edit(pool(slip))
+		s.want()
+		s.FailOver()
+		s.pass(time.Hour)
+		s.Submit(PipelineRun("small"))
+		s.want("small")
+		s.wantWhy("waiting", "the whole capacity is "+slip)
+		s.Finish("going")
+		s.edit(pool("16Gi"))
+		s.want("waiting")
+	}
+}
+
+func TestOnlyANewRunThatCanNeverFitIsCancelled(t *testing.T) {
+	for name, tc := range map[string]struct {
+		capacity, then string
+		want           []string
+	}{
+		"after the grace":                  {"8Gi", "8Gi", []string{"-new"}},
+		"unless the control is corrected":  {"8Gi", "16Gi", []string{"new"}},
+		"or its resource is switched off":  {"8Gi", "0", nil},
+		"not while its resource is 0":      {"0", "0", nil},
+		"nor after it has arrived under 0": {"0", "8Gi", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, pool(tc.capacity))
+			s.Submit(asking("new", "memory=16Gi"))
+			s.want()
+			s.pass(concurrency.OversizedGrace - time.Minute)
+			s.want()
+			s.edit(pool(tc.then))
+			s.pass(concurrency.OversizedGrace)
+			s.want(tc.want...)
+		})
+	}
+}
+
+func TestRunIsCancelledOnlyFromTheGroupThatItArrivedIn(t *testing.T) {
+	for name, tc := range map[string]struct{ control, right, wrong string }{
+		"a misspelt key":             {"c: strategy: Cancel, ", "groupBy: [pr]", "groupBy: [rp]"},
+		"a key that is left out":     {"c: strategy: Cancel, ", "groupBy: [pr]", ""},
+		"a queue that gets too long": {"c: strategy: Queue, queue: {maxLength: 1}, ", "groupBy: [pr]", "groupBy: [rp]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const three = "three: strategy: Queue, limit: 3"
+			s := newScene(t, tc.control+tc.right, three)
+			for i := range 6 {
+				s.Submit(PipelineRun(fmt.Sprint("pr", i)).Label(fmt.Sprint("pr=", i)))
+			}
+			s.want("pr0", "pr1", "pr2")
+			s.edit(tc.control+tc.wrong, three)
+			s.Submit(PipelineRun("seventh").Label("pr=6"))
+			s.want()
+			if running := scheduler.RunningIn(s.Last.Groups); len(running) != 3 {
+				t.Errorf("%d runs count as running", len(running))
+			}
+			// Nor can a run be superseded from a group that it was started in meanwhile.
+			for _, name := range []string{"pr0", "pr1", "pr2"} {
+				s.Finish(name)
+			}
+			s.want("pr3")
+		})
+	}
+}
+
+func TestCorrectedControlSupersedesAgain(t *testing.T) {
+	s := newScene(t, "c: strategy: Cancel, groupBy: [pr]")
+	s.Submit(PipelineRun("old").Label("pr=1"), PipelineRun("other").Label("pr=2"))
+	s.want("old", "other")
+	s.edit("c: strategy: Cancel, groupBy: [rp]")
+	s.want()
+	s.edit("c: strategy: Cancel, groupBy: [pr]")
+	s.Submit(PipelineRun("new").Label("pr=1"))
+	s.want("-old", "new")
+}
+
+func TestNewControlWithAMisspeltKeyCancelsNoRun(t *testing.T) {
+	s := newScene(t)
+	s.Submit(PipelineRun("a").Label("pr=1"))
+	s.Resolve("a")
+	s.edit("c: strategy: Cancel, groupBy: [rp]")
+	s.Submit(PipelineRun("b").Label("pr=2"))
+	s.want()
+}
+
+func TestCompareEdit(t *testing.T) {
+	const lock = "c: strategy: Queue, groupBy: [pr], capacity: {cpu: 2}"
+	for edited, want := range map[string]scheduler.EditEffect{
+		lock + ", message: hello":                                  {},
+		lock + ", mode: Paused":                                    {},
+		lock + ", mode: Audit":                                     {Starts: 3},
+		lock + ", selector: {matchLabels: {a: b}}":                 {Starts: 3, Runs: -4},
+		lock + ", queue: {maxLength: 1}":                           {Cancels: 2},
+		lock + ", queue: {timeout: 1s}":                            {Cancels: 3},
+		"c: strategy: Cancel, groupBy: [pr]":                       {Cancels: 2},
+		"c: strategy: Queue, groupBy: [pr], capacity: {cpu: 4}":    {Starts: 1},
+		"c: strategy: Queue, groupBy: [pr], capacity: {cpus: 2}":   {Starts: 3},
+		"c: strategy: Queue, groupBy: [pr], capacity: {cpu: 500m}": {Oversized: 3},
+		"c: strategy: Queue, groupBy: [rp], capacity: {cpu: 2}":    {KeysNotFound: []string{"label rp"}},
+	} {
+		s := newScene(t, lock)
+		for i := range 4 {
+			s.Submit(asking(fmt.Sprint("run", i), "cpu=2").Label("pr=1"))
+		}
+		s.want("run0")
+		before := s.Snapshot()
+		s.edit(edited)
+		after := s.Snapshot()
+		clear(after.Unconfirmed) // The webhook reads the runs live.
+		want.Runs += 4
+		if diff := cmp.Diff(want, scheduler.CompareEdit(before, after, after.Index.All()[0])); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", edited, diff)
+		}
+	}
+}
