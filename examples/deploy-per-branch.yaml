@@ -2,7 +2,6 @@
 # Give the PipelineRun in .tekton this annotation. Runs that lack it share a lock of their own,
 # so a Re-run of a commit from before you added it does not wait for its branch.
 #   example.com/branch: "{{ target_branch }}"
-# For a real lock, also label the namespace usher.tekton.dev/strict=true.
 apiVersion: tekton.dev/v1alpha1
 kind: ConcurrencyControl
 metadata:

@@ -1,5 +1,5 @@
 # Three image builds at once, whether they stand alone or belong to a pipeline or its matrix.
-# Put the label on the Task, or in the metadata of an inline one. For a remote Task, select tekton.dev/pipelineTask instead.
+# Put the label on the Task, or in the metadata of an inline one.
 # Needs Tekton v1.11. While a pipeline's task waits, the pipeline's timeout goes on counting.
 apiVersion: tekton.dev/v1alpha1
 kind: ConcurrencyControl

@@ -1,6 +1,5 @@
 # Terraform: an apply that is running is never interrupted, and only the newest of those behind it waits.
-# Put the label on the Pipeline, and on any run that has it inline, remote or inlined by Pipelines-as-Code.
-# For a real lock, also label the namespace usher.tekton.dev/strict=true.
+# Put the label on the Pipeline, and on any run that has it inline or inlined by Pipelines-as-Code.
 apiVersion: tekton.dev/v1alpha1
 kind: ConcurrencyControl
 metadata:

@@ -272,7 +272,7 @@ type ControlStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Running is the number of occupied slots in all groups.
+	// Running is the number of runs that have a slot in any group.
 	// +optional
 	Running int32 `json:"running"`
 

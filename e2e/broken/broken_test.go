@@ -111,6 +111,10 @@ var faults = []struct {
 		name: "the validating rules are gone", check: "rules", problem: "anyone",
 		cause: kubectl("delete", "validatingwebhookconfiguration", rules),
 	},
+	{
+		name: "the gate is gone", check: "gate", problem: "binding does not exist",
+		cause: kubectl("delete", "validatingadmissionpolicybinding", "usher-gate-controls"),
+	},
 	{name: "an uninstall was cut short", check: "rules", problem: "arrival.pipelineruns", cause: func(t *testing.T) {
 		t.Helper()
 		Must(t, uninstall.StopHolding(t.Context(), env.Client))

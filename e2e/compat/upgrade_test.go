@@ -18,7 +18,7 @@ import (
 )
 
 // releases are the commits whose stored state every later usher must read: one for each format version.
-var releases = []string{"458a5be2c6a4eaf538ccdd24f5a4ac1eff66a33c"}
+var releases = []string{"458a5be2c6a4eaf538ccdd24f5a4ac1eff66a33c", "3de9b9ec88c44c248a3383bd3b86dee627608650"}
 
 // build returns a directory with a commit's source, and its binary as "usher".
 func build(t *testing.T, commit string) string {

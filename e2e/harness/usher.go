@@ -15,12 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/rest"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 // Install installs or upgrades usher, and waits until no pod of the old release is left.
@@ -247,26 +244,10 @@ func (c *Cluster) AwaitRemoved(tb testing.TB) {
 	Eventually(tb, func() error {
 		left := c.Exec(tb, "kubectl", "get", "-A", "-o", "name", "-l", "app.kubernetes.io/name=usher",
 			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,"+
+				"validatingadmissionpolicies,validatingadmissionpolicybindings,"+
 				"roles,serviceaccounts,deployments,pods,jobs,services,configmaps").Stdout
 		return Unless(strings.TrimPrefix(left, "pod/usher-test\n") == "", "still there:\n%s", left)
 	})
 }
 
 var logsCommand = regexp.MustCompile(`kubectl .* logs job/.*`)
-
-// AwaitGate waits until the API server enforces the gate. After a first install it needs up to 30 seconds to learn of the controls' CRDs.
-func (c *Cluster) AwaitGate(tb testing.TB) {
-	tb.Helper()
-	s := c.Space(tb)
-	s.Create(ControlManifest("all", "strategy: Queue"))
-	task := TaskRun("task").Label(v1alpha1.LabelPipelineTask + "=task")
-	task.OwnerReferences = c.OwnedBy(&run.Run{Kind: run.PipelineRun, Name: "missed", UID: "missed"})
-	config := rest.CopyConfig(c.Config)
-	config.Impersonate.UserName = "system:serviceaccount:" + sandbox.TektonNamespace + ":tekton-pipelines-controller"
-	asTekton, err := kube.NewClient(config)
-	Must(tb, err)
-	Eventually(tb, func() error {
-		_, err := task.Create(tb.Context(), asTekton.DryRun(), s.Name)
-		return Unless(err != nil && strings.Contains(err.Error(), "usher-gate-controls"), "the gate is not in force yet (%v)", err)
-	})
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -126,8 +127,9 @@ func modes(mode string) []string {
 }
 
 func TestAuditReportsAndChangesNothing(t *testing.T) {
-	before := env.Holding(t)
+	before, gated := env.Holding(t), atGate(t)
 	env.Install(t, modes("Audit")...)
+	gated.Await("missed", Succeeded)
 	before.Await("held", Succeeded)
 
 	s := env.Space(t, Strict)
@@ -173,9 +175,10 @@ func TestDisablingConcernsFreesHeldRunsAndLeavesTheOthersWorking(t *testing.T) {
 
 func TestUninstallCancelsHeldRunsIfToldTo(t *testing.T) {
 	env.Install(t, "--set", "concurrency.onUninstall=Cancel")
-	s := env.Holding(t)
+	s, gated := env.Holding(t), atGate(t)
 	s.ForbidFalseSuccess()
-	Contains(t, env.Uninstall(t), "cancelled 1 held run")
+	Contains(t, env.Uninstall(t), "cancelled 2 held runs")
+	gated.Await("missed", Cancelled)
 	checkNothingClaimsToGovern(t, s)
 	Contains(t, s.Await("held", Cancelled).Annotations[v1alpha1.AnnotationCancelledBy], "helm uninstall")
 }
@@ -195,15 +198,21 @@ func TestUninstallWithDeadPodsFreesWhatItCanAndListsTheRest(t *testing.T) {
 	s := env.Space(t, Strict)
 	s.Create(ControlManifest("one", "strategy: Queue"))
 	s.Submit(PipelineRun("held"))
+	unseen := env.Space(t)
+	unseen.Create(ControlManifest("one", "strategy: Queue"))
+	env.AwaitGate(t)
 	env.Scale(t, "webhook", 0)
+	unseen.Submit(PipelineRun("missed"))
+	unseen.Await("missed", State{Name: "been resolved", Reached: func(r *run.Run) bool { return r.Resolved }})
 
 	Contains(t, emergency.Usher("release", "--all").Stdout, "pipelinerun/held released")
-	want := []string{"released 1 held run", "could not free " + stuck.Name + " pipelinerun/held"}
+	want := []string{"released 2 held runs", "could not free " + stuck.Name + " pipelinerun/held"}
 	if env.Lacks(t, ImmutableSpec) {
-		want = []string{"released 2 held runs"}
+		want = []string{"released 3 held runs"}
 	}
 	Contains(t, env.Uninstall(t), want...)
 	s.Await("held", Succeeded)
+	unseen.Await("missed", Succeeded)
 	s.Kubectl("get", "cc", "one")
 	s.Await(s.Submit(PipelineRun("afterwards")).Name, Succeeded)
 

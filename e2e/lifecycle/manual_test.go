@@ -49,7 +49,10 @@ func TestEmergencyStepsThereAndBack(t *testing.T) {
 
 	s.Submit(PipelineRun("second"))
 	s.AwaitHeld("second")
+	gated := atGate(t)
 	follow(t, takeOut)
+	gated.Await("missed", Succeeded)
+	gated.Await(gated.Submit(PipelineRun("meanwhile")).Name, Succeeded)
 	s.Await("second", Succeeded)
 	s.Await(s.Submit(PipelineRun("meanwhile")).Name, Succeeded)
 

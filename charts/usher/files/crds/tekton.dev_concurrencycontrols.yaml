@@ -473,7 +473,8 @@ spec:
                 format: int32
                 type: integer
               running:
-                description: Running is the number of occupied slots in all groups.
+                description: Running is the number of runs that have a slot in any
+                  group.
                 format: int32
                 type: integer
               waiting:
