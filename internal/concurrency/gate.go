@@ -12,6 +12,7 @@ func HoldAtGate(r *run.Run, assignment Assignment, index *Index) run.Change {
 	var change run.Change
 	if !WasAdmitted(r) {
 		change = clearStamps(r, index)
+		change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	}
 	stampGroups(&change, assignment)
 	change.CloseGate(r)

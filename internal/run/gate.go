@@ -9,7 +9,8 @@ import (
 
 // A run that has started cannot be made Pending. But the API server can refuse its tasks, which Tekton then tries to create again.
 // That is the gate: the chart's admission policies in gate.yaml read the annotation v1alpha1.AnnotationGate, which a task inherits
-// from its PipelineRun. The value names that run, so it does not count on a copy.
+// from its PipelineRun. The value names that run. A run that has waited is named by its UID, so its copy gains nothing.
+// A run that the webhook lets through at its creation has no UID yet, and is named by its name or generateName.
 //
 //	open:ID,...   the run may create tasks
 //	closed:UID    it may not
@@ -51,6 +52,11 @@ func (r *Run) openGateID(owner Owner) string {
 
 // GateIsOpen reports whether usher has let this very run create tasks.
 func (r *Run) GateIsOpen() bool { return r.openGateID(r.AsOwner()) != "" }
+
+// GateIsOpenByUID is GateIsOpen, but false where the annotation could have come with a copy.
+func (r *Run) GateIsOpenByUID() bool {
+	return r.UID != "" && r.openGateID(r.AsOwner()) == string(r.UID)
+}
 
 // GateIsClosed reports whether usher keeps this very run from creating tasks.
 func (r *Run) GateIsClosed() bool { return r.isClosedFor(r.AsOwner()) }

@@ -20,7 +20,7 @@ func (m *member) isQueued() bool {
 // expire cancels the runs that have waited out a queue's timeout.
 func (c *cycle) expire() {
 	for _, m := range c.members {
-		for _, e := range m.gates {
+		for _, e := range m.queues {
 			control := e.group.Control
 			if control.Timeout == 0 || !m.mayBeCancelled() {
 				continue
@@ -40,7 +40,7 @@ func (c *cycle) expire() {
 // excuse stops the timeout's clock for the runs that are paused or wait for quota or a slow fetch, and starts it again for the others.
 func (c *cycle) excuse() {
 	for _, m := range c.members {
-		if m.state != waiting || len(m.gates) == 0 && !m.isFetching() {
+		if m.state != waiting || len(m.queues) == 0 && !m.isFetching() {
 			continue
 		}
 		if record := m.currentRecord(); record.excusedFrom(c.excusedSince(m), m.pausedBy != nil, c.Now) {
@@ -54,11 +54,12 @@ func (c *cycle) excusedSince(m *member) time.Time {
 	if m.pausedBy != nil && !m.pausedBy.Control.Deleted {
 		return slices.MaxFunc([]time.Time{m.Arrived, m.pausedBy.Control.Since}, time.Time.Compare)
 	}
-	// Most fetches are too quick to be worth a record.
-	if slowFrom := m.fetchingSince.Add(briefWait); m.isFetching() && slowFrom.After(c.Now) {
+	if since := c.waitsForFetchSince(m); !since.IsZero() {
+		slowFrom := since.Add(m.briefFetch())
+		if !slowFrom.After(c.Now) {
+			return since
+		}
 		c.wakeAt(slowFrom)
-	} else if m.isFetching() {
-		return m.fetchingSince
 	}
 	switch _, lacksQuota := m.lacksQuota(); {
 	case lacksQuota && c.New.Has(m.Run.UID) && m.record.ExcusedSeconds == 0:
@@ -70,6 +71,36 @@ func (c *cycle) excusedSince(m *member) time.Time {
 	}
 }
 
+// waitsForFetchSince is zero unless the run waits for its own fetch, or has a timeout and waits only for an older run's.
+func (c *cycle) waitsForFetchSince(m *member) time.Time {
+	switch {
+	case m.isFetching():
+		return m.fetchingSince
+	case m.shortestTimeout() > 0 && c.waitsOnlyForOlderFetch(m):
+		// It may have waited for a slot until the latest pass.
+		return slices.MaxFunc([]time.Time{m.Arrived, m.fetchedAt, c.Now.Add(-m.briefFetch())}, time.Time.Compare)
+	default:
+		return time.Time{}
+	}
+}
+
+// briefFetch is how long a wait for a fetch counts towards the run's timeouts. Most fetches are too quick to be worth a record.
+func (m *member) briefFetch() time.Duration {
+	return min(cmp.Or(m.shortestTimeout()/4, briefWait), briefWait)
+}
+
+// shortestTimeout is that of the queues which the run may wait in, or 0.
+func (m *member) shortestTimeout() (shortest time.Duration) {
+	for _, memberships := range [][]concurrency.Membership{m.Memberships, m.Undecided} {
+		for _, membership := range memberships {
+			if timeout := membership.Control.Timeout; timeout > 0 {
+				shortest = min(cmp.Or(shortest, timeout), timeout)
+			}
+		}
+	}
+	return shortest
+}
+
 // trim cancels the oldest runs of the lowest priority, in a queue that is still too long after the starts.
 func (c *cycle) trim() {
 	for _, g := range c.groups {
@@ -77,7 +108,11 @@ func (c *cycle) trim() {
 		if control.MaxLength == concurrency.Unbounded {
 			continue
 		}
-		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isGate || !e.isQueued() })
+		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.queuesHere || !e.isQueued() })
+		// The group has room, and nobody knows yet how many of these runs will have to wait.
+		if slices.ContainsFunc(queue, func(e *entry) bool { return c.waitsOnlyForOlderFetch(e.member) }) {
+			continue
+		}
 		slices.SortStableFunc(queue, compareWorth)
 		for _, e := range queue[:max(len(queue)-control.MaxLength, 0)] {
 			if e.mayBeCancelled() && !e.succeeds() && e.arrivedIn(g) {
@@ -87,12 +122,15 @@ func (c *cycle) trim() {
 	}
 }
 
-// compareWorth puts first the run that is cancelled first. One whose definition is not known pushes out no other.
+// isUnlikelyToStart is true of a run that is too large, or whose definition is missing. It pushes no other out of a queue.
+func (m *member) isUnlikelyToStart() bool { return m.LacksDefinition || m.oversized != nil }
+
+// compareWorth puts first the run that is cancelled first.
 func compareWorth(a, b *entry) int {
 	switch {
-	case a.LacksDefinition == b.LacksDefinition:
+	case a.isUnlikelyToStart() == b.isUnlikelyToStart():
 		return cmp.Compare(a.priority, b.priority)
-	case a.LacksDefinition:
+	case a.isUnlikelyToStart():
 		return -1
 	default:
 		return 1
@@ -103,7 +141,7 @@ func whyTrimmed(e, kept *entry) string {
 	control := e.group.Control
 	why := fmt.Sprintf("the queue's maxLength is %d", control.MaxLength)
 	switch {
-	case kept == e, e.LacksDefinition:
+	case kept == e, e.isUnlikelyToStart():
 		return why
 	case kept.priority > e.priority:
 		return fmt.Sprintf("%s, and %s %s has a higher priority", why, control.Kind, kept.Run.Name)

@@ -127,15 +127,19 @@ func (g *Group) compareAge(a, b *entry) int {
 	return cmp.Compare(a.arrival, b.arrival)
 }
 
-// fillQueues counts the started runs, and ranks the waiting ones within their shares.
-func (g *Group) fillQueues() {
-	wanted := make(usage, len(g.used))
+func (g *Group) countSlots() {
 	for _, e := range g.entries {
-		switch {
-		case e.state.hasSlot():
+		if e.state.hasSlot() || e.keepsSlotWhileStalled() {
 			e.occupy()
-			wanted.reserve(e.needs)
-		case e.isGate && e.isInLine():
+		}
+	}
+}
+
+// fillQueues ranks the waiting runs within their shares.
+func (g *Group) fillQueues() {
+	wanted := slices.Clone(g.used)
+	for _, e := range g.entries {
+		if e.queuesHere && e.isInLine() {
 			e.share.queue = append(e.share.queue, e)
 			wanted.reserve(e.needs)
 		}

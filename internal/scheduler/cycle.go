@@ -41,14 +41,16 @@ type member struct {
 	// arrival is its index in the cycle's members.
 	arrival int
 	state   state
-	// entries has one for each group that the run counts in, and gates those that it must wait for.
-	entries, gates []*entry
+	// entries has one for each group that the run counts in, and queues those in which it must wait for its turn.
+	entries, queues []*entry
 
 	// frozen is true under a paused control, and while the run may not be written to.
 	frozen   bool
 	pausedBy *Group
-	// oversized is a gate at which the run asks for more than the whole capacity.
+	// oversized is a queue in which the run asks for more than the whole capacity.
 	oversized *entry
+	// behindStall is a full group, in which a run whose fetch stalls has kept its slot.
+	behindStall *Group
 	// tentative is true while an unconfirmed run keeps its turn. It is given slots as any run is, and is not written to.
 	tentative bool
 
@@ -76,8 +78,8 @@ type entry struct {
 	share    *share
 	needs    []concurrency.Need
 	priority int64
-	// isGate is false under a control in Audit mode, and where the run has been released past the control.
-	isGate bool
+	// queuesHere is false under a control in Audit mode, and where the run has been released past the control.
+	queuesHere bool
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
@@ -124,13 +126,13 @@ func (c *cycle) add(m *member) {
 	}
 	n := len(m.enrolments)
 	entries := take(&c.entryPool, n)
-	m.entries, m.gates = take(&c.pointerPool, n), take(&c.pointerPool, n)[:0]
+	m.entries, m.queues = take(&c.pointerPool, n), take(&c.pointerPool, n)[:0]
 	for i, enrolment := range m.enrolments {
 		g := c.group(m, i)
 		entries[i] = entry{member: m, group: g, share: g.shareNamed(enrolment.share), needs: enrolment.needs, priority: enrolment.priority}
 		m.entries[i], g.entries = &entries[i], append(g.entries, &entries[i])
 		if i < len(m.Memberships) && g.Control.Acts() {
-			m.addGate(&entries[i])
+			m.joinQueue(&entries[i])
 		}
 	}
 }
@@ -152,12 +154,12 @@ func (m *member) groups() []*Group {
 	return groups
 }
 
-func (m *member) addGate(e *entry) {
+func (m *member) joinQueue(e *entry) {
 	control := e.group.Control
 	if len(m.releasedPast) > 0 && m.shown == waiting && slices.Contains(m.releasedPast, control.ShortName()) {
 		return
 	}
-	e.isGate, m.gates = true, append(m.gates, e)
+	e.queuesHere, m.queues = true, append(m.queues, e)
 	if len(control.Resources()) > 0 && m.oversized == nil && control.Excess(e.needs) != "" {
 		m.oversized = e
 	}
@@ -189,7 +191,7 @@ func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
 
 // isInLine is false of a run that is paused or too large, or that waits for a fetch or for quota. It cannot start, and holds up no other.
 func (m *member) isInLine() bool {
-	if m.state != waiting || m.frozen || m.isFetching() || m.oversized != nil {
+	if m.state != waiting || m.frozen || m.isFetching() || m.behindStall != nil || m.oversized != nil {
 		return false
 	}
 	_, lacksQuota := m.lacksQuota()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -139,4 +140,13 @@ func TestCompareEdit(t *testing.T) {
 			t.Errorf("%s (-want +got):\n%s", edited, diff)
 		}
 	}
+}
+
+func TestOversizedRunPushesNoOtherOutOfItsQueue(t *testing.T) {
+	const cpu = v1alpha1.AnnotationRequestPrefix + "cpu="
+	s := newScene(t, "q: strategy: Queue, capacity: {cpu: 2}, queue: {maxLength: 1}")
+	s.Submit(PipelineRun("going").Annotate(cpu+"2"), PipelineRun("next").Annotate(cpu+"2"))
+	s.want("going")
+	s.Submit(PipelineRun("huge").Annotate(cpu + "20"))
+	s.want("-huge")
 }

@@ -17,6 +17,9 @@ const fetchPatience = 25 * time.Second
 
 // addFetching files a run under each control whose groups it may join.
 func (c *cycle) addFetching(m *member) {
+	if m.hasYieldedSlots() {
+		return
+	}
 	for _, membership := range slices.Concat(m.Memberships, m.Undecided) {
 		c.fetching[membership.Control] = append(c.fetching[membership.Control], fetchingRun{m, membership})
 	}
@@ -45,17 +48,22 @@ func (f fetchingRun) mayJoin(g *Group) bool {
 	}
 }
 
-// waitsForOlderFetch returns a gate at which the run would take the turn of an older one that is still being fetched.
+// waitsForOlderFetch returns a queue in which the run would take the turn of an older one that is still being fetched.
 func (c *cycle) waitsForOlderFetch(m *member) *entry {
 	if len(c.fetching) == 0 {
 		return nil
 	}
-	for _, e := range m.gates {
+	for _, e := range m.queues {
 		if e.group.Control.Order != v1alpha1.OrderNewestFirst && c.leavesRoomForFetches(e) {
 			return e
 		}
 	}
 	return nil
+}
+
+// waitsOnlyForOlderFetch reports whether the run would start, if no older run were being fetched.
+func (c *cycle) waitsOnlyForOlderFetch(m *member) bool {
+	return c.waitsForOlderFetch(m) != nil && m.isInLine() && c.fitsItsQueues(m)
 }
 
 func (c *cycle) leavesRoomForFetches(e *entry) bool {
@@ -76,11 +84,6 @@ func (c *cycle) leavesRoomForFetches(e *entry) bool {
 
 // keepsTurn reports whether the younger run still has to reckon with the older one.
 func (c *cycle) keepsTurn(older *member, younger *entry) bool {
-	control := younger.group.Control
-	// It has had its slots, and has given them up for the sake of other teams. Its own lock stays in order.
-	if older.isStalled {
-		return control.KeepsStrictOrder() && !control.SpansNamespaces
-	}
 	since := older.fetchingSince
 	// When an origin is back, it answers the runs that have waited for it in any order, and they must still start in theirs.
 	if older.Run.Namespace == younger.Run.Namespace {
@@ -91,6 +94,30 @@ func (c *cycle) keepsTurn(older *member, younger *entry) bool {
 		c.wakeAt(until)
 	}
 	return until.After(c.Now)
+}
+
+// hasYieldedSlots is true of a started run that has given up its slots for the sake of other teams, since its fetch stalls.
+func (m *member) hasYieldedSlots() bool { return m.state == waiting && m.isStalled && m.wasReleased() }
+
+// keepsSlotWhileStalled is true in a namespace's own queue under strict order, such as a deploy lock. That must stay in order.
+func (e *entry) keepsSlotWhileStalled() bool {
+	control := e.group.Control
+	isOwnLock := control.KeepsStrictOrder() && !control.SpansNamespaces && control.FairShare == nil
+	return e.hasYieldedSlots() && e.queuesHere && isOwnLock && control.Order != v1alpha1.OrderNewestFirst
+}
+
+// setAsideBehindStalls takes the runs that wait for such a slot out of line, so that they hold up no other team in a shared queue.
+func (c *cycle) setAsideBehindStalls() {
+	for _, g := range c.groups {
+		if !slices.ContainsFunc(g.entries, (*entry).keepsSlotWhileStalled) {
+			continue
+		}
+		for _, e := range g.entries {
+			if e.state == waiting && e.queuesHere && !c.fits(e, nil) {
+				e.behindStall = g
+			}
+		}
+	}
 }
 
 // leaveFetchesToTekton hands on the runs whose Pipelines usher has failed to fetch. They take no slot.

@@ -177,3 +177,20 @@ func TestRemotePipelineCountsExactlyAsALocalOne(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitForAnOlderFetchCountsTowardsNoBoundOfTheQueue(t *testing.T) {
+	for bound, want := range map[string][]string{
+		"maxLength: 0": {"first", "-second"}, "maxLength: 1": {"first"}, "timeout: 10s": {"first"}, "timeout: 2s": {"first"},
+	} {
+		t.Run(bound, func(t *testing.T) {
+			s := newScene(t, "lock: strategy: Queue, selector: {matchLabels: {job: deploy}}, queue: {"+bound+"}")
+			s.Submit(remote("unrelated"), PipelineRun("first").Label("job=deploy"), PipelineRun("second").Label("job=deploy"))
+			for s.want(); s.Last.Next.After(s.Now) && s.Last.Next.Before(At(20)); s.want() {
+				s.Now = s.Last.Next
+			}
+			s.Now = At(20)
+			s.fetch("unrelated")
+			s.want(append([]string{"unrelated"}, want...)...)
+		})
+	}
+}

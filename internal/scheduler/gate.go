@@ -3,6 +3,7 @@ package scheduler
 import (
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -52,7 +53,7 @@ func (b *builder) gateChange(info *RunInfo) (change run.Change) {
 		return change
 	}
 	switch {
-	case info.isStalled && r.GateIsOpen() && !b.out.HasActiveDependents.Has(r.UID):
+	case info.isStalled && r.GateIsOpen() && wasReleasedInTurn(r) && !b.out.HasActiveDependents.Has(r.UID):
 		change.CloseGate(r)
 	case r.GateIsOpen(), info.isStuckAtGate(), info.cancelling:
 	case !r.Resolved: // Tekton would lose the Pipeline's labels over a write of usher's.
@@ -69,6 +70,11 @@ func (b *builder) gateChange(info *RunInfo) (change run.Change) {
 		change.OpenGate(r)
 	}
 	return change
+}
+
+// wasReleasedInTurn is false of a run that someone has started past its limits, or before any control selected it.
+func wasReleasedInTurn(r *run.Run) bool {
+	return r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] == ""
 }
 
 // mayGate reports whether the chart's policies may refuse a task in this namespace.

@@ -1,12 +1,14 @@
 package scheduler_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
@@ -184,4 +186,73 @@ func TestStalledRunKeepsTheOrderOfItsLockAndLeavesThePool(t *testing.T) {
 	s.want()
 	clear(s.Stalls)
 	s.want("first")
+}
+
+func TestRunBehindAStalledOneKeepsNoOtherTeamOut(t *testing.T) {
+	for _, pool := range []string{"limit: 1", "limit: 1, queue: {reserveAfter: 0s}"} {
+		t.Run(pool, func(t *testing.T) {
+			s := newScene(t, deployLock, shared+pool)
+			s.Submit(PipelineRun("first").Label("job=deploy"), PipelineRun("second").Label("job=deploy"))
+			s.want("first")
+			s.stall("first")
+			s.want()
+			for i := range 9 {
+				build := fmt.Sprint("build", i)
+				s.pass(time.Minute)
+				s.Submit(PipelineRun(build).In("other"))
+				s.want(build)
+				s.Finish(build)
+			}
+			s.wantWhy("second", "an older run's Pipeline")
+		})
+	}
+}
+
+func TestStalledRunKeepsJustOneSlotOfAStrictQueue(t *testing.T) {
+	s := newScene(t, "q: strategy: Queue, limit: 2, queue: {reserveAfter: 0s}")
+	s.Submit(PipelineRun("unlucky"))
+	s.want("unlucky")
+	s.stall("unlucky")
+	s.want()
+	s.pass(time.Minute)
+	s.Submit(PipelineRun("second"), PipelineRun("third"))
+	s.want("second")
+	clear(s.Stalls)
+	s.want("unlucky")
+}
+
+func TestStallDoesNotUndoAReleaseByHand(t *testing.T) {
+	s := newScene(t, "freeze: strategy: Queue, mode: Paused")
+	s.Submit(PipelineRun("hotfix"))
+	hotfix := s.Copy("hotfix").Annotate(v1alpha1.AnnotationReleasedBy + "=admin").Run
+	concurrency.Release(hotfix).Apply(hotfix)
+	s.Store(hotfix)
+	s.Resolve("hotfix")
+	s.stall("hotfix")
+	s.want()
+	s.wantGate("hotfix", true)
+}
+
+func TestRunAtItsGateDoesNotWaitForTheQuotaThatItUses(t *testing.T) {
+	s := newScene(t, "q: strategy: Queue, limit: 5, queue: {waitForQuota: true}")
+	s.Quotas = claimQuota(Namespace, 1, 0)
+	s.miss(PipelineRun("missed").Template("data"))
+	s.want("missed")
+}
+
+func TestMissedCopyIsNotCancelledByItsOriginalsRequest(t *testing.T) {
+	s := newScene(t, "lock: strategy: Queue, mode: Paused")
+	s.miss(PipelineRun("rerun").Annotate(v1alpha1.AnnotationCancelRequestedBy + "=bob"))
+	s.want()
+	s.wantGate("rerun", false)
+}
+
+// A run that no control selected at admission had no UID yet, so its gate names every run of its generateName.
+func TestCopyThatPassesTheGateByItsNameSaysSo(t *testing.T) {
+	s := newScene(t, "lock: strategy: Queue")
+	s.miss(PipelineRun("app-abcde").Annotate(v1alpha1.AnnotationGate + "=open:app-*"))
+	s.want()
+	if len(s.Problems) != 1 {
+		t.Errorf("the problems are %q", s.Problems)
+	}
 }

@@ -28,7 +28,7 @@ const (
 // addIfUnheld reports, once, a run that both the webhook and the gate have let past a queue.
 func (b *builder) addIfUnheld(state *runState) {
 	info := state.info
-	if info.stamped || info.shown != running || state.explained || info.Run.GateIsOpen() || concurrency.WasAdmitted(info.Run) {
+	if info.stamped || info.shown != running || state.explained || info.Run.GateIsOpenByUID() {
 		return
 	}
 	i := slices.IndexFunc(info.Memberships, func(m concurrency.Membership) bool {

@@ -56,9 +56,9 @@ func (c *cycle) countQuota() {
 	}
 }
 
-// lacksQuota returns what a waiting run has to wait for, if anything.
+// lacksQuota returns what a waiting run has to wait for, if anything. One at its gate has its claims and assistants already.
 func (m *member) lacksQuota() (quota.Shortage, bool) {
-	if m.quota == nil || !m.waitsForQuota {
+	if m.quota == nil || !m.waitsForQuota || m.isAtGate() {
 		return quota.Shortage{}, false
 	}
 	return m.quota.Lacks(m.quotaNeeds)

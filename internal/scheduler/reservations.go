@@ -29,7 +29,7 @@ type reservation struct {
 // The first in the taker's own share is passed too. Its share's smaller runs could otherwise keep its rank low for ever.
 func (c *cycle) markPassed(taker *entry) {
 	g := taker.group
-	if !taker.isGate || !g.isContested || g.Control.Cancels() || g.Control.KeepsStrictOrder() {
+	if !taker.queuesHere || !g.isContested || g.Control.Cancels() || g.Control.KeepsStrictOrder() {
 		return
 	}
 	for _, need := range taker.needs {
@@ -70,9 +70,9 @@ func (c *cycle) firstShortOf(s *share, taker *entry, taken concurrency.Need) *en
 
 // waitsForAnyway reports whether another group, such as a lock, puts the taker before the run. Its reservation would reverse that order.
 func waitsForAnyway(m, taker *member) bool {
-	for _, e := range m.gates {
+	for _, e := range m.queues {
 		isAhead := func(other *entry) bool { return other.group == e.group && e.group.compareRank(other, e) < 0 }
-		if e.group.isContested && !e.group.Control.SpansNamespaces && slices.ContainsFunc(taker.gates, isAhead) {
+		if e.group.isContested && !e.group.Control.SpansNamespaces && slices.ContainsFunc(taker.queues, isAhead) {
 			return true
 		}
 	}
@@ -96,7 +96,7 @@ func (c *cycle) markOlderTwins() {
 		if !m.isRecorded || !m.isInLine() {
 			continue
 		}
-		for _, e := range m.gates {
+		for _, e := range m.queues {
 			passed := m.record.under(e.group.Control).Passed
 			if passed.IsZero() {
 				continue
@@ -105,7 +105,7 @@ func (c *cycle) markOlderTwins() {
 				if other == e {
 					break
 				}
-				if other.arrival < m.arrival && slices.EqualFunc(other.gates, m.gates, asksTheSame) {
+				if other.arrival < m.arrival && slices.EqualFunc(other.queues, m.queues, asksTheSame) {
 					other.setPassed(passed)
 				}
 			}
@@ -128,7 +128,7 @@ func (c *cycle) mayReserve(e *entry) bool {
 	}
 	// Or a lock that a tenant's run holds for hours would keep part of the whole cluster idle.
 	waitsAtHome := func(own *entry) bool { return !own.group.Control.SpansNamespaces && !c.fits(own, nil) }
-	return !e.group.Control.SpansNamespaces || !slices.ContainsFunc(e.gates, waitsAtHome)
+	return !e.group.Control.SpansNamespaces || !slices.ContainsFunc(e.queues, waitsAtHome)
 }
 
 func (c *cycle) findDue() {
@@ -136,7 +136,7 @@ func (c *cycle) findDue() {
 		if m.state != waiting || len(m.currentRecord().Controls) == 0 {
 			continue
 		}
-		for _, e := range m.gates {
+		for _, e := range m.queues {
 			passed := m.currentRecord().under(e.group.Control).Passed
 			if due := passed.Add(e.group.Control.ReserveAfter); !passed.IsZero() && !due.After(c.Now) {
 				m.reservation = cmp.Or(m.reservation, &reservation{})
@@ -175,9 +175,9 @@ func (c *cycle) updateReservations() {
 	}
 }
 
-// promisedAway returns a gate at which the run is short of a resource that is promised to others.
+// promisedAway returns a queue in which the run is short of a resource that is promised to others.
 func (c *cycle) promisedAway(m *member) *entry {
-	for _, e := range m.gates {
+	for _, e := range m.queues {
 		for _, need := range e.needs {
 			if promised := e.group.promised; promised[need.Resource] > 0 && need.Amount > c.free(e, need, promised) {
 				return e
@@ -187,7 +187,7 @@ func (c *cycle) promisedAway(m *member) *entry {
 	return nil
 }
 
-// reservedAgainst returns a gate at which the run has to leave room for another's reservation.
+// reservedAgainst returns a queue in which the run has to leave room for another's reservation.
 func (c *cycle) reservedAgainst(m *member) *entry {
 	if m.reservation != nil {
 		return m.reservation.earlier

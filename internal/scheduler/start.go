@@ -17,7 +17,7 @@ func (c *cycle) start() {
 		switch {
 		case m.state.hasSlot() && m.shown == waiting:
 			c.repeatRelease(m)
-		case len(m.gates) == 0 && m.isInLine():
+		case len(m.queues) == 0 && m.isInLine():
 			c.admit(m)
 		}
 	}
@@ -31,6 +31,10 @@ func (c *cycle) start() {
 
 func (c *cycle) countUsage() {
 	for _, g := range c.groups {
+		g.countSlots()
+	}
+	c.setAsideBehindStalls()
+	for _, g := range c.groups {
 		g.fillQueues()
 	}
 	c.markOlderTwins()
@@ -38,12 +42,12 @@ func (c *cycle) countUsage() {
 	c.updateReservations()
 }
 
-func (c *cycle) fitsItsGates(m *member) bool {
-	return !slices.ContainsFunc(m.gates, func(e *entry) bool { return !c.fits(e, nil) })
+func (c *cycle) fitsItsQueues(m *member) bool {
+	return !slices.ContainsFunc(m.queues, func(e *entry) bool { return !c.fits(e, nil) })
 }
 
 func (c *cycle) fitsEverywhere(m *member) bool {
-	return c.fitsItsGates(m) && m.isInLine() && c.waitsForOlderFetch(m) == nil
+	return c.fitsItsQueues(m) && m.isInLine() && c.waitsForOlderFetch(m) == nil
 }
 
 // starterFor returns the run that starts on this one's turn, or nil. That is the run itself, unless a strict order
@@ -63,7 +67,7 @@ func (c *cycle) starterFor(m *member) *member {
 func (c *cycle) repeatRelease(m *member) {
 	switch {
 	case c.Backoff.Has(m.Run.UID):
-	case m.state != running || m.AwaitsDefinition || m.frozen || !c.fitsItsGates(m):
+	case m.state != running || m.AwaitsDefinition || m.frozen || !c.fitsItsQueues(m):
 		c.starts = append(c.starts, Action{Run: m.Run, Reason: ReasonRecheck})
 	default:
 		c.release(m, "")
@@ -91,7 +95,7 @@ func (c *cycle) winner(head *entry) *member {
 // A group that spans namespaces comes first, so that no tenant's own controls can settle the matter without it.
 func (c *cycle) rivalOf(m *member) (rival *entry) {
 	ahead := c.heldBackBy(m)
-	for _, e := range m.gates {
+	for _, e := range m.queues {
 		holdsItBack := ahead != nil && ahead.group == e.group
 		if !e.group.isContested && !holdsItBack {
 			continue
@@ -127,7 +131,7 @@ func (c *cycle) admit(m *member) {
 	}
 	for _, e := range m.entries {
 		e.occupy()
-		if g := e.group; e.isGate && g.Control.HandoverTimeout != nil && g.isOverdrawn(g.used) {
+		if g := e.group; e.queuesHere && g.Control.HandoverTimeout != nil && g.isOverdrawn(g.used) {
 			remark = ", since the older run has not stopped within the handoverTimeout"
 		}
 	}

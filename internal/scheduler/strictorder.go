@@ -41,7 +41,7 @@ func (c *cycle) firstsOf(g *Group) []*entry {
 
 // ahead returns a run that must start before this one, in its group.
 func (c *cycle) ahead(m *member) *entry {
-	for _, e := range m.gates {
+	for _, e := range m.queues {
 		if !e.group.Control.KeepsStrictOrder() {
 			continue
 		}

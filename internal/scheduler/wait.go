@@ -83,7 +83,7 @@ func (w Wait) definitionKind() string { return strings.TrimSuffix(string(w.Run.K
 func (w Wait) whyFetching() string {
 	switch {
 	case w.isStalled:
-		return "waiting for a fetch that has failed or hangs, and keeping no slot meanwhile"
+		return "waiting for a fetch that has failed or hangs, and keeping no slot in a shared queue meanwhile"
 	case len(w.Undecided) > 0:
 		return fmt.Sprintf("waiting for its %s to be fetched, since %s depends on it", w.definitionKind(), w.Undecided[0].Control)
 	default:
@@ -174,13 +174,16 @@ func (c *cycle) findCause(w *Wait, m *member) {
 	case m.oversized != nil:
 		w.cause, w.Blocker, w.cancelsAt = causeSize, m.oversized.group, m.cancelsOversizedAt()
 		return
-	}
-	if shortage, lacksQuota := m.lacksQuota(); lacksQuota {
-		asking := slices.IndexFunc(m.gates, func(e *entry) bool { return e.group.Control.WaitsForQuota })
-		w.cause, w.Blocker, w.shortage = causeQuota, m.gates[asking].group, new(shortage)
+	case m.behindStall != nil:
+		w.cause, w.Blocker = causeOlderFetch, m.behindStall
 		return
 	}
-	for _, e := range m.gates {
+	if shortage, lacksQuota := m.lacksQuota(); lacksQuota {
+		asking := slices.IndexFunc(m.queues, func(e *entry) bool { return e.group.Control.WaitsForQuota })
+		w.cause, w.Blocker, w.shortage = causeQuota, m.queues[asking].group, new(shortage)
+		return
+	}
+	for _, e := range m.queues {
 		if need, isShort := c.shortOf(e, nil); isShort && (w.Blocker == nil || e.group.isNarrowerThan(w.Blocker)) {
 			w.cause, w.Blocker, w.need = causeRoom, e.group, need
 		}
@@ -216,8 +219,10 @@ func (g *Group) isNarrowerThan(other *Group) bool {
 func (e *entry) holdsUpNoOther() bool {
 	control := e.group.Control
 	switch {
-	case !e.isGate:
+	case !e.queuesHere:
 		return control.Acts()
+	case e.behindStall != nil && !e.isFetching():
+		return e.behindStall != e.group
 	case e.cause == causePause:
 		return control.Mode != v1alpha1.ControlModePaused
 	case e.cause == causeRoom:

@@ -104,6 +104,10 @@ func (b *Board) Due(waits []scheduler.Wait, find scheduler.Finder, now time.Time
 		if r == nil || !r.Held() || r.Annotations == nil {
 			continue
 		}
+		// Tekton would lose the Pipeline's labels over a write of usher's.
+		if isBeingResolved := !r.SpecStatus.Pending() && !r.Resolved; isBeingResolved {
+			continue
+		}
 		shown, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
 		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.IsInDoubt() {
 			continue

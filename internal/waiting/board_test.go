@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
@@ -156,6 +157,20 @@ func TestLineStaysWhileTheRunWaitsForALiveRead(t *testing.T) {
 	c.Last, c.Now = scheduler.Schedule(snapshot), c.Now.Add(time.Minute)
 	if c.Announce(); c.line("1") != want {
 		t.Errorf("the line is %q", c.line("1"))
+	}
+}
+
+// Tekton drops the Pipeline's labels if its own write of them meets a conflict.
+func TestRunAtItsGateGetsNoLineBeforeTektonHasResolvedIt(t *testing.T) {
+	c := queueOf(0, lock)
+	c.Submit(PipelineRun("it").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
+	c.Definitions["it"] = definition.Found(nil)
+	if n := c.after(time.Minute); n > 0 || !c.Copy("it").GateIsClosed() {
+		t.Errorf("%d lines are written, and the run has %v", n, c.Copy("it").Annotations)
+	}
+	c.Resolve("it")
+	if c.after(time.Minute); c.line("it") == "" {
+		t.Error("the resolved run has no line")
 	}
 }
 

@@ -183,3 +183,19 @@ func TestCommand(t *testing.T) {
 		})
 	}
 }
+
+func TestReleaseAtTheGateGivesTheRunItsWholeTimeout(t *testing.T) {
+	server := kubetest.Start(t)
+	gated := pipelineRun("a", 1, "job: deploy", "spec: {}, status: {startTime: '2026-01-01T00:00:01Z'}")
+	server.Store(strings.Replace(gated, "annotations: {", "annotations: {"+v1alpha1.AnnotationGate+": 'closed:a', ", 1))
+	runs, _ := queue.Reader{Client: server.Client}.Runs(t.Context())
+	for _, err := range queue.Release("admin").Give(t.Context(), server.Client, runs) {
+		if err != nil {
+			t.Error(err)
+		}
+	}
+	runs, err := queue.Reader{Client: server.Client}.Runs(t.Context())
+	if err != nil || !runs[0].GateIsOpen() || !runs[0].Started.After(At(1)) {
+		t.Errorf("the run is %+v, %v", runs[0], err)
+	}
+}

@@ -26,6 +26,8 @@ type Command struct {
 	message string
 	// request, if set, is written to a PipelineRun in place of the change.
 	request run.Change
+	// starts is true if the run goes as soon as the change is stored.
+	starts bool
 }
 
 // Release starts a run past its limits, and records who did.
@@ -35,7 +37,7 @@ func Release(who string) Command {
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
 	}
-	return Command{Done: "released", change: release, reason: events.ReleasedByHand, message: "started past its limits by " + who}
+	return Command{Done: "released", change: release, starts: true, reason: events.ReleasedByHand, message: "started past its limits by " + who}
 }
 
 // ReleasePast lets a run through some controls, given by their short names. It still waits for its others.
@@ -89,6 +91,9 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 		_, err := client.ChangeRun(ctx, r, scheduler.FinishCancel(r).Change, time.Now())
 		return cmp.Or(err, ErrNotHeld)
 	}
+	if o.starts && r.HasStarted() {
+		r = restartTimeouts(ctx, client, r)
+	}
 	change := o.change(r)
 	// A request counts only on a run that usher has seen.
 	if r.Kind == run.PipelineRun && r.Held() && !o.request.IsZero() {
@@ -118,6 +123,16 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 		return err
 	}
 	return ErrNotHeld
+}
+
+// restartTimeouts takes a run's wait at its gate off its timeouts, if the user may write its status. The role edit may not.
+func restartTimeouts(ctx context.Context, client cluster.Client, r *run.Run) *run.Run {
+	var restart run.Change
+	restart.RestartTimeouts(time.Now())
+	if stored, err := client.ChangeRun(ctx, r, restart, time.Now()); err == nil && !client.Kube.IsDryRun() {
+		return stored
+	}
+	return r
 }
 
 func (o Command) tell(ctx context.Context, c *kube.Client, r *run.Run) error {

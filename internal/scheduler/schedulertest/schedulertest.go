@@ -145,15 +145,20 @@ func (c *Cluster) Snapshot() *scheduler.Snapshot {
 
 // Settle schedules until nothing more is due within a millisecond. It returns the starts and cancels, which Tekton has then acted on.
 func (c *Cluster) Settle() (actions []scheduler.Action) {
-	for {
+	for wasIdle := false; ; {
 		decision := scheduler.Schedule(c.Snapshot())
 		c.cache.Assume(decision)
 		c.carryOut(decision)
 		c.Last, actions = decision, append(actions, decision.Actions...)
 		isDueAtOnce := !decision.Next.IsZero() && decision.Next.Sub(c.Now) <= time.Millisecond
-		if !isDueAtOnce && len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations) == 0 {
+		isIdle := len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations) == 0
+		switch {
+		case isIdle && !isDueAtOnce:
 			return actions
+		case isIdle && wasIdle: // Only the clock is missing, as between two runs' deadlines.
+			c.Now = decision.Next
 		}
+		wasIdle = isIdle
 	}
 }
 
