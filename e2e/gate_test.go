@@ -85,7 +85,8 @@ func TestLockHoldsWhileTheWebhookIsDown(t *testing.T) {
 
 func TestClusterLimitHoldsWhileTheWebhookHangs(t *testing.T) {
 	s, outside := env.Space(t, "team=hanging"), env.Space(t)
-	control := ControlManifest(s.Name, "namespaceSelector: {matchExpressions: [{key: team, operator: In, values: [hanging]}]}, strategy: Queue")
+	control := ControlManifest(s.Name,
+		"namespaceSelector: {matchExpressions: [{key: team, operator: In, values: [hanging]}]}, strategy: Queue")
 	s.Create(strings.Replace(control, "kind: ", "kind: Cluster", 1))
 	t.Cleanup(func() { s.Kubectl("delete", "ccc", s.Name) })
 	env.AwaitGate(t)

@@ -200,7 +200,9 @@ func TestHeldRunOutlivesAChangeOfTektonsDefaults(t *testing.T) {
 
 func TestStatusAnswersTheFirstQuestions(t *testing.T) {
 	s := space(t)
-	Contains(t, s.Create(ControlManifest("one", "strategy: Queue, groupBy: [app]")).Stderr, "not strict", v1alpha1.LabelStrict)
+	Contains(t, s.Create(ControlManifest("tasks", "strategy: Queue, runKind: TaskRun"), "--dry-run=server").Stderr,
+		"not strict", v1alpha1.LabelStrict)
+	Same(t, "the warning where the gate holds", s.Create(ControlManifest("one", "strategy: Queue, groupBy: [app]")).Stderr, "")
 	s.AwaitControl("one", "observed", func(v1alpha1.ControlStatus) bool { return true })
 	s.Submit(PipelineRun("a").Long().Label("app=shop"), PipelineRun("b").Label("app=shop"), PipelineRun("c").Long())
 	status := s.AwaitControl("one", "counting", func(s v1alpha1.ControlStatus) bool { return s.Running == 2 && s.Waiting == 1 })

@@ -49,7 +49,8 @@ func TestCancelEndsARunsRetries(t *testing.T) {
 	dead := failing(t, env.AnyOrigin(t), origin.Refuse)
 	s.Control("newest", "selector: {matchLabels: {app: shop}}, strategy: GracefullyCancel")
 	s.Submit(PipelineRun("superseded").Label("app=shop").RemoteTask(dead.Ref("task")),
-		PipelineRun("stopped").RemotePipeline(dead.Ref("pipeline")), PipelineRun("cancelled").RemoteTask(dead.Ref("task")))
+		PipelineRun("stopped").Label("app=other").RemotePipeline(dead.Ref("pipeline")),
+		PipelineRun("cancelled").RemoteTask(dead.Ref("task")))
 	awaitRequests(t, s, 3, "retried", isRetried)
 
 	s.Submit(PipelineRun("fixed").Label("app=shop"))

@@ -58,11 +58,13 @@ func TestControl(t *testing.T) {
 		env                 environment
 		control, spec, want string
 	}{
-		"a lock in a strict namespace":      {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
-		"a lock in an ordinary namespace":   {environment{gates: true}, "c", "strategy: Queue", "allowed"},
-		"a lock without the gate":           {environment{}, "c", "strategy: Queue", "warning: is not strict"},
-		"a task limit, which no gate holds": {environment{gates: true, version: "v1.16.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: is not strict"},
-		"a second mistake is named too":     {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
+		"a lock in a strict namespace":    {environment{namespace: strict}, "c", "strategy: Queue", "allowed"},
+		"a lock in an ordinary namespace": {environment{gates: true}, "c", "strategy: Queue", "allowed"},
+		"a lock without the gate":         {environment{}, "c", "strategy: Queue", "warning: is not strict"},
+		"a task limit, which no gate holds": {
+			environment{gates: true, version: "v1.16.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: is not strict",
+		},
+		"a second mistake is named too": {environment{}, "c", "strategy: Cancle, limit: 0", "422: spec.limit"},
 		"TaskRuns on a Tekton that holds none": {
 			environment{namespace: strict, version: "v1.9.0"}, "c", "strategy: Queue, runKind: TaskRun", "warning: v1.11",
 		},

@@ -22,6 +22,7 @@ func atGate(t *testing.T) *Space {
 
 func TestRulesExclusionsCoverTheGate(t *testing.T) {
 	const rule = "webhook.rules.pipelineRuns."
+	t.Cleanup(func() { env.Install(t) })
 	for name, values := range map[string]string{
 		"an objectSelector": rule + "objectSelector.matchLabels.ci=usher",
 		"matchConditions":   rule + "matchConditions[0].name=ci," + rule + "matchConditions[0].expression=object.metadata.name != 'left-out'",

@@ -89,7 +89,9 @@ func TestExplain(t *testing.T) {
 		"a rule that fails for the run": {
 			input: sharedQueue("{platforms: linux/s390x}"), args: []string{"--strict"}, code: 1, says: "asks for nothing",
 		},
-		"a run that needs a resource of 0": {input: sharedQueue("{platforms: [linux/ppc64le]}"), says: "will hold this run until its capacity is raised"},
+		"a run that needs a resource of 0": {
+			input: sharedQueue("{platforms: [linux/ppc64le]}"), says: "will hold this run until its capacity is raised",
+		},
 		"a capacity with a huge exponent": {
 			input: strings.Replace(sharedQueue("{platforms: []}"), "s390x: 4", "s390x: '1e-999999999'", 1), code: 1, says: "must be a quantity",
 		},

@@ -85,7 +85,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 		Choice(flags, mode, name, "mode of this concern", Enforce, Audit, Disabled)
 	}
 	flags.Func("scope", "the webhook rules' namespace and object selectors, as `JSON`", c.Scope.parse)
-	flags.BoolVar(&c.GateMissedRuns, "gate-missed-runs", true, "queue the runs that the webhook has missed, whose tasks the chart's policies refuse")
+	flags.BoolVar(&c.GateMissedRuns, "gate-missed-runs", true,
+		"queue the runs that the webhook has missed, whose tasks the chart's policies refuse")
 	flags.BoolVar(&c.MoveAssistants, "move-assistants", true, "move an affinity assistant to a node on which its waiting task can run")
 
 	Choice(flags, &c.Claims.Cleanup, "pvc-cleanup", "default for usher.tekton.dev/pvc-cleanup",

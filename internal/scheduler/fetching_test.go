@@ -142,9 +142,11 @@ func TestHeldRunGetsItsGroupAndItsPipelinesNameOnceFetched(t *testing.T) {
 // The same runs arrive twice: with their labels and requests in a local Pipeline, and in a remote one that is fetched in any order.
 func TestRemotePipelineCountsExactlyAsALocalOne(t *testing.T) {
 	controls := []string{
-		deployLock, "newest: strategy: Cancel, groupBy: [env]", "others: strategy: Queue, selector: {matchExpressions: [{key: job, operator: DoesNotExist}]}",
+		deployLock, "newest: strategy: Cancel, groupBy: [env]",
+		"others: strategy: Queue, selector: {matchExpressions: [{key: job, operator: DoesNotExist}]}",
 		`ranked: strategy: Queue, limit: 2, queue: {order: Priority, priority: "labels[?'env'].orValue('') == 'prod' ? 1 : 0"}`,
-		"sized: strategy: Queue, capacity: {cpu: 3}, groupByParams: [region]", "fair: strategy: Queue, limit: 2, queue: {fairShare: {label: env}}",
+		"sized: strategy: Queue, capacity: {cpu: 3}, groupByParams: [region]",
+		"fair: strategy: Queue, limit: 2, queue: {fairShare: {label: env}}",
 	}
 	labels := rapid.Custom(func(t *rapid.T) map[string]string {
 		return rapid.MapOf(rapid.SampledFrom([]string{"job", "env"}), rapid.SampledFrom([]string{"deploy", "prod"})).Draw(t, "labels")

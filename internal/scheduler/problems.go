@@ -17,6 +17,7 @@ type Problem struct {
 // ProblemKind is also the reason of the problem's Event.
 type ProblemKind string
 
+// The kinds of problem.
 const (
 	// RuleFailed and InvalidRequest mean that the run asks for less, or has a lower priority, than its author meant.
 	RuleFailed     ProblemKind = "RuleFailed"

@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
@@ -65,7 +66,7 @@ func (e *explainer) joinTask(out *Run, explained *Task, child subject) {
 	}
 	index, mayJoin := e.indexFor(child)
 	assignment := concurrency.Assign(child.Run, child.facts, index)
-	explained.Groups, explained.MayJoin = e.join(out, child, assignment), append(mayJoin, e.undecided(child, assignment)...)
+	explained.Groups, explained.MayJoin = e.join(out, child, assignment), slices.Concat(mayJoin, e.undecided(child, assignment))
 	if out.taskMisses != nil || len(e.controlsFor(child.Namespace)) > e.maxMisses+len(out.Groups)+concurrency.MaxControls {
 		return
 	}

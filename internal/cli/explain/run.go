@@ -55,7 +55,7 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	}
 	if reach.concurrency != config.Disabled {
 		assignment := concurrency.Assign(r, s.facts, index)
-		out.Groups, out.MayJoin = e.join(&out, s, assignment), append(mayJoin, e.undecided(s, assignment)...)
+		out.Groups, out.MayJoin = e.join(&out, s, assignment), slices.Concat(mayJoin, e.undecided(s, assignment))
 		e.checkReruns(&out, s, in.creator, assignment)
 		out.hideUnknownHashes(assignment)
 	}

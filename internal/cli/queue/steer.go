@@ -37,7 +37,9 @@ func Release(who string) Command {
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
 		return change
 	}
-	return Command{Done: "released", change: release, starts: true, reason: events.ReleasedByHand, message: "started past its limits by " + who}
+	return Command{
+		Done: "released", change: release, starts: true, reason: events.ReleasedByHand, message: "started past its limits by " + who,
+	}
 }
 
 // ReleasePast lets a run through some controls, given by their short names. It still waits for its others.
