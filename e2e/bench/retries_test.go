@@ -72,10 +72,6 @@ func BenchmarkRetryHang(b *testing.B) {
 			<-later
 			other.Submit(PipelineRun("healthy").RemoteTask(env.StartOrigin(b, "http").Ref("task")))
 			took = append(took, awaitFetched(b, other, 1))
-			if labels == nil {
-				first := careless.Await("run-0", Failed)
-				note("A run on an origin that always hangs fails after", "%s: %s", first.Completed.Sub(first.Created), first.Message)
-			}
 		})
 	}
 	if len(took) == 2 {

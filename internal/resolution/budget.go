@@ -28,7 +28,7 @@ const (
 	SameReference Precedent = "reference"
 )
 
-// Deadline is when the request's budget is spent. The controller may end it sooner: see timeouts.
+// Deadline is when the request's budget is spent.
 func (p Policy) Deadline(r Retry) time.Time { return p.deadlineWith(r, r.Precedent()) }
 
 func (p Policy) deadlineWith(r Retry, precedent Precedent) time.Time {
@@ -51,39 +51,4 @@ func isExcused(symptom Symptom, precedent Precedent) bool {
 		return precedent != NoPrecedent
 	}
 	return precedent == SameReference && symptom != MissingSecret
-}
-
-// timeouts counts the probes of an outage that have timed out, for requests that have never had another answer.
-type timeouts struct {
-	all         int
-	byReference map[Reference]int
-}
-
-func hasOnlyTimedOut(r Retry) bool {
-	return r.Record.Symptom == Timeout && r.Record.Since.Equal(r.Record.First)
-}
-
-func (m moment) countTimeouts(o outage) timeouts {
-	counted := timeouts{byReference: map[Reference]int{}}
-	for _, r := range o {
-		if hasOnlyTimedOut(r) && !m.isOut(r) {
-			counted.all += r.Attempt() - 1
-			counted.byReference[r.Reference] += r.Attempt() - 1
-		}
-	}
-	return counted
-}
-
-// rulesOut reports whether the fetch likely always takes too long.
-// It counts probes and not time, since those wait for other tenants' turns.
-func (t timeouts) rulesOut(r Retry, precedent Precedent) bool {
-	const enough = 2
-	switch {
-	case !hasOnlyTimedOut(r), precedent == SameReference:
-		return false
-	case precedent == SameHost:
-		return t.byReference[r.Reference] >= enough
-	default:
-		return t.all >= enough
-	}
 }

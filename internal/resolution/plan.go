@@ -89,9 +89,9 @@ func (p Policy) Plan(ns Namespace) Plan {
 	retries := retriesIn(ns.Requests)
 	outages := outagesOf(retries)
 	for _, o := range outages {
-		isSlow, probes := slices.ContainsFunc(o, pl.isSlow), pl.countTimeouts(o)
+		isSlow := slices.ContainsFunc(o, pl.isSlow)
 		for _, r := range o {
-			pl.planRequest(r, o, isSlow, probes)
+			pl.planRequest(r, o, isSlow)
 		}
 	}
 	pl.planProbes(outages)
@@ -147,7 +147,7 @@ func (p *planner) fail(r Retry, message string) {
 }
 
 // planRequest does what does not depend on a probe.
-func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool, timeouts timeouts) {
+func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool) {
 	deadline, precedent := p.Deadline(r), p.precedentOf(r)
 	isOut := p.isOut(r)
 	switch {
@@ -167,8 +167,6 @@ func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool, timeouts tim
 		if p.isDue(run.Earliest(deadline, p.wakeTime(r, len(o)))) {
 			p.attempt(r)
 		}
-	case timeouts.rulesOut(r, precedent):
-		p.fail(r, r.giveUp().Message)
 	case p.isDue(deadline):
 		if p.deservesLastAttempt(r, o) {
 			p.attempt(r)

@@ -33,8 +33,8 @@ func TestBudgetDependsOnWhatHasWorkedBefore(t *testing.T) {
 		"an unknown host":                    {"elsewhere/task", noHost, 30},
 		"an unknown host that has worked":    {"origin/other", noHost, 600},
 		"a missing Secret":                   {"origin/task", noSecret, 30},
-		"a timeout":                          {"", hangs, 180},
-		"a timeout on a host that works":     {"origin/other", hangs, 180},
+		"a timeout":                          {"", hangs, 660},
+		"a timeout on a host that works":     {"origin/other", hangs, 660},
 		"a timeout of something that worked": {"origin/task", hangs, 660},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -139,8 +139,18 @@ func TestRunsOnOneOversizedRepositoryEndTogether(t *testing.T) {
 	for range 5 {
 		s.ask("ci", "origin/huge")
 	}
-	if s.run(200); slices.ContainsFunc(s.requests, (*resolution.Request).NeedsALook) {
+	if s.run(680); slices.ContainsFunc(s.requests, (*resolution.Request).NeedsALook) {
 		t.Error("some are still retried")
+	}
+}
+
+// A resolver with a long backoff of its own reports no 503. Its fetch only times out.
+func TestOutageThatShowsOnlyAsTimeoutsGetsTheWholeBudget(t *testing.T) {
+	s := newSimulation(t)
+	s.breaks("origin", hangs, 540)
+	r := s.ask("ci", "origin/task")
+	if s.run(660); !r.Fetched {
+		t.Errorf("it has %+v", r.Condition)
 	}
 }
 
