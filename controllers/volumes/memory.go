@@ -28,14 +28,16 @@ type memory struct {
 	// sightings holds a volumes.Sighting for each claim that was created lately.
 	sightings *cache.Expiring
 
-	mu         sync.Mutex
+	mu sync.Mutex
+	// tombstones are oldest first, and so are their runs in buriedIn, which is by namespace.
 	tombstones []tombstone
+	buriedIn   map[string][]*run.Run
 	orphans    map[string]int
 }
 
 type tombstone struct {
-	run *run.Run
-	at  time.Time
+	namespace string
+	at        time.Time
 }
 
 type stepKey struct {
@@ -56,29 +58,36 @@ func keyOf(step volumes.Step) stepKey {
 func newMemory(env controllers.Env) *memory {
 	expiring := func() *cache.Expiring { return cache.NewExpiringWithClock(env.Clock) }
 	return &memory{
-		env: env, postponed: expiring(), reclaimed: expiring(), nextPass: expiring(), sightings: expiring(), orphans: map[string]int{},
+		env: env, postponed: expiring(), reclaimed: expiring(), nextPass: expiring(), sightings: expiring(),
+		buriedIn: map[string][]*run.Run{}, orphans: map[string]int{},
 	}
 }
 
 func (m *memory) bury(r *run.Run) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tombstones = slices.DeleteFunc(m.tombstones, m.expired)
-	m.tombstones = append(m.tombstones, tombstone{r, m.env.Clock.Now()})
+	m.dropExpiredTombstones()
+	m.tombstones = append(m.tombstones, tombstone{r.Namespace, m.env.Clock.Now()})
+	m.buriedIn[r.Namespace] = append(m.buriedIn[r.Namespace], r)
 }
 
-func (m *memory) expired(d tombstone) bool { return m.env.Clock.Since(d.at) > tombstoneLife }
+func (m *memory) dropExpiredTombstones() {
+	for len(m.tombstones) > 0 && m.env.Clock.Since(m.tombstones[0].at) > tombstoneLife {
+		namespace := m.tombstones[0].namespace
+		runs := m.buriedIn[namespace]
+		runs[0] = nil // Or the slice's array would keep it.
+		m.tombstones, m.buriedIn[namespace] = m.tombstones[1:], runs[1:]
+		if len(runs) == 1 {
+			delete(m.buriedIn, namespace)
+		}
+	}
+}
 
 func (m *memory) tombstonesIn(namespace string) []*run.Run {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var runs []*run.Run
-	for _, d := range m.tombstones {
-		if d.run.Namespace == namespace && !m.expired(d) {
-			runs = append(runs, d.run)
-		}
-	}
-	return runs
+	m.dropExpiredTombstones()
+	return slices.Clone(m.buriedIn[namespace])
 }
 
 // observeCreation starts a claim's Sighting. Of a claim that was there before the watch, the first version is not known.
