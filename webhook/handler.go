@@ -122,6 +122,7 @@ func readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) error 
 	if err != nil {
 		return &httpError{http.StatusBadRequest, "reading the body: " + err.Error()}
 	}
+	received(r)
 	return nil
 }
 
@@ -132,6 +133,7 @@ func budget(r *http.Request) time.Duration {
 	if err != nil || timeout <= 0 {
 		timeout = defaultTimeout
 	}
+	timeout = min(timeout, requestTimeout)
 	return timeout - timeout/10
 }
 

@@ -4,10 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 // Limits on the bodies that are being answered. Small and large ones have a share each, so that a flood of large
@@ -16,14 +15,14 @@ const (
 	maxSmallBody = 128 << 10
 	// shareBytes fits the largest body.
 	shareBytes    = 8 << 20
-	largeBodyTime = 3 * time.Second
+	largeBodyTime = 2 * time.Second
 )
 
 // inFlight makes requests wait their turn, which keeps memory bounded however many come at once.
-type inFlight struct{ small, large *semaphore.Weighted }
+type inFlight struct{ small, large *share }
 
 func newInFlight() inFlight {
-	return inFlight{small: semaphore.NewWeighted(shareBytes), large: semaphore.NewWeighted(shareBytes)}
+	return inFlight{small: newShare(shareBytes), large: newShare(shareBytes)}
 }
 
 var errBusy = fmt.Errorf("this request's turn did not come in time: the limit is %d MiB of bodies of its size at once", shareBytes>>20)
@@ -37,13 +36,15 @@ func (f inFlight) read(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	if size < 0 {
 		size = MaxBodyBytes // The API server always says how long a body is.
 	}
+	host, _, _ := net.SplitHostPort(r.RemoteAddr) // Without one, callers count as the same.
 	if size <= maxSmallBody {
+		body.Grow(int(size) + bytes.MinRead)
 		if err := readBody(w, r, body); err != nil {
 			return nil, err
 		}
-		return acquire(ctx, f.small, size)
+		return f.small.acquire(ctx, host, size)
 	}
-	if done, err = acquire(ctx, f.large, size); err != nil {
+	if done, err = f.large.acquire(ctx, host, size); err != nil {
 		return nil, err
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeBodyTime)) // Only a test's recorder has no deadlines.
@@ -53,11 +54,4 @@ func (f inFlight) read(ctx context.Context, w http.ResponseWriter, r *http.Reque
 		return nil, err
 	}
 	return done, nil
-}
-
-func acquire(ctx context.Context, share *semaphore.Weighted, size int64) (release func(), err error) {
-	if share.Acquire(ctx, size) != nil {
-		return nil, errBusy
-	}
-	return func() { share.Release(size) }, nil
 }

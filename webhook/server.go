@@ -10,8 +10,12 @@ import (
 	"time"
 )
 
-// requestTimeout is the longest that the API server ever waits for a webhook.
-const requestTimeout = 30 * time.Second
+const (
+	// requestTimeout is the longest that the API server ever waits for a webhook.
+	requestTimeout = 30 * time.Second
+	// maxHeaderBytes leaves room for a bearer token.
+	maxHeaderBytes = 16 << 10
+)
 
 // Server serves a handler over TLS.
 type Server struct {
@@ -40,6 +44,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		}),
 		Protocols:         &protocols,
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.Certificate},
+		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: requestTimeout,
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      requestTimeout,
@@ -47,6 +52,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout: 2 * time.Minute,
 		ErrorLog:    slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
+	new(connections).watch(server)
 	failed := make(chan error, 1)
 	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	select {
