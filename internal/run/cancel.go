@@ -17,7 +17,8 @@ import (
 // Succeeded condition, since Tekton refuses any change to the spec of a finished run.
 
 const (
-	conditionsPath = "/status/conditions"
+	conditionSucceeded = "Succeeded"
+	conditionsPath     = "/status/conditions"
 	// FirstConditionPath is where the mark is.
 	FirstConditionPath = conditionsPath + "/0"
 )
@@ -51,15 +52,19 @@ func (c Change) Mark(r *Run, now time.Time) *Condition {
 }
 
 // MarkPatch is the patch of the run's status that adds the mark, on the same terms as Change.Conditional.
+// It leaves a Succeeded condition, since Pipelines-as-Code's watcher crashes on a run that has only others.
 func MarkPatch(r *Run, mark *Condition) []patch.Op {
+	// This replaces Tekton's "is pending", so that nothing says that the run still waits.
+	undecided := *mark
+	undecided.Type, undecided.Status = conditionSucceeded, string(metav1.ConditionUnknown)
+	both := "[" + mark.JSON().String() + "," + undecided.JSON().String() + "]"
 	switch ops := preconditions(r); {
 	case r.HasStarted():
 		return append(ops, patch.AddJSON(FirstConditionPath, mark.JSON()))
 	case r.Reason != "":
-		// Tekton's "is pending" goes, so that nothing says that the run still waits.
-		return append(ops, patch.AddJSON(conditionsPath, jsontext.Value("["+mark.JSON().String()+"]")))
+		return append(ops, patch.AddJSON(conditionsPath, jsontext.Value(both)))
 	default:
-		return append(ops, patch.AddJSON("/status", jsontext.Value(`{"conditions":[`+mark.JSON().String()+"]}")))
+		return append(ops, patch.AddJSON("/status", jsontext.Value(`{"conditions":`+both+"}")))
 	}
 }
 

@@ -122,7 +122,7 @@ type Conditions []Condition
 
 // Succeeded returns the index of the condition that holds the outcome, or -1.
 func (cs Conditions) Succeeded() int {
-	return slices.IndexFunc(cs, func(c Condition) bool { return c.Type == "Succeeded" })
+	return slices.IndexFunc(cs, func(c Condition) bool { return c.Type == conditionSucceeded })
 }
 
 // Outcome interprets a Succeeded condition.
