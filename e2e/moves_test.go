@@ -109,7 +109,6 @@ func TestTaskThatCannotBeHelpedSaysWhy(t *testing.T) {
 	busy.AddOwnNode(sandbox.Node{Name: "first"})
 	busy.AwaitPod(busy.Submit(PipelineRun("neighbour").Long().InPool(busy.Name).WithCPUs("3")).Name)
 	busy.AwaitPod(busy.Submit(twoTasks(busy, sandbox.DiskStorage).WithCPUs("2")).Name)
-	busy.AddOwnNode(sandbox.Node{Name: "other"})
 	hangIn(busy, "which is busy")
 
 	missing := env.Space(t)
@@ -152,6 +151,48 @@ func TestTaskThatCannotBeHelpedSaysWhy(t *testing.T) {
 		s.Await("run", Succeeded)
 	}
 	Same(t, "the node of the task that waited for room", busy.NodeOf("run", "next"), busy.Name+"-first")
+}
+
+// fill adds a node on which a long run leaves less than a CPU.
+func fill(s *Space, name string) (node string) {
+	node = s.AddOwnNode(sandbox.Node{Name: name})
+	s.AwaitPod(s.Submit(PipelineRun(name).Long().InPool(s.Name).WithCPUs("3500m").OnNode(node)).Name)
+	return node
+}
+
+func TestAssistantLeavesABusyNodeForAnIdleOne(t *testing.T) {
+	s := space(t)
+	fill(s, "busy")
+	s.AwaitPod(s.Submit(twoTasks(s, sandbox.DiskStorage).WithCPUs("2")).Name)
+	idle := s.AddOwnNode(sandbox.Node{Name: "idle"})
+	s.EndPod("run")
+	s.Await("run", Succeeded)
+	Same(t, "the node of the second task", s.NodeOf("run", "next"), idle)
+	Contains(t, s.AwaitEvent("run", "AssistantMoved"), "which is busy")
+}
+
+func TestRunsThatShareADiskMoveTogether(t *testing.T) {
+	s := space(t)
+	first, names := s.AddOwnNode(sandbox.Node{Name: "first"}), []string{"a", "b", "c"}
+	s.Create(`{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "cache"},
+		"spec": {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "16Mi"}}}}`)
+	for _, name := range names {
+		b := PipelineRun(name).Long().InPool(s.Name).Claim("data", "cache").Then("next", "work")
+		b.LastTask().TaskSpec.Metadata.Annotations = nil
+		s.AwaitPod(s.Submit(b).Name)
+	}
+	s.Kubectl("cordon", first)
+	for i := range 8 {
+		s.AddOwnNode(sandbox.Node{Name: fmt.Sprint("other-", i)})
+	}
+	for _, name := range names {
+		s.EndPod(name)
+	}
+	t.Log("they can run side by side only if they are on one node")
+	for _, name := range names {
+		s.AwaitTaskPod(name, "next", "running", func(pod *run.Pod) bool { return pod.Started })
+	}
+	s.Kubectl("delete", "pipelineruns", "--all")
 }
 
 func TestMovedAssistantOutlivesItsNewNodeWithoutUsher(t *testing.T) {

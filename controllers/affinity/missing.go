@@ -21,7 +21,7 @@ func (r *reconciler) replaceMissing(ctx context.Context, pod *run.Pod, state *ta
 	if task == nil {
 		return err
 	}
-	isCovered, err := r.covers(ctx, task)
+	isCovered, err := r.covers(ctx, task.Namespace, task.Labels)
 	if !isCovered {
 		return err
 	}

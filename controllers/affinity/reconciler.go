@@ -51,9 +51,9 @@ type taskState struct {
 	// rebuilds counts the pods that were deleted for it, the last of them at rebuilt.
 	rebuilds int
 	rebuilt  time.Time
-	// troubled is since when every decision has found something wrong, and untieable since when each has been to untie it.
-	troubled, untieable time.Time
-	warned              bool
+	// troubled is since when every decision has found something wrong, and lasting since when each has been one that MustLast.
+	troubled, lasting time.Time
+	warned            bool
 }
 
 func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
@@ -91,8 +91,8 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	return r.WakeAt(next), nil
 }
 
-// covers reports whether the webhook rules give usher a say over the task.
-func (r *reconciler) covers(ctx context.Context, task *run.Run) (bool, error) {
-	ns, err := kube.Optional(r.caches.Namespace(ctx, task.Namespace))
-	return ns != nil && r.Config.Scope.TaskRuns.Covers(ns.Labels, task.Labels), err
+// covers reports whether the webhook rules give usher a say over a task with these labels.
+func (r *reconciler) covers(ctx context.Context, namespace string, labels map[string]string) (bool, error) {
+	ns, err := kube.Optional(r.caches.Namespace(ctx, namespace))
+	return ns != nil && r.Config.Scope.TaskRuns.Covers(ns.Labels, labels), err
 }

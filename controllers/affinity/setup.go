@@ -64,7 +64,7 @@ func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 			check(c.PodsIn(a.Namespace)...) // Its node is free for another.
 		}
 		queue.Add(controllers.Key(a.Namespace, tekton.AssistantPodName(a.Name)))
-		checkSharers(a.Namespace, a.Name, nil)
+		checkSharers(a.Namespace, a.Name, a.Claims)
 	})
 	c.Nodes.OnChange(func(old, current *affinity.Node) {
 		if !equality.Semantic.DeepEqual(old, current) {

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// steady is how long a decision must last before a task is untied or reported. The scheduler backs off for up to ten seconds.
+	// steady is how long a decision must last before a task is untied or reported, or another run's assistant is moved.
+	// The scheduler backs off for up to ten seconds.
 	steady = 20 * time.Second
 	// recheck is for what no watch reports: the pods on a node that are not Tekton's.
 	recheck = 30 * time.Second
@@ -32,7 +33,7 @@ func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState
 	if task == nil {
 		return next, nil
 	}
-	isCovered, err := r.covers(ctx, task)
+	isCovered, err := r.covers(ctx, task.Namespace, task.Labels)
 	if !isCovered || !affinity.IsWanted(pod, task) {
 		return time.Time{}, err
 	}
@@ -41,13 +42,13 @@ func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState
 		return next, err
 	}
 	state.troubled = since(state.troubled, decision.Verb != affinity.Wait, now)
-	state.untieable = since(state.untieable, decision.Verb == affinity.Untie, now)
+	state.lasting = since(state.lasting, decision.MustLast, now)
 
-	switch due := state.untieable.Add(steady); {
+	switch due := state.lasting.Add(steady); {
 	case decision.Verb == affinity.Wait:
 		return next, nil
 	case decision.Verb == affinity.Report, !r.Config.MoveAssistants:
-	case decision.Verb == affinity.Untie && now.Before(due):
+	case decision.MustLast && now.Before(due):
 		return due, nil
 	case decision.Verb == affinity.Untie && !r.mayRebuild(state):
 	case r.Config.Affinity == config.Audit:
@@ -55,7 +56,7 @@ func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState
 	default:
 		err = r.act(ctx, pod, task, decision.Verb, state)
 		if err == nil {
-			state.troubled, state.untieable = time.Time{}, time.Time{}
+			state.troubled, state.lasting = time.Time{}, time.Time{}
 			return next, nil
 		}
 		decision.Cause += fmt.Sprintf(", and usher cannot help: %v", err)
@@ -101,12 +102,7 @@ func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb 
 	case affinity.Pin, affinity.Unpin:
 		err = r.client.PinAssistant(ctx, decision.Assistant, decision.Pinning)
 	case affinity.Evict:
-		err = r.client.DeletePod(ctx, decision.AssistantPod)
-		if err == nil && decision.Node != "" {
-			r.Metrics.Moves.Inc()
-			r.tell(task, events.AssistantMoved, "moved %s to node %s for TaskRun %s: %s",
-				decision.Assistant.Name, decision.Node, task.Name, decision.Cause)
-		}
+		err = r.evict(ctx, task, decision)
 	default:
 		err = r.rebuild(ctx, current, task, affinity.Untying(decision.Assistant.Name), state)
 		if err == nil {
@@ -116,6 +112,21 @@ func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb 
 		}
 	}
 	return err
+}
+
+// evict stops at the first pod that has changed. The next decision has those that are left.
+func (r *reconciler) evict(ctx context.Context, task *run.Run, decision affinity.Decision) error {
+	for _, pod := range decision.Evictions {
+		if err := r.client.DeletePod(ctx, pod); err != nil {
+			return err
+		}
+		if decision.Node != "" {
+			r.Metrics.Moves.Inc()
+			r.tell(task, events.AssistantMoved, "moved %s to node %s for TaskRun %s: %s",
+				pod.PodOfAssistant(), decision.Node, task.Name, decision.Cause)
+		}
+	}
+	return nil
 }
 
 // finishMove unpins an assistant whose pod has reached its new node.
@@ -128,7 +139,11 @@ func (r *reconciler) finishMove(ctx context.Context, own *run.Pod) error {
 	if !hasArrived {
 		return nil
 	}
-	err := r.client.PinAssistant(ctx, assistant, unpinning)
+	isCovered, err := r.covers(ctx, own.Namespace, own.Labels)
+	if !isCovered {
+		return err
+	}
+	err = r.client.PinAssistant(ctx, assistant, unpinning)
 	if apierrors.IsConflict(err) {
 		return nil // The newer version is on its way.
 	}

@@ -106,7 +106,14 @@ func (d *decider) heldBackByVolume(cause string) (stuck Decision, found bool) {
 
 // nowhereToGo is for a pod that no move helps.
 func (d *decider) nowhereToGo(cause string) Decision {
-	if suitable := d.suitable(d.pod); len(suitable) > 0 {
+	suitable := d.suitable(d.pod)
+	switch free := slices.DeleteFunc(slices.Clone(suitable), d.isTaken); {
+	case slices.ContainsFunc(free, func(n *Node) bool { return d.hasRoom(d.pod, n) }):
+		return report(cause+"; the runs that share its claim must move together, and no node with room suits them all",
+			"wait for those runs to end, or give this run a claim of its own")
+	case len(free) > 0:
+		return d.untie(report(cause+"; each other node that suits the task is busy", "wait for other pods to end, or add a node"))
+	case len(suitable) > 0:
 		return report(cause+"; each node that suits the task has another run, and runs are kept apart",
 			"wait for such a run to end, or add a node")
 	}
@@ -120,11 +127,11 @@ func (d *decider) nowhereToGo(cause string) Decision {
 	return d.untie(report(cause+"; no other node suits the task", "add a node that does, or change what the task asks for"))
 }
 
-// heldElsewhere finds a pod on another node that has a claim of this pod's which only one node can mount. Its own assistant comes first.
+// heldElsewhere finds a pod on another node that has a claim of this pod's which only one node can mount.
+// Its own assistant comes first, and another's last.
 func (d *decider) heldElsewhere() (claim string, holder *run.Pod) {
 	for _, name := range d.pod.Claims {
-		c := d.claim(name)
-		if c == nil || slices.Contains(c.AccessModes, corev1.ReadWriteMany) || slices.Contains(c.AccessModes, corev1.ReadOnlyMany) {
+		if !d.isDisk(name) {
 			continue
 		}
 		for _, pod := range d.Pods {
@@ -132,7 +139,7 @@ func (d *decider) heldElsewhere() (claim string, holder *run.Pod) {
 			switch {
 			case isElsewhere && d.isOwnAssistant(pod):
 				return name, pod
-			case isElsewhere && pod.Started:
+			case isElsewhere && pod.Started && (holder == nil || holder.PodOfAssistant() != ""):
 				claim, holder = name, pod
 			}
 		}

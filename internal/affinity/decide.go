@@ -1,6 +1,7 @@
 package affinity
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,8 +35,13 @@ type Decision struct {
 	// Cause and Remedy are for a person. With any verb but Report, Remedy is how to do without usher.
 	Cause, Remedy string
 
-	Assistant    *run.Assistant
-	AssistantPod *run.Pod
+	// MustLast is true of a step that is taken only once it has been the decision for a while.
+	MustLast bool
+
+	// Assistant is the task's own, unless a Pin is for another that shares its disk.
+	Assistant *run.Assistant
+	// Evictions are the pods of all the assistants that move.
+	Evictions []*run.Pod
 	// Node is where the assistant goes, and Pinning how. It is empty if that is left to the scheduler.
 	Node    string
 	Pinning Pinning
@@ -53,7 +59,9 @@ type decider struct {
 	assistantPod *run.Pod
 	here         *Node
 	record       record
-	unread       []string
+	// companions are the assistants that must move with this one.
+	companions []*decider
+	unread     []string
 }
 
 // Decide says how to get a task's pod and its affinity assistant onto one node, or why that cannot be done.
@@ -62,16 +70,22 @@ func Decide(s Situation, pod *run.Pod) Decision {
 	if !IsWaiting(pod) {
 		return Decision{}
 	}
-	d := &decider{Situation: &s, pod: pod, assistant: s.assistantNamed(pod.AnyAssistant())}
+	d := newDecider(&s, pod, s.assistantNamed(pod.AnyAssistant()))
+	d.findCompanions()
+	decision := d.decide()
+	decision.Assistant, decision.Unread = cmp.Or(decision.Assistant, d.assistant), d.unread
+	return decision
+}
+
+func newDecider(s *Situation, pod *run.Pod, assistant *run.Assistant) *decider {
+	d := &decider{Situation: s, pod: pod, assistant: assistant}
 	if d.assistant != nil {
 		d.record, d.assistantPod = recordOf(d.assistant), find(s.Pods, d.isOwnAssistant)
 	}
 	if d.assistantPod != nil {
 		d.here = s.node(d.assistantPod.Node)
 	}
-	decision := d.decide()
-	decision.Assistant, decision.AssistantPod, decision.Unread = d.assistant, d.assistantPod, d.unread
-	return decision
+	return d
 }
 
 func (d *decider) decide() Decision {
@@ -116,6 +130,10 @@ func (d *decider) decideScheduledAssistant() Decision {
 		if d.waitsOnlyForItsRun() {
 			return Decision{}
 		}
+		waited := d.Now.Sub(run.Latest(d.pod.Created, d.assistantPod.Created))
+		if waited >= busyPatience && d.target(d.pod) != nil {
+			return d.relocate(where + ", which is busy")
+		}
 		return report(where+", which is busy", "wait for other pods there to end, or lower the task's requests")
 	}
 	// The scheduler knows more than usher does, such as host ports and anti-affinity. Untied, the pod is its to place.
@@ -139,7 +157,7 @@ func (d *decider) decideUnscheduledAssistant() Decision {
 	case wasMoved && d.assistant.Revision == "":
 		return Decision{}
 	case wasMoved && !d.assistant.IsCurrent(own):
-		return Decision{Verb: Evict, Cause: cause, Remedy: "delete pod " + own.Name}
+		return Decision{Verb: Evict, Evictions: []*run.Pod{own}, Cause: cause, Remedy: "delete pod " + own.Name}
 	}
 	if n := find(d.suitable(d.pod), func(n *Node) bool { return n.refuses(own.Placement) == "" }); n != nil {
 		d.restsOn(n)
@@ -162,7 +180,7 @@ func (d *decider) decidePinnedAssistant(cause string, waiting Decision) Decision
 		return d.unpin(cause)
 	case target.Name != d.record.Node || target.refuses(own.Placement) != "":
 		return d.relocate(cause)
-	case d.hasRoom(d.pod, target) && d.Now.Sub(own.Created) >= pinPatience:
+	case d.Now.Sub(own.Created) >= pinPatience:
 		return d.unpin(cause) // The scheduler knows more than usher does, such as how many volumes a node can attach.
 	default:
 		return waiting
@@ -181,7 +199,7 @@ func (d *decider) relocate(cause string) Decision {
 	if target == nil {
 		return d.nowhereToGo(cause)
 	}
-	if d.isAnothersTurn() {
+	if d.isAnothersTurn() || d.isACompanionsTurn() {
 		return Decision{}
 	}
 	d.restsOn(target)
@@ -200,7 +218,7 @@ func (d *decider) isAnothersTurn() bool {
 		case task.Scheduled():
 			return true
 		case !IsWaiting(task) || task.Assistant == "":
-		case d.here != nil && d.obstacle(task, d.here) == "":
+		case d.here != nil && d.obstacle(task, d.here) == "" && d.hasRoom(task, d.here):
 			return true
 		case isOlder && d.canBeHelped(task):
 			return true
@@ -229,8 +247,14 @@ func (d *decider) decideScheduled() Decision {
 	}
 	cause := fmt.Sprintf("it is on node %s, and pod %s has its claim %s on node %s", d.pod.Node, holder.Name, claim, holder.Node)
 	target := d.node(d.pod.Node)
-	if !d.isOwnAssistant(holder) || target == nil || d.isTaken(target) || d.unreachable(d.pod, target) != "" {
-		return report(cause, "wait for that pod to end, or use storage that many nodes can mount")
+	stuck := report(cause, "wait for that pod to end, or use storage that many nodes can mount")
+	switch {
+	case target == nil:
+		return stuck
+	case !d.isOwnAssistant(holder):
+		return d.fetchDisk(holder, target, stuck)
+	case d.isTaken(target) || d.unreachable(d.pod, target) != "":
+		return stuck
 	}
 	isAhead := func(task *run.Pod) bool { return IsWaiting(task) && task.Scheduled() && !d.Abandoned.Has(task.UID) }
 	if first := find(d.tasksOf(d.assistant.Name), isAhead); first != nil && first.UID != d.pod.UID {

@@ -61,8 +61,15 @@ func TestWhetherAMoveHelps(t *testing.T) {
 		"a resource that the node lacks": {func(w *world, task *run.Pod) {
 			task.Requests["example.com/gpu"], w.node("b").Allocatable["example.com/gpu"] = cpus("1")["cpu"], cpus("1")["cpu"]
 		}, "Pin b: too little example.com/gpu"},
-		"pods that never end":             {func(w *world, _ *run.Pod) { w.addOther("a", "3.5").Lasting = true }, "Pin b: too little cpu"},
-		"a busy node is waited for":       {func(w *world, _ *run.Pod) { w.addOther("a", "3.5") }, "Report: is busy"},
+		"pods that never end": {func(w *world, _ *run.Pod) { w.addOther("a", "3.5").Lasting = true }, "Pin b: too little cpu"},
+		"a busy node is waited for": {
+			func(w *world, task *run.Pod) { w.addOther("a", "3.5"); task.Created = w.Now }, "Report: is busy",
+		},
+		"but not for long beside an idle one": {func(w *world, _ *run.Pod) { w.addOther("a", "3.5") }, "Pin b: is busy"},
+		"unless that is busy too":             {func(w *world, _ *run.Pod) { w.addOther("a", "3.5"); w.addOther("b", "3.5") }, "Report: is busy"},
+		"or the assistant has just come": {
+			func(w *world, _ *run.Pod) { w.addOther("a", "3.5"); w.ownPod.Created = w.Now }, "Report: is busy",
+		},
 		"the run's own tasks are no news": {func(w *world, _ *run.Pod) { start(w.addTask("parallel", "3.5"), "a") }, ""},
 		"so is a pod that is evicted":     {func(w *world, task *run.Pod) { w.addOther("a", "3.5"); task.Preempting = true }, ""},
 		"an idle assistant may wait for ever too": {func(w *world, task *run.Pod) {
@@ -84,7 +91,7 @@ func TestWhetherAMoveHelps(t *testing.T) {
 func TestWhereTheAssistantGoes(t *testing.T) {
 	play(t, cordoned, map[string]scene{
 		"to a node with room":              {func(w *world, _ *run.Pod) { w.addOther("b", "3.5"); w.addNode("c", "2") }, "Pin c"},
-		"or else to a busy one":            {func(w *world, _ *run.Pod) { w.addOther("b", "3.5") }, "Pin b"},
+		"not to a busy one":                {func(w *world, _ *run.Pod) { w.addOther("b", "3.5") }, "Untie: is busy"},
 		"not to one that is full for good": {func(w *world, _ *run.Pod) { w.addOther("b", "3.5").Lasting = true }, "Untie"},
 		"placeholders give way": {func(w *world, _ *run.Pod) {
 			placeholder := w.addOther("b", "3.5")
@@ -147,12 +154,11 @@ func TestWhatAMoveWaitsFor(t *testing.T) {
 		"another run's task": {
 			func(w *world, _ *run.Pod) { start(w.addTask("stranger", "1"), "a").Assistant = "" }, "Report: pod stranger uses",
 		},
-		"any other pod":           {func(w *world, _ *run.Pod) { w.addOther("a", "0").Claims = []string{"data"} }, "Report: pod other-0 uses"},
-		"another run's assistant": {func(w *world, _ *run.Pod) { w.addAssistant("twin", "a", "data") }, "Report: pod twin-0 uses"},
-		"unless that run waits too": {func(w *world, _ *run.Pod) {
+		"any other pod": {func(w *world, _ *run.Pod) { w.addOther("a", "0").Claims = []string{"data"} }, "Report: pod other-0 uses"},
+		"the task of a run that shares the claim": {func(w *world, _ *run.Pod) {
 			w.addAssistant("twin", "a", "data")
-			w.addTask("its", "1").Assistant = "twin"
-		}, "Pin b"},
+			start(w.addTask("its", "1"), "a").Assistant = "twin"
+		}, "Report: pod its uses"},
 		"not a claim of that name in another namespace": {func(w *world, _ *run.Pod) {
 			stranger := w.addOther("a", "0")
 			stranger.Namespace, stranger.Claims = "elsewhere", []string{"data"}
@@ -219,7 +225,8 @@ func TestWaitsOnAWorkspace(t *testing.T) {
 			scheduled(task)
 			w.ownPod.Node, w.ownPod.Started = "b", false
 			w.addAssistant("twin", "a", "data")
-		}, "Report: pod twin-0 has its claim data on node a"},
+			start(w.addTask("its", "1"), "a").Assistant = "twin"
+		}, "Report: has its claim data on node a"},
 	})
 }
 
@@ -236,7 +243,7 @@ func TestMoveIsPinThenEvictAndIsBounded(t *testing.T) {
 			t.Error("the pod is deleted before Kubernetes has seen the new template")
 		}
 		w.own.Revision = revision
-		if decision := w.decide(task); decision.Verb != affinity.Evict || decision.Node != next || decision.AssistantPod != w.ownPod {
+		if decision := w.decide(task); decision.Verb != affinity.Evict || decision.Node != next || decision.Evictions[0] != w.ownPod {
 			t.Fatalf("move %d: got %+v", move, decision)
 		}
 		w.remove(w.ownPod)
@@ -259,12 +266,13 @@ func TestFewNodesAreRead(t *testing.T) {
 	}
 	task := w.addTask("task", "1")
 	w.addOther("a", "3.5")
+	task.Created = w.Now
 	if w.decide(task); !slices.Equal(w.reads, []string{"volume", "a"}) {
 		t.Errorf("waiting for a busy node reads %v", w.reads)
 	}
 	w.reads = nil
 	w.cordon("a")
-	if decision := w.decide(task); decision.Verb != affinity.Pin || len(w.reads) > 17 {
+	if decision := w.decide(task); decision.Verb != affinity.Untie || len(w.reads) > 17 {
 		t.Errorf("got %q after %d reads", decision.Verb, len(w.reads))
 	}
 	w.reads, task.Node, task.Refusal, task.Created = nil, "a", "", w.Now

@@ -28,9 +28,15 @@ func (d *decider) tooSmall(pod *run.Pod, n *Node) string {
 	return ""
 }
 
-// hasRoom reports whether the pod and its assistant fit on the node just now.
+// hasRoom reports whether the pod, its assistant and that one's companions fit on the node just now.
 func (d *decider) hasRoom(pod *run.Pod, n *Node) bool {
-	return n.lacks(d.wanted(pod), d.used(pod, n, func(*run.Pod) bool { return true })) == ""
+	wanted := d.wanted(pod)
+	for _, other := range d.companions {
+		if n != d.here && n != other.here {
+			wanted = append(wanted, other.assistant.Requests)
+		}
+	}
+	return n.lacks(wanted, d.used(pod, n, func(*run.Pod) bool { return true })) == ""
 }
 
 // waitsOnlyForItsRun reports whether the pod would have room on its assistant's node, but for the other tasks of its run.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -25,12 +26,16 @@ type record struct {
 	Original run.Placement `json:"original"`
 }
 
-// recordOf takes a damaged record for none.
+// recordOf takes a damaged record for none. The chart's policy usher-move-records keeps tenants from writing one.
 func recordOf(a *run.Assistant) record {
 	var stored record
 	if json.Unmarshal([]byte(a.Annotations[v1alpha1.AnnotationMoves]), &stored) != nil {
 		return record{Original: a.Placement}
 	}
+	// A pin only adds tolerations. One that the template lacks was never the assistant's, and a policy may deny it to the tenant.
+	stored.Original.Tolerations = filter(stored.Original.Tolerations, func(t corev1.Toleration) bool {
+		return slices.ContainsFunc(a.Placement.Tolerations, func(own corev1.Toleration) bool { return equality.Semantic.DeepEqual(own, t) })
+	})
 	return stored
 }
 

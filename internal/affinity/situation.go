@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -101,13 +102,18 @@ func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (_ D
 	}
 }
 
-// claimsInPlay are those of the pod, of its assistant, and of the other tasks that wait for that assistant.
+// claimsInPlay are those of the pod, of its assistant, of the other tasks that wait for that, and of the assistants that share one.
 func (s *Situation) claimsInPlay(pod *run.Pod) []string {
 	names := slices.Clone(pod.Claims)
 	if a := s.assistantNamed(pod.AnyAssistant()); a != nil {
 		names = append(names, a.Claims...)
 		for _, sibling := range s.tasksOf(a.Name) {
 			names = append(names, sibling.Claims...)
+		}
+	}
+	for _, a := range s.Assistants {
+		if slices.ContainsFunc(a.Claims, func(claim string) bool { return slices.Contains(names, claim) }) {
+			names = append(names, a.Claims...)
 		}
 	}
 	return names
@@ -132,9 +138,19 @@ func (s *Situation) claim(name string) *volumes.Claim {
 	return find(s.Claims, func(c *volumes.Claim) bool { return c.Name == name })
 }
 
+// isDisk reports whether only one node at a time can mount the claim.
+func (s *Situation) isDisk(name string) bool {
+	c := s.claim(name)
+	return c != nil && !slices.Contains(c.AccessModes, corev1.ReadWriteMany) && !slices.Contains(c.AccessModes, corev1.ReadOnlyMany)
+}
+
 // tasksOf returns the task pods of an assistant, oldest first.
 func (s *Situation) tasksOf(assistant string) []*run.Pod {
 	tasks := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *run.Pod) bool { return pod.AnyAssistant() != assistant })
-	slices.SortFunc(tasks, func(a, b *run.Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(tasks, compareAge)
 	return tasks
+}
+
+func compareAge(a, b *run.Pod) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 }

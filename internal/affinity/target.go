@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -35,15 +36,18 @@ func (d *decider) allowed(pod *run.Pod) (nodes []*Node, isConfined bool) {
 }
 
 // suitable returns the allowed nodes on which the pod can run, now or when other pods have ended.
-func (d *decider) suitable(pod *run.Pod) []*Node {
-	allowed, _ := d.allowed(pod)
+func (d *decider) suitable(pod *run.Pod) []*Node { return d.suitableAmong(d.Nodes, pod) }
+
+func (d *decider) suitableAmong(nodes []*Node, pod *run.Pod) []*Node {
+	list, _ := d.allowed(pod)
+	allowed := sets.New(list...)
 	mayBeRead := func(n *Node) bool { return d.isRead(n) || len(d.PodsOn) < maxInspected }
-	return filter(allowed, func(n *Node) bool { return mayBeRead(n) && d.obstacle(pod, n) == "" })
+	return filter(nodes, func(n *Node) bool { return allowed.Has(n) && mayBeRead(n) && d.obstacle(pod, n) == "" })
 }
 
-// target returns the best node to move the assistant to for this pod, or nil.
+// target returns the best node to move the assistant to for this pod, or nil. It has room now, since the old node may be free first.
 func (d *decider) target(pod *run.Pod) *Node {
-	free := filter(d.suitable(pod), func(n *Node) bool { return !d.isTaken(n) })
+	free := d.suitableForCompanions(filter(d.suitable(pod), func(n *Node) bool { return !d.isTaken(n) && d.hasRoom(pod, n) }))
 	if len(free) == 0 {
 		return nil
 	}
@@ -55,11 +59,9 @@ func (d *decider) target(pod *run.Pod) *Node {
 		_, isAvoided := n.untolerated(pod.Placement, corev1.TaintEffectPreferNoSchedule)
 		switch {
 		case slices.Contains(d.record.Refused, n.Name):
-			return 5
+			return 4
 		case !d.isRead(n) && slices.ContainsFunc(tooSmall, n.isSizedLike):
-			return 4 // It likely has the same DaemonSets.
-		case !d.hasRoom(pod, n):
-			return 3
+			return 3 // It likely has the same DaemonSets.
 		case isAvoided:
 			return 2
 		case !d.isRead(n):

@@ -29,7 +29,7 @@ func TestPinThatStrandsTheAssistantIsUndone(t *testing.T) {
 		"the scheduler may yet take it": {func(*world) {}, affinity.Report},
 		"its node is cordoned too":      {func(w *world) { w.own.Isolates = true; w.cordon("b") }, affinity.Unpin},
 		"it is refused for long":        {func(w *world) { w.Now = w.Now.Add(time.Minute) }, affinity.Unpin},
-		"its node is only busy":         {func(w *world) { w.Now = w.Now.Add(time.Minute); w.addOther("b", "4") }, affinity.Report},
+		"its node has filled up":        {func(w *world) { w.addOther("b", "4") }, affinity.Unpin},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, task := midMove()

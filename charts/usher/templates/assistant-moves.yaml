@@ -35,4 +35,31 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 spec:
   policyName: usher-assistant-moves
   validationActions: [Deny]
+---
+{{- /* After a move usher writes back the placement in this record. A forged one would have it write what a policy denies the tenant. */}}
+{{- $metadata = omit (include "usher.metadata" (list . "usher-move-records") | fromYaml) "namespace" }}
+{{- $record := "metadata.?annotations[?'usher.tekton.dev/moves']" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: writes-a-record
+    expression: object.{{ $record }}.hasValue() && (oldObject == null || object.{{ $record }} != oldObject.{{ $record }})
+  validations:
+  # That is usher, or an admin who restores a backup.
+  - reason: Forbidden
+    message: only usher writes the annotation usher.tekton.dev/moves. Leave it as it is, or remove it
+    expression: authorizer.group('apps').resource('statefulsets').check('patch').allowed()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  policyName: usher-move-records
+  validationActions: [Deny]
 {{- end }}
