@@ -105,7 +105,8 @@ func TestMatchConditionsAgreeWithTheGoRules(t *testing.T) {
 			acts: func(old, updated version) bool {
 				hardens := !concurrency.HardenCancel(old.Run, updated.Run, "user").IsZero()
 				restores := !concurrency.KeepStamps(old.Run, updated.Revision, false).IsZero()
-				return (hardens || restores) && !concurrency.StartsUserPending(old.Run, updated.Run)
+				keepsCancel := !concurrency.KeepCancel(old.Run, updated.Run).IsZero()
+				return (hardens || restores || keepsCancel) && !concurrency.StartsUserPending(old.Run, updated.Run)
 			},
 			mayBeIdle: true,
 		},

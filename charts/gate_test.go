@@ -42,9 +42,11 @@ func gate(t *testing.T) func(creation) bool {
 	env, err := cel.NewEnv(options...)
 	Must(t, err)
 	refusals := map[string]cel.Program{}
-	for _, policy := range charttest.Render[admissionregistrationv1.ValidatingAdmissionPolicy](t, "logLevel=info", "ValidatingAdmissionPolicy") {
+	policies := charttest.Render[admissionregistrationv1.ValidatingAdmissionPolicy](t, "logLevel=info", "ValidatingAdmissionPolicy")
+	for _, policy := range policies {
 		if policy.Labels["app.kubernetes.io/component"] == "gate" {
-			ast, issues := env.Compile(fmt.Sprintf("(%s) && !(%s)", policy.Spec.MatchConditions[0].Expression, policy.Spec.Validations[0].Expression))
+			matches, allows := policy.Spec.MatchConditions[0].Expression, policy.Spec.Validations[0].Expression
+			ast, issues := env.Compile(fmt.Sprintf("(%s) && !(%s)", matches, allows))
 			Must(t, issues.Err())
 			refusals[policy.Name], err = env.Program(ast)
 			Must(t, err)
@@ -99,7 +101,8 @@ func TestGateRefusesTheTasksOfExactlyTheRunsThatTheControllerHolds(t *testing.T)
 	outcomes := map[bool]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		control := concurrencytest.Resource(rapid.SampledFrom([]string{"own", "cluster"}).Draw(t, "kind"), rapid.SampledFrom([]string{
-			"strategy: Queue", "strategy: Queue, mode: Paused", "strategy: Queue, mode: Audit", "strategy: Queue, runKind: TaskRun", "strategy: Cancel",
+			"strategy: Queue", "strategy: Queue, mode: Paused", "strategy: Queue, mode: Audit", "strategy: Queue, runKind: TaskRun",
+			"strategy: Cancel",
 		}).Draw(t, "spec"))
 		if control.Spec.Selector = selector.Draw(t, "selector"); control.IsCluster() {
 			control.Spec.NamespaceSelector = selector.Draw(t, "namespaceSelector")
@@ -133,6 +136,9 @@ func TestGateNeverRefusesAShardAfterTheFirst(t *testing.T) {
 		{"run-step-2", "step-2", true},
 		{"run-step-2-0", "step-2", true},
 		{"run-step-2-2", "step-2", false},
+		{"run-1", "1", true},
+		{"run-1-1", "1", false},
+		{strings.Repeat("x", 56) + "-step-2", "step-2", true},
 	} {
 		got := refuses(creation{parent: runtest.PipelineRun("run").Run, name: tc.name, task: tc.task, control: control})
 		Same(t, "whether "+tc.name+" is refused", got, tc.want)
@@ -152,8 +158,10 @@ func TestRunThatTheWebhookLetsStartPassesTheGateAndSoDoesItsChild(t *testing.T) 
 	}
 	long := strings.Repeat("x", 70)
 	for generateName, name := range map[string]string{"": "build", "build-": "build-x7k2p", long: long[:58] + "x7k2p"} {
-		root := admit(runtest.PipelineRun(map[bool]string{true: name}[generateName == ""]).With(func(r *run.Run) { r.GenerateName = generateName }), name)
-		child := admit(runtest.PipelineRun("child").With(func(r *run.Run) { r.Parent, r.Annotations = root.AsOwner(), root.Clone().Annotations }), "child")
+		root := admit(runtest.PipelineRun(map[bool]string{true: name}[generateName == ""]).
+			With(func(r *run.Run) { r.GenerateName = generateName }), name)
+		child := admit(runtest.PipelineRun("child").
+			With(func(r *run.Run) { r.Parent, r.Annotations = root.AsOwner(), root.Clone().Annotations }), "child")
 		// The child's own create is judged by its annotation as the webhook has left it.
 		asCreated := root.Clone()
 		asCreated.Annotations = child.Annotations
@@ -162,5 +170,35 @@ func TestRunThatTheWebhookLetsStartPassesTheGateAndSoDoesItsChild(t *testing.T) 
 				t.Errorf("a task of %s is refused under %q", parent.Name, parent.Annotations[v1alpha1.AnnotationGate])
 			}
 		}
+	}
+}
+
+// Tekton never finishes a matrix after a later shard was refused, so no hook that fails closed may see one.
+func TestOnlyAHookThatFailsOpenSeesAShardAfterTheFirst(t *testing.T) {
+	env, err := cel.NewEnv(cel.OptionalTypes(), cel.Variable("object", cel.DynType), cel.Variable("oldObject", cel.DynType),
+		cel.Variable("request", cel.DynType))
+	Must(t, err)
+	const failClosed = "webhook.rules.taskRuns.failurePolicy=Fail,webhook.rules.pipelineRuns.failurePolicy=Fail"
+	request := asStruct(t,
+		json.RawMessage(`{"operation":"CREATE","userInfo":{"username":"system:serviceaccount:tekton-pipelines:tekton-pipelines-controller"}}`))
+	shard := asStruct(t, json.RawMessage(`{"metadata":{"name":"run-test-1","labels":{"tekton.dev/pipelineTask":"test"},`+
+		`"ownerReferences":[{"kind":"PipelineRun","name":"run","uid":"a","controller":true}]},"spec":{"workspaces":[{}]}}`))
+	for values, wantHooks := range map[string]int{failClosed: 2, "concurrency.mode=Audit": 2, "concurrency.mode=Audit," + failClosed: 0} {
+		called := 0
+		for name, hook := range charttest.Hooks(t, values) {
+			if !strings.HasSuffix(name, "runs") || hook.Rules[0].Operations[0] != admissionregistrationv1.Create {
+				continue
+			}
+			ast, issues := env.Compile(hook.MatchConditions[0].Expression)
+			Must(t, issues.Err())
+			program, err := env.Program(ast)
+			Must(t, err)
+			result, _, err := program.Eval(map[string]any{"object": shard, "request": request})
+			if Must(t, err); result == types.True {
+				called++
+				Same(t, "the failure policy of "+name, *hook.FailurePolicy, admissionregistrationv1.Ignore)
+			}
+		}
+		Same(t, "the number of hooks that see it with "+values, called, wantHooks)
 	}
 }

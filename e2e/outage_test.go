@@ -129,3 +129,30 @@ func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {
 	})
 	s.Await("held", Succeeded)
 }
+
+func TestLostWatchOfClaimsStopsNoQueueAndIsReported(t *testing.T) {
+	s := env.Space(t)
+	s.Control("one", "strategy: Queue")
+	rules := env.Exec(t, "kubectl", "get", "clusterrole", "usher-controller", "-o", "jsonpath={.rules}").Stdout
+	setRules := func(rules string) {
+		env.Exec(t, "kubectl", "patch", "clusterrole", "usher-controller", "--type=merge", "-p", `{"rules":`+rules+`}`)
+	}
+	t.Cleanup(func() {
+		setRules(rules)
+		env.AwaitRollout(t)
+	})
+	setRules(strings.ReplaceAll(rules, "persistentvolumeclaims", "replicationcontrollers"))
+
+	t.Log("a watch is authorized only when it opens, so new replicas are the first to be without it")
+	env.Scale(t, "controller", 0)
+	env.Exec(t, "kubectl", "-n", "usher", "scale", "deployment/usher-controller", "--replicas=2")
+	s.Await(s.Submit(PipelineRun("any")).Name, Succeeded)
+	Eventually(t, func() error {
+		stalled := env.Metric(t, "controller", "usher_watch_stalled")
+		return Unless(stalled == 2, "%v watches are stalled; want one on each replica", stalled)
+	})
+	page, err := Scrape(t.Context(), &env.Pods(t, "controller")[0], "/readyz")
+	Must(t, err)
+	Contains(t, page, "its watch of persistentvolumeclaims")
+	Contains(t, env.Logs(t, "controller"), "a watch has stalled")
+}

@@ -94,3 +94,15 @@ func TestRunCreatedWithAGracefulCancelRunsNoFinallyTask(t *testing.T) {
 	Same(t, "the number of its pods", len(s.PodsOf("copied")), 0)
 	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
 }
+
+func TestReportOfItsStartDoesNotUndoARunsCancel(t *testing.T) {
+	s := space(t)
+	s.Control("one", "strategy: Queue")
+	s.AwaitPod(s.Submit(PipelineRun("deploy").Long().Then("promote", "work")).Name)
+	s.Kubectl(SetStatus("deploy", run.StoppedRunFinally)...)
+	s.Kubectl(ReportStart("deploy")...)
+	Same(t, "the state that was reported", s.Get("deploy").Labels["pipelinesascode.tekton.dev/state"], "started")
+	s.EndPod("deploy")
+	s.Await("deploy", Cancelled)
+	Same(t, "the number of its pods", len(s.PodsOf("deploy")), 1)
+}

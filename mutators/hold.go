@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -24,9 +25,11 @@ func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 		if r.ManagedElsewhere || isOtherUpdate {
 			return admission.Result{}, nil
 		}
+		var signature []patch.Op
 		if req.Operation == admissionv1.Update {
+			signature = concurrency.SignCancelRequest(req.OldObject, r, req.UserInfo.Username).Apply(r)
 			if change := concurrency.DropCopiedHold(req.OldObject, r); !change.IsZero() {
-				return admission.Result{Patch: change.Apply(r)}, nil
+				return admission.Result{Patch: append(signature, change.Apply(r)...)}, nil
 			}
 			now = concurrency.NextArrival(req.OldObject, now)
 		}
@@ -38,6 +41,6 @@ func Hold(lookup Lookup, clk clock.PassiveClock) admission.Step[run.Run] {
 		if decision.Refusal != "" {
 			return admission.Deny(http.StatusForbidden, decision.Refusal), nil
 		}
-		return admission.Result{Patch: decision.Change.Apply(r), Warnings: decision.Warnings}, nil
+		return admission.Result{Patch: append(signature, decision.Change.Apply(r)...), Warnings: decision.Warnings}, nil
 	}
 }

@@ -29,6 +29,11 @@ func TestPredecessor(t *testing.T) {
 	}
 	child := TaskRun("task").ChildOf(PipelineRun("build"))
 	wantAnswer(t, stopping(30, nil), creating(child), "409: pod old of an earlier run")
+	shard := func(name string) admission.Request[run.Run] {
+		return creating(TaskRun(name).ChildOf(PipelineRun("build")).Label("tekton.dev/pipelineTask=test"))
+	}
+	wantAnswer(t, stopping(30, nil), shard("build-test-0"), "409: pod old of an earlier run")
+	wantAnswer(t, stopping(30, nil), shard("build-test-1"), "allowed")
 	wantAnswer(t, stopping(30, nil), creating(TaskRun("task")), "429: pod old of an earlier run")
 	wantAnswer(t, stopping(30, nil), creating(TaskRun("")), "allowed")
 	wantAnswer(t, stopping(30, nil), creating(PipelineRun("build")), "allowed")

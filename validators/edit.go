@@ -23,7 +23,7 @@ type Preview func(ctx context.Context, old, edited *concurrency.Control) (schedu
 func Edit(preview Preview) admission.Step[ControlObject] {
 	return func(ctx context.Context, req *admission.Request[ControlObject]) (admission.Result, error) {
 		now := time.Now()
-		edited := concurrency.Compile(&req.Object.Resource, now)
+		edited := concurrency.CompileStored(&req.Object.Resource, now)
 		var (
 			old      *concurrency.Control
 			warnings []string
@@ -32,7 +32,7 @@ func Edit(preview Preview) admission.Step[ControlObject] {
 			if changesOnlyMessage(req.OldObject.Spec, req.Object.Spec) {
 				return admission.Result{}, nil
 			}
-			old = concurrency.Compile(&req.OldObject.Resource, now)
+			old = concurrency.CompileStored(&req.OldObject.Resource, now)
 			warnings = specWarnings(old, edited, req.OldObject.Status, req.Object.Spec.Limit == nil)
 		}
 		switch effect, err := preview(ctx, old, edited); {

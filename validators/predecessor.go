@@ -30,6 +30,9 @@ func Predecessor(read func(context.Context, *run.Run) (affinity.Namesakes, error
 		if req.Operation != admissionv1.Create || req.DryRun || task.Kind != run.TaskRun || task.Name == "" || task.ManagedElsewhere {
 			return admission.Result{}, nil
 		}
+		if task.IsLaterShard() {
+			return admission.Result{}, nil // The first has waited for all.
+		}
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		stored, err := read(ctx, task)

@@ -96,6 +96,9 @@ const LabelProbe = "usher.tekton.dev/probe"
 // VerbBypass is the verb on concurrencycontrols that lets its holder change stamps and start held runs.
 const VerbBypass = "bypass"
 
+// VerbWriteRules is the verb on concurrencycontrols that lets its holder add or change a control's CEL rules.
+const VerbWriteRules = "write-rules"
+
 // Tekton's own keys, as far as usher depends on them.
 const (
 	LabelPipeline         = "tekton.dev/pipeline"

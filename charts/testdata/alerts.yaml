@@ -22,6 +22,7 @@ tests:
   - {series: 'usher_queue_depth_max', values: '100+0x1560'}
   - {series: 'usher_controls_not_ready', values: '0+0x1560'}
   - {series: 'usher_claims_orphaned', values: '0+0x1560'}
+  - {series: 'usher_watch_stalled{resource="pods"}', values: '0+0x1560'}
   promql_expr_test:
   - expr: sum by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 25h
@@ -44,10 +45,12 @@ tests:
   - {series: 'usher_queue_depth_max', values: '101+0x1560'}
   - {series: 'usher_controls_not_ready', values: '1+0x1560'}
   - {series: 'usher_claims_orphaned', values: '2+0x1560'}
+  - {series: 'usher_watch_stalled{resource="pods"}', values: '1+0x1560'}
   promql_expr_test:
   - expr: sum by (alertname) (ALERTS{alertstate="firing"})
     eval_time: 25h
     exp_samples:
+    - {labels: '{alertname="UsherWatchStalled"}', value: 1}
     - {labels: '{alertname="UsherAdmissionErrors"}', value: 1}
     - {labels: '{alertname="UsherAdmissionSlow"}', value: 1}
     - {labels: '{alertname="UsherCertificateExpiring"}', value: 1}

@@ -206,6 +206,8 @@ metrics:
       webhookDownMinutes: 5
       # `UsherNoLeader`: minutes without a leader.
       noLeaderMinutes: 5
+      # `UsherWatchStalled`: minutes for which a controller cannot watch a resource.
+      watchStalledMinutes: 5
       # `UsherAdmissionErrors`: percent of the requests that end in an error.
       admissionErrorPercent: 1
       # `UsherAdmissionSlow`: seconds that the slowest 1% of the requests take.

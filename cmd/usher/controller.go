@@ -125,6 +125,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 		Client: cluster.Client{Kube: client},
 	}
 	s.readiness.WaitingFor("its caches to fill")
+	reportStalls(ctx, &s.readiness, deps.Metrics.StalledWatches, cache.Informers())
 	if err := kube.Start(ctx, append(cache.ClusterInformers(), cache.PipelineRuns, cache.TaskRuns)...); err != nil {
 		return err
 	}
@@ -157,8 +158,8 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(cache.ControlInformers(), cache.Pods, cache.Quotas, cache.StorageClasses),
-			setup:  func() error { return concurrency.Setup(mgr, deps) },
+			caches: append(cache.ControlInformers(), cache.Pods), extras: []kube.Cache{cache.Quotas, cache.StorageClasses, cache.AssistantPods},
+			setup: func() error { return concurrency.Setup(mgr, deps) },
 		},
 		{
 			name: "volumes", enabled: s.Volumes != config.Disabled,

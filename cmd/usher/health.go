@@ -7,17 +7,24 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Readiness is whether a process is ready, and if not, what it waits for. The zero value is not ready.
 type Readiness struct {
 	waitingFor atomic.Pointer[string]
+
+	mu sync.Mutex
+	// stalled are the resources whose watches are behind.
+	stalled sets.Set[string]
 }
 
 // WaitingFor marks the process as not ready, and logs why when that changes.
@@ -33,8 +40,25 @@ func (r *Readiness) Ready() {
 	slog.Info("ready")
 }
 
+// SetStalled keeps the process from being ready while the watch of a resource is behind.
+func (r *Readiness) SetStalled(resource string, isStalled bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stalled = r.stalled.Clone().Delete(resource); isStalled {
+		r.stalled.Insert(resource)
+	}
+}
+
+func (r *Readiness) stalledWatches() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strings.Join(sets.List(r.stalled), " and ")
+}
+
 func (r *Readiness) serve(w http.ResponseWriter, _ *http.Request) {
-	switch what := r.waitingFor.Load(); {
+	switch what, stalled := r.waitingFor.Load(), r.stalledWatches(); {
+	case stalled != "":
+		http.Error(w, "waiting for its watch of "+stalled, http.StatusServiceUnavailable)
 	case what == nil:
 		http.Error(w, "starting", http.StatusServiceUnavailable)
 	case *what != "":

@@ -12,9 +12,11 @@ import (
 
 	"github.com/tekton-usher/usher/certs"
 	"github.com/tekton-usher/usher/internal/cli"
+	"github.com/tekton-usher/usher/internal/concurrency/rule"
 )
 
 func main() {
+	rule.Isolate()
 	// A command says what went wrong in one line of its own. The servers replace this logger.
 	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

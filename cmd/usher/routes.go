@@ -63,7 +63,8 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
 		webhook.NewRoute("/mutate/runs/affinity", runs(create), append(mutators.CreateChain(true, nil, clk), affinityChecks...)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
-			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())), mutators.HardenCancel, mutators.OpenGate,
+			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())),
+			mutators.SignCancelRequest, mutators.KeepCancel, mutators.HardenCancel, mutators.OpenGate,
 			mutators.DropPlaceholderName(cfg.TektonUser()), mutators.KeepSpecOfHeld, mutators.KeepCancelMark, mutators.DropWaiting),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create),

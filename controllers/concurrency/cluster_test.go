@@ -166,6 +166,13 @@ func (c *fakeCluster) Index() (index *concurrency.Index) {
 
 func (c *fakeCluster) UnfinishedIn(namespace string) (runs []*run.Run) {
 	c.locked(func() { runs = slices.Collect(maps.Values(c.runs)) })
+	for i, r := range runs {
+		if len(r.Params) > 0 {
+			runs[i] = r.Clone()
+			runs[i].Params = slices.Clone(r.Params)
+			runs[i].Abridge()
+		}
+	}
 	return slices.DeleteFunc(runs, func(r *run.Run) bool { return r.Finished() || r.Namespace != namespace })
 }
 
@@ -174,13 +181,14 @@ func (c *fakeCluster) Find(_ string, owner run.Owner) (r *run.Run) {
 	return r
 }
 
-func (*fakeCluster) QuotasIn(string) []*quota.Quota                { return nil }
-func (*fakeCluster) DefaultStorageClass() string                   { return "" }
-func (*fakeCluster) PodsIn(string) []*run.Pod                      { return nil }
-func (*fakeCluster) StalledFetches(string) map[types.UID]time.Time { return nil }
-func (*fakeCluster) Tekton() tekton.Settings                       { return Current.Tekton }
-func (c *fakeCluster) WaitForCacheSync(context.Context) error      { return c.syncErr }
-func (*fakeCluster) DeletePod(context.Context, *run.Pod) error     { return nil }
+func (*fakeCluster) QuotasIn(string) []*quota.Quota                  { return nil }
+func (*fakeCluster) DefaultStorageClass() string                     { return "" }
+func (*fakeCluster) AssistantPodsIn(string) []*run.Pod               { return nil }
+func (*fakeCluster) PodsIn(string) []*run.Pod                        { return nil }
+func (*fakeCluster) StalledFetches(string) map[types.UID]time.Time   { return nil }
+func (*fakeCluster) Tekton() tekton.Settings                         { return Current.Tekton }
+func (c *fakeCluster) WaitForSchedulingCaches(context.Context) error { return c.syncErr }
+func (*fakeCluster) DeletePod(context.Context, *run.Pod) error       { return nil }
 
 func (c *fakeCluster) GetRun(_ context.Context, namespace string, owner run.Owner) (*run.Run, error) {
 	if r := c.Find(namespace, owner); r != nil {

@@ -2,6 +2,7 @@ package concurrency
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,20 +22,23 @@ const (
 // dispatch sends what the cache has assumed. Each job records its result, and asks for the pass that will use it.
 func (r *reconciler) dispatch(ctx context.Context, partition scheduler.Partition, decision scheduler.Decision) {
 	expires := r.Clock.Now().Add(decisionLife)
-	for _, action := range decision.Actions {
+	for _, action := range r.inTurn(decision.Actions) {
 		namespace := action.Run.Namespace
 		controls := partition.Index.RevisionFor(namespace)
-		r.send(ctx, namespace, runWrites, func(ctx context.Context) {
+		r.send(ctx, namespace, action.lane(), func(ctx context.Context) {
 			// A control may have been paused while the writes before this one took their time.
 			if r.Clock.Now().After(expires) || r.caches.Index().RevisionFor(namespace) != controls {
-				r.cache.RecordUnsent(action)
+				r.cache.RecordUnsent(action.Action)
 				return
 			}
-			r.write(ctx, action)
+			r.write(ctx, action.Action)
 		})
 	}
 	for _, confirmation := range decision.Confirmations {
 		r.send(ctx, confirmation.Namespace, confirmations, func(ctx context.Context) { r.confirm(ctx, confirmation) })
+	}
+	for _, evaluation := range decision.Evaluations {
+		r.sendEvaluation(ctx, evaluation)
 	}
 	for _, note := range decision.Notes {
 		r.send(ctx, note.Run.Namespace, notes, func(ctx context.Context) { r.note(ctx, note) })
@@ -42,6 +46,34 @@ func (r *reconciler) dispatch(ctx context.Context, partition scheduler.Partition
 	for _, stray := range decision.StrayPods {
 		r.send(ctx, stray.Pod.Namespace, podDeletions, func(ctx context.Context) { r.deletePod(ctx, stray) })
 	}
+}
+
+// pendingWrite is an action on its way to a lane.
+type pendingWrite struct {
+	scheduler.Action
+
+	lastFailure time.Time
+}
+
+func (w pendingWrite) lane() purpose {
+	switch {
+	case !w.lastFailure.IsZero():
+		return repeats
+	case w.Starts() || w.Reason == scheduler.ReasonFetchFailed:
+		return releases
+	default:
+		return cancels
+	}
+}
+
+// inTurn puts the repeats last, and of those first the one that has waited longest. Behind a write that hangs, the others expire.
+func (r *reconciler) inTurn(actions []scheduler.Action) []pendingWrite {
+	writes := make([]pendingWrite, len(actions))
+	for i, action := range actions {
+		writes[i] = pendingWrite{action, r.cache.LastFailure(action.Run)}
+	}
+	slices.SortStableFunc(writes, func(a, b pendingWrite) int { return a.lastFailure.Compare(b.lastFailure) })
+	return writes
 }
 
 func (r *reconciler) send(ctx context.Context, namespace string, purpose purpose, job func(ctx context.Context)) {

@@ -6,7 +6,13 @@ import "sync"
 type purpose uint8
 
 const (
-	runWrites purpose = iota
+	releases purpose = iota
+	cancels
+	// repeats are the writes to runs whose last write has failed. Those may hang each time.
+	repeats
+	// A tenant's own rules may be slow, and other namespaces wait for the answers of a cluster control's.
+	ownRules
+	clusterRules
 	confirmations
 	fetches
 	notes

@@ -26,13 +26,14 @@ type caches interface {
 	definition.Caches
 	UnfinishedIn(namespace string) []*run.Run
 	PodsIn(namespace string) []*run.Pod
+	AssistantPodsIn(namespace string) []*run.Pod
 	Find(namespace string, owner run.Owner) *run.Run
 	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
 	DefaultStorageClass() string
 	Index() *concurrency.Index
 	Tekton() tekton.Settings
-	WaitForCacheSync(ctx context.Context) error
+	WaitForSchedulingCaches(ctx context.Context) error
 }
 
 type client interface {
@@ -79,7 +80,7 @@ func (s source) Definition(r *run.Run) definition.Result { return s.loader.Get(r
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
 	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
-	if err := r.caches.WaitForCacheSync(ctx); err != nil {
+	if err := r.caches.WaitForSchedulingCaches(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
 	partition, isItsKey := r.partitionOf(key.Name)

@@ -1,11 +1,13 @@
 package concurrency
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/controllers/leader"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
@@ -370,7 +373,8 @@ func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
 	for i := range 12 {
 		name := fmt.Sprint("run-", i)
 		padding := strings.Repeat(`,{"name":"p","default":"`+strings.Repeat("x", 1000)+`"}`, 40)
-		large, err := definition.Read([]byte(`{"metadata":{"name":"` + name + `"},"spec":{"params":[{"name":"env","default":"prod"}` + padding + `]}}`))
+		large, err := definition.Read([]byte(`{"metadata":{"name":"` + name + `"},` +
+			`"spec":{"params":[{"name":"env","default":"prod"}` + padding + `]}}`))
 		if err != nil || !large.ForCache().IsStub() {
 			t.Fatalf("the Pipeline is not large (%v)", err)
 		}
@@ -390,4 +394,66 @@ func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
 	if !slices.Equal(starts, []string{"start run-0"}) {
 		t.Errorf("got %q", starts)
 	}
+}
+
+// hangReleasesOf has each write to some runs take its whole timeout, and get no answer.
+func (c *fakeCluster) hangReleasesOf(prefix string) {
+	c.beforeWrite = func(r *run.Run) error {
+		if !strings.HasPrefix(r.Name, prefix) {
+			return nil
+		}
+		<-c.Clock.After(leader.WriteTimeout)
+		return context.DeadlineExceeded
+	}
+}
+
+// workFor is settleAfter for a cluster that may never come to rest.
+func (c *fakeCluster) workFor(d time.Duration) {
+	for end := c.Clock.Now().Add(d); c.Clock.Now().Before(end); c.Clock.Step(100 * time.Millisecond) {
+		c.reconciler.enqueueAll()
+		c.work()
+		synctest.Wait()
+	}
+}
+
+func TestReleasesThatHangCrowdOutNoOtherWrite(t *testing.T) {
+	for name, tc := range map[string]struct {
+		limit  string
+		within time.Duration
+	}{
+		"there is room for all":   {"limit: 10", 30 * time.Second},
+		"they have all the slots": {"limit: 3", 5 * time.Minute},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster(t)
+			c.configure(nil, lock+", "+tc.limit)
+			c.hangReleasesOf("hangs")
+			c.submit(PipelineRun("hangs-1"), PipelineRun("hangs-2"), PipelineRun("hangs-3"), PipelineRun("cancelled"), PipelineRun("healthy"))
+			c.store(Builder{Run: c.runs["cancelled"].Clone()}.Annotate(v1alpha1.AnnotationCancelRequestedBy + "=user").Run)
+			c.workFor(tc.within)
+			if got := c.Requests.Take(); !slices.Contains(got, "start healthy") || !slices.Contains(got, "cancel cancelled") {
+				t.Errorf("%s: the writes are %q", name, got)
+			}
+			for c.Clock.HasWaiters() {
+				c.Clock.Step(leader.WriteTimeout)
+				synctest.Wait()
+			}
+		})
+	}
+}
+
+func TestRuleReadsTheParametersThatTheCacheHasLeftOut(t *testing.T) {
+	c := newCluster(t)
+	c.configure(nil, lock+`, capacity: {letters: 4000}, requests: "{'letters': size(params.p0)}"`)
+	var runs []Builder
+	for _, name := range []string{"a", "b"} {
+		b := PipelineRun(name)
+		for i := range 50 {
+			b.Param(fmt.Sprint("p", i), strings.Repeat("x", 4000))
+		}
+		runs = append(runs, b)
+	}
+	c.submit(runs...)
+	c.settle()
+	c.wantWrites("start a")
 }

@@ -24,12 +24,13 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	r.remember(deps.Cache)
 	announcer := newAnnouncer(deps.Env, deps.Cache.Find, deps.Client, &r.reports)
 	reporter := &reporter{Env: deps.Env, controls: deps.Cache, client: deps.Client, namespaces: &r.partitioner, reports: &r.reports}
-	err := cmp.Or(mgr.Add(announcer), mgr.Add(reporter))
+	watched := controllers.NewWatchdog("concurrency", r, deps.Clock)
+	err := cmp.Or(mgr.Add(announcer), mgr.Add(reporter), mgr.Add(watched))
 	if err != nil {
 		return err
 	}
 	// One worker, since two could take the same namespace just as it moves between partitions. It never waits for a write.
-	return controllers.Register(mgr, "concurrency", 1, r, func(queue controllers.Queue) {
+	return controllers.Register(mgr, "concurrency", 1, watched, func(queue controllers.Queue) {
 		r.add = func(key string) { queue.Add(controllers.Key("", key)) }
 		r.watch(deps.Cache)
 		deps.Cache.OnRunChange(announcer.board.Observe)
@@ -57,6 +58,7 @@ func (r *reconciler) watch(c *cluster.ControllerCache) {
 	c.Tasks.OnChange(r.onDefinition)
 	c.OnRunChange(r.onRun)
 	c.Pods.OnChange(r.onPod)
+	c.AssistantPods.OnChange(r.onAssistantPod)
 	c.Requests.OnChange(r.onRequest)
 	c.Quotas.OnChange(r.onQuota)
 	c.StorageClasses.OnChange(func(_, _ *cluster.StorageClass) { r.enqueueAll() })
@@ -113,6 +115,12 @@ func (r *reconciler) onPod(old, current *run.Pod) {
 	}
 	if pod := cmp.Or(current, old); concurrency.HasGroupLabel(pod.Labels) || r.isGoverned(pod.Namespace) {
 		r.enqueue(pod.Namespace)
+	}
+}
+
+func (r *reconciler) onAssistantPod(old, current *run.Pod) {
+	if namespace := cmp.Or(current, old).Namespace; r.caches.Index().Governs(namespace, r.partitioner.Labels(namespace), run.TaskRun) {
+		r.enqueue(namespace)
 	}
 }
 

@@ -69,7 +69,7 @@ func (r *reconciler) destroy(ctx context.Context, namespace string, steps []volu
 func (r *reconciler) beginPass(ctx context.Context, namespace string) (*pass, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	if err := r.caches.WaitForCacheSync(ctx); err != nil {
+	if err := r.caches.WaitForVolumeCaches(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.caches.CatchUpWithRuns(ctx); err != nil {

@@ -23,7 +23,7 @@ type caches interface {
 	VolumesIn(namespace string) volumes.Namespace
 	UnfinishedIn(namespace string) []*run.Run
 	Tekton() tekton.Settings
-	WaitForCacheSync(ctx context.Context) error
+	WaitForVolumeCaches(ctx context.Context) error
 	CatchUpWithRuns(ctx context.Context) error
 }
 

@@ -51,8 +51,8 @@ func (c *fakeCluster) reconcile() time.Duration { return c.MustReconcile(c.recon
 func (*fakeCluster) CachedNamespace(name string) *cluster.Namespace {
 	return &cluster.Namespace{Name: name}
 }
-func (*fakeCluster) Tekton() tekton.Settings                { return tekton.ReadSettings(nil, nil) }
-func (*fakeCluster) WaitForCacheSync(context.Context) error { return nil }
+func (*fakeCluster) Tekton() tekton.Settings                   { return tekton.ReadSettings(nil, nil) }
+func (*fakeCluster) WaitForVolumeCaches(context.Context) error { return nil }
 
 func (c *fakeCluster) VolumesIn(string) volumes.Namespace {
 	return volumes.Namespace{Runs: c.runs, Claims: c.claims}

@@ -84,11 +84,9 @@ func TestRemotePipelineWhoseAliasesMultiplyHoldsUpNothing(t *testing.T) {
 		strings.Repeat("x", 95<<10) + "\nl: [" + strings.Repeat("*s, ", 2000) + "]\n"
 	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, aliased) }))
 	defer origin.Close()
-	// The control stays paused, since Tekton would expand the aliases too.
-	s.Control("one", "strategy: Queue, mode: Paused, groupBy: [tekton.dev/pipeline]")
+	s.Control("one", "strategy: Queue, groupBy: [tekton.dev/pipeline]")
 	s.Submit(PipelineRun("remote").RemotePipeline(Remote("http", "url="+origin.URL)))
-	s.AwaitControl("one", "counting the run", func(status v1alpha1.ControlStatus) bool { return status.Waiting == 1 })
-	s.Kubectl("delete", "pipelinerun", "remote")
+	Same(t, "the reason that Tekton gives", s.Await("remote", Failed).Reason, "CouldntGetPipeline")
 }
 
 func manyDefaults(n int) string {
@@ -99,14 +97,19 @@ func manyDefaults(n int) string {
 	return strings.Join(params, ",")
 }
 
-// The requests go straight to one replica. Through the API server, two cores could not bring them at once.
-func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
-	s := careless(t)
+func trustWebhook(t *testing.T) *tls.Config {
+	t.Helper()
 	secret, err := env.Client.Core.Secrets(sandbox.UsherNamespace).Get(t.Context(), "usher-tls", metav1.GetOptions{})
 	Must(t, err)
 	trusted := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "usher-webhook.usher.svc"}
 	trusted.RootCAs.AppendCertsFromPEM(secret.Data["ca.crt"])
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: trusted}}
+	return trusted
+}
+
+// The requests go straight to one replica. Through the API server, two cores could not bring them at once.
+func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
+	s := careless(t)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: trustWebhook(t)}}
 	defer client.CloseIdleConnections()
 	url := "https://" + env.Pods(t, "webhook")[0].Status.PodIP + ":10250/mutate/runs?timeout=30s"
 
@@ -150,4 +153,60 @@ func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 			t.Errorf("%s: %v", shape, err)
 		}
 	}
+}
+
+// stall opens connections to each replica, which announce a body and send all but its last bytes.
+func stall(t *testing.T, connections, announced, sent int) {
+	t.Helper()
+	request := fmt.Appendf(nil, "POST /mutate/runs HTTP/1.1\r\nHost: usher\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+		announced, strings.Repeat(" ", sent))
+	dialer := &tls.Dialer{Config: trustWebhook(t)}
+	for _, pod := range env.Pods(t, "webhook") {
+		for range connections {
+			conn, err := dialer.DialContext(t.Context(), "tcp", pod.Status.PodIP+":10250")
+			Must(t, err)
+			t.Cleanup(func() { _ = conn.Close() })
+			_, err = conn.Write(request)
+			Must(t, err)
+		}
+	}
+}
+
+func TestCallersThatStallNeitherKillAReplicaNorLetARunPastItsLock(t *testing.T) {
+	s := careless(t)
+	s.Control("newest", "strategy: Cancel, mode: Paused")
+	stall(t, 1000, 128<<10, 128<<10-1)
+	Same(t, "whether an ordinary run is held", s.Submit(PipelineRun("small")).Held(), true)
+	stall(t, 8, 7<<20, 1)
+	Same(t, "whether a large run is held", s.Submit(PipelineRun("large").Param("p="+strings.Repeat("x", 200<<10))).Held(), true)
+	s.Kubectl("delete", "pipelineruns", "--all")
+}
+
+func withPriority(name, rule string) string {
+	return ControlManifest(name, fmt.Sprintf("strategy: Queue, limit: 9, queue: {order: Priority, priority: %q}", rule))
+}
+
+func TestStoredRulesThatNeverEndOrFillTheMemoryStopNoQueue(t *testing.T) {
+	s, neighbour := careless(t), env.Space(t, Strict)
+	neighbour.Create(withPriority("harmless", "labels.exists(key, key == 'urgent') ? 1 : 0"))
+	up := env.Down(t, "webhook")
+	s.Create(withPriority("memory", "''.matches('(?:"+strings.Repeat("a", 3000)+"){1000}') ? 1 : 0"))
+	up()
+	s.Create(withPriority("time", "[[1]]"+strings.Repeat(".map(a,[a,a,a,a,a,a,a,a,a,a])", 9)+".all(a, a == a) ? 1 : 0"))
+	s.Submit(PipelineRun("own"))
+	neighbour.Await(neighbour.Submit(PipelineRun("any")).Name, Succeeded)
+	s.Await("own", Succeeded)
+	Eventually(t, func() error {
+		return Unless(len(s.Events("own", "RuleFailed")) == 2, "the Events are %q", s.Events("own", "RuleFailed"))
+	})
+	Contains(t, s.AwaitEvent("own", "RuleFailed"), "longer than the limit of 1s", "more than the limit of 48 MiB")
+
+	many := PipelineRun("many-labels")
+	for i := range 30_000 {
+		many.Label(fmt.Sprintf("%x=", i))
+	}
+	neighbour.Submit(many)
+	Contains(t, neighbour.AwaitEvent("many-labels", "RuleFailed"), "labels has more than the 1000 entries")
+	neighbour.Kubectl("delete", "pipelineruns", "--all")
+	s.Kubectl("delete", "cc", "--all")
 }

@@ -2,6 +2,7 @@ package affinity
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tekton-usher/usher/internal/run"
@@ -12,6 +13,9 @@ type Namesakes struct {
 	TaskRun   *run.Run
 	Pod       *run.Pod
 	Assistant *run.Assistant
+	// ShardPods and Shards are those of the whole matrix, if the TaskRun is its first shard. The later ones cannot be put off.
+	ShardPods []*run.Pod
+	Shards    []*run.Run
 }
 
 // Predecessor is what a deleted run has left for the garbage collector. Tekton goes by
@@ -27,8 +31,14 @@ func PredecessorOf(task *run.Run, stored Namesakes) *Predecessor {
 	if stored.TaskRun != nil {
 		return nil // The API server says that it already exists, which is the answer that its creator expects.
 	}
-	// A pod that was orphaned on purpose will never go.
-	if pod := stored.Pod; pod != nil && (pod.Stopping() || pod.Owner.Kind == run.TaskRun) {
+	// A pod or a TaskRun that was orphaned on purpose will never go.
+	isLeaving := func(pod *run.Pod) bool {
+		isKept := func(shard *run.Run) bool {
+			return shard.UID == pod.Owner.UID && (!shard.IsChild() || shard.Parent.UID == task.Parent.UID)
+		}
+		return pod != nil && (pod.Stopping() || pod.Owner.Kind == run.TaskRun && !slices.ContainsFunc(stored.Shards, isKept))
+	}
+	if pod := find(append([]*run.Pod{stored.Pod}, stored.ShardPods...), isLeaving); pod != nil {
 		return &Predecessor{Why: fmt.Sprintf("pod %s of an earlier run with this name has not gone yet", pod.Name), Gone: pod.GraceEnds}
 	}
 	if a := stored.Assistant; a != nil && a.Owner.Name == task.Parent.Name && task.IsChild() && a.Owner.UID != task.Parent.UID {

@@ -16,11 +16,16 @@ func TestPredecessorOf(t *testing.T) {
 		stored affinity.Namesakes
 		want   bool
 	}{
-		"nothing":                            {},
-		"a pod that is stopping":             {affinity.Namesakes{Pod: &run.Pod{GraceEnds: At(30)}}, true},
-		"a pod that has yet to be collected": {affinity.Namesakes{Pod: owned}, true},
-		"a pod that was orphaned":            {affinity.Namesakes{Pod: &run.Pod{}}, false},
-		"a TaskRun that exists":              {affinity.Namesakes{Pod: owned, TaskRun: task}, false},
+		"nothing":                              {},
+		"a pod that is stopping":               {affinity.Namesakes{Pod: &run.Pod{GraceEnds: At(30)}}, true},
+		"a pod that has yet to be collected":   {affinity.Namesakes{Pod: owned}, true},
+		"a pod that was orphaned":              {affinity.Namesakes{Pod: &run.Pod{}}, false},
+		"a TaskRun that exists":                {affinity.Namesakes{Pod: owned, TaskRun: task}, false},
+		"a later shard's pod that is stopping": {affinity.Namesakes{ShardPods: []*run.Pod{{GraceEnds: At(30)}}}, true},
+		"a later shard that was orphaned":      {affinity.Namesakes{ShardPods: []*run.Pod{owned}, Shards: []*run.Run{{UID: task.UID}}}, false},
+		"a later shard that has yet to be collected": {
+			affinity.Namesakes{ShardPods: []*run.Pod{owned}, Shards: []*run.Run{{UID: task.UID, Parent: earlier}}}, true,
+		},
 		"its own assistant":                  {affinity.Namesakes{Assistant: &run.Assistant{Owner: parent.AsOwner()}}, false},
 		"the earlier run's assistant":        {affinity.Namesakes{Assistant: &run.Assistant{Owner: earlier}}, true},
 		"another run's, by a clash of names": {affinity.Namesakes{Assistant: &run.Assistant{Owner: PipelineRun("uild").AsOwner()}}, false},

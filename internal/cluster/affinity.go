@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -104,6 +105,11 @@ func (c *ControllerCache) AssistantPod(namespace, name string) *run.Pod {
 	return c.AssistantPods.Get(namespace, name)
 }
 
+// AssistantPodsIn returns the unfinished pods of a namespace's affinity assistants.
+func (c *ControllerCache) AssistantPodsIn(namespace string) []*run.Pod {
+	return c.AssistantPods.In(namespace)
+}
+
 // CatchUpWithPods returns once SituationIn has every pod, assistant and claim that was stored before the call.
 func (c *ControllerCache) CatchUpWithPods(ctx context.Context) error {
 	return kube.CatchUp(ctx, c.Pods, c.AssistantPods, c.Assistants, c.Claims)
@@ -124,12 +130,33 @@ func (c *ControlCache) ReadNamesakes(ctx context.Context, task *run.Run) (stored
 		if name := task.Annotations[v1alpha1.AnnotationAssistant]; err == nil && task.IsChild() && isObjectName(name) {
 			stored.Assistant, err = kube.Optional(Assistants.Get(ctx, c.Client, task.Namespace, name))
 		}
+		if err == nil && task.IsFirstShard() {
+			stored.ShardPods, stored.Shards, err = c.readShards(ctx, task)
+		}
 		if err == nil && affinity.PredecessorOf(task, stored) != nil {
 			stored.TaskRun, err = kube.Optional(TaskRuns.Get(ctx, c.Client, task.Namespace, task.Name))
 		}
 		return err
 	})
 	return stored, err
+}
+
+// readShards lists what is left of an earlier matrix with the task's name, also the pods that have finished.
+func (c *ControlCache) readShards(ctx context.Context, task *run.Run) ([]*run.Pod, []*run.Run, error) {
+	ofTask, err := labels.ValidatedSelectorFromSet(labels.Set{
+		v1alpha1.LabelPipelineRun: task.Parent.Name, v1alpha1.LabelPipelineTask: task.Labels[v1alpha1.LabelPipelineTask],
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	anyPods := TaskPods.WithLabels(ofTask.String())
+	anyPods.Fields = ""
+	pods, err := anyPods.List(ctx, c.Client, task.Namespace)
+	if len(pods) == 0 {
+		return nil, nil, err
+	}
+	shards, err := TaskRuns.WithLabels(ofTask.String()).List(ctx, c.Client, task.Namespace)
+	return pods, shards, err
 }
 
 // GetPipeline reads a run's Pipeline whole. It is nil if the run has none in its namespace.

@@ -3,7 +3,6 @@ package cluster_test
 import (
 	"context"
 	"net/http"
-	"slices"
 	"testing"
 
 	"github.com/tekton-usher/usher/internal/cluster"
@@ -26,24 +25,34 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestEveryWatchGatesTheController(t *testing.T) {
+func TestEachConcernWaitsOnlyForItsOwnWatches(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	for _, plural := range []string{
-		"namespaces", "configmaps", "concurrencycontrols", "clusterconcurrencycontrols", "pipelines", "tasks",
-		"pipelineruns", "taskruns", "pods", "statefulsets", "persistentvolumeclaims", "resolutionrequests", "resourcequotas", "storageclasses",
+	type gated struct{ scheduling, volumes bool }
+	both, scheduling, volumes := gated{true, true}, gated{scheduling: true}, gated{volumes: true}
+	for plural, want := range map[string]gated{
+		"namespaces": both, "configmaps": both, "pipelineruns": both, "taskruns": both, "pods": both,
+		"concurrencycontrols": scheduling, "clusterconcurrencycontrols": scheduling, "pipelines": scheduling, "tasks": scheduling,
+		"statefulsets": volumes, "persistentvolumeclaims": volumes,
+		"resolutionrequests": {}, "resourcequotas": {}, "storageclasses": {}, "nodes": {},
 	} {
 		t.Run(plural, func(t *testing.T) {
 			t.Parallel()
 			server := kubetest.Start(t)
 			server.Store(namespace)
 			c := cluster.NewControllerCache(server.Client, "tekton-pipelines", false)
-			others := []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses}
-			must(t, kube.Start(t.Context(), slices.Concat(c.ClusterInformers(), c.ControlInformers(), others)...))
-			must(t, c.WaitForCacheSync(t.Context()))
+			must(t, kube.Start(t.Context(), c.Informers()...))
+			must(t, kube.WaitForCacheSync(t.Context(), c.Informers()...))
 
 			server.Fail(plural, http.StatusServiceUnavailable)
-			kubetest.Eventually(t, "the caches count as behind", func() bool { return c.WaitForCacheSync(ended) != nil })
+			for _, informer := range c.Informers() {
+				kubetest.Eventually(t, "it counts as behind", func() bool {
+					return informer.Resource() != plural || kube.WaitForCacheSync(ended, informer) != nil
+				})
+			}
+			if got := (gated{c.WaitForSchedulingCaches(ended) != nil, c.WaitForVolumeCaches(ended) != nil}); got != want {
+				t.Errorf("got %+v", got)
+			}
 		})
 	}
 }
@@ -98,7 +107,7 @@ func TestPipelineThatWasCreatedWithItsRunIsReadLive(t *testing.T) {
 	c := admissionCache(t, server)
 	server.Store("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {namespace: ci, name: build, labels: {app: shop}}}")
 	_, facts, err := c.Cached(t.Context(), PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Name: "build"} }).Run)
-	if err != nil || facts.Definition.Definition == nil || facts.Definition.Definition.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
+	if found := facts.Definition.Definition; err != nil || found == nil || found.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
 		t.Errorf("got %+v, %v", facts, err)
 	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -33,7 +34,7 @@ type ControllerCache struct {
 func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *ControllerCache {
 	return &ControllerCache{
 		ControlCache:   NewControlCache(NewClusterCache(c, tektonNamespace), audit),
-		RunCache:       NewRunCache(c, ""),
+		RunCache:       newRunCache(c, "", abridged(PipelineRuns), abridged(TaskRuns)),
 		Assistants:     kube.NewInformer(c, Assistants, "", nil),
 		AssistantPods:  kube.NewInformer(c, AssistantPods, "", nil),
 		Nodes:          kube.NewInformer(c, Nodes, "", nil),
@@ -44,10 +45,24 @@ func NewControllerCache(c *kube.Client, tektonNamespace string, audit bool) *Con
 	}
 }
 
-// WaitForCacheSync returns once every informer that has been started follows the cluster, apart from those that only moves depend on.
-func (c *ControllerCache) WaitForCacheSync(ctx context.Context) error {
-	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.Controls, c.ClusterControls, c.Pipelines, c.Tasks,
-		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims, c.Requests, c.Quotas, c.StorageClasses)
+// WaitForSchedulingCaches returns once the informers follow the cluster without which a slot could be given away twice.
+// An old view of the quotas, the requests or the assistants can only delay the runs that wait for those,
+// or start one as plain Tekton would.
+func (c *ControllerCache) WaitForSchedulingCaches(ctx context.Context) error {
+	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.PipelineRuns, c.TaskRuns, c.Pods,
+		c.Controls, c.ClusterControls, c.Pipelines, c.Tasks)
+}
+
+// WaitForVolumeCaches returns once the informers follow the cluster that the deletion of a claim rests on.
+func (c *ControllerCache) WaitForVolumeCaches(ctx context.Context) error {
+	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims)
+}
+
+// Informers are all of them, whether or not they have been started.
+func (c *ControllerCache) Informers() []kube.Cache {
+	return slices.Concat(c.ClusterInformers(), c.ControlInformers(), []kube.Cache{
+		c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.AssistantPods, c.Nodes, c.Claims, c.Quotas, c.StorageClasses, c.Requests,
+	})
 }
 
 // CatchUpWithRuns returns once the cache has every run that was stored before the call.

@@ -44,6 +44,7 @@ type Listed struct {
 	namespaceLabels map[string]map[string]string
 	definitions     map[definitionKey]*definition.Definition
 	stalls          map[string]map[types.UID]time.Time
+	assistantPods   map[string][]*run.Pod
 	quotas          map[string][]*quota.Quota
 	defaultClass    string
 }
@@ -60,7 +61,7 @@ func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Se
 		client: c, lookup: lookup, chart: chart, tekton: settings,
 		byUID: make(map[types.UID]*run.Run, len(runs)), unfinished: map[string][]*run.Run{}, pods: map[string][]*run.Pod{},
 		namespaceLabels: map[string]map[string]string{}, definitions: map[definitionKey]*definition.Definition{},
-		stalls: map[string]map[types.UID]time.Time{},
+		stalls: map[string]map[types.UID]time.Time{}, assistantPods: map[string][]*run.Pod{},
 	}
 	l.loader = definition.NewLoader(l, DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true})
 	for _, r := range runs {
@@ -103,6 +104,9 @@ func (l *Listed) readNamespace(ctx context.Context, name string, index *concurre
 		key := definitionKey{scheduler.DefinitionKeyOf(r), name}
 		if _, isRead := l.definitions[key]; !isRead && index.Covers(name, r.Kind) {
 			l.definitions[key], _ = l.lookup.LocalDefinition(ctx, r)
+		}
+		if _, isRead := l.assistantPods[name]; !isRead && r.Kind == run.TaskRun && r.Held() {
+			l.assistantPods[name], _ = AssistantPods.List(ctx, l.client.Kube, name)
 		}
 		if l.stalls[name] == nil && r.IsResolving() && r.Held() {
 			requests, _ := Requests.List(ctx, l.client.Kube, name)
@@ -152,6 +156,9 @@ func (l *Listed) UnfinishedIn(namespace string) []*run.Run {
 
 // PodsIn returns a namespace's pods.
 func (l *Listed) PodsIn(namespace string) []*run.Pod { return slices.Clone(l.pods[namespace]) }
+
+// AssistantPodsIn is empty unless a task is held.
+func (l *Listed) AssistantPodsIn(namespace string) []*run.Pod { return l.assistantPods[namespace] }
 
 // Find returns a listed run, or nil.
 func (l *Listed) Find(_ string, owner run.Owner) *run.Run { return l.byUID[owner.UID] }

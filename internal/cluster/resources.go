@@ -151,7 +151,7 @@ func readControl(data []byte) (*Control, error) {
 		}
 		resource = concurrency.Resource{TypeMeta: rest.TypeMeta, ObjectMeta: rest.ObjectMeta, Status: rest.Status}
 	}
-	control := concurrency.Compile(&resource, time.Now())
+	control := concurrency.CompileStored(&resource, time.Now())
 	control.Problem = errors.Join(malformed, control.Problem)
 	return &Control{Control: control, Status: resource.Status}, nil
 }

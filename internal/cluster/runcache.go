@@ -5,7 +5,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// RunCache caches the runs, and their unfinished pods. Only the controller has one.
+// RunCache caches the runs, and their unfinished pods.
 type RunCache struct {
 	PipelineRuns, TaskRuns *kube.Informer[run.Run]
 	Pods                   *kube.Informer[run.Pod]
@@ -13,12 +13,27 @@ type RunCache struct {
 
 // NewRunCache prepares the caches.
 func NewRunCache(c *kube.Client, namespace string) *RunCache {
+	return newRunCache(c, namespace, PipelineRuns, TaskRuns)
+}
+
+func newRunCache(c *kube.Client, namespace string, pipelineRuns, taskRuns kube.Resource[run.Run]) *RunCache {
 	unfinished := func(r *run.Run) bool { return !r.Finished() }
 	return &RunCache{
-		PipelineRuns: kube.NewInformer(c, PipelineRuns, namespace, unfinished),
-		TaskRuns:     kube.NewInformer(c, TaskRuns, namespace, unfinished),
+		PipelineRuns: kube.NewInformer(c, pipelineRuns, namespace, unfinished),
+		TaskRuns:     kube.NewInformer(c, taskRuns, namespace, unfinished),
 		Pods:         kube.NewInformer(c, TaskPods, namespace, nil),
 	}
+}
+
+func abridged(runs kube.Resource[run.Run]) kube.Resource[run.Run] {
+	runs.Read = func(data []byte) (*run.Run, error) {
+		r, err := readRun(data)
+		if err == nil {
+			r.Abridge()
+		}
+		return r, err
+	}
+	return runs
 }
 
 // Runs is the informer for a kind of run.

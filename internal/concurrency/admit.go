@@ -17,6 +17,9 @@ import (
 // MaxControls bounds the labels on a run and the work of each pass of the scheduler.
 const MaxControls = 32
 
+// itsCreator is who has asked to cancel a run that is created so.
+const itsCreator = "its creator"
+
 // Admission is the decision about an arriving run.
 type Admission struct {
 	Change     run.Change
@@ -65,7 +68,7 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 	if _, err := PriorityOf(r); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
 	}
-	readsRequests := func(m Membership) bool { return len(m.Control.Resources()) > 0 && m.Control.requestsRule == nil }
+	readsRequests := func(m Membership) bool { return len(m.Control.Resources()) > 0 && m.Control.requestsRule == "" }
 	if slices.ContainsFunc(a.Assignment.Memberships, readsRequests) {
 		_, mistakes := annotatedRequests(futureAnnotations(r, facts))
 		a.Warnings = append(a.Warnings, mistakes...)
@@ -81,7 +84,7 @@ func hold(change *run.Change, r *run.Run) {
 		}
 	case r.SpecStatus.Graceful():
 		// A copy of a superseded run is created so. Its finally tasks would go past the limit.
-		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, "its creator")
+		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, itsCreator)
 	case !r.Cancelling():
 		return
 	}
@@ -104,8 +107,11 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 			change.DropAnnotation(key)
 		}
 	}
-	// A rerun drops its original's spec.status, and so its cancel.
-	if _, copied := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; copied && r.UID == "" && !r.SpecStatus.Pending() {
+	switch _, isRequested := r.Annotations[v1alpha1.AnnotationCancelRequestedBy]; {
+	case !isRequested || r.UID != "":
+	case r.SpecStatus.Pending():
+		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, itsCreator)
+	default: // A rerun drops its original's spec.status, and so its cancel.
 		change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	}
 	if hasOwnHold(r) {

@@ -59,6 +59,27 @@ func HardenCancel(old, updated *run.Run, who string) run.Change {
 	return change
 }
 
+// KeepCancel keeps an update from taking back the cancel of a run that usher has started.
+// Pipelines-as-Code reports the start of a run that was Pending with a patch that also clears spec.status, whatever that is by then.
+func KeepCancel(old, updated *run.Run) run.Change {
+	var change run.Change
+	if old.SpecStatus.Cancels() && updated.SpecStatus == run.StatusNone && (old.Released() || old.GateIsClosed()) {
+		change.SetStatus(old.SpecStatus)
+	}
+	return change
+}
+
+// SignCancelRequest has a new or changed request to cancel name the user who wrote it, since usher repeats that name as a fact.
+func SignCancelRequest(old, updated *run.Run, who string) run.Change {
+	var change run.Change
+	named, isRequested := updated.Annotations[v1alpha1.AnnotationCancelRequestedBy]
+	before, wasRequested := old.Annotations[v1alpha1.AnnotationCancelRequestedBy]
+	if updated.Kind == run.PipelineRun && isRequested && (!wasRequested || named != before) {
+		change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, who)
+	}
+	return change
+}
+
 // HasGroupLabel reports whether usher has stamped a group on the run that these labels are of, or come from.
 func HasGroupLabel(labels map[string]string) bool {
 	for key := range labels {

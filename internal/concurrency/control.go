@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -74,7 +74,8 @@ type Control struct {
 	ReserveAfter  time.Duration
 	WaitsForQuota bool
 
-	requestsRule, priorityRule *rule.Rule
+	// requestsRule and priorityRule are sources. A compiled rule is a hundred times as large, and only package rule keeps a few.
+	requestsRule, priorityRule string
 
 	label        string
 	requirements labels.Requirements
@@ -102,6 +103,13 @@ func (k Key) String() string { return string(k.Source) + " " + k.Name }
 
 // Compile prepares a control for use. It first saw this generation at now.
 func Compile(r *Resource, now time.Time) *Control {
+	return compile(r, now, append(Validate(r), validateRules(&r.Spec.ConcurrencyControlSpec)...))
+}
+
+// CompileStored is Compile without a look into the rules, which admission has checked. One that it has missed fails for each run.
+func CompileStored(r *Resource, now time.Time) *Control { return compile(r, now, Validate(r)) }
+
+func compile(r *Resource, now time.Time, mistakes field.ErrorList) *Control {
 	spec := &r.Spec
 	queue := ptr.Deref(spec.Queue, v1alpha1.QueueSpec{})
 	c := &Control{
@@ -128,8 +136,8 @@ func Compile(r *Resource, now time.Time) *Control {
 		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
-	if errs := Validate(r); len(errs) > 0 {
-		c.Problem, c.FairShare, c.Message = summarize(errs), nil, ""
+	if len(mistakes) > 0 {
+		c.Problem, c.FairShare, c.Message = summarize(mistakes), nil, ""
 		return c
 	}
 	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations),

@@ -2,7 +2,6 @@ package concurrency
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,8 +39,9 @@ type Demand struct {
 
 	// RuleFailures and BadRequests say why the run asks for less, or has a lower priority, than its author meant.
 	RuleFailures, BadRequests []string
-	// Cost is what the rules took, in CEL's units.
+	// Cost is what the rules took in CEL's units, and Took in time.
 	Cost uint64
+	Took time.Duration
 }
 
 func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
@@ -50,18 +50,16 @@ func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
 	} else {
 		c.Capacity = []Capacity{{Amount: run.Amount(c.Limit) * run.One}}
 	}
-	var requestsErr, priorityErr, amountErr error
+	var amountErr error
 	for _, name := range slices.Sorted(maps.Keys(spec.Capacity)) {
 		amount, err := run.ParseAmount(string(spec.Capacity[name]))
 		c.Capacity, amountErr = append(c.Capacity, Capacity{Name: name, Amount: amount}), cmp.Or(amountErr, err)
 	}
-	if spec.Requests != "" {
-		c.requestsRule, requestsErr = rule.Compile(rule.Requests, spec.Requests)
+	c.requestsRule = spec.Requests
+	if spec.Queue != nil {
+		c.priorityRule = spec.Queue.Priority
 	}
-	if spec.Queue != nil && spec.Queue.Priority != "" {
-		c.priorityRule, priorityErr = rule.Compile(rule.Priority, spec.Queue.Priority)
-	}
-	return errors.Join(amountErr, requestsErr, priorityErr)
+	return amountErr
 }
 
 // Resources is the Capacity without the slots.
@@ -73,23 +71,18 @@ func (c *Control) Resources() []Capacity {
 }
 
 // HasRules reports whether Evaluate runs CEL.
-func (c *Control) HasRules() bool { return c.requestsRule != nil || c.priorityRule != nil }
+func (c *Control) HasRules() bool { return c.requestsRule != "" || c.priorityRule != "" }
+
+// ReadsParams reports whether a rule may read a run's parameters.
+func (c *Control) ReadsParams() bool {
+	return rule.Reads(c.requestsRule, "params") || rule.Reads(c.priorityRule, "params")
+}
 
 // PriorityRule is the source of the rule that gives priorities, or empty.
-func (c *Control) PriorityRule() string {
-	if c.priorityRule == nil {
-		return ""
-	}
-	return c.priorityRule.Source
-}
+func (c *Control) PriorityRule() string { return c.priorityRule }
 
 // RequestsRule is PriorityRule for the rule that gives requests.
-func (c *Control) RequestsRule() string {
-	if c.requestsRule == nil {
-		return ""
-	}
-	return c.requestsRule.Source
-}
+func (c *Control) RequestsRule() string { return c.requestsRule }
 
 // TreatsRunsAlike reports whether every run's Demand is just a slot.
 func (c *Control) TreatsRunsAlike() bool {
@@ -127,22 +120,23 @@ func (c *Control) NeedsFor(requests map[string]run.Amount) []Need {
 func (c *Control) Evaluate(r *run.Run, facts Facts) Demand {
 	d, annotations := Demand{Control: c}, futureAnnotations(r, facts)
 	input := ruleInput(r, annotations, facts)
-	var err error
 	switch {
-	case c.requestsRule != nil:
-		d.Requests, err = c.requestsRule.Requests(input)
+	case c.requestsRule != "":
+		result, err := rule.Evaluate(rule.Requests, c.requestsRule, input)
+		d.Requests, d.Cost, d.Took = result.Requests, result.Cost, result.Took
 		d.noteFailure("requests", "asks for nothing", err)
 	case len(c.Resources()) > 0:
 		d.Requests, d.BadRequests = annotatedRequests(annotations)
 	}
 	switch {
-	case c.priorityRule != nil:
-		d.Priority, err = c.priorityRule.Priority(input)
+	case c.priorityRule != "":
+		result, err := rule.Evaluate(rule.Priority, c.priorityRule, input)
+		d.Priority, d.Cost, d.Took = result.Priority, d.Cost+result.Cost, d.Took+result.Took
 		d.noteFailure("queue.priority", "has priority 0", err)
 	case c.Order == v1alpha1.OrderPriority:
 		d.Priority, _ = PriorityOf(r) // Admission has warned of a bad one.
 	}
-	d.Needs, d.Share, d.Cost = c.NeedsFor(d.Requests), c.ShareOf(input.Labels, r.Namespace, facts), input.Cost
+	d.Needs, d.Share = c.NeedsFor(d.Requests), c.ShareOf(input.Labels, r.Namespace, facts)
 	return d
 }
 
@@ -172,8 +166,8 @@ func futureAnnotations(r *run.Run, facts Facts) map[string]string {
 	return annotations
 }
 
-func ruleInput(r *run.Run, annotations map[string]string, facts Facts) *rule.Input {
-	return &rule.Input{
+func ruleInput(r *run.Run, annotations map[string]string, facts Facts) rule.Input {
+	return rule.Input{
 		Labels: FutureLabels(r, facts), Annotations: annotations, Params: slices.Concat(facts.inherited().Defaults, r.Defaults, r.Params),
 		NamespaceName: r.Namespace, NamespaceLabels: facts.NamespaceLabels,
 	}

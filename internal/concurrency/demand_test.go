@@ -31,7 +31,10 @@ func TestBadRuleIsRefusedWithItsPosition(t *testing.T) {
 		"a bad regular expression": {priority: "namespaceName.matches('(') ? 1 : 0", want: "line 1, column 23"},
 		"three nested loops":       {priority: "size(params.a.map(x, params.a.map(y, params.a.map(z, z))))", want: "it can cost"},
 		"types that double": {
-			priority: "size([1]" + strings.Repeat(".map(x, {x: x})", 60) + ")", want: "more than 8 maps with computed keys",
+			priority: "size([1]" + strings.Repeat(".map(x, {x: x})", 60) + ")", want: "than the limit of",
+		},
+		"a regular expression that explodes": {
+			priority: "''.matches('(?:" + strings.Repeat("a", 3000) + "){1000}') ? 1 : 0", want: "than the limit of",
 		},
 		"a very long rule": {priority: strings.Repeat("1 + ", 1024) + "1", want: "the limit is 4096"},
 	} {
@@ -126,11 +129,19 @@ func TestEvaluate(t *testing.T) {
 			want: "nothing, priority 0", complaint: "costs more than the limit",
 		},
 		"a string that multiplies": {
-			requests: "{'n': size(params.s.replace('', params.s))}", params: run.Params{
+			requests: "{'n': size(params.s.replace('', params.s" + strings.Repeat(" + params.s", 7) + "))}", params: run.Params{
 				{Name: "s", Value: run.Value{Text: strings.Repeat("x", 4000)}},
 			},
-			want: "nothing, priority 0", complaint: "more than 64 KiB",
+			want: "nothing, priority 0", complaint: "than the limit of",
 		},
+		"a comparison that never ends": {
+			requests: "{}", priority: "[[1]]" + strings.Repeat(".map(a,[a,a,a,a,a,a,a,a,a,a])", 9) + ".all(a, a == a) ? 1 : 0",
+			want: "nothing, priority 0", complaint: "takes longer than the limit of 1s",
+		},
+		"more parameters than a rule can read": {
+			requests: "{'n': size(params)}", params: make(run.Params, 1001), want: "nothing, priority 0", complaint: "more than the 1000 entries",
+		},
+		"and a rule that does not read them": {requests: "{'n': 1}", params: make(run.Params, 1001), want: "n=1, priority 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			control := withRules(tc.requests, tc.priority)

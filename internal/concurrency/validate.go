@@ -29,7 +29,8 @@ const (
 
 var paramName = regexp.MustCompile(`^[_a-zA-Z][_a-zA-Z0-9.-]*$`)
 
-// Validate returns every mistake in a control. It repeats what the CRD's schema
+// Validate returns every mistake in a control, apart from those inside its rules.
+// It repeats what the CRD's schema
 // says, for controls that no schema has seen: those in files, and those stored
 // under the experimental project's CRD.
 func Validate(r *Resource) field.ErrorList {

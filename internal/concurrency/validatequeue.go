@@ -15,7 +15,7 @@ import (
 const maxResources, maxWeights = 128, 1000
 
 func validateCapacity(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
-	errs := validateRule(path.Child("requests"), rule.Requests, spec.Requests)
+	var errs field.ErrorList
 	switch n := len(spec.Capacity); {
 	case spec.Capacity == nil && spec.Requests != "":
 		return append(errs, field.Forbidden(path.Child("requests"), "needs a capacity"))
@@ -38,11 +38,19 @@ func validateCapacity(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 	return errs
 }
 
+func validateRules(spec *v1alpha1.ConcurrencyControlSpec) field.ErrorList {
+	errs := validateRule(field.NewPath("spec", "requests"), rule.Requests, spec.Requests)
+	if spec.Queue != nil {
+		errs = append(errs, validateRule(field.NewPath("spec", "queue", "priority"), rule.Priority, spec.Queue.Priority)...)
+	}
+	return errs
+}
+
 func validateRule(path *field.Path, kind rule.Kind, source string) field.ErrorList {
 	if source == "" {
 		return nil
 	}
-	if _, err := rule.Compile(kind, source); err != nil {
+	if err := rule.Check(kind, source); err != nil {
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
 	}
 	return nil
@@ -54,7 +62,6 @@ func validateQueue(queue *v1alpha1.QueueSpec, path *field.Path) field.ErrorList 
 	}
 	errs := slices.Concat(
 		oneOf(path.Child("order"), queue.Order, v1alpha1.OrderOldestFirst, v1alpha1.OrderNewestFirst, v1alpha1.OrderPriority),
-		validateRule(path.Child("priority"), rule.Priority, queue.Priority),
 		validateFairShare(queue.FairShare, path.Child("fairShare")),
 	)
 	if queue.Priority != "" && queue.Order != v1alpha1.OrderPriority {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -95,23 +94,27 @@ func (i *Informer[V]) isCurrent() bool {
 
 // WaitForCacheSync returns once all the caches follow the cluster. The first call, and the first after a
 // watch has broken, waits until that cache has caught up. A watch's routine renewal delays it only while that lasts.
+// It gives up after catchUpTimeout, and names the watch.
 func WaitForCacheSync(ctx context.Context, caches ...Cache) error {
 	isBehind := func(c Cache) bool { return !c.isCurrent() }
-	for slices.ContainsFunc(caches, isBehind) {
-		// Most often it is a renewal, which is over by the next look.
-		if err := sleep(ctx, pollInterval); err != nil {
-			return err
+	if !slices.ContainsFunc(caches, isBehind) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	// Most often it is a renewal, which is over by the next look.
+	for pause := pollInterval; ; {
+		i := slices.IndexFunc(caches, isBehind)
+		if i < 0 {
+			return nil
 		}
-		err := CatchUp(ctx, slices.DeleteFunc(slices.Clone(caches), Cache.isCurrent)...)
-		if err == nil {
-			continue
+		if err := sleep(ctx, pause); err != nil {
+			return fmt.Errorf("waiting for the watch of %s: %w", caches[i].Resource(), err)
 		}
-		slog.Debug("waiting for a cache to catch up", "error", err)
-		if err := sleep(ctx, retryInterval); err != nil {
-			return err
+		if CatchUp(ctx, slices.DeleteFunc(slices.Clone(caches), Cache.isCurrent)...) != nil {
+			pause = retryInterval
 		}
 	}
-	return nil
 }
 
 // CatchUp returns once the caches show everything that was stored before the call.

@@ -100,6 +100,9 @@ func (i *Informer[V]) Start(ctx context.Context) {
 // Synced reports whether the informer has been filled.
 func (i *Informer[V]) Synced() bool { return i.version.Load() != nil }
 
+// Resource is the plural of what the informer watches.
+func (i *Informer[V]) Resource() string { return i.resource.Plural }
+
 // Get returns one view, or nil.
 func (i *Informer[V]) Get(namespace, name string) *V {
 	i.mu.RLock()
@@ -263,6 +266,7 @@ type Cache interface {
 	Start(ctx context.Context)
 	Synced() bool
 	CatchUp(ctx context.Context) error
+	Resource() string
 	isCurrent() bool
 }
 

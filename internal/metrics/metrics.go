@@ -43,6 +43,8 @@ func (w *Webhook) Observe(route, outcome string, took time.Duration) {
 // Controller is what each controller replica exports. A standby's values stay zero.
 type Controller struct {
 	Leader prometheus.Gauge
+	// StalledWatches is kept by a standby too.
+	StalledWatches *prometheus.GaugeVec
 
 	Held             *prometheus.GaugeVec
 	LongestQueue     prometheus.Gauge
@@ -69,6 +71,9 @@ func NewController(registry prometheus.Registerer, maxControlSeries int) *Contro
 	f := factory{promauto.With(registry)}
 	return &Controller{
 		Leader: f.gauge("usher_controller_leader", "1 on the replica that holds the lease."),
+		StalledWatches: f.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "usher_watch_stalled", Help: "1 while the watch of a resource has not followed the cluster for 30 seconds.",
+		}, []string{"resource"}),
 		Held: f.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "usher_runs_held", Help: "Runs that wait for usher to start them.",
 		}, []string{"kind"}),

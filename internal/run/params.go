@@ -3,6 +3,7 @@ package run
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -112,6 +113,24 @@ func (r *Run) Compact() {
 	}
 	for i := range r.Workspaces {
 		r.Workspaces[i].Claim = Digest(r.Workspaces[i].Claim)
+	}
+}
+
+// maxCachedParams is how many bytes of long values the controller keeps of one run.
+const maxCachedParams = 8 << 10
+
+// Abridge is for the controller's cache, after Compact. A run with many long parameters keeps only their digests,
+// and is read from the API server if a rule needs them.
+func (r *Run) Abridge() {
+	size := 0
+	for _, p := range slices.Concat(r.Params, r.Defaults) {
+		if len(p.Value.Text) > longValue {
+			size += len(p.Value.Text)
+		}
+	}
+	if r.IsAbridged = size > maxCachedParams; r.IsAbridged {
+		r.Params.Compact(longValue)
+		r.Defaults.Compact(longValue)
 	}
 }
 

@@ -4,6 +4,8 @@
 package run
 
 import (
+	"regexp"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -107,6 +109,8 @@ type Run struct {
 	// Excess says which limit the manifest is past, if any. The view then lacks what is beyond the limit.
 	Excess error
 
+	// IsAbridged is true if a cache has left out parameters that a rule could read.
+	IsAbridged bool
 	// Resolved is true once Tekton has fetched the definition and merged its labels into the run's.
 	Resolved bool
 	// HasTasks is true once a PipelineRun's status lists a child.
@@ -167,6 +171,23 @@ func (r *Run) IsResolving() bool {
 
 // IsChild reports whether another Tekton run created this one.
 func (r *Run) IsChild() bool { return r.Parent.Kind != "" }
+
+var laterShardSuffix = regexp.MustCompile(`-[1-9]\d*$`)
+
+// IsLaterShard reports whether the run is part of a matrix, and not its first part. Only its name tells.
+// Tekton gives up a matrix at a shard that is refused, and takes the earlier ones for all. So usher never refuses such a run.
+// The chart says the same in CEL.
+func (r *Run) IsLaterShard() bool {
+	const hashedLength = 63 // Of a name that Tekton has had to shorten.
+	task := "-" + r.Labels[v1alpha1.LabelPipelineTask]
+	isWholeTask := r.Name == r.Parent.Name+task || len(r.Name) == hashedLength && strings.HasSuffix(r.Name, task)
+	return r.Parent.Kind == PipelineRun && laterShardSuffix.MatchString(r.Name) && !isWholeTask
+}
+
+// IsFirstShard may also be true of a task without a matrix, whose own name ends in the same way.
+func (r *Run) IsFirstShard() bool {
+	return r.Parent.Kind == PipelineRun && strings.HasSuffix(r.Name, "-0")
+}
 
 // AsOwner is how the run's children refer to it.
 func (r *Run) AsOwner() Owner { return Owner{Kind: r.Kind, Name: r.Name, UID: r.UID} }

@@ -2,6 +2,7 @@ package run_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -131,6 +132,21 @@ func TestArrivalThatACopyBringsDoesNotCount(t *testing.T) {
 			`"annotations":{"usher.tekton.dev/arrived":"2026-01-01T` + tc.stamp + `Z"}` + tc.managedFields + `}}`))
 		if _, counts := r.ArrivalByStamp(); err != nil || counts != tc.counts {
 			t.Errorf("%s counts: %t (%v)", name, counts, err)
+		}
+	}
+}
+
+func TestAbridgedRunKeepsFewBytesAndItsGroups(t *testing.T) {
+	long := strings.Repeat("x", 4000)
+	for params, wantKept := range map[int]int{2: 2 * len(long), 50: 50 * len(run.Digest(long))} {
+		r := &run.Run{Params: slices.Repeat(run.Params{{Name: "p", Value: run.Value{Text: long}}}, params)}
+		r.Abridge()
+		kept := 0
+		for _, p := range r.Params {
+			kept += len(p.Value.Text)
+		}
+		if kept != wantKept || r.IsAbridged != (params == 50) || run.Digest(r.Params[0].Value.Text) != run.Digest(long) {
+			t.Errorf("of %d parameters it keeps %d bytes", params, kept)
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 	// A large definition is not kept, and is read again only if the run has to be assigned again.
 	isPutAway := found.State == definition.Loading && state.definitionState == definition.Known
 	sameDefinition := found.Revision == state.definitionRevision && (found.State == state.definitionState || isPutAway)
-	sameFacts := state.info != nil && sameDefinition && !state.outdated && !b.reassign
+	sameFacts := state.info != nil && sameDefinition && !b.reassign
 	if sameFacts && (state.info.Run == r || !AffectsSchedule(state.info.Run, r)) {
 		if state.stale || state.info.Run != r || state.info.isStalled != b.isStalled(r, state.info.Assignment) {
 			b.setInfo(state, r, state.info.Assignment)
@@ -37,7 +37,7 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 		assignment = assignment.ByStamps(r)
 	}
 	sameRuleFacts := !b.relabelled && sameDefinition && !isPutAway
-	state.definitionState, state.definitionRevision, state.outdated = found.State, found.Revision, false
+	state.definitionState, state.definitionRevision = found.State, found.Revision
 	b.evaluate(r, state, assignment, facts, sameRuleFacts)
 	state.note.labels = concurrency.LateLabels(r, assignment, facts)
 	state.doubtful = waits(r, assignment) && !b.cache.options.SourceIsLive && isDoubtful(r, facts, assignment, b.out.Index)
@@ -45,7 +45,9 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 }
 
 func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {
+	b.acceptAnswers(r, state, assignment)
 	info := NewRunInfo(r, assignment, state.demands(r, assignment)...)
+	state.setUnranked(info)
 	info.SetCreation(b.cache.creations.of(r.UID))
 	info.setRecord(state.record)
 	info.omitsStamp = state.write.wasRefused
@@ -54,7 +56,7 @@ func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.As
 	}
 	previous := cmp.Or(state.info, &RunInfo{})
 	b.setFetch(info, previous, state.definitionState)
-	info.setFit(previous, !state.outdated)
+	info.setFit(previous)
 	if previous.shown == running && info.isAtGate() {
 		state.graceUntil = b.out.Now.Add(gateGrace)
 	}

@@ -30,6 +30,10 @@ type writeState struct {
 	// keepsSlot is true after a failed release that may have been stored, or whose run keeps its turn.
 	keepsSlot   bool
 	unsureUntil time.Time
+	// unanswered counts the releases in a row that hung, although the API server answered a read.
+	unanswered int
+	// triedAt is when the last write failed.
+	triedAt time.Time
 	// wasRefused is true once the API server has turned a release down.
 	wasRefused bool
 }
@@ -39,6 +43,10 @@ func (w *writeState) mayHaveStarted() bool {
 	isReleasing := w.inFlight && Action{Reason: w.reason}.Starts()
 	return isReleasing || w.keepsSlot
 }
+
+// isGivingWay is true once a run's releases have hung for long.
+// None is sent until the last can no longer be stored, and others have had a turn.
+func (w *writeState) isGivingWay() bool { return w.keepsSlot && w.unanswered > patience }
 
 func (w *writeState) begin(action Action) { w.inFlight, w.reason = true, action.Reason }
 
@@ -55,7 +63,7 @@ func (w *writeState) overlay(cached *run.Run) *run.Run {
 		w.seen = nil
 	}
 	if w.keepsSlot && !latest.Held() && !latest.IsBeforeGate() {
-		w.keepsSlot, w.failures, w.retryAt = false, 0, time.Time{}
+		*w = writeState{attempt: attempt{inFlight: w.inFlight}, reason: w.reason, seen: w.seen, wasRefused: w.wasRefused}
 	}
 	return latest
 }
@@ -88,6 +96,13 @@ const (
 	WillRetry
 )
 
+// LastFailure is when a write to the run last failed, or zero if the last one did not.
+func (c *Cache) LastFailure(r *run.Run) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.run(r).write.triedAt
+}
+
 // RecordUnsent takes back an action that was assumed and never sent.
 func (c *Cache) RecordUnsent(action Action) {
 	c.mu.Lock()
@@ -117,12 +132,16 @@ func (c *Cache) RecordWrite(action Action, result WriteResult, now time.Time) Wr
 	}
 
 	write.fail(now)
+	write.triedAt = now
 	if !action.Starts() && !isRecheck {
 		return WillRetry
 	}
 	webhookIsDown := !isRecheck && lacksAWebhook(result.Err)
 	if !isRecheck && !webhookIsDown && !Refused(result.Err) {
 		write.unsureUntil = now.Add(lateWrite)
+		if live != nil {
+			write.unanswered++
+		}
 	}
 	write.wasRefused = write.wasRefused || Refused(result.Err)
 	// Only a run that is certainly still held gives up its slots, for others to pass it.

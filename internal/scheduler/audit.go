@@ -20,7 +20,7 @@ type Audit struct {
 func (c *cycle) audit() []Audit {
 	var audits []Audit
 	for _, g := range c.groups {
-		if g.Control.Acts() {
+		if g.Control.Acts() || slices.ContainsFunc(g.entries, func(e *entry) bool { return slices.Contains(e.unranked, g.Control) }) {
 			continue
 		}
 		if g.Control.Cancels() {

@@ -14,7 +14,7 @@ func (m *member) mayBeCancelled() bool { return m.isQueued() && !m.frozen }
 
 // isQueued reports whether the run counts towards a queue's length.
 func (m *member) isQueued() bool {
-	return m.state == waiting && !m.tentative && !m.isFetching() && !m.wasReleased()
+	return m.state == waiting && !m.tentative && !m.isFetching() && !m.wasReleased() && !m.lacksAssistant && !m.isUnranked()
 }
 
 // expire cancels the runs that have waited out a queue's timeout.
@@ -64,7 +64,7 @@ func (c *cycle) excusedSince(m *member) time.Time {
 	switch _, lacksQuota := m.lacksQuota(); {
 	case lacksQuota && c.New.Has(m.Run.UID) && m.record.ExcusedSeconds == 0:
 		return m.Arrived
-	case lacksQuota, m.pausedBy != nil:
+	case lacksQuota, m.lacksAssistant, m.pausedBy != nil:
 		return c.Now
 	default:
 		return time.Time{}
@@ -105,7 +105,7 @@ func (m *member) shortestTimeout() (shortest time.Duration) {
 func (c *cycle) trim() {
 	for _, g := range c.groups {
 		control := g.Control
-		if control.MaxLength == concurrency.Unbounded {
+		if control.MaxLength == concurrency.Unbounded || g.ruleWait != (ruleWait{}) {
 			continue
 		}
 		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.queuesHere || !e.isQueued() })

@@ -22,6 +22,8 @@ type Cache struct {
 
 	mu         sync.Mutex
 	namespaces map[string]*namespaceState
+	// firstSnapshot is when this leader began.
+	firstSnapshot time.Time
 }
 
 // Options say how far usher acts.
@@ -33,6 +35,7 @@ type Options struct {
 	// Audit leaves alone the tasks and pods that a cancel has overlooked.
 	Audit bool
 	// SourceIsLive says that the source has just been read from the API server, and needs no Confirmation.
+	// Its one snapshot also evaluates the rules itself.
 	SourceIsLive bool
 	// TrustsStamps is for a reader who only looks. A run whose definition it cannot get is in the groups that its labels say.
 	TrustsStamps bool
@@ -55,6 +58,9 @@ type namespaceState struct {
 	tekton       tekton.Settings
 	defaultClass string
 
+	// awaitsAnswers is true if the last snapshot left an Evaluation unanswered.
+	awaitsAnswers bool
+
 	confirmation attempt
 	// reading is the answer to the last Confirmation, until a snapshot has looked at it.
 	reading *reading
@@ -63,16 +69,15 @@ type namespaceState struct {
 type runState struct {
 	info     *RunInfo
 	snapshot int
-	// These are of the definition that info was made with. outdated is true once info has to be made anew anyway.
+	// These are of the definition that info was made with.
 	definitionState    definition.State
 	definitionRevision string
-	outdated           bool
-	// stale is true when only a write's result has changed what info should say.
+	// stale is true when only the result of a write or an evaluation has changed what info should say.
 	stale bool
 
-	// evaluated are the run's demands before its record corrects them.
-	evaluated []concurrency.Demand
-	record    Record
+	evaluations []*evaluation
+	ranks       ranks
+	record      Record
 	// hadPod is true once one of the run's pods has been seen on a node.
 	hadPod bool
 
@@ -134,6 +139,9 @@ func (c *Cache) Assume(decision Decision) {
 	}
 	for _, note := range decision.Notes {
 		c.run(note.Run).note.inFlight = true
+	}
+	for _, asked := range decision.Evaluations {
+		asked.state.inFlight = true
 	}
 	for _, confirmation := range decision.Confirmations {
 		c.namespaces[confirmation.Namespace].confirmation.inFlight = true

@@ -51,7 +51,10 @@ type member struct {
 	oversized *entry
 	// behindStall is a full group, in which a run whose fetch stalls has kept its slot.
 	behindStall *Group
-	// tentative is true while an unconfirmed run keeps its turn. It is given slots as any run is, and is not written to.
+	// lacksAssistant is true while another run's affinity assistant keeps the task's from starting.
+	lacksAssistant bool
+	// tentative is true while a run keeps its turn, which is unconfirmed or whose assistant is starting.
+	// It is given slots as any run is, and is not written to.
 	tentative bool
 
 	// quota is shared by the namespace's runs.
@@ -117,10 +120,11 @@ func (c *cycle) add(m *member) {
 	if m.tentative {
 		c.wakeAt(keepsTurnUntil)
 	}
+	c.addAssistantWait(m)
 	if m.state == waiting && m.isFetching() {
 		c.addFetching(m)
 	}
-	if hasLostItsTurn := isUnconfirmed && !m.tentative; m.state == waiting && hasLostItsTurn {
+	if hasLostItsTurn := isUnconfirmed && !keepsTurnUntil.After(c.Now); m.state == waiting && hasLostItsTurn {
 		m.frozen = true
 		return
 	}
@@ -135,6 +139,7 @@ func (c *cycle) add(m *member) {
 			m.joinQueue(&entries[i])
 		}
 	}
+	c.addUnranked(m)
 }
 
 func take[T any](pool *[]T, n int) []T {
@@ -189,9 +194,10 @@ func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
 	return slices.ContainsFunc(c.groups, func(g *Group) bool { return has(g.Control) })
 }
 
-// isInLine is false of a run that is paused or too large, or that waits for a fetch or for quota. It cannot start, and holds up no other.
+// isInLine is false of a run that is paused or too large, or that waits for a fetch, its assistant or quota.
+// It cannot start, and holds up no other.
 func (m *member) isInLine() bool {
-	if m.state != waiting || m.frozen || m.isFetching() || m.behindStall != nil || m.oversized != nil {
+	if m.state != waiting || m.frozen || m.isFetching() || m.behindStall != nil || m.lacksAssistant || m.oversized != nil {
 		return false
 	}
 	_, lacksQuota := m.lacksQuota()

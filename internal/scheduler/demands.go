@@ -4,59 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/run"
 )
-
-// ruleBudget is what one namespace's rules may cost in one pass. Past it, that namespace's
-// held runs wait for the next pass, so that a costly rule over many runs delays no neighbour for long.
-const ruleBudget = 2 * rule.CostLimit
-
-// evaluate brings state.evaluated up to date. A rule is evaluated again only if it, the run or the facts have changed.
-func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.Assignment, facts concurrency.Facts, sameFacts bool) {
-	previous := state.evaluated
-	wasEdited := state.info != nil && !sameRuleInput(state.info.Run, r)
-	state.evaluated = nil
-	for _, membership := range slices.Concat(assignment.Memberships, assignment.Kept) {
-		c := membership.Control
-		if c.TreatsRunsAlike() || demandUnder(state.evaluated, c) != nil {
-			continue
-		}
-		old := demandUnder(previous, c)
-		switch {
-		case old != nil && sameFacts && !wasEdited:
-			state.evaluated = append(state.evaluated, *old)
-		case !wasEdited && b.isPastBudgetFor(r, c):
-			state.outdated, b.isBehindOnRules = true, true
-		default:
-			demand := b.evaluateUnder(c, r, facts)
-			// What a run at its gate gets from its Pipeline is no edit.
-			if wasEdited && r.Held() && c.PriorityRule() != "" && state.info.Run.Resolved == r.Resolved {
-				state.limitPriority(demand, b.evaluateUnder(c, state.info.Run, facts))
-			}
-			if !assignment.AwaitsDefinition {
-				b.addProblems(r, demand)
-			}
-			state.evaluated = append(state.evaluated, demand)
-		}
-	}
-}
-
-// isPastBudgetFor is never true of a started run that other namespaces' runs must reckon with.
-func (b *builder) isPastBudgetFor(r *run.Run, c *concurrency.Control) bool {
-	countsForOthers := c.SpansNamespaces && !r.Held()
-	return b.ruleCost > ruleBudget && c.HasRules() && !countsForOthers && !b.cache.options.SourceIsLive
-}
-
-func (b *builder) evaluateUnder(c *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand {
-	demand := c.Evaluate(r, facts)
-	b.ruleCost += demand.Cost
-	return demand
-}
 
 func sameRuleInput(a, b *run.Run) bool {
 	return maps.Equal(a.Labels, b.Labels) && sameAnnotations(a.Annotations, b.Annotations) &&
@@ -85,16 +37,6 @@ func demandUnder(demands []concurrency.Demand, c *concurrency.Control) *concurre
 	return nil
 }
 
-// limitPriority keeps an edit of the run from raising its priority. From then on only an edit of the rule can.
-func (s *runState) limitPriority(edited, before concurrency.Demand) {
-	c, standing := edited.Control, s.record.under(edited.Control)
-	hasCeiling := standing.Ceiling != nil && standing.Ceiling.Rule == hashOfRule(c)
-	if edited.Priority > before.Priority && !hasCeiling {
-		standing.Ceiling = &Ceiling{Priority: before.Priority, Rule: hashOfRule(c)}
-		s.record = s.record.with(c, standing)
-	}
-}
-
 func (b *builder) addProblems(r *run.Run, demand concurrency.Demand) {
 	// What a released run asks for was settled when it started.
 	isSettled := r.Released() && stampedRecord(r).under(demand.Control).Holds != nil
@@ -111,13 +53,14 @@ func (b *builder) addProblems(r *run.Run, demand concurrency.Demand) {
 
 // demands are the evaluated ones, as the run's record corrects them. A started run that has no Holding yet gets one.
 func (s *runState) demands(r *run.Run, assignment concurrency.Assignment) []concurrency.Demand {
-	demands := slices.Clone(s.evaluated)
-	for i := range demands {
+	demands := make([]concurrency.Demand, len(s.evaluations))
+	for i, e := range s.evaluations {
+		demands[i] = e.demand
 		d, standing := &demands[i], s.record.under(demands[i].Control)
 		if ceiling := standing.Ceiling; ceiling != nil && ceiling.Rule == hashOfRule(d.Control) {
 			d.Priority = min(d.Priority, ceiling.Priority)
 		}
-		holds := s.holdsUnder(r, r.SpecStatus.Pending() || waits(r, assignment), *d)
+		holds := s.holdsUnder(r, r.SpecStatus.Pending() || waits(r, assignment), e)
 		if holds != standing.Holds {
 			standing.Holds = holds
 			s.record = s.record.with(d.Control, standing)
@@ -130,7 +73,8 @@ func (s *runState) demands(r *run.Run, assignment concurrency.Assignment) []conc
 }
 
 // holdsUnder is nil for a run that has not started.
-func (s *runState) holdsUnder(r *run.Run, isWaiting bool, d concurrency.Demand) *Holding {
+func (s *runState) holdsUnder(r *run.Run, isWaiting bool, e *evaluation) *Holding {
+	d := e.demand
 	known := s.record.under(d.Control).Holds
 	switch {
 	case isWaiting && s.write.mayHaveStarted():
@@ -141,7 +85,7 @@ func (s *runState) holdsUnder(r *run.Run, isWaiting bool, d concurrency.Demand) 
 	known = cmp.Or(known, stampedRecord(r).under(d.Control).Holds)
 	capacityCameLater := known != nil && known.Requests == nil && len(d.Control.Resources()) > 0
 	// Until Tekton has the run's Pipeline, that may still add to what the run asks for.
-	isComplete := r.Resolved || r.Ref == nil
+	isComplete := (r.Resolved || r.Ref == nil) && e.asked == nil
 	isKnown := known != nil && !capacityCameLater
 	if isKnown || !isComplete {
 		return known
@@ -174,16 +118,4 @@ func (s *runState) rememberedDemands(assignment concurrency.Assignment, tombston
 		demands = append(demands, d)
 	}
 	return demands
-}
-
-func (b *builder) postponeIfBehindOnRules(runs []*RunInfo) {
-	if !b.isBehindOnRules {
-		return
-	}
-	b.wakeAt(b.out.Now.Add(time.Millisecond))
-	for _, info := range runs {
-		if info.shown == waiting {
-			b.out.Backoff.Insert(info.Run.UID)
-		}
-	}
 }

@@ -45,6 +45,7 @@ type Group struct {
 	// isContested is true if there is no room for all the runs that are in line.
 	isContested bool
 	firsts      firsts
+	ruleWait    ruleWait
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
 }

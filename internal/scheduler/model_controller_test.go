@@ -26,6 +26,7 @@ type controller struct {
 	writes        []write
 	confirmations []scheduler.Confirmation
 	notes         []scheduler.Note
+	evaluations   []*scheduler.Evaluation
 }
 
 // write is an action, with the rules that the controller knew when it decided.
@@ -44,6 +45,7 @@ func (i informers) UnfinishedIn(string) []*run.Run {
 
 func (i informers) PodsIn(string) []*run.Pod                    { return sortedValues(i.pods.cached()) }
 func (i informers) Find(_ string, owner run.Owner) *run.Run     { return i.runs.cached()[owner.Name] }
+func (informers) AssistantPodsIn(string) []*run.Pod             { return nil }
 func (informers) QuotasIn(string) []*quota.Quota                { return nil }
 func (informers) DefaultStorageClass() string                   { return "" }
 func (informers) Definition(*run.Run) definition.Result         { return definition.Result{} }
@@ -73,6 +75,7 @@ func (m *model) Reconcile(t *rapid.T) {
 		m.writes = append(m.writes, write{action, rules})
 	}
 	m.confirmations = append(m.confirmations, decision.Confirmations...)
+	m.evaluations = append(m.evaluations, decision.Evaluations...)
 	m.notes = append(m.notes, decision.Notes...)
 }
 
@@ -117,7 +120,10 @@ func (m *model) answer(t *rapid.T, writes int, draw func() luck) {
 		}
 		m.cache.RecordNote(note, err, m.now)
 	}
-	m.confirmations, m.notes = nil, nil
+	for _, asked := range m.evaluations {
+		m.cache.RecordEvaluation(asked, new(asked.Control.Evaluate(asked.Run, asked.Facts)), m.now)
+	}
+	m.confirmations, m.notes, m.evaluations = nil, nil, nil
 	for _, w := range m.writes[:writes] {
 		m.send(t, w, draw())
 	}

@@ -11,20 +11,18 @@ import (
 // A run that asks for more than a whole capacity waits out of line, since the capacity may be a slip, or 0 while builders are down.
 // Only one that was too large from its arrival on is cancelled, and only after concurrency.OversizedGrace.
 
-// fit is what a leader has seen of a run's size.
+// fit is what a leader has seen of a run's size. It is zero until the run has been looked at.
 type fit uint8
 
 const (
-	fitUnknown fit = iota
 	// neverFitted means that the run has been too large ever since it arrived.
-	neverFitted
+	neverFitted fit = iota + 1
 	// mayFit means that it has fitted, or that it arrived under a capacity which is no longer known or was 0.
 	mayFit
 )
 
-// setFit must be told whether all the run's rules have been evaluated.
-func (p *RunInfo) setFit(previous *RunInfo, isEvaluated bool) {
-	if p.fit = previous.fit; p.fit == mayFit || p.AwaitsDefinition || !isEvaluated {
+func (p *RunInfo) setFit(previous *RunInfo) {
+	if p.fit = previous.fit; p.fit == mayFit || p.AwaitsDefinition || len(p.unranked) > 0 {
 		return
 	}
 	p.fit = mayFit

@@ -21,7 +21,11 @@ type RunInfo struct {
 	Arrived time.Time
 	// demands lacks the controls that treat all runs alike.
 	demands []concurrency.Demand
-	record  Record
+	// unranked are the controls whose rules have yet to say what the run asks for, and rulesAskedAt is when they were last asked.
+	unranked                        []*concurrency.Control
+	rulesAskedAt, rulesAwaitedUntil time.Time
+	isAwaitedByAll                  bool
+	record                          Record
 	// omitsStamp is true after a refused release, in case the record's stamp took the annotations past their size limit.
 	omitsStamp bool
 	// quotaNeeds is set under a control with waitForQuota.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
@@ -371,6 +372,23 @@ func TestEditOfAWaitingRunDoesNotRaiseItsPriority(t *testing.T) {
 	s.want("ci2")
 }
 
+func TestEditOfAWaitingRunsPipelineDoesNotRaiseItsPriority(t *testing.T) {
+	for name, between := range map[string]*definition.Definition{"it is edited": {Revision: "1"}, "it is deleted and created again": nil} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, shared+"queue: {"+byKind+"}")
+			s.Definitions["edited"] = definition.Found(&definition.Definition{Revision: "1"})
+			s.Submit(PipelineRun("going"), PipelineRun("older"), PipelineRun("edited").With(func(r *run.Run) { r.Ref = &run.Ref{Name: "p"} }))
+			s.want("going")
+			s.Definitions["edited"] = definition.Found(between)
+			s.want()
+			s.Definitions["edited"] = definition.Found(&definition.Definition{Revision: "2", Labels: Pairs("kind=release")})
+			s.want()
+			s.Finish("going")
+			s.want("older")
+		})
+	}
+}
+
 func TestRecordOfAnotherRunCountsForNothing(t *testing.T) {
 	s := newScene(t, "q: strategy: Queue, capacity: {cpu: 4}")
 	s.Store(asking("copy", "cpu=4").
@@ -413,15 +431,15 @@ func TestRuleThatFailsForARunNeitherCancelsNorStrandsIt(t *testing.T) {
 	}
 }
 
-func TestCostlyRuleIsSpreadOverPassesAndKeepsTheOrder(t *testing.T) {
+func TestNoPassEvaluatesARuleItself(t *testing.T) {
 	s := newScene(t, `q: strategy: Queue, queue: {order: Priority, priority: "params.l.map(a, size(params.l.map(b, 1)))[0] + int(labels.n)"}`)
 	list := run.Value{Text: "[" + strings.Repeat(`"",`, 59) + `""]`, Structured: true}
 	for i, b := range numbered(Namespace, 40) {
 		b.Label(fmt.Sprint("n=", i)).Params = run.Params{{Name: "l", Value: list}}
 		s.Submit(b)
 	}
-	if first := scheduler.Schedule(s.Snapshot()); len(first.Actions) > 0 || first.Next.IsZero() {
-		t.Errorf("the first pass has %d actions, and asks for the next at %s", len(first.Actions), first.Next)
+	if first := scheduler.Schedule(s.Snapshot()); len(first.Actions) > 0 || len(first.Evaluations) != 40 {
+		t.Errorf("the first pass has %d actions, and asks for %d evaluations", len(first.Actions), len(first.Evaluations))
 	}
 	s.want("ci39")
 }

@@ -20,6 +20,7 @@ type Source interface {
 	// UnfinishedIn returns a slice that the caller may change, as does PodsIn.
 	UnfinishedIn(namespace string) []*run.Run
 	PodsIn(namespace string) []*run.Pod
+	AssistantPodsIn(namespace string) []*run.Pod
 	// Find returns the run that owner names, finished or not, or nil if it is gone.
 	Find(namespace string, owner run.Owner) *run.Run
 	// Definition returns what is known of the run's Pipeline or Task.
@@ -40,6 +41,8 @@ type Snapshot struct {
 	HasActiveDependents sets.Set[types.UID]
 	// Assumed runs look held, but their release is under way, or may have been stored.
 	Assumed sets.Set[types.UID]
+	// GivingWay are those of them whose release is not to be sent again for now.
+	GivingWay sets.Set[types.UID]
 	// AssumedCancelled runs have a cancel under way.
 	AssumedCancelled sets.Set[types.UID]
 	// Backoff runs may not be written to just now. If they wait, others may pass them.
@@ -47,11 +50,13 @@ type Snapshot struct {
 	// Unconfirmed runs are neither started nor cancelled until a live read agrees with their assignment. See Confirmation.
 	// Until the time given here, such a run keeps its turn. After that it is in no group.
 	Unconfirmed map[types.UID]time.Time
+	// AwaitsAssistant tasks take no slot before their affinity assistant has started. Until the time given here, they keep their turn.
+	AwaitsAssistant map[types.UID]time.Time
 	// Quotas has what the ResourceQuotas show as free, for the namespaces in which a run may wait for that.
 	Quotas map[string]quota.Room
 	// Uncounted runs have started, and their claims, assistants and first pod may not be in the quotas yet.
 	Uncounted sets.Set[types.UID]
-	// New runs are in no earlier snapshot. Only those that may wait for quota are listed.
+	// New runs are in no earlier snapshot, or only unranked. Only those that may wait for quota are listed.
 	New sets.Set[types.UID]
 
 	Errands
@@ -61,9 +66,10 @@ type Snapshot struct {
 	next      time.Time
 }
 
-// Errands are the requests to the API server, besides the writes to runs, that a snapshot calls for.
+// Errands are the work in the background, besides the writes to runs, that a snapshot calls for.
 type Errands struct {
 	Confirmations []Confirmation
+	Evaluations   []*Evaluation
 	// Loads are the held runs whose definitions are Loading, oldest first.
 	Loads []*RunInfo
 	Notes []Note
@@ -91,9 +97,11 @@ func (s *Snapshot) stateOf(info *RunInfo) state {
 func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Snapshot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.firstSnapshot = cmp.Or(c.firstSnapshot, now)
 	snapshot := &Snapshot{
 		Now: now, Index: partition.Index, HasActiveDependents: sets.New[types.UID](),
 		Assumed: sets.New[types.UID](), AssumedCancelled: sets.New[types.UID](), Backoff: sets.New[types.UID](),
+		GivingWay: sets.New[types.UID](), AwaitsAssistant: map[types.UID]time.Time{},
 		Unconfirmed: map[types.UID]time.Time{}, Quotas: map[string]quota.Room{}, Uncounted: sets.New[types.UID](), New: sets.New[types.UID](),
 	}
 	for _, ns := range partition.Namespaces {
@@ -121,12 +129,13 @@ type builder struct {
 	state     *namespaceState
 	// reassign is true when the controls, the namespace's labels or the cluster's settings have changed, and relabelled when the labels have.
 	reassign, relabelled bool
-	// ruleCost counts towards ruleBudget.
-	ruleCost        uint64
-	isBehindOnRules bool
+	// awaitedAnswers is the namespace's awaitsAnswers, as the last snapshot left it.
+	awaitedAnswers  bool
 	gatesMissedRuns bool
 	// stalls are the source's StalledFetches, once a run has needed them.
 	stalls map[types.UID]time.Time
+	// assistantPods are the source's, once a task has needed them.
+	assistantPods []*run.Pod
 }
 
 func (b *builder) build(partition Partition) {
@@ -141,7 +150,6 @@ func (b *builder) build(partition Partition) {
 	}
 	b.addRuns(runs, states)
 	b.addQuota(b.out.Runs[first:], dependents)
-	b.postponeIfBehindOnRules(b.out.Runs[first:])
 	tombstones := b.addTombstones(dependents.Tombstones)
 	b.addLeftGoing(dependents.Cancels)
 	b.addStrayPods(dependents.StrayPods, tombstones)
@@ -157,6 +165,7 @@ func (b *builder) begin(partition Partition) {
 	b.reassign = s.controls != controls || b.relabelled || s.tekton != partition.Tekton || s.defaultClass != defaultClass
 	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, partition.Tekton, defaultClass
 	s.snapshots++
+	b.awaitedAnswers, s.awaitsAnswers = s.awaitsAnswers, false
 	if gates := b.cache.options.GatesMissedRuns; gates != nil && b.namespace.Labels != nil {
 		b.gatesMissedRuns = gates(b.namespace.Labels)
 	}
@@ -204,7 +213,7 @@ func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 			state = b.touch(r)
 		}
 		state.snapshot = b.state.snapshots
-		isNew := state.info == nil
+		isNew := state.info == nil || len(state.info.unranked) > 0
 		b.assign(r, state, reading)
 		if isNew && state.info.quotaNeeds != nil {
 			b.out.New.Insert(r.UID)
@@ -214,6 +223,8 @@ func (b *builder) addRuns(runs []*run.Run, states []*runState) {
 		b.addNote(state)
 		b.addGrace(state)
 		b.addGateGrace(state)
+		b.addAssistantWait(state.info)
+		b.addEvaluations(state)
 		b.out.Runs = append(b.out.Runs, state.info)
 		if b.addReads(state) {
 			doubtful = append(doubtful, state)
@@ -255,6 +266,9 @@ func (b *builder) addWrites(uid types.UID, write *writeState) {
 		b.out.Assumed.Insert(uid)
 	case write.inFlight && write.reason != ReasonRecheck && write.reason != ReasonFetchFailed:
 		b.out.AssumedCancelled.Insert(uid)
+	}
+	if write.isGivingWay() {
+		b.out.GivingWay.Insert(uid)
 	}
 	if !write.isDue(b.out.Now) {
 		b.out.Backoff.Insert(uid)

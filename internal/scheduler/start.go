@@ -47,7 +47,7 @@ func (c *cycle) fitsItsQueues(m *member) bool {
 }
 
 func (c *cycle) fitsEverywhere(m *member) bool {
-	return c.fitsItsQueues(m) && m.isInLine() && c.waitsForOlderFetch(m) == nil
+	return c.fitsItsQueues(m) && m.isInLine() && c.waitsForOlderFetch(m) == nil && !m.waitsForOthersRules()
 }
 
 // starterFor returns the run that starts on this one's turn, or nil. That is the run itself, unless a strict order
@@ -67,7 +67,7 @@ func (c *cycle) starterFor(m *member) *member {
 func (c *cycle) repeatRelease(m *member) {
 	switch {
 	case c.Backoff.Has(m.Run.UID):
-	case m.state != running || m.AwaitsDefinition || m.frozen || !c.fitsItsQueues(m):
+	case m.state != running || m.AwaitsDefinition || m.frozen || !c.fitsItsQueues(m) || c.GivingWay.Has(m.uid):
 		c.starts = append(c.starts, Action{Run: m.Run, Reason: ReasonRecheck})
 	default:
 		c.release(m, "")

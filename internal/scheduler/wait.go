@@ -25,7 +25,8 @@ const (
 	// causeFetch is the run's own fetch, and causeOlderFetch that of a run which may be ahead of it.
 	causeFetch
 	causeOlderFetch
-	// causeDoubt lasts until a live read confirms the run's groups.
+	causeAssistant
+	// causeDoubt lasts until a live read confirms the run's groups, and the rules that it depends on have been evaluated.
 	causeDoubt
 )
 
@@ -54,6 +55,8 @@ func (w Wait) Why() string {
 		return w.whyOversized()
 	case w.cause == causeOlderFetch:
 		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", w.definitionKind(), w.Blocker)
+	case w.cause == causeAssistant:
+		return "waiting for its affinity assistant, since another run's has the disk or the node that it needs, and keeping no slot meanwhile"
 	case !w.HasCause():
 		return "has a slot, and is waiting for usher's controller to start it"
 	case w.cause == causeQuota:
@@ -174,6 +177,12 @@ func (c *cycle) findCause(w *Wait, m *member) {
 	case m.oversized != nil:
 		w.cause, w.Blocker, w.cancelsAt = causeSize, m.oversized.group, m.cancelsOversizedAt()
 		return
+	case m.isUnranked():
+		w.cause = causeDoubt
+		return
+	case m.lacksAssistant:
+		w.cause = causeAssistant
+		return
 	case m.behindStall != nil:
 		w.cause, w.Blocker = causeOlderFetch, m.behindStall
 		return
@@ -201,7 +210,7 @@ func (c *cycle) findCause(w *Wait, m *member) {
 	}
 	if e := c.waitsForOlderFetch(m); e != nil {
 		w.cause, w.Blocker = causeOlderFetch, e.group
-	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed {
+	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed || m.tentative || m.waitsForOthersRules() {
 		w.cause = causeDoubt
 	}
 }
@@ -228,6 +237,6 @@ func (e *entry) holdsUpNoOther() bool {
 	case e.cause == causeRoom:
 		return control.SpansNamespaces && !e.blocker.Control.SpansNamespaces && !control.KeepsStrictOrder()
 	default:
-		return e.cause == causeQuota || e.cause == causeSize || e.cause == causeFetch
+		return e.cause == causeQuota || e.cause == causeSize || e.cause == causeFetch || e.cause == causeAssistant
 	}
 }

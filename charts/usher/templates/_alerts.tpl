@@ -24,6 +24,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No usher controller leads. Held runs do not start.
+  - alert: UsherWatchStalled
+    expr: max by (resource) (usher_watch_stalled) == 1
+    for: {{ dig "watchStalledMinutes" 5 $set }}m
+    labels: {severity: critical}
+    annotations:
+      summary: A controller cannot watch a resource. The work that depends on it waits.
   - alert: UsherAdmissionErrors
     expr: 100 * sum(rate(usher_admission_requests_total{outcome=~"error|bad_request"}[5m])) / sum(rate(usher_admission_requests_total[5m])) > {{ $errorPercent }}
     for: 10m

@@ -28,11 +28,13 @@ object.metadata.?ownerReferences.orValue([]).exists(o, {{ include "usher.cel.gat
 
 {{/*
 Tekton gives up a matrix at the first shard that is refused, and never creates the rest if an earlier one exists.
-So only the first shard is ever refused. The others have the task's name and a number above 0 at the end of theirs.
+So only the first shard is ever refused. This is Run.IsLaterShard.
 */}}
 {{- define "usher.cel.isLaterShard" -}}
-(object.metadata.name.matches('-[1-9][0-9]*$')
-&& !object.metadata.name.endsWith('-' + object.metadata.?labels[?'tekton.dev/pipelineTask'].orValue('')))
+{{- $task := "'-' + object.metadata.?labels[?'tekton.dev/pipelineTask'].orValue('')" -}}
+(object.metadata.?name.orValue('').matches('-[1-9][0-9]*$') && has(object.metadata.ownerReferences)
+&& !object.metadata.ownerReferences.exists(o, object.metadata.name == o.name + {{ $task }})
+&& !(size(object.metadata.name) == 63 && object.metadata.name.endsWith({{ $task }})))
 {{- end }}
 
 {{/* Takes a list of an optional label selector and an object. */}}

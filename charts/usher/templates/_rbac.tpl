@@ -30,9 +30,10 @@ subjects:
 {{- include "usher.rules.shared" . }}
 {{- if eq .Values.affinity.mode "Enforce" }}
 {{- /* To see what a deleted run has left under a new task's names, and which claims a Pipeline's tasks bind. */}}
-- {apiGroups: [""], resources: [pods], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
-- {apiGroups: [tekton.dev], resources: [taskruns, pipelines], verbs: [get]}
+- {apiGroups: [tekton.dev], resources: [taskruns], verbs: [get, list]}
+- {apiGroups: [tekton.dev], resources: [pipelines], verbs: [get]}
 {{- end }}
 {{- if eq .Values.concurrency.mode "Enforce" }}
 {{- /* To count what an edit of a control would do. */}}

@@ -45,6 +45,20 @@ which is Pending for its creator, or released and not yet started, and a request
 || object.metadata.?annotations[?'usher.tekton.dev/cancel-requested-by'].hasValue() && {{ include "usher.cel.changesSpec" . }}))
 {{- end }}
 
+{{/* See concurrency.KeepCancel. */}}
+{{- define "usher.cel.withdrawsCancel" -}}
+{{- $old := include "usher.cel.status" "oldObject" -}}
+({{ $old }} != '' && !{{ $old }}.endsWith('Pending') && {{ include "usher.cel.status" "object" }} == ''
+&& (oldObject.metadata.?labels[?'tekton.dev/concurrency'].orValue('') == 'true' || {{ include "usher.cel.gate" "oldObject" }}.startsWith('closed:')))
+{{- end }}
+
+{{/* See concurrency.SignCancelRequest. */}}
+{{- define "usher.cel.forgesCancelRequest" -}}
+{{- $request := "metadata.?annotations[?'usher.tekton.dev/cancel-requested-by']" -}}
+(object.kind == 'PipelineRun' && object.{{ $request }} != oldObject.{{ $request }}
+&& object.{{ $request }}.orValue(request.userInfo.username) != request.userInfo.username)
+{{- end }}
+
 {{/* A status write from a stale cache, which would take the mark off a cancelled run. See mutators.KeepCancelMark. */}}
 {{- define "usher.cel.dropsMark" -}}
 ({{ include "usher.cel.marked" "oldObject" }} && {{ include "usher.cel.firstCondition" "object" }}.?status.orValue('') == 'Unknown')

@@ -19,21 +19,28 @@ webhooks:
   objectSelector:
     matchLabels: {usher.tekton.dev/probe: "true"}
 
+{{- $isLaterShard := printf "%s && %s" (include "usher.cel.byTekton" .) (include "usher.cel.isLaterShard" .) }}
 {{- range $key, $resource := dict "pipelineRuns" "pipelineruns" "taskRuns" "taskruns" }}
 {{- $rule := get $.Values.webhook.rules $key }}
 {{- $runs := dict "root" $ "mutating" true "rule" $rule "resources" $resource }}
 {{- if and $rule.enabled $holds }}
-{{- /* An uninstall finds the two that hold runs by their names. */}}
+{{- /* An uninstall finds the three that hold runs by their names. */}}
 {{- /* Tekton tries a task again and again at a closed gate, and must not wait each time for a webhook that hangs. */}}
 {{- $isRefusedAnyway := printf "%s && %s" (include "usher.cel.byTekton" $) (include "usher.cel.gateIsClosed" $) }}
-{{- $arrives := printf "%s && (request.operation == 'CREATE' ? !(%s)\n: %s)" $tektons $isRefusedAnyway $startsUserPending }}
+{{- $arrives := printf "%s && (request.operation == 'CREATE' ? !(%s)\n&& !(%s)\n: %s)" $tektons $isRefusedAnyway $isLaterShard $startsUserPending }}
 {{- include "usher.webhook" (merge (dict "name" (print "arrival." $resource) "path" "/mutate/runs" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "NotIn") $runs) }}
 {{- include "usher.webhook" (merge (dict "name" (print "strict-arrival." $resource) "path" "/mutate/runs/strict" "operations" "CREATE, UPDATE" "when" $arrives
   "strict" "In" "failurePolicy" "Fail") $runs) }}
-{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $startsUserPending
+{{- /*
+A refusal of a later shard would cut its matrix short, so those always fail open.
+This takes the entry that is otherwise idle, since under cert-manager a rollback could not remove a new one.
+*/}}
+{{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs" "operations" "CREATE" "failurePolicy" "Ignore"
+  "when" (printf "%s && %s" $tektons $isLaterShard)) $runs) }}
+{{- $updates := printf "%s && !(%s) && !%s\n&& (%s\n|| %s\n|| %s\n|| %s\n|| %s\n|| %s)\n&& !%s" $tektons $byUsher $startsUserPending
   (include "usher.cel.movesHeld" .) (include "usher.cel.cancelsUnstarted" .) (include "usher.cel.changesStamps" .)
-  (include "usher.cel.setsPlaceholderName" .) (include "usher.cel.byHand" .) }}
+  (include "usher.cel.withdrawsCancel" .) (include "usher.cel.forgesCancelRequest" .) (include "usher.cel.setsPlaceholderName" .) (include "usher.cel.byHand" .) }}
 {{- $updated := $resource }}
 {{- if eq $resource "pipelineruns" }}
 {{- /* The status has no entry of its own, since under cert-manager a rollback could not remove one. */}}
@@ -46,6 +53,8 @@ webhooks:
 {{- else if and $rule.enabled (eq $.Values.affinity.mode "Enforce") }}
 {{- /* Any TaskRun may have the name of one that was just deleted. */}}
 {{- $when := ternary $tektons (printf "%s && size(object.?spec.?workspaces.orValue([])) > 0" $tektons) (eq $resource "taskruns") }}
+{{- /* Rather than have a later shard refused, the controller repairs it. */}}
+{{- if eq $rule.failurePolicy "Fail" }}{{ $when = printf "%s\n&& !(%s)" $when $isLaterShard }}{{ end }}
 {{- include "usher.webhook" (merge (dict "name" (print "affinity." $resource) "path" "/mutate/runs/affinity" "operations" "CREATE"
   "when" $when) $runs) }}
 {{- end }}

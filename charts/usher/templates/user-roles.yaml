@@ -27,4 +27,13 @@ metadata:
   labels: {{- include "usher.labels" . | nindent 4 }}
 rules:
 - {apiGroups: [tekton.dev], resources: [concurrencycontrols], verbs: [bypass]}
+---
+# Not aggregated: rules are programs, which usher runs for the whole cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher-write-rules
+  labels: {{- include "usher.labels" . | nindent 4 }}
+rules:
+- {apiGroups: [tekton.dev], resources: [concurrencycontrols], verbs: [write-rules]}
 {{- end }}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
@@ -43,7 +44,10 @@ func StopHolding(ctx context.Context, c *kube.Client) error {
 			return err
 		}
 		rules.Webhooks = slices.DeleteFunc(rules.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
-			return strings.HasPrefix(hook.Name, "arrival.") || strings.HasPrefix(hook.Name, "strict-arrival.")
+			purpose, _, _ := strings.Cut(hook.Name, ".")
+			service := hook.ClientConfig.Service
+			holdsShards := purpose == "affinity" && service != nil && ptr.Deref(service.Path, "") == "/mutate/runs"
+			return purpose == "arrival" || purpose == "strict-arrival" || holdsShards
 		})
 		_, err = cluster.MutatingWebhooks.Update(ctx, c, rules)
 		return err

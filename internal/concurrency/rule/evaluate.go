@@ -3,13 +3,16 @@ package rule
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
+	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
+	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -20,22 +23,20 @@ const (
 	MaxNameLength = 63
 )
 
-// Input is what a rule may read about one run.
-type Input struct {
-	Labels, Annotations map[string]string
-	// Params has the defaults first, since a later one replaces an earlier of the same name.
-	Params          run.Params
-	NamespaceName   string
-	NamespaceLabels map[string]string
+// variables is a job's Input as CEL reads it.
+type variables struct {
+	*Input
 
-	// Cost adds up over the evaluations.
-	Cost uint64
-
-	params ref.Val
+	tooLarge []string
+	params   ref.Val
+	cost     uint64
 }
 
 // ResolveName implements interpreter.Activation.
-func (in *Input) ResolveName(name string) (any, bool) {
+func (in *variables) ResolveName(name string) (any, bool) {
+	if slices.Contains(in.tooLarge, name) {
+		return types.WrapErr(errTooLarge(name)), true
+	}
 	switch name {
 	case "labels":
 		return in.Labels, true
@@ -53,14 +54,14 @@ func (in *Input) ResolveName(name string) (any, bool) {
 }
 
 // Parent implements interpreter.Activation.
-func (*Input) Parent() interpreter.Activation { return nil }
+func (*variables) Parent() interpreter.Activation { return nil }
 
-func (in *Input) decodedParams() ref.Val {
+func (in *variables) decodedParams() ref.Val {
 	if in.params == nil {
 		values := make(map[ref.Val]ref.Val, len(in.Params))
 		for _, p := range in.Params {
 			values[types.String(p.Name)] = decode(p)
-			in.Cost += uint64(1 + len(p.Value.Text)/10)
+			in.cost += uint64(1 + len(p.Value.Text)/10)
 		}
 		in.params = types.NewRefValMap(types.DefaultTypeAdapter, values)
 	}
@@ -87,24 +88,36 @@ func decode(p run.Param) ref.Val {
 	}
 }
 
-func (r *Rule) evaluate(in *Input) (ref.Val, error) {
-	result, details, err := r.program.Eval(in)
-	if cost := details.ActualCost(); cost != nil {
-		in.Cost += *cost
+// carryOut has no bound on its time or its memory.
+func (j job) carryOut() (a answer) {
+	const maxFailure = 1024
+	program, err := programFor(j.Kind, j.Source)
+	if err == nil && j.Input != nil {
+		a.Result, err = evaluate(program, j.Kind, &variables{Input: j.Input, tooLarge: j.TooLarge})
 	}
-	if _, isCancelled := errors.AsType[interpreter.EvalCancelledError](err); isCancelled {
-		in.Cost += CostLimit
-		return nil, fmt.Errorf("it costs more than the limit of %d", CostLimit)
+	if err != nil {
+		a.Failure = run.Truncate(err.Error(), maxFailure)
+	}
+	return a
+}
+
+func evaluate(program cel.Program, kind Kind, in *variables) (result Result, _ error) {
+	value, details, err := program.Eval(in)
+	result.Cost = in.cost + ptr.Deref(details.ActualCost(), 0)
+	switch _, isCancelled := errors.AsType[interpreter.EvalCancelledError](err); {
+	case isCancelled:
+		result.Cost += CostLimit
+		err = fmt.Errorf("it costs more than the limit of %d", CostLimit)
+	case err != nil:
+	case kind == Priority:
+		result.Priority, err = asPriority(value)
+	default:
+		result.Requests, err = asRequests(value)
 	}
 	return result, err
 }
 
-// Priority evaluates a rule of that Kind.
-func (r *Rule) Priority(in *Input) (int64, error) {
-	result, err := r.evaluate(in)
-	if err != nil {
-		return 0, err
-	}
+func asPriority(result ref.Val) (int64, error) {
 	priority, ok := result.(types.Int)
 	if !ok {
 		return 0, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Priority)
@@ -112,12 +125,7 @@ func (r *Rule) Priority(in *Input) (int64, error) {
 	return int64(priority), nil
 }
 
-// Requests evaluates a rule of that Kind.
-func (r *Rule) Requests(in *Input) (map[string]run.Amount, error) {
-	result, err := r.evaluate(in)
-	if err != nil {
-		return nil, err
-	}
+func asRequests(result ref.Val) (map[string]run.Amount, error) {
 	given, ok := result.(traits.Mapper)
 	if !ok {
 		return nil, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Requests)

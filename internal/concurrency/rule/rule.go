@@ -1,6 +1,7 @@
 // Package rule compiles and evaluates the CEL rules of a control, which give a run's requests and its priority.
 //
-// As in Kubernetes, a rule's cost is estimated when it is compiled, and counted while it runs.
+// As in Kubernetes, a rule's cost is estimated when it is compiled, and counted while it runs. That catches mistakes, but bounds
+// neither time nor memory. So the work is done in a process of its own, which ends when it takes too much of either: see Isolate.
 package rule
 
 import (
@@ -25,8 +26,6 @@ const (
 	CostLimit = 250_000
 	// assumedSize is the length of any list, map or string of a run's in the estimate of a rule's cost.
 	assumedSize = 64
-	// maxComputedMaps bounds the type checker's work. Each map with a computed key can double the size of a type.
-	maxComputedMaps = 8
 )
 
 // Kind is what a rule gives.
@@ -38,22 +37,16 @@ const (
 	Priority Kind = "an integer"
 )
 
-// Rule is a compiled rule. It may be evaluated from any goroutine.
-type Rule struct {
-	Source  string
-	program cel.Program
-}
-
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	stringMap := cel.MapType(cel.StringType, cel.StringType)
-	return cel.NewEnv(append([]cel.EnvOption{
+	return cel.NewEnv(
 		cel.Variable("labels", stringMap), cel.Variable("annotations", stringMap),
 		cel.Variable("params", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("namespaceName", cel.StringType), cel.Variable("namespaceLabels", stringMap),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals()),
 		// The first version that counts the cost of these functions. A later one must not change a stored rule unasked.
 		ext.Strings(ext.StringsVersion(5)), ext.TwoVarComprehensions(),
-	}, boundedStrings()...)...)
+	)
 })
 
 type cacheKey struct {
@@ -61,25 +54,23 @@ type cacheKey struct {
 	source string
 }
 
-// compiled spares a compilation each time that a control's status is written.
-var compiled = lru.New(256)
+// compiled has the programs that were used last. The longest rules take half a MiB each.
+var compiled = lru.New(16)
 
-// Compile checks a rule. Its error starts with the line and the column of the mistake.
-func Compile(kind Kind, source string) (*Rule, error) {
+func programFor(kind Kind, source string) (cel.Program, error) {
 	key := cacheKey{kind, source}
 	cached, _ := compiled.Get(key)
-	if r, ok := cached.(*Rule); ok {
-		return r, nil
+	if program, ok := cached.(cel.Program); ok {
+		return program, nil
 	}
 	program, err := compile(kind, source)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		compiled.Add(key, program)
 	}
-	r := &Rule{Source: source, program: program}
-	compiled.Add(key, r)
-	return r, nil
+	return program, err
 }
 
+// compile's error starts with the line and the column of the mistake.
 func compile(kind Kind, source string) (cel.Program, error) {
 	if n := utf8.RuneCountInString(source); n > MaxLength {
 		return nil, fmt.Errorf("it has %d characters, and the limit is %d", n, MaxLength)
@@ -91,9 +82,6 @@ func compile(kind Kind, source string) (cel.Program, error) {
 	parsed, issues := env.Parse(source)
 	if issues.Err() != nil {
 		return nil, firstOf(issues)
-	}
-	if maps := ast.MatchDescendants(ast.NavigateAST(parsed.NativeRep()), isComputedMap); len(maps) > maxComputedMaps {
-		return nil, errorAt(parsed, maps[maxComputedMaps], "it builds more than %d maps with computed keys", maxComputedMaps)
 	}
 	checked, issues := env.Check(parsed)
 	if issues.Err() != nil {
@@ -112,19 +100,6 @@ func compile(kind Kind, source string) (cel.Program, error) {
 			cost.Max, assumedSize, CostLimit)
 	}
 	return env.Program(checked, cel.CostLimit(CostLimit))
-}
-
-func isComputedMap(e ast.NavigableExpr) bool {
-	isComputed := func(entry ast.EntryExpr) bool { return entry.AsMapEntry().Key().Kind() != ast.LiteralKind }
-	switch e.Kind() {
-	case ast.MapKind:
-		return slices.ContainsFunc(e.AsMap().Entries(), isComputed)
-	case ast.CallKind:
-		// This is how transformMap inserts a key and a value.
-		return e.AsCall().FunctionName() == "cel.@mapInsert" && len(e.AsCall().Args()) == 3
-	default:
-		return false
-	}
 }
 
 // mayBe is true of dyn, which is the type of whatever comes from params.

@@ -24,9 +24,11 @@ import (
 type Cluster struct {
 	Now time.Time
 	// NamespaceLabels need not have every namespace.
-	NamespaceLabels map[string]map[string]string
-	Quotas          []*quota.Quota
-	Pods            []*run.Pod
+	NamespaceLabels     map[string]map[string]string
+	Quotas              []*quota.Quota
+	Pods, AssistantPods []*run.Pod
+	// IsSlow, if set, chooses the evaluations that get no answer for now.
+	IsSlow func(*scheduler.Evaluation) bool
 	// Definitions and Stalls are by the run's name.
 	Definitions map[string]definition.Result
 	Stalls      map[types.UID]time.Time
@@ -151,7 +153,7 @@ func (c *Cluster) Settle() (actions []scheduler.Action) {
 		c.carryOut(decision)
 		c.Last, actions = decision, append(actions, decision.Actions...)
 		isDueAtOnce := !decision.Next.IsZero() && decision.Next.Sub(c.Now) <= time.Millisecond
-		isIdle := len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations) == 0
+		isIdle := len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations)+len(decision.Evaluations) == 0
 		switch {
 		case isIdle && !isDueAtOnce:
 			return actions
@@ -203,6 +205,13 @@ func (c *Cluster) carryOut(decision scheduler.Decision) {
 		}
 		c.cache.RecordConfirmation(confirmation, reading, nil, c.Now)
 	}
+	for _, asked := range decision.Evaluations {
+		var answer *concurrency.Demand
+		if c.IsSlow == nil || !c.IsSlow(asked) {
+			answer = new(asked.Control.Evaluate(asked.Run, asked.Facts))
+		}
+		c.cache.RecordEvaluation(asked, answer, c.Now)
+	}
 	for _, problem := range decision.Problems {
 		c.Problems = append(c.Problems, problem.Run.Name+": "+problem.Message)
 	}
@@ -222,6 +231,9 @@ func (c *Cluster) UnfinishedIn(namespace string) []*run.Run {
 func (c *Cluster) PodsIn(namespace string) []*run.Pod {
 	return slices.DeleteFunc(slices.Clone(c.Pods), func(pod *run.Pod) bool { return pod.Namespace != namespace })
 }
+
+// AssistantPodsIn returns AssistantPods.
+func (c *Cluster) AssistantPodsIn(string) []*run.Pod { return c.AssistantPods }
 
 // QuotasIn returns the namespace's Quotas.
 func (c *Cluster) QuotasIn(namespace string) []*quota.Quota {

@@ -1,0 +1,37 @@
+package concurrency
+
+import (
+	"context"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// All namespaces share the process that evaluates rules. One whose rule is slow rests for restFactor times as long afterwards.
+const (
+	slowRule   = 20 * time.Millisecond
+	restFactor = 4
+)
+
+// sendEvaluation keeps rules away from the worker and the cache's lock.
+func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *scheduler.Evaluation) {
+	target, lane := evaluation.Run, ownRules
+	if evaluation.Control.Namespace == "" {
+		lane = clusterRules
+	}
+	r.send(ctx, target.Namespace, lane, func(ctx context.Context) {
+		if target.IsAbridged && evaluation.Control.ReadsParams() {
+			var err error
+			if target, err = r.client.GetRun(ctx, target.Namespace, target.AsOwner()); err != nil {
+				r.cache.RecordEvaluation(evaluation, nil, r.Clock.Now())
+				return
+			}
+		}
+		demand := evaluation.Control.Evaluate(target, evaluation.Facts)
+		r.cache.RecordEvaluation(evaluation, &demand, r.Clock.Now())
+		if demand.Took > slowRule {
+			r.enqueue(target.Namespace)
+			r.Clock.Sleep(restFactor * demand.Took)
+		}
+	})
+}

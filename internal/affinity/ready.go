@@ -1,0 +1,46 @@
+package affinity
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// startPatience is how long a held task keeps its turn while its assistant starts.
+const startPatience = 15 * time.Second
+
+// AwaitsAssistant reports whether a held task must not take a slot yet, and until when it keeps its turn meanwhile.
+//
+// Another run's assistant may have the disk or the node that this task's needs, and keeps it until that run ends.
+// If that run then waited for this task's slot, neither would end.
+// An assistant that lacks anything else can be helped only once its task has a pod.
+func AwaitsAssistant(task *run.Run, assistantPods []*run.Pod, now time.Time) (keepsTurnUntil time.Time, waits bool) {
+	name := task.Annotations[v1alpha1.AnnotationAssistant]
+	if task.Kind != run.TaskRun || !task.IsChild() || name == "" {
+		return time.Time{}, false
+	}
+	own := find(assistantPods, func(pod *run.Pod) bool { return pod.PodOfAssistant() == name })
+	if own != nil && own.Started {
+		return time.Time{}, false
+	}
+	keepsTurnUntil = task.Created.Add(startPatience)
+	hasRival := own != nil && slices.ContainsFunc(assistantPods, func(other *run.Pod) bool { return mayKeepFromStarting(other, own) })
+	return keepsTurnUntil, hasRival || now.Before(keepsTurnUntil)
+}
+
+// The scheduler's words for a node that another pod has taken.
+var refusalsForRoom = []string{"anti-affinity", "Insufficient", "Too many pods", "ReadWriteOncePod"}
+
+func mayKeepFromStarting(other, own *run.Pod) bool {
+	switch {
+	case !other.Started:
+		return false
+	case own.Scheduled():
+		return other.Node != own.Node && slices.ContainsFunc(own.Claims, func(claim string) bool { return slices.Contains(other.Claims, claim) })
+	default:
+		return slices.ContainsFunc(refusalsForRoom, func(words string) bool { return strings.Contains(own.Refusal, words) })
+	}
+}

@@ -1,0 +1,68 @@
+package scheduler_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run"
+	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/tekton"
+)
+
+// taskOf is a task whose run has an assistant of the same name.
+func taskOf(parent, name string) Builder {
+	return TaskRun(name).ChildOf(PipelineRun(parent)).Annotate(v1alpha1.AnnotationAssistant + "=" + parent)
+}
+
+func (s scene) addAssistant(name string, pod run.Pod) *run.Pod {
+	s.Store(PipelineRun(name).StartedAt(0).Run)
+	pod.Name = tekton.AssistantPodName(name)
+	pod.Labels = Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"="+name)
+	s.AssistantPods = append(s.AssistantPods, &pod)
+	return &pod
+}
+
+func TestTaskTakesNoSlotWhileAnotherRunsAssistantKeepsItsOwnFromStarting(t *testing.T) {
+	disk := []string{"cache"}
+	for name, blocked := range map[string]run.Pod{
+		"it has the disk": {Node: "other", Claims: disk},
+		"it has the node": {Refusal: "1 node(s) didn't match pod anti-affinity rules."},
+		"it has the room": {Refusal: "1 Too many pods."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun, queue: {timeout: 1m, maxLength: 1}")
+			s.addAssistant("a", run.Pod{Node: "first", Claims: disk, Started: true})
+			ofB := s.addAssistant("b", blocked)
+			s.Submit(taskOf("b", "b-build"), taskOf("a", "a-image"))
+			s.want()
+			s.pass(15 * time.Second)
+			s.want("a-image")
+			s.wantWhy("b-build", "affinity assistant")
+			s.pass(time.Hour)
+			s.Finish("a-image")
+			s.want()
+			ofB.Started = true
+			s.want("b-build")
+		})
+	}
+}
+
+func TestTaskKeepsItsTurnWhileItsAssistantStarts(t *testing.T) {
+	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
+	starting := s.addAssistant("a", run.Pod{Node: "first"})
+	s.Submit(taskOf("a", "older"), TaskRun("younger"))
+	s.want()
+	starting.Started = true
+	s.want("older")
+}
+
+// Usher moves such an assistant by what its task's pod asks for.
+func TestTaskWhoseAssistantNoNodeToleratesGetsItsSlot(t *testing.T) {
+	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
+	s.addAssistant("a", run.Pod{Node: "first", Started: true})
+	s.addAssistant("b", run.Pod{Refusal: "1 node(s) had untolerated taint"})
+	s.Submit(taskOf("b", "task"))
+	s.pass(15 * time.Second)
+	s.want("task")
+}

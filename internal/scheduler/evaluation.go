@@ -1,0 +1,192 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// A rule may take a second, so no snapshot waits for one. It asks for an Evaluation, and a later snapshot has the answer.
+// Until then the run is unranked: it does not start, and for a while nor does any run that it might have to go before.
+
+const (
+	// rulePatience is how long runs wait for another's rules. A new leader, or an edit of a rule, asks for thousands at once.
+	rulePatience = 30 * time.Second
+	// neighboursRulePatience is that for other namespaces, where it is the run or its Pipeline that is new. A tenant can repeat those.
+	neighboursRulePatience = time.Second
+)
+
+// Evaluation asks for Control.Evaluate. It must end in RecordEvaluation.
+type Evaluation struct {
+	Control *concurrency.Control
+	Run     *run.Run
+	Facts   concurrency.Facts
+
+	state *evaluation
+}
+
+// evaluation is what is remembered of a run's demand under one control.
+type evaluation struct {
+	attempt
+
+	// demand is the latest, before the run's record corrects it. Until isRanked, it asks only for a slot.
+	demand   concurrency.Demand
+	isRanked bool
+	// asked is nil unless an answer is awaited, and answer is nil unless one has come since the last snapshot.
+	asked  *Evaluation
+	answer *concurrency.Demand
+	// askedAt is when the run was last found unranked. Other namespaces wait for it until awaitedUntil.
+	askedAt, awaitedUntil time.Time
+	// isAwaitedByAll is false if its namespace was awaiting other answers then. Or a steady stream of runs would hold up every queue.
+	isAwaitedByAll bool
+}
+
+// evaluate brings state.evaluations up to date. A rule is evaluated again only if it, the run or the facts have changed.
+func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.Assignment, facts concurrency.Facts, sameFacts bool) {
+	wasEdited := state.info != nil && !sameRuleInput(state.info.Run, r)
+	// What a run at its gate gets from its Pipeline is no edit.
+	state.ranks.observe(wasEdited && state.info.Run.Resolved == r.Resolved, facts.Definition)
+	previous := state.evaluations
+	state.evaluations = nil
+	for _, membership := range slices.Concat(assignment.Memberships, assignment.Kept) {
+		c := membership.Control
+		isUnderIt := func(e *evaluation) bool { return e.demand.Control == c }
+		if c.TreatsRunsAlike() || slices.ContainsFunc(state.evaluations, isUnderIt) {
+			continue
+		}
+		i := slices.IndexFunc(previous, isUnderIt)
+		e := &evaluation{}
+		if i >= 0 {
+			e = previous[i]
+		}
+		state.evaluations = append(state.evaluations, e)
+		if i < 0 || !sameFacts || wasEdited {
+			// After an edit of the run the last answer stands until the next, as if the watch had not shown the edit yet.
+			e.isRanked = e.isRanked && sameFacts && !state.info.Run.UserPending()
+			b.ask(&Evaluation{Control: c, Run: r, Facts: facts, state: e})
+		}
+	}
+}
+
+func (b *builder) ask(asked *Evaluation) {
+	c, r, e, now := asked.Control, asked.Run, asked.state, b.out.Now
+	if !c.HasRules() || b.cache.options.SourceIsLive {
+		e.answer = new(c.Evaluate(r, asked.Facts))
+		e.demand.Control = c
+		return
+	}
+	if !e.isRanked && e.asked == nil {
+		e.askedAt, e.awaitedUntil, e.isAwaitedByAll = now, now.Add(neighboursRulePatience), !b.awaitedAnswers
+		isOlderThanRuleOrLeader := r.Created.Before(run.Latest(b.cache.firstSnapshot, c.Since.Add(time.Second)))
+		if e.demand.Control == nil && isOlderThanRuleOrLeader {
+			e.awaitedUntil = now.Add(rulePatience)
+		}
+		e.demand = concurrency.Demand{Control: c, Needs: c.NeedsFor(nil), Share: c.ShareOf(r.Labels, r.Namespace, asked.Facts)}
+	}
+	e.asked, e.answer = asked, nil
+}
+
+func (b *builder) addEvaluations(state *runState) {
+	for _, e := range state.evaluations {
+		b.state.awaitsAnswers = b.state.awaitsAnswers || e.asked != nil
+		switch {
+		case e.asked == nil:
+		case e.isDue(b.out.Now):
+			b.out.Evaluations = append(b.out.Evaluations, e.asked)
+		default:
+			b.wakeAt(e.retryAt)
+		}
+	}
+}
+
+// RecordEvaluation notes the answer to an Evaluation, or with nil that it must be asked for again.
+func (c *Cache) RecordEvaluation(asked *Evaluation, answer *concurrency.Demand, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := asked.state
+	if answer == nil {
+		e.fail(now)
+		return
+	}
+	e.attempt = attempt{}
+	if e.asked == asked {
+		e.answer, c.run(asked.Run).stale = answer, true
+	}
+}
+
+func (b *builder) acceptAnswers(r *run.Run, state *runState, assignment concurrency.Assignment) {
+	for _, e := range state.evaluations {
+		if e.answer == nil {
+			continue
+		}
+		e.demand, e.isRanked, e.asked, e.answer = *e.answer, true, nil, nil
+		if assignment.AwaitsDefinition {
+			continue
+		}
+		b.addProblems(r, e.demand)
+		if r.Held() && !assignment.LacksDefinition {
+			state.limitPriority(e.demand)
+		}
+	}
+}
+
+// setUnranked leaves out the rules of a started run that do not bear on what it holds.
+func (s *runState) setUnranked(info *RunInfo) {
+	for _, e := range s.evaluations {
+		c := e.demand.Control
+		info.rulesAskedAt = run.Latest(info.rulesAskedAt, e.askedAt)
+		holds := s.record.under(c).Holds
+		isSettled := info.shown != waiting && c.Acts() && (len(c.Resources()) == 0 || holds != nil && holds.Requests != nil)
+		if !e.isRanked && !isSettled {
+			info.unranked, info.rulesAwaitedUntil = append(info.unranked, c), run.Latest(info.rulesAwaitedUntil, e.awaitedUntil)
+			info.isAwaitedByAll = info.isAwaitedByAll || e.isAwaitedByAll
+		}
+	}
+}
+
+// isUnranked leaves out the controls in Audit mode, which delay no run.
+func (p *RunInfo) isUnranked() bool {
+	return slices.ContainsFunc(p.unranked, (*concurrency.Control).Acts)
+}
+
+// ruleWait is what a group's runs wait for, of the rules of its unranked runs.
+type ruleWait struct {
+	// byAll is true if every run waits, as for one that has started and whose use is not known.
+	byAll bool
+	// Otherwise only those wait that came after the oldest unranked run, or were not ranked by askedAt,
+	// which is when the first of them was asked for.
+	oldest  *member
+	askedAt time.Time
+}
+
+func (c *cycle) addUnranked(m *member) {
+	if !m.isUnranked() {
+		return
+	}
+	m.frozen = m.frozen || m.state == waiting
+	for _, e := range m.entries {
+		control, wait := e.group.Control, &e.group.ruleWait
+		isItsRule, until := slices.Contains(m.unranked, control), m.rulesAskedAt.Add(rulePatience)
+		if control.SpansNamespaces && m.state == waiting {
+			until = m.rulesAwaitedUntil
+		}
+		keepsItsTurn := m.state == waiting && !control.SpansNamespaces
+		if !until.After(c.Now) || !isItsRule && !keepsItsTurn {
+			continue
+		}
+		c.wakeAt(until)
+		wait.byAll = wait.byAll || m.state != waiting || m.isAwaitedByAll
+		if wait.askedAt = run.Earliest(wait.askedAt, m.rulesAskedAt); wait.oldest == nil {
+			wait.oldest = m
+		}
+	}
+}
+
+func (m *member) waitsForOthersRules() bool {
+	return slices.ContainsFunc(m.queues, func(e *entry) bool {
+		wait := e.group.ruleWait
+		return wait.byAll || wait.oldest != nil && (m.arrival > wait.oldest.arrival || !m.rulesAskedAt.Before(wait.askedAt))
+	})
+}
