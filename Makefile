@@ -12,15 +12,16 @@ IMAGE ?=
 USHER ?= on
 SEED ?= 1
 STACKS ?=
+CASE ?=
 
 BIN := .sandbox/bin
 VERSION_FLAG := -s -w -X github.com/tekton-usher/usher/internal/version.release=
 LDFLAGS := $(VERSION_FLAG)$(VERSION)
-UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/broken|/compat|/nodes|/limits|/bench)?$$')
+UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compare|/broken|/compat|/nodes|/limits|/bench)?$$')
 # The scenarios mostly wait, so more of them run at once than there are cores.
 E2E := go test -count=1 -timeout=30m -parallel=16
 
-.PHONY: help build tools sandbox demo test test-unit test-e2e test-broken test-compat test-nodes test-limits lint generate fuzz chaos bench image dist
+.PHONY: help build tools sandbox demo test test-unit test-e2e test-compare test-broken test-compat test-nodes test-limits lint generate fuzz chaos bench image dist
 
 help: ## List the targets
 	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -50,7 +51,10 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 
 test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
 	@hack/tools.sh cert-manager
-	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos ./e2e/load
+	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos ./e2e/load ./e2e/compare
+
+test-compare: tools ## Play generated cases and Tekton's examples with and without usher; SEED takes several, and CASE plays one again
+	cd e2e/compare && $(E2E) -timeout=2h -parallel=6 -seeds=$(SEED) -case=$(CASE)
 
 test-broken: tools ## Break an installation in every known way, and follow the doctor's remedies
 	$(E2E) ./e2e/broken

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +19,7 @@ const (
 	TaskSeconds = "sandbox.usher.tekton.dev/task-seconds"
 	// StopSeconds is how long the pod takes to go once it is deleted. The default is 0.
 	StopSeconds = "sandbox.usher.tekton.dev/stop-seconds"
-	// Fail, if "true", makes the pod fail.
+	// Fail, if "true", makes the pod fail. If "once", it spares the pods of a task's retries.
 	Fail = "sandbox.usher.tekton.dev/fail"
 )
 
@@ -40,7 +41,7 @@ func (w *worker) pretend(ctx context.Context) {
 	case <-ctx.Done():
 	case <-done:
 		var code int32
-		if w.pod.Annotations[Fail] == "true" {
+		if fail := w.pod.Annotations[Fail]; fail == "true" || fail == "once" && !strings.Contains(w.pod.Name, "-retry") {
 			code = 1
 		}
 		w.reportEnd(ctx, since, code, 0)
