@@ -92,6 +92,9 @@ func (d *decider) decide() Decision {
 	if problem, found := d.claimProblem(); found {
 		return problem
 	}
+	if eviction, found := d.evictAssistantAtGate(); found {
+		return eviction
+	}
 	switch {
 	case d.assistantPod != nil && d.assistantPod.Stopping():
 		return d.assistantIsStopping()

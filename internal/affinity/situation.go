@@ -34,6 +34,8 @@ type Situation struct {
 	Claims     []*volumes.Claim
 	// Abandoned are the pods whose task has ended without them.
 	Abandoned sets.Set[types.UID]
+	// AtGate names the assistants whose runs wait at their gates for a slot.
+	AtGate sets.Set[string]
 
 	// Volumes are by the name of their claim. Examine fills them in.
 	Volumes map[string]*Volume

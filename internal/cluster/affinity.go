@@ -94,9 +94,15 @@ func (c *ControllerCache) SituationIn(namespace string) affinity.Situation {
 			abandoned.Insert(pod.UID)
 		}
 	}
+	assistants, atGate := c.Assistants.In(namespace), sets.New[string]()
+	for _, a := range assistants {
+		if owner := c.Find(namespace, a.Owner); owner != nil && owner.Held() {
+			atGate.Insert(a.Name)
+		}
+	}
 	return affinity.Situation{
 		Nodes: c.Nodes.All(), Pods: append(tasks, c.AssistantPods.In(namespace)...),
-		Assistants: c.Assistants.In(namespace), Claims: c.Claims.In(namespace), Abandoned: abandoned,
+		Assistants: assistants, Claims: c.Claims.In(namespace), Abandoned: abandoned, AtGate: atGate,
 	}
 }
 
