@@ -118,7 +118,8 @@ func (p *planner) noteSuccess(r *Request) {
 		return
 	}
 	var at time.Time
-	if r.Outcome() == run.Succeeded {
+	// An answer from the resolver's cache shows that the reference is no typo, and nothing about the origin now.
+	if r.Outcome() == run.Succeeded && !r.isFromCache() {
 		at = r.Condition.LastTransitionTime
 	}
 	p.references[r.Reference] = run.Latest(p.references[r.Reference], at)

@@ -26,16 +26,17 @@ func TestBudgetDependsOnWhatHasWorkedBefore(t *testing.T) {
 		before, answer string
 		endsAfter      float64
 	}{
-		"a refused connection":               {"", refused, 600},
-		"not found":                          {"", notFound, 30},
-		"not found on a host that works":     {"origin/other", notFound, 30},
-		"not found, and it has worked":       {"origin/task", notFound, 600},
-		"an unknown host":                    {"elsewhere/task", noHost, 30},
-		"an unknown host that has worked":    {"origin/other", noHost, 600},
-		"a missing Secret":                   {"origin/task", noSecret, 30},
-		"a timeout":                          {"", hangs, 660},
-		"a timeout on a host that works":     {"origin/other", hangs, 660},
-		"a timeout of something that worked": {"origin/task", hangs, 660},
+		"a refused connection":                   {"", refused, 600},
+		"not found":                              {"", notFound, 30},
+		"not found on a host that works":         {"origin/other", notFound, 30},
+		"not found, and it has worked":           {"origin/task", notFound, 600},
+		"an unknown host":                        {"elsewhere/task", noHost, 30},
+		"an unknown host that has worked":        {"origin/other", noHost, 600},
+		"a missing Secret":                       {"origin/task", noSecret, 30},
+		"a missing Secret in the words of v1.20": {"origin/task", prefix + "cannot get API token, secret not accessible in namespace ci", 30},
+		"a timeout":                              {"", hangs, 660},
+		"a timeout on a host that works":         {"origin/other", hangs, 660},
+		"a timeout of something that worked":     {"origin/task", hangs, 660},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSimulation(t)
@@ -151,6 +152,22 @@ func TestOutageThatShowsOnlyAsTimeoutsGetsTheWholeBudget(t *testing.T) {
 	r := s.ask("ci", "origin/task")
 	if s.run(660); !r.Fetched {
 		t.Errorf("it has %+v", r.Condition)
+	}
+}
+
+func TestAnswerFromTheResolversCacheEndsNoOutage(t *testing.T) {
+	s := newSimulation(t)
+	s.breaks("origin", refused, forever)
+	for range 20 {
+		s.ask("ci", "origin/task")
+	}
+	s.run(60)
+	cached := s.ask("ci", "origin/pinned")
+	cached.Fetched, cached.Condition = true, run.Condition{Status: "True", LastTransitionTime: s.now}
+	cached.StatusAnnotations["resolution.tekton.dev/cache-operation"] = "retrieve"
+	before := s.fetches
+	if s.run(6); s.fetches-before > 6 {
+		t.Errorf("the origin gets %d requests", s.fetches-before)
 	}
 }
 

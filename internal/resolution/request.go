@@ -129,6 +129,10 @@ func (r *Request) DeferredUntil() time.Time {
 	return timeOrZero(r.StatusAnnotations[v1alpha1.StatusAnnotationDeferredUntil])
 }
 
+func (r *Request) isFromCache() bool {
+	return r.StatusAnnotations["resolution.tekton.dev/cache-operation"] == "retrieve"
+}
+
 // NeedsALook reports whether the controller may have something to do for the request.
 func (r *Request) NeedsALook() bool {
 	_, retrying := r.Retrying()

@@ -55,7 +55,7 @@ func diagnoseAPIServer(cause string) diagnosis {
 
 var (
 	readingSecret = regexp.MustCompile(`^error reading API token from secret \S+ in namespace \S+: `)
-	noSecret      = regexp.MustCompile(`^cannot get API token, secret \S+ not found in namespace `)
+	noSecret      = regexp.MustCompile(`^cannot get API token, secret (?:\S+ not found|not accessible) in namespace `)
 )
 
 func diagnoseToken(cause string) diagnosis {
