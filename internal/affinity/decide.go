@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -62,6 +64,8 @@ type decider struct {
 	// companions are the assistants that must move with this one.
 	companions []*decider
 	unread     []string
+	// listed are the resources that the nodes have, once a task has asked for a device.
+	listed sets.Set[corev1.ResourceName]
 }
 
 // Decide says how to get a task's pod and its affinity assistant onto one node, or why that cannot be done.

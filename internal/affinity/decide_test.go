@@ -97,6 +97,13 @@ func TestWhereTheAssistantGoes(t *testing.T) {
 			placeholder := w.addOther("b", "3.5")
 			placeholder.Lasting, placeholder.Priority = true, -1
 		}, "Pin b"},
+		"but not to a task that preempts nothing": {func(w *world, task *run.Pod) {
+			placeholder := w.addOther("b", "3.5")
+			placeholder.Lasting, placeholder.Priority, task.NeverPreempts = true, -1, true
+		}, "Untie"},
+		"also for a device that no node lists, as under DRA": {
+			func(_ *world, task *run.Pod) { task.Requests["example.com/gpu"] = cpus("1")["cpu"] }, "Pin b",
+		},
 		"to a taint that only the task tolerates": {func(w *world, task *run.Pod) {
 			w.taint("b", "gpu")
 			task.Placement.Tolerations = []corev1.Toleration{{Key: "gpu", Operator: corev1.TolerationOpExists}}

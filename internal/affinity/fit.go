@@ -2,9 +2,13 @@ package affinity
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
@@ -50,17 +54,33 @@ func (d *decider) waitsOnlyForItsRun() bool {
 }
 
 func (d *decider) wanted(pod *run.Pod) []corev1.ResourceList {
+	// A device that no node lists may come from Dynamic Resource Allocation. Only the scheduler knows where that is.
+	requests := maps.Clone(pod.Requests)
+	maps.DeleteFunc(requests, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return strings.Contains(string(name), "/") && !d.isOnSomeNode(name)
+	})
 	if d.assistant == nil {
-		return []corev1.ResourceList{pod.Requests}
+		return []corev1.ResourceList{requests}
 	}
-	return []corev1.ResourceList{pod.Requests, d.assistant.Requests}
+	return []corev1.ResourceList{requests, d.assistant.Requests}
 }
 
-// used returns the requests of the node's other pods that count. The scheduler would evict those of a lower priority.
+func (d *decider) isOnSomeNode(name corev1.ResourceName) bool {
+	if d.listed == nil {
+		d.listed = sets.New[corev1.ResourceName]()
+		for _, n := range d.Nodes {
+			d.listed.Insert(slices.Collect(maps.Keys(n.Allocatable))...)
+		}
+	}
+	return d.listed.Has(name)
+}
+
+// used returns the requests of the node's other pods that count.
 func (d *decider) used(pod *run.Pod, n *Node, counts func(*run.Pod) bool) []corev1.ResourceList {
 	var requests []corev1.ResourceList
 	for _, other := range d.PodsOn[n.Name] {
-		if other.UID != pod.UID && !d.isOwnAssistant(other) && other.Priority >= pod.Priority && counts(other) {
+		wouldBeEvicted := other.Priority < pod.Priority && !pod.NeverPreempts
+		if other.UID != pod.UID && !d.isOwnAssistant(other) && !wouldBeEvicted && counts(other) {
 			requests = append(requests, other.Requests)
 		}
 	}

@@ -110,7 +110,9 @@ func TestForgedRecordGivesAnAssistantNoToleration(t *testing.T) {
 // The run at its gate waits for the slot of this task's run.
 func TestAssistantOfARunAtItsGateGivesWayWhereRunsAreKeptApart(t *testing.T) {
 	for name, block := range map[string]func(w *world, task *run.Pod){
-		"it has the only node": func(w *world, _ *run.Pod) { w.ownPod.Node, w.ownPod.Refusal = "", "didn't match pod anti-affinity rules" },
+		"it has the only node": func(w *world, _ *run.Pod) {
+			w.ownPod.Node, w.ownPod.Refusal = "", "didn't match pod anti-affinity rules"
+		},
 		"it has the disk": func(w *world, task *run.Pod) {
 			w.addNode("b", "4")
 			w.ownPod.Node, task.Node, task.Refusal = "b", "b", ""

@@ -50,6 +50,8 @@ type Pod struct {
 
 	Requests corev1.ResourceList
 	Priority int32
+	// NeverPreempts is true of a pod for which the scheduler evicts none of a lower priority.
+	NeverPreempts bool
 	// Placement is kept only until the pod has started.
 	Placement Placement
 	// Refusal is the scheduler's message, if it has found no node for the pod.
@@ -114,6 +116,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Follower:        pod.Annotations[v1alpha1.AnnotationFollowedBy],
 		Requests:        requestsOf(&pod.Spec),
 		Priority:        ptr.Deref(pod.Spec.Priority, 0),
+		NeverPreempts:   ptr.Deref(pod.Spec.PreemptionPolicy, corev1.PreemptLowerPriority) == corev1.PreemptNever,
 		Refusal:         refusalOf(&pod.Status),
 		Gated:           len(pod.Spec.SchedulingGates) > 0,
 		Preempting:      pod.Status.NominatedNodeName != "",
