@@ -32,16 +32,32 @@ type Allowance struct {
 	Hard, Free run.Amount
 }
 
-// Of returns the view of a quota. One with scopes has no Room, since which pods it counts is not known before they exist.
+// Tekton gives every task's pod a deadline, and no assistant's.
+const ofTasks, ofAssistants = corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating
+
+// within names a resource as the quotas of one scope count it, such as "pods (Terminating)".
+func within(scope corev1.ResourceQuotaScope, name corev1.ResourceName) corev1.ResourceName {
+	if scope == "" {
+		return name
+	}
+	return corev1.ResourceName(fmt.Sprintf("%s (%s)", name, scope))
+}
+
+// Of returns the view of a quota. One has no Room if its scopes do not tell which pods it counts before those exist.
 func Of(quota *corev1.ResourceQuota) *Quota {
 	view := &Quota{Namespace: quota.Namespace, Room: Room{}}
-	if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
+	scopes := sets.New(quota.Spec.Scopes...)
+	for _, requirement := range ptr.Deref(quota.Spec.ScopeSelector, corev1.ScopeSelector{}).MatchExpressions {
+		scopes.Insert(requirement.ScopeName)
+	}
+	scope, _ := scopes.PopAny()
+	if isKnown := scope == "" || scope == ofTasks || scope == ofAssistants; !isKnown || len(scopes) > 0 {
 		return view
 	}
 	// The API server enforces the status, and not the spec.
 	for name, quantity := range quota.Status.Hard {
 		hard := run.AmountOf(quantity)
-		view.Room[name] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - run.AmountOf(quota.Status.Used[name])}
+		view.Room[within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - run.AmountOf(quota.Status.Used[name])}
 	}
 	return view
 }
@@ -81,11 +97,17 @@ func NeedsOf(r *run.Run, settings tekton.Settings, defaultClass string) []Need {
 			amounts[name] = amounts[name].Plus(amount)
 		}
 	}
-	add(run.One, corev1.ResourcePods, "count/pods")
+	addOfPod := func(scope corev1.ResourceQuotaScope, amount run.Amount, names ...corev1.ResourceName) {
+		for _, name := range names {
+			add(amount, name, within(scope, name))
+		}
+	}
+	addOfPod(ofTasks, run.One, corev1.ResourcePods, "count/pods")
 	for range assistantsOf(r, settings.Coschedule) {
-		add(run.One, corev1.ResourcePods, "count/pods", "count/statefulsets.apps")
-		add(assistantCPU, corev1.ResourceCPU, corev1.ResourceRequestsCPU, corev1.ResourceLimitsCPU)
-		add(assistantMemory, corev1.ResourceMemory, corev1.ResourceRequestsMemory, corev1.ResourceLimitsMemory)
+		add(run.One, "count/statefulsets.apps")
+		addOfPod(ofAssistants, run.One, corev1.ResourcePods, "count/pods")
+		addOfPod(ofAssistants, assistantCPU, corev1.ResourceCPU, corev1.ResourceRequestsCPU, corev1.ResourceLimitsCPU)
+		addOfPod(ofAssistants, assistantMemory, corev1.ResourceMemory, corev1.ResourceRequestsMemory, corev1.ResourceLimitsMemory)
 	}
 	for _, w := range r.Workspaces {
 		if w.Template == nil {

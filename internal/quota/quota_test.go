@@ -1,6 +1,7 @@
 package quota_test
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +46,13 @@ func TestWhatARunLacks(t *testing.T) {
 		"without assistants it needs none":           {quotas: []string{status("limits.cpu", "1", "1")}, mode: tekton.CoscheduleDisabled},
 		"the tighter of two quotas counts":           {quotas: []string{status("pods", "100", "99"), status("pods", "10", "0")}, want: "pods"},
 		"a run that can never fit waits for nothing": {quotas: []string{status("count/pods", "9", "9"), status("requests.storage", "2Gi", "0")}},
-		"a quota with scopes is left out":            {quotas: []string{"spec: {scopes: [BestEffort]}, " + status("pods", "10", "10")}},
+		"every task's pod is Terminating":            {quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "10")}, want: "pods (Terminating)"},
+		"and no assistant's":                         {quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "9")}},
+		"the assistants' are NotTerminating": {
+			quotas: []string{"spec: {scopeSelector: {matchExpressions: [{scopeName: NotTerminating, operator: Exists}]}}, " + status("pods", "10", "8")},
+			want:   "pods (NotTerminating)",
+		},
+		"a quota with other scopes is left out": {quotas: []string{"spec: {scopes: [BestEffort]}, " + status("pods", "10", "10")}},
 	} {
 		var quotas []*quota.Quota
 		for _, text := range tc.quotas {
@@ -58,5 +65,14 @@ func TestWhatARunLacks(t *testing.T) {
 		if got, _ := quota.Join(quotas).Lacks(quota.NeedsOf(r, tekton.Settings{Coschedule: tc.mode}, "standard")); got.Resource != tc.want {
 			t.Errorf("%s: it lacks %q; want %q", name, got.Resource, tc.want)
 		}
+	}
+}
+
+func TestClassInTheBetaAnnotationComesFirst(t *testing.T) {
+	r, err := run.Read([]byte(`{"kind":"TaskRun","spec":{"workspaces":[{"name":"a","volumeClaimTemplate":{
+		"metadata":{"annotations":{"volume.beta.kubernetes.io/storage-class":"old"}},"spec":{"storageClassName":"new"}}}]}}`))
+	want := quota.Need{Resource: "old.storageclass.storage.k8s.io/persistentvolumeclaims", Amount: run.One}
+	if needs := quota.NeedsOf(r, tekton.Settings{}, "standard"); err != nil || !slices.Contains(needs, want) {
+		t.Errorf("it needs %v, %v", needs, err)
 	}
 }

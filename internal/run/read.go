@@ -178,8 +178,14 @@ type binding struct {
 		ClaimName string `json:"claimName"`
 	} `json:"persistentVolumeClaim"`
 	Template *struct {
-		Metadata named `json:"metadata"`
-		Spec     struct {
+		Metadata struct {
+			Name        string `json:"name"`
+			Annotations struct {
+				// Kubernetes still puts this before the field.
+				Class *string `json:"volume.beta.kubernetes.io/storage-class"`
+			} `json:"annotations"`
+		} `json:"metadata"`
+		Spec struct {
 			DataSource    named   `json:"dataSource"`
 			DataSourceRef named   `json:"dataSourceRef"`
 			Class         *string `json:"storageClassName"`
@@ -275,7 +281,8 @@ func claimBacked(bindings []binding) []Workspace {
 			workspaces = append(workspaces, Workspace{Name: b.Name, Claim: b.Claim.ClaimName})
 		case b.Template != nil:
 			source := cmp.Or(b.Template.Spec.DataSource.Name, b.Template.Spec.DataSourceRef.Name)
-			template := &Template{Name: b.Template.Metadata.Name, Source: source, Class: b.Template.Spec.Class}
+			class := cmp.Or(b.Template.Metadata.Annotations.Class, b.Template.Spec.Class)
+			template := &Template{Name: b.Template.Metadata.Name, Source: source, Class: class}
 			template.Storage, _ = ParseAmount(b.Template.Spec.Resources.Requests.Storage.Text) // Tekton or Kubernetes will refuse a bad one.
 			workspaces = append(workspaces, Workspace{Name: b.Name, Template: template})
 		}
