@@ -18,6 +18,8 @@ BIN := .sandbox/bin
 VERSION_FLAG := -s -w -X github.com/tekton-usher/usher/internal/version.release=
 LDFLAGS := $(VERSION_FLAG)$(VERSION)
 UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compare|/broken|/compat|/nodes|/limits|/bench)?$$')
+# The race detector compiles every dependency again, so it gets only the packages whose tests run goroutines.
+RACED = $(shell go list ./certs ./cmd/... ./controllers/... ./webhook ./internal/{cli/queue,cluster,definition,events,kube,metrics})
 # The scenarios mostly wait, so more of them run at once than there are cores.
 E2E := go test -count=1 -timeout=30m -parallel=16
 
@@ -44,10 +46,12 @@ demo: tools ## Play the faults without and with usher
 
 test: test-unit test-e2e ## Run all tests
 
-test-unit: ## Run the tests that need no cluster, with the race detector
+test-unit: ## Run the tests that need no cluster
 	@hack/tools.sh helm promtool
-	CGO_ENABLED=1 go test -race $(UNIT)
-	go test ./e2e/bench
+	@echo "==> Unit tests" >&2
+	@go test $(filter-out $(RACED),$(UNIT)) ./e2e/bench | grep -v 'no test files'
+	@echo "==> Unit tests under the race detector" >&2
+	@CGO_ENABLED=1 go test -race $(RACED) | grep -v 'no test files'
 
 test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
 	@hack/tools.sh cert-manager

@@ -49,6 +49,8 @@ usable() {
   case $1 in
     golangci-lint) [[ $("$2" version --short 2>/dev/null) =~ ^v?2\.(1[2-9]|[2-9][0-9]) ]] ;;
     helm) [[ -z ${HELM_VERSION:-} && $("$2" version --short 2>/dev/null) == v4.* ]] ;;
+    # kubectl supports an API server that is at most one version newer.
+    kubectl) [[ $("$2" version --client 2>/dev/null) =~ Client\ Version:\ v1\.(3[3-9]|[4-9][0-9]) ]] ;;
     kube-* | kubelet) [[ -z ${KUBERNETES_VERSION:-} ]] ;;
   esac
 }
