@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -315,4 +316,24 @@ func TestClaimThatUnfinishedWorkNamesIsKeptUntilThatEnds(t *testing.T) {
 			awaitGone(t, s, claim)
 		})
 	}
+}
+
+// Without assistants Tekton ignores auto-cleanup-pvc, so usher must not carry it out either.
+func TestNamespacesOwnCoscheduleCounts(t *testing.T) {
+	env.Needs(t, OwnFlags)
+	allow := func(value string) {
+		Must(t, env.Configure(context.Background(), sandbox.TektonNamespace, "feature-flags", "per-namespace-configuration", value))
+	}
+	allow("true")
+	t.Cleanup(func() { allow("") })
+	s := env.Space(t)
+	s.Create(`{"apiVersion": "v1", "kind": "ConfigMap", "data": {"coschedule": "disabled"}, "metadata": {"name": "tekton-feature-flags",
+		"labels": {"tekton.dev/pipeline-config": "true", "app.kubernetes.io/part-of": "tekton-pipelines"}}}`)
+	s.Await(s.Submit(PipelineRun("first")).Name, Succeeded)
+	s.Await(s.Submit(PipelineRun("kept").Template("data").Annotate(v1alpha1.AnnotationAutoCleanup+"=true")).Name, Succeeded)
+	kept := s.AwaitClaims(1)[0]
+
+	t.Log("once a later run's claim has gone, usher has looked at this one too")
+	s.Await(s.Submit(PipelineRun("marker").Template("data").Annotate(v1alpha1.AnnotationCleanup+"=OnCompletion")).Name, Succeeded)
+	Same(t, "the claim that is left", s.AwaitClaims(1)[0].UID, kept.UID)
 }

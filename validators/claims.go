@@ -30,7 +30,7 @@ type Pipelines interface {
 // TwoClaims warns of tasks that Tekton will fail for binding more than one claim. It never refuses a run.
 func TwoClaims(pipelines Pipelines) admission.Step[run.Run] {
 	return func(ctx context.Context, req *admission.Request[run.Run]) (admission.Result, error) {
-		r, mode := req.Object, pipelines.Tekton().Coschedule
+		r, mode := req.Object, pipelines.Tekton().In(req.Namespace).Coschedule
 		// Tekton's own creates have nobody to read a warning.
 		if req.Operation != admissionv1.Create || r.IsChild() || r.ManagedElsewhere || !affinity.HasTooManyClaims(r.Workspaces, mode) {
 			return admission.Result{}, nil

@@ -17,7 +17,7 @@ func Cleanup(env Environment, chart volumes.Policy, enforce bool) admission.Step
 		if err != nil {
 			return admission.Result{}, err
 		}
-		warnings, mistake := volumes.Surroundings{Namespace: ns.Settings, Chart: chart, Tekton: env.Tekton()}.Check(req.Object)
+		warnings, mistake := volumes.Surroundings{Namespace: ns.Settings, Chart: chart, Tekton: env.Tekton().In(req.Namespace)}.Check(req.Object)
 		switch {
 		case mistake == nil:
 			return admission.Result{Warnings: warnings}, nil

@@ -92,7 +92,7 @@ func (r *reconciler) decide(ns *cluster.Namespace, otherPods []*run.Pod) volumes
 		return volumes.Decision{}
 	}
 	objects.Pods = append(objects.Pods, otherPods...)
-	objects.Surroundings = volumes.Surroundings{Namespace: ns.Settings, Chart: r.Config.Claims, Tekton: r.caches.Tekton()}
+	objects.Surroundings = volumes.Surroundings{Namespace: ns.Settings, Chart: r.Config.Claims, Tekton: r.caches.Tekton().In(ns.Name)}
 	objects.Now, objects.DeleteOrphans = r.Clock.Now(), r.Config.DeleteOrphans
 	objects.Tombstones, objects.Sightings = r.memory.tombstonesIn(ns.Name), r.memory.sightingsOf(objects.Claims)
 

@@ -33,6 +33,7 @@ var (
 	LongTemplateNames      = Feature{"volumeClaimTemplates with long names", "v1.16"}
 	SingleRegistryRequests = Feature{"a bundle resolver that asks only once for each fetch", "v1.16"}
 	PendingTaskRuns        = Feature{"TaskRunPending", "v1.11"}
+	OwnFlags               = Feature{"feature flags for each namespace", "v1.20"}
 	GenerateNameLabel      = Feature{"labelling by generateName, unless it has the backport", "v1.13"}
 )
 

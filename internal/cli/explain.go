@@ -170,7 +170,7 @@ func (e *explainCommand) readCluster(cmd *cobra.Command, options *explain.Option
 	settings, err := cluster.ReadTekton(cmd.Context(), reader.Client, e.tektonNamespace)
 	options.Tekton.Version = cmp.Or(settings.Version, tekton.Development)
 	if err == nil && !cmd.Flags().Changed("coschedule") {
-		options.Tekton.Coschedule = settings.Coschedule
+		options.Tekton.Coschedule = settings.In(reader.Namespace).Coschedule
 	}
 	return nil
 }

@@ -16,38 +16,45 @@ type ClusterCache struct { //nolint:revive // It is named like ControlCache and 
 	Client     *kube.Client
 	Namespaces *kube.Informer[Namespace]
 
-	info, flags     *kube.Informer[corev1.ConfigMap]
+	info, flags *kube.Informer[corev1.ConfigMap]
+	ownFlags    *kube.Informer[tekton.OwnFlags]
+	// ownFlagsEdits counts the changes of those.
+	ownFlagsEdits   atomic.Int64
 	tektonNamespace string
 	settings        atomic.Pointer[parsedSettings]
 }
 
 type parsedSettings struct {
-	info, flags *corev1.ConfigMap
-	value       tekton.Settings
+	info, flags   *corev1.ConfigMap
+	ownFlagsEdits int64
+	value         tekton.Settings
 }
 
 // NewClusterCache prepares the caches, which ClusterInformers lists.
 func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
-	return &ClusterCache{
+	cache := &ClusterCache{
 		Client:          c,
 		Namespaces:      kube.NewInformer(c, Namespaces, "", nil),
 		info:            kube.NewInformer(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
 		flags:           kube.NewInformer(c, ConfigMaps.Named(tekton.FlagsConfigMap), tektonNamespace, nil),
+		ownFlags:        kube.NewInformer(c, OwnFlags, "", nil),
 		tektonNamespace: tektonNamespace,
 	}
+	cache.ownFlags.OnChange(func(_, _ *tekton.OwnFlags) { cache.ownFlagsEdits.Add(1) })
+	return cache
 }
 
 // ClusterInformers are those to start.
 func (c *ClusterCache) ClusterInformers() []kube.Cache {
-	return []kube.Cache{c.Namespaces, c.info, c.flags}
+	return []kube.Cache{c.Namespaces, c.info, c.flags, c.ownFlags}
 }
 
 // Tekton returns Tekton's current settings.
 func (c *ClusterCache) Tekton() tekton.Settings {
 	info, flags := c.info.Get(c.tektonNamespace, tekton.InfoConfigMap), c.flags.Get(c.tektonNamespace, tekton.FlagsConfigMap)
-	parsed := c.settings.Load()
-	if parsed == nil || parsed.info != info || parsed.flags != flags {
-		parsed = &parsedSettings{info, flags, tekton.ReadSettings(dataOf(info), dataOf(flags))}
+	parsed, edits := c.settings.Load(), c.ownFlagsEdits.Load()
+	if parsed == nil || parsed.info != info || parsed.flags != flags || parsed.ownFlagsEdits != edits {
+		parsed = &parsedSettings{info, flags, edits, tekton.ReadSettings(dataOf(info), dataOf(flags), c.ownFlags.All()...)}
 		c.settings.Store(parsed)
 	}
 	return parsed.value
@@ -71,7 +78,8 @@ func (c *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, 
 func ReadTekton(ctx context.Context, c *kube.Client, namespace string) (tekton.Settings, error) {
 	info, infoErr := kube.Optional(ConfigMaps.Get(ctx, c, namespace, tekton.InfoConfigMap))
 	flags, flagsErr := kube.Optional(ConfigMaps.Get(ctx, c, namespace, tekton.FlagsConfigMap))
-	return tekton.ReadSettings(dataOf(info), dataOf(flags)), errors.Join(infoErr, flagsErr)
+	own, _ := OwnFlags.List(ctx, c, "") // Whoever may not list them sees the cluster's mode.
+	return tekton.ReadSettings(dataOf(info), dataOf(flags), own...), errors.Join(infoErr, flagsErr)
 }
 
 func dataOf(configMap *corev1.ConfigMap) map[string]string {

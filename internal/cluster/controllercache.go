@@ -55,7 +55,7 @@ func (c *ControllerCache) WaitForSchedulingCaches(ctx context.Context) error {
 
 // WaitForVolumeCaches returns once the informers follow the cluster that the deletion of a claim rests on.
 func (c *ControllerCache) WaitForVolumeCaches(ctx context.Context) error {
-	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims)
+	return kube.WaitForCacheSync(ctx, c.Namespaces, c.info, c.flags, c.ownFlags, c.PipelineRuns, c.TaskRuns, c.Pods, c.Assistants, c.Claims)
 }
 
 // Informers are all of them, whether or not they have been started.

@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
 
@@ -65,6 +66,11 @@ var (
 		API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: isAssistant,
 		Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf),
 	}
+
+	OwnFlags = kube.Resource[tekton.OwnFlags]{
+		API: ConfigMaps.API, Labels: tekton.OwnFlagsSelector,
+		Read: kube.Viewed(func(m *corev1.ConfigMap) *tekton.OwnFlags { return tekton.ReadOwnFlags(m.Namespace, m.Data) }),
+	}.Named(tekton.OwnFlagsConfigMap)
 
 	ConfigMaps         = kube.Whole[corev1.ConfigMap](corePath, "configmaps")
 	Deployments        = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")

@@ -160,10 +160,10 @@ func (b *builder) begin(partition Partition) {
 	s := b.state
 	sameLabels := maps.Equal(s.labels, b.namespace.Labels) && (s.labels == nil) == (b.namespace.Labels == nil)
 	controls := partition.Index.RevisionFor(b.namespace.Name)
-	defaultClass := b.source.DefaultStorageClass()
+	defaultClass, settings := b.source.DefaultStorageClass(), partition.Tekton.In(b.namespace.Name)
 	b.relabelled = !sameLabels
-	b.reassign = s.controls != controls || b.relabelled || s.tekton != partition.Tekton || s.defaultClass != defaultClass
-	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, partition.Tekton, defaultClass
+	b.reassign = s.controls != controls || b.relabelled || s.tekton != settings || s.defaultClass != defaultClass
+	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, settings, defaultClass
 	s.snapshots++
 	b.awaitedAnswers, s.awaitsAnswers = s.awaitsAnswers, false
 	if gates := b.cache.options.GatesMissedRuns; gates != nil && b.namespace.Labels != nil {

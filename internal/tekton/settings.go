@@ -4,6 +4,7 @@ package tekton
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,30 @@ const (
 	InfoConfigMap  = "pipelines-info"
 	FlagsConfigMap = "feature-flags"
 )
+
+// From v1.20 a namespace may have flags of its own, in a ConfigMap with this name and these labels.
+const (
+	OwnFlagsConfigMap = "tekton-feature-flags"
+	OwnFlagsSelector  = "tekton.dev/pipeline-config=true,app.kubernetes.io/part-of=tekton-pipelines"
+)
+
+// OwnFlags is what usher reads of an OwnFlagsConfigMap.
+type OwnFlags struct {
+	Namespace string
+	// Coschedule is empty if the namespace has none, or one that Tekton refuses.
+	Coschedule Coschedule
+}
+
+// ReadOwnFlags interprets the data of an OwnFlagsConfigMap.
+func ReadOwnFlags(namespace string, flags map[string]string) *OwnFlags {
+	own := &OwnFlags{Namespace: namespace}
+	if mode := Coschedule(strings.ToLower(flags[coscheduleFlag])); mode.PerRun() || mode == CoscheduleWorkspaces || mode == CoscheduleDisabled {
+		own.Coschedule = mode
+	}
+	return own
+}
+
+const coscheduleFlag = "coschedule"
 
 // Coschedule is Tekton's feature flag that decides which affinity assistants exist.
 type Coschedule string
@@ -36,14 +61,26 @@ const Development = "devel"
 // Settings describe one installation of Tekton.
 type Settings struct {
 	// Version is empty when it is not known.
-	Version    string
+	Version string
+	// Coschedule is the cluster's, until In has picked a namespace.
 	Coschedule Coschedule
+
+	// byNamespace is a pointer, so that Settings can be compared.
+	byNamespace *map[string]Coschedule
+}
+
+// In returns the settings that Tekton applies to a namespace's runs.
+func (s Settings) In(namespace string) Settings {
+	if s.byNamespace != nil {
+		s.Coschedule, s.byNamespace = cmp.Or((*s.byNamespace)[namespace], s.Coschedule), nil
+	}
+	return s
 }
 
 // ReadSettings interprets the data of InfoConfigMap and FlagsConfigMap. Either may be nil.
-func ReadSettings(info, flags map[string]string) Settings {
+func ReadSettings(info, flags map[string]string, ofNamespaces ...*OwnFlags) Settings {
 	s := Settings{Version: info["version"]}
-	mode := cmp.Or(Coschedule(strings.ToLower(flags["coschedule"])), CoscheduleWorkspaces)
+	mode := cmp.Or(Coschedule(strings.ToLower(flags[coscheduleFlag])), CoscheduleWorkspaces)
 	// Before v1.0, coschedule counts only once this older flag has turned the default assistant off.
 	defaultIsOff, _ := strconv.ParseBool(flags["disable-affinity-assistant"])
 	switch {
@@ -55,6 +92,17 @@ func ReadSettings(info, flags map[string]string) Settings {
 		s.Coschedule = mode
 	default:
 		s.Coschedule = CoscheduleDisabled
+	}
+	isAllowed, _ := strconv.ParseBool(flags["per-namespace-configuration"])
+	isLocked := slices.ContainsFunc(strings.Split(flags["non-overridable-fields"], ","), func(field string) bool {
+		return strings.TrimSpace(field) == coscheduleFlag
+	})
+	if isAllowed && !isLocked && !s.before(v1_20) {
+		byNamespace := map[string]Coschedule{}
+		for _, own := range ofNamespaces {
+			byNamespace[own.Namespace] = own.Coschedule
+		}
+		s.byNamespace = &byNamespace
 	}
 	return s
 }
@@ -68,6 +116,7 @@ var (
 	v1_13 = version.MustParseGeneric("1.13.0")
 	v1_15 = version.MustParseGeneric("1.15.0")
 	v1_19 = version.MustParseGeneric("1.19.0")
+	v1_20 = version.MustParseGeneric("1.20.0")
 
 	// generateNameBackports are the first patches, on each older branch, that label an inline pipeline by generateName.
 	generateNameBackports = []*version.Version{

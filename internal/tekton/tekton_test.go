@@ -47,6 +47,25 @@ func TestCoscheduleIsReadAsTektonReadsIt(t *testing.T) {
 	}
 }
 
+func TestNamespaceHasItsOwnCoscheduleWhereTektonAllowsThat(t *testing.T) {
+	for name, tc := range map[string]struct {
+		version, allowed, locked, own string
+		want                          tekton.Coschedule
+	}{
+		"it is allowed":           {"v1.20.0", "true", "max-result-size", "Disabled", tekton.CoscheduleDisabled},
+		"it is not":               {"v1.20.0", "", "", "disabled", tekton.CoscheduleWorkspaces},
+		"the admin has locked it": {"v1.20.0", "true", "max-result-size, coschedule", "disabled", tekton.CoscheduleWorkspaces},
+		"Tekton is too old":       {"v1.19.0", "true", "", "disabled", tekton.CoscheduleWorkspaces},
+		"it is misspelt":          {"v1.20.0", "true", "", "off", tekton.CoscheduleWorkspaces},
+	} {
+		flags := map[string]string{"per-namespace-configuration": tc.allowed, "non-overridable-fields": tc.locked}
+		s := tekton.ReadSettings(map[string]string{"version": tc.version}, flags, tekton.ReadOwnFlags("ci", map[string]string{"coschedule": tc.own}))
+		if s.In("ci").Coschedule != tc.want || s.In("other").Coschedule != tekton.CoscheduleWorkspaces {
+			t.Errorf("%s: got %s, and %s elsewhere", name, s.In("ci").Coschedule, s.In("other").Coschedule)
+		}
+	}
+}
+
 func TestLabellingByGenerateNameFollowsItsBackports(t *testing.T) {
 	for want, versions := range map[bool][]string{
 		false: {"v0.41.0", "v1.0.0", "v1.3.4", "v1.4.0", "v1.5.9", "v1.6.2", "v1.7.0", "v1.9.3", "v1.10.2", "v1.11.1", "v1.12.0"},

@@ -20,7 +20,7 @@ subjects:
 {{- define "usher.rules.shared" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 {{- /* Cluster-wide by name, since Tekton's namespace may not exist yet. */}}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [pipelines-info, feature-flags], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [pipelines-info, feature-flags, tekton-feature-flags], verbs: [list, watch]}
 {{- if ne .Values.concurrency.mode "Disabled" }}
 - {apiGroups: [tekton.dev], resources: [concurrencycontrols, clusterconcurrencycontrols, pipelines, tasks], verbs: [get, list, watch]}
 {{- end }}

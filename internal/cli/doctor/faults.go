@@ -77,7 +77,7 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 		if err != nil {
 			return "", nil, err
 		}
-		objects.Now, objects.Tekton = d.Now, settings
+		objects.Now, objects.Tekton = d.Now, settings.In(name)
 		if d.installed {
 			// A policy that cannot be read may be keeping any claim.
 			objects.Chart = ptr.Deref(d.chartPolicy, volumes.Policy{Cleanup: volumes.Never, Retention: math.MaxInt64})
