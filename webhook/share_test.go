@@ -1,31 +1,47 @@
 package webhook
 
 import (
-	"slices"
-	"strings"
+	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
-func TestTurnGoesToTheHostWithTheFewestRequestsAndThenToTheNewest(t *testing.T) {
+func TestCallerThatKeepsStallingDelaysAnotherByOneBodysTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShare(1)
-		release, _ := s.acquire(t.Context(), "pod", 1)
-		var order []string
-		for _, request := range []string{"pod/old", "apiserver/only", "pod/new", "pod/newest"} {
-			go func() {
-				host, _, _ := strings.Cut(request, "/")
-				done, _ := s.acquire(t.Context(), host, 1)
-				order = append(order, request)
-				done()
-			}()
-			synctest.Wait()
+		s := newShare(shareBytes)
+		stalling, stop := context.WithCancel(t.Context())
+		var stalled, prompt sync.WaitGroup
+		for range 4 {
+			stalled.Go(func() {
+				for stalling.Err() == nil {
+					if release, err := s.acquire(stalling, "pod", shareBytes/2); err == nil {
+						time.Sleep(largeBodyTime) // On the test's own clock.
+						release()
+					}
+				}
+			})
 		}
-		release()
-		synctest.Wait()
-		want := []string{"apiserver/only", "pod/newest", "pod/new", "pod/old"}
-		if !slices.Equal(order, want) || s.free != 1 || len(s.requests) > 0 {
-			t.Errorf("the order is %q, and %d bytes are free", order, s.free)
+		time.Sleep(time.Second)
+		for range 20 {
+			prompt.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), largeBodyTime)
+				defer cancel()
+				release, err := s.acquire(ctx, "apiserver", 200<<10)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				time.Sleep(time.Millisecond)
+				release()
+			})
+		}
+		prompt.Wait()
+		stop()
+		stalled.Wait()
+		if s.free != shareBytes {
+			t.Errorf("%d bytes are free afterwards", s.free)
 		}
 	})
 }

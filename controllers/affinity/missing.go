@@ -21,7 +21,7 @@ func (r *reconciler) replaceMissing(ctx context.Context, pod *run.Pod, state *ta
 	if task == nil {
 		return err
 	}
-	isCovered, err := r.covers(ctx, task.Namespace, task.Labels)
+	isCovered, err := r.covers(ctx, task)
 	if !isCovered {
 		return err
 	}

@@ -91,8 +91,8 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	return r.WakeAt(next), nil
 }
 
-// covers reports whether the webhook rules give usher a say over a task with these labels.
-func (r *reconciler) covers(ctx context.Context, namespace string, labels map[string]string) (bool, error) {
-	ns, err := kube.Optional(r.caches.Namespace(ctx, namespace))
-	return ns != nil && r.Config.Scope.TaskRuns.Covers(ns.Labels, labels), err
+// covers reports whether the webhook rules give usher a say over the task.
+func (r *reconciler) covers(ctx context.Context, task *run.Run) (bool, error) {
+	ns, err := kube.Optional(r.caches.Namespace(ctx, task.Namespace))
+	return ns != nil && r.Config.Scope.TaskRuns.Covers(ns.Labels, task.Labels), err
 }

@@ -33,7 +33,7 @@ func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState
 	if task == nil {
 		return next, nil
 	}
-	isCovered, err := r.covers(ctx, task.Namespace, task.Labels)
+	isCovered, err := r.covers(ctx, task)
 	if !isCovered || !affinity.IsWanted(pod, task) {
 		return time.Time{}, err
 	}
@@ -139,8 +139,8 @@ func (r *reconciler) finishMove(ctx context.Context, own *run.Pod) error {
 	if !hasArrived {
 		return nil
 	}
-	isCovered, err := r.covers(ctx, own.Namespace, own.Labels)
-	if !isCovered {
+	ns, err := kube.Optional(r.caches.Namespace(ctx, own.Namespace))
+	if ns == nil || !r.Config.Scope.TaskRuns.CoversNamespace(ns.Labels) {
 		return err
 	}
 	err = r.client.PinAssistant(ctx, assistant, unpinning)

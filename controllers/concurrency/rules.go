@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
@@ -28,6 +30,11 @@ func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *scheduler.E
 			}
 		}
 		demand := evaluation.Control.Evaluate(target, evaluation.Facts)
+		if demand.MayRecover {
+			log.FromContext(ctx).Info("cannot evaluate a rule, and will try again", "run", target.Key(), "failures", demand.RuleFailures)
+			r.cache.RecordEvaluation(evaluation, nil, r.Clock.Now())
+			return
+		}
 		r.cache.RecordEvaluation(evaluation, &demand, r.Clock.Now())
 		if demand.Took > slowRule {
 			r.enqueue(target.Namespace)

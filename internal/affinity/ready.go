@@ -31,9 +31,6 @@ func AwaitsAssistant(task *run.Run, assistantPods []*run.Pod, now time.Time) (ke
 	return keepsTurnUntil, hasRival || now.Before(keepsTurnUntil)
 }
 
-// The scheduler's words for a node that another pod has taken.
-var refusalsForRoom = []string{"anti-affinity", "Insufficient", "Too many pods", "ReadWriteOncePod"}
-
 func mayKeepFromStarting(other, own *run.Pod) bool {
 	switch {
 	case !other.Started:
@@ -41,7 +38,10 @@ func mayKeepFromStarting(other, own *run.Pod) bool {
 	case own.Scheduled():
 		return other.Node != own.Node && slices.ContainsFunc(own.Claims, func(claim string) bool { return slices.Contains(other.Claims, claim) })
 	default:
-		return slices.ContainsFunc(refusalsForRoom, func(words string) bool { return strings.Contains(own.Refusal, words) })
+		// The scheduler sums up all nodes. Where some have a taint, the task may tolerate it, and a move would find room there.
+		says := func(words string) bool { return strings.Contains(own.Refusal, words) }
+		lacksRoom := (says("Insufficient") || says("Too many pods")) && !says("taint")
+		return lacksRoom || says("anti-affinity") || says("ReadWriteOncePod")
 	}
 }
 

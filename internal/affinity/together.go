@@ -22,7 +22,7 @@ func (s *Situation) needsANode(task *run.Pod) bool {
 }
 
 func (d *decider) findCompanions() {
-	if d.assistant == nil {
+	if d.assistant == nil || d.companions != nil {
 		return
 	}
 	isSharedDisk := func(claim string) bool { return slices.Contains(d.assistant.Claims, claim) && d.isDisk(claim) }
@@ -68,7 +68,12 @@ func (d *decider) suitableForCompanions(nodes []*Node) []*Node {
 // isACompanionsTurn leaves the choice of a node to the oldest of the tasks that are stuck together.
 func (d *decider) isACompanionsTurn() bool {
 	return slices.ContainsFunc(d.companions, func(other *decider) bool {
-		return other.here == d.here && other.pod.Refusal != "" && compareAge(other.pod, d.pod) < 0
+		if other.here != d.here || other.pod.Refusal == "" || compareAge(other.pod, d.pod) > 0 {
+			return false
+		}
+		other.findCompanions()
+		d.restsOn(other.target(other.pod))
+		return other.canBeHelped(other.pod)
 	})
 }
 
@@ -88,7 +93,7 @@ func (d *decider) fetchDisk(holder *run.Pod, target *Node, stuck Decision) Decis
 	other := d.deciderFor(a)
 	other.findCompanions()
 	d.restsOn(target)
-	if len(other.suitableForCompanions(other.suitableAmong([]*Node{target}, other.pod))) == 0 {
+	if len(other.suitableForCompanions(other.suitableAmong([]*Node{target}, other.pod))) == 0 || !other.hasRoom(other.pod, target) {
 		return stuck
 	}
 	move := other.moveTo(target, stuck.Cause)

@@ -70,6 +70,15 @@ func TestRunsThatShareADiskStayUnlessAllCanGo(t *testing.T) {
 	}
 }
 
+func TestOlderTaskThatCannotBeHelpedHoldsUpNoCompanion(t *testing.T) {
+	w, tasks := sharing()
+	w.addNode("b", "4")
+	tasks[1].Created, tasks[1].Claims = At(0), []string{"misspelt", "data"}
+	if decision := w.decide(tasks[0]); decision.Verb != affinity.Pin {
+		t.Errorf("got %q", decision.Verb)
+	}
+}
+
 func TestAssistantJoinsTheRunThatWaitsForItsDiskOnAnotherNode(t *testing.T) {
 	w := newWorld()
 	w.cordon("a")
@@ -92,6 +101,9 @@ func TestIdleAssistantBringsTheDiskToATaskThatWaitsForIt(t *testing.T) {
 	task.Assistant, task.Node, task.Refusal = "", "b", ""
 	if decision := w.decide(task); decision.Verb != affinity.Pin || decision.Assistant != w.own || !decision.MustLast {
 		t.Errorf("got %+v", decision)
+	}
+	if w.addOther("b", "4"); w.decide(task).Verb != affinity.Report {
+		t.Error("it is moved to a full node")
 	}
 }
 

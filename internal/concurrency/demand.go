@@ -39,6 +39,8 @@ type Demand struct {
 
 	// RuleFailures and BadRequests say why the run asks for less, or has a lower priority, than its author meant.
 	RuleFailures, BadRequests []string
+	// MayRecover is true if a rule has failed for a cause that lies with neither it nor the run.
+	MayRecover bool
 	// Cost is what the rules took in CEL's units, and Took in time.
 	Cost uint64
 	Took time.Duration
@@ -123,16 +125,16 @@ func (c *Control) Evaluate(r *run.Run, facts Facts) Demand {
 	switch {
 	case c.requestsRule != "":
 		result, err := rule.Evaluate(rule.Requests, c.requestsRule, input)
-		d.Requests, d.Cost, d.Took = result.Requests, result.Cost, result.Took
-		d.noteFailure("requests", "asks for nothing", err)
+		d.Requests = result.Requests
+		d.note("requests", "asks for nothing", result, err)
 	case len(c.Resources()) > 0:
 		d.Requests, d.BadRequests = annotatedRequests(annotations)
 	}
 	switch {
 	case c.priorityRule != "":
 		result, err := rule.Evaluate(rule.Priority, c.priorityRule, input)
-		d.Priority, d.Cost, d.Took = result.Priority, d.Cost+result.Cost, d.Took+result.Took
-		d.noteFailure("queue.priority", "has priority 0", err)
+		d.Priority = result.Priority
+		d.note("queue.priority", "has priority 0", result, err)
 	case c.Order == v1alpha1.OrderPriority:
 		d.Priority, _ = PriorityOf(r) // Admission has warned of a bad one.
 	}
@@ -148,8 +150,12 @@ func (c *Control) ShareOf(runLabels map[string]string, namespace string, facts F
 	return cmp.Or(runLabels[c.FairShare.Label], facts.NamespaceLabels[c.FairShare.NamespaceLabel], namespace)
 }
 
-func (d *Demand) noteFailure(field, effect string, err error) {
+// note adds what a rule has cost, and its failure if it has one.
+func (d *Demand) note(field, effect string, result rule.Result, err error) {
 	const maxCause = 300
+	d.Cost += result.Cost
+	d.Took += result.Took
+	d.MayRecover = d.MayRecover || result.IsTransient
 	if err != nil {
 		cause := run.Truncate(err.Error(), maxCause)
 		d.RuleFailures = append(d.RuleFailures, fmt.Sprintf("the rule %s of %s failed, so this run %s: %s", field, d.Control, effect, cause))

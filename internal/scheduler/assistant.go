@@ -1,6 +1,9 @@
 package scheduler
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -12,12 +15,29 @@ func (b *builder) addAssistantWait(info *RunInfo) {
 		return
 	}
 	if b.assistantPods == nil {
-		b.assistantPods = b.source.AssistantPodsIn(b.namespace.Name)
+		b.assistantPods = b.assistantsOfStartedRuns()
 	}
 	if keepsTurnUntil, waits := affinity.AwaitsAssistant(info.Run, b.assistantPods, b.out.Now); waits {
 		b.out.AwaitsAssistant[info.uid] = keepsTurnUntil
 		b.wakeAt(keepsTurnUntil)
 	}
+}
+
+// assistantsOfStartedRuns leaves out those of runs at their gates. They are made to give way, but only to a task that has a pod.
+func (b *builder) assistantsOfStartedRuns() []*run.Pod {
+	held := sets.New[string]()
+	for _, r := range b.source.UnfinishedIn(b.namespace.Name) {
+		if r.Kind == run.PipelineRun && r.Held() {
+			held.Insert(r.Name)
+		}
+	}
+	pods := []*run.Pod{}
+	for _, pod := range b.source.AssistantPodsIn(b.namespace.Name) {
+		if !held.Has(pod.Labels[v1alpha1.LabelPipelineRun]) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 func (c *cycle) addAssistantWait(m *member) {

@@ -18,7 +18,8 @@ func taskOf(parent, name string) Builder {
 func (s scene) addAssistant(name string, pod run.Pod) *run.Pod {
 	s.Store(PipelineRun(name).StartedAt(0).Run)
 	pod.Name = tekton.AssistantPodName(name)
-	pod.Labels = Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"="+name)
+	pod.Labels = Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"="+name,
+		v1alpha1.LabelPipelineRun+"="+name)
 	s.AssistantPods = append(s.AssistantPods, &pod)
 	return &pod
 }
@@ -57,11 +58,22 @@ func TestTaskKeepsItsTurnWhileItsAssistantStarts(t *testing.T) {
 	s.want("older")
 }
 
+// That run waits for this one's slot. Its assistant is made to give way once this task has a pod.
+func TestTaskDoesNotWaitForTheAssistantOfARunAtItsGate(t *testing.T) {
+	s := newScene(t, "lock: strategy: Queue", "heavy: strategy: Queue, runKind: TaskRun")
+	s.addAssistant("gated", run.Pod{Node: "first", Claims: []string{"cache"}, Started: true})
+	s.addAssistant("going", run.Pod{Node: "other", Claims: []string{"cache"}})
+	s.Store(s.Copy("gated").Annotate(v1alpha1.AnnotationGate + "=closed:gated").Run)
+	s.Submit(taskOf("going", "task"))
+	s.pass(15 * time.Second)
+	s.want("task")
+}
+
 // Usher moves such an assistant by what its task's pod asks for.
 func TestTaskWhoseAssistantNoNodeToleratesGetsItsSlot(t *testing.T) {
 	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
 	s.addAssistant("a", run.Pod{Node: "first", Started: true})
-	s.addAssistant("b", run.Pod{Refusal: "1 node(s) had untolerated taint"})
+	s.addAssistant("b", run.Pod{Refusal: "1 Too many pods, 1 node(s) had untolerated taint"})
 	s.Submit(taskOf("b", "task"))
 	s.pass(15 * time.Second)
 	s.want("task")

@@ -105,12 +105,15 @@ func (m *member) shortestTimeout() (shortest time.Duration) {
 func (c *cycle) trim() {
 	for _, g := range c.groups {
 		control := g.Control
-		if control.MaxLength == concurrency.Unbounded || g.ruleWait != (ruleWait{}) {
+		if control.MaxLength == concurrency.Unbounded {
 			continue
 		}
 		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.queuesHere || !e.isQueued() })
 		// The group has room, and nobody knows yet how many of these runs will have to wait.
-		if slices.ContainsFunc(queue, func(e *entry) bool { return c.waitsOnlyForOlderFetch(e.member) }) {
+		isAboutToStart := func(e *entry) bool {
+			return c.waitsOnlyForOlderFetch(e.member) || e.waitsForOthersRules() && e.isInLine() && c.fitsItsQueues(e.member)
+		}
+		if slices.ContainsFunc(queue, isAboutToStart) {
 			continue
 		}
 		slices.SortStableFunc(queue, compareWorth)

@@ -34,12 +34,12 @@ func (r *ranks) observe(isRunEdited bool, found definition.Result) {
 }
 
 // limitPriority takes each new answer, and gives the run a Ceiling if an edit has raised its priority.
-func (s *runState) limitPriority(answer concurrency.Demand) {
+func (s *runState) limitPriority(answer concurrency.Demand, isEditedSince bool) {
 	c := answer.Control
 	if c.PriorityRule() == "" {
 		return
 	}
-	now := rank{control: c.ShortName(), rule: c.PriorityRule(), priority: answer.Priority}
+	now := rank{control: c.ShortName(), rule: c.PriorityRule(), priority: answer.Priority, isEdited: isEditedSince}
 	i := slices.IndexFunc(s.ranks.last, func(before rank) bool { return before.control == now.control })
 	if i < 0 {
 		s.ranks.last = append(s.ranks.last, now)

@@ -37,9 +37,11 @@ type evaluation struct {
 	// asked is nil unless an answer is awaited, and answer is nil unless one has come since the last snapshot.
 	asked  *Evaluation
 	answer *concurrency.Demand
+	// afterEdit is to be asked for next. The first answer is for the run as it was first seen, so that an edit cannot raise its priority.
+	afterEdit *Evaluation
 	// askedAt is when the run was last found unranked. Other namespaces wait for it until awaitedUntil.
 	askedAt, awaitedUntil time.Time
-	// isAwaitedByAll is false if its namespace was awaiting other answers then. Or a steady stream of runs would hold up every queue.
+	// isAwaitedByAll is false if other answers were awaited then. Or a steady stream of runs would hold up every queue.
 	isAwaitedByAll bool
 }
 
@@ -62,10 +64,14 @@ func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.A
 			e = previous[i]
 		}
 		state.evaluations = append(state.evaluations, e)
-		if i < 0 || !sameFacts || wasEdited {
+		switch asked := (&Evaluation{Control: c, Run: r, Facts: facts, state: e}); {
+		case i >= 0 && sameFacts && !wasEdited:
+		case e.asked != nil && !e.isRanked && sameFacts:
+			e.afterEdit = asked
+		default:
 			// After an edit of the run the last answer stands until the next, as if the watch had not shown the edit yet.
 			e.isRanked = e.isRanked && sameFacts && !state.info.Run.UserPending()
-			b.ask(&Evaluation{Control: c, Run: r, Facts: facts, state: e})
+			b.ask(asked)
 		}
 	}
 }
@@ -85,7 +91,7 @@ func (b *builder) ask(asked *Evaluation) {
 		}
 		e.demand = concurrency.Demand{Control: c, Needs: c.NeedsFor(nil), Share: c.ShareOf(r.Labels, r.Namespace, asked.Facts)}
 	}
-	e.asked, e.answer = asked, nil
+	e.asked, e.answer, e.afterEdit = asked, nil, nil
 }
 
 func (b *builder) addEvaluations(state *runState) {
@@ -121,13 +127,14 @@ func (b *builder) acceptAnswers(r *run.Run, state *runState, assignment concurre
 		if e.answer == nil {
 			continue
 		}
-		e.demand, e.isRanked, e.asked, e.answer = *e.answer, true, nil, nil
+		e.demand, e.isRanked = *e.answer, true
+		e.asked, e.answer, e.afterEdit = e.afterEdit, nil, nil
 		if assignment.AwaitsDefinition {
 			continue
 		}
 		b.addProblems(r, e.demand)
 		if r.Held() && !assignment.LacksDefinition {
-			state.limitPriority(e.demand)
+			state.limitPriority(e.demand, e.asked != nil)
 		}
 	}
 }

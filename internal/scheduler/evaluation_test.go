@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -63,17 +64,40 @@ func TestNothingStartsBesideARunWhoseUseIsNotKnownYet(t *testing.T) {
 	s.want("waits")
 }
 
-func TestStreamOfNewRunsHoldsUpNoRankedOne(t *testing.T) {
+func TestStreamOfNewRunsStopsNeitherStartsNorCancels(t *testing.T) {
+	for name, tc := range map[string]struct {
+		control    string
+		namespaces []string
+	}{
+		"starts in one namespace": {shared + "limit: 500, queue: {" + byKind + "}", []string{"a"}},
+		"starts in two":           {shared + "limit: 500, queue: {" + byKind + "}", []string{"a", "b"}},
+		"cancels":                 {"q: strategy: Queue, queue: {maxLength: 2, " + byKind + "}", []string{Namespace}},
+	} {
+		s, actions := newScene(t, tc.control), 0
+		s.want()
+		s.pass(time.Minute)
+		for i := range 100 {
+			s.Submit(PipelineRun(fmt.Sprint("run-", i)).In(tc.namespaces[i%len(tc.namespaces)]))
+			actions += len(s.ScheduleOnce().Actions)
+			s.pass(200 * time.Millisecond)
+		}
+		if actions < 95 {
+			t.Errorf("%s: there are %d for 100 runs", name, actions)
+		}
+	}
+}
+
+func TestEditBeforeTheFirstAnswerDoesNotRaiseAPriority(t *testing.T) {
 	s := newScene(t, "q: strategy: Queue, queue: {"+byKind+"}")
-	s.Submit(PipelineRun("going"), PipelineRun("next"))
+	s.Submit(PipelineRun("going"), PipelineRun("older"))
 	s.want("going")
-	s.pass(time.Second)
-	s.IsSlow = func(*scheduler.Evaluation) bool { return true }
-	s.Submit(PipelineRun("new"))
-	s.Finish("going")
+	s.slowFor("edited")
+	s.Submit(PipelineRun("edited"))
 	s.want()
-	s.IsSlow = func(asked *scheduler.Evaluation) bool { return asked.Run.Name == "newer" }
+	s.Store(s.Copy("edited").Label("kind=release").Run)
+	s.IsSlow = nil
 	s.pass(time.Second)
-	s.Submit(PipelineRun("newer"))
-	s.want("next")
+	s.want()
+	s.Finish("going")
+	s.want("older")
 }

@@ -104,13 +104,16 @@ func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Sna
 		GivingWay: sets.New[types.UID](), AwaitsAssistant: map[types.UID]time.Time{},
 		Unconfirmed: map[types.UID]time.Time{}, Quotas: map[string]quota.Room{}, Uncounted: sets.New[types.UID](), New: sets.New[types.UID](),
 	}
+	awaitedAnswers := slices.ContainsFunc(partition.Namespaces, func(ns Namespace) bool {
+		return c.namespaces[ns.Name] != nil && c.namespaces[ns.Name].awaitsAnswers
+	})
 	for _, ns := range partition.Namespaces {
 		state := c.namespaces[ns.Name]
 		if state == nil {
 			state = &namespaceState{runs: map[types.UID]*runState{}, pods: map[types.UID]*podState{}}
 			c.namespaces[ns.Name] = state
 		}
-		b := &builder{cache: c, source: source, out: snapshot, namespace: ns, state: state}
+		b := &builder{cache: c, source: source, out: snapshot, namespace: ns, state: state, awaitedAnswers: awaitedAnswers}
 		b.build(partition)
 		if len(state.runs)+len(state.pods) == 0 && !state.confirmation.inFlight {
 			delete(c.namespaces, ns.Name)
@@ -129,7 +132,7 @@ type builder struct {
 	state     *namespaceState
 	// reassign is true when the controls, the namespace's labels or the cluster's settings have changed, and relabelled when the labels have.
 	reassign, relabelled bool
-	// awaitedAnswers is the namespace's awaitsAnswers, as the last snapshot left it.
+	// awaitedAnswers is true if the last snapshot left any of the partition's Evaluations unanswered.
 	awaitedAnswers  bool
 	gatesMissedRuns bool
 	// stalls are the source's StalledFetches, once a run has needed them.
@@ -165,7 +168,7 @@ func (b *builder) begin(partition Partition) {
 	b.reassign = s.controls != controls || b.relabelled || s.tekton != settings || s.defaultClass != defaultClass
 	s.controls, s.labels, s.tekton, s.defaultClass = controls, b.namespace.Labels, settings, defaultClass
 	s.snapshots++
-	b.awaitedAnswers, s.awaitsAnswers = s.awaitsAnswers, false
+	s.awaitsAnswers = false
 	if gates := b.cache.options.GatesMissedRuns; gates != nil && b.namespace.Labels != nil {
 		b.gatesMissedRuns = gates(b.namespace.Labels)
 	}

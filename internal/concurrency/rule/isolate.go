@@ -20,8 +20,8 @@ const (
 	idleLife = time.Minute
 	// backstop ends a worker that is too stuck to end itself.
 	backstop = 30 * time.Second
-	// quarantine is how long a rule that has passed a limit for one run fails at once for the others of that namespace.
-	quarantine = time.Minute
+	// A rule that has passed a limit maxOverruns times in a row in one namespace fails there at once, for the time of a quarantine.
+	maxOverruns, quarantine = 3, time.Minute
 )
 
 // isolated is nil in a program that has not called Isolate.
@@ -39,7 +39,7 @@ func Isolate() {
 
 // supervisor starts the worker when there is a job, and gives it one at a time.
 type supervisor struct {
-	// overruns has a Failure by overrunKey.
+	// overruns has a streak by overrunKey.
 	overruns *cache.Expiring
 
 	mu     sync.Mutex
@@ -48,6 +48,11 @@ type supervisor struct {
 
 // overrunKey has the namespace, so that no tenant's run can turn off a cluster control's rule for others.
 type overrunKey struct{ source, namespace string }
+
+type streak struct {
+	length  int
+	failure string
+}
 
 type worker struct {
 	process *exec.Cmd
@@ -63,8 +68,9 @@ func (s *supervisor) do(j job) answer {
 		key.namespace = j.Input.NamespaceName
 	}
 	stored, _ := s.overruns.Get(key)
-	if failure, isQuarantined := stored.(string); isQuarantined {
-		return answer{Failure: failure}
+	before, _ := stored.(streak)
+	if before.length >= maxOverruns {
+		return answer{Failure: before.failure}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,11 +80,12 @@ func (s *supervisor) do(j job) answer {
 	}
 	switch failure := overrun(err); {
 	case failure != "":
-		s.overruns.Set(key, failure, quarantine)
+		s.overruns.Set(key, streak{before.length + 1, failure}, quarantine)
 		return answer{Failure: failure, Result: Result{Cost: CostLimit, Took: timeLimit}}
 	case err != nil:
-		return answer{Failure: "the process that evaluates rules has failed: " + err.Error()}
+		return answer{Failure: "the process that evaluates rules has failed: " + err.Error(), Result: Result{IsTransient: true}}
 	default:
+		s.overruns.Delete(key)
 		return a
 	}
 }

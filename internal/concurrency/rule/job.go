@@ -28,6 +28,8 @@ type Input struct {
 type Result struct {
 	Requests map[string]run.Amount
 	Priority int64
+	// IsTransient is true of a failure that lies with neither the rule nor the run.
+	IsTransient bool
 	// Cost is in CEL's units. Took is how long the process that evaluates rules was busy with this one.
 	Cost uint64
 	Took time.Duration
@@ -102,7 +104,7 @@ func do(j job) (Result, error) {
 		a = j.carryOut()
 	}
 	if a.Failure != "" {
-		return Result{Cost: a.Cost, Took: a.Took}, errors.New(a.Failure)
+		return Result{IsTransient: a.IsTransient, Cost: a.Cost, Took: a.Took}, errors.New(a.Failure)
 	}
 	return a.Result, nil
 }

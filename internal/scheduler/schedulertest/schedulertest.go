@@ -145,13 +145,19 @@ func (c *Cluster) Snapshot() *scheduler.Snapshot {
 	return c.cache.Snapshot(c, partition, c.Now)
 }
 
+// ScheduleOnce is one pass, whose writes and errands are then carried out.
+func (c *Cluster) ScheduleOnce() scheduler.Decision {
+	c.Last = scheduler.Schedule(c.Snapshot())
+	c.cache.Assume(c.Last)
+	c.carryOut(c.Last)
+	return c.Last
+}
+
 // Settle schedules until nothing more is due within a millisecond. It returns the starts and cancels, which Tekton has then acted on.
 func (c *Cluster) Settle() (actions []scheduler.Action) {
 	for wasIdle := false; ; {
-		decision := scheduler.Schedule(c.Snapshot())
-		c.cache.Assume(decision)
-		c.carryOut(decision)
-		c.Last, actions = decision, append(actions, decision.Actions...)
+		decision := c.ScheduleOnce()
+		actions = append(actions, decision.Actions...)
 		isDueAtOnce := !decision.Next.IsZero() && decision.Next.Sub(c.Now) <= time.Millisecond
 		isIdle := len(decision.Actions)+len(decision.Notes)+len(decision.Confirmations)+len(decision.Evaluations) == 0
 		switch {
