@@ -161,6 +161,7 @@ func compare(t *testing.T, c drawn, awaitRound func()) {
 	t.Helper()
 	t.Cleanup(func() {
 		if t.Failed() {
+			fmt.Println("failed:", c.testCase)
 			t.Logf("this case is from %s. To play it again: make test-compare CASE=%s", c.from, c.testCase)
 		}
 	})

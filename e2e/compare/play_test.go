@@ -176,7 +176,7 @@ func awaitUnlessStillFor(s *Space, limit time.Duration, isReached func() bool) {
 }
 
 func (s *side) haveAllEnded() bool {
-	return !slices.ContainsFunc(List(s.Space, cluster.PipelineRuns), func(r *run.Run) bool { return !r.Finished() && !r.IsChild() })
+	return !slices.ContainsFunc(List(s.Space, cluster.PipelineRuns), func(r *run.Run) bool { return !hasEnded(r) && !r.IsChild() })
 }
 
 func (s *side) result() result {

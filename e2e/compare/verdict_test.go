@@ -21,6 +21,11 @@ type outcome struct {
 	claims int
 }
 
+// hasEnded is also true where Tekton leaves any cancelled run that has a child pipeline, whoever has cancelled it.
+func hasEnded(r *run.Run) bool {
+	return r.Finished() || r.SpecStatus.Abrupt() && r.Reason == "PipelineRunCouldntCancel"
+}
+
 // faults are the ways in which usher has left a case worse off than plain Tekton. Each run asks for the tasks in want.
 func faults(c testCase, want map[string]int, plain, governed result) (found []string) {
 	for _, name := range runNames {
@@ -32,9 +37,9 @@ func faults(c testCase, want map[string]int, plain, governed result) (found []st
 			fault("has succeeded with the tasks %v, and asks for %v", with.tasks, want)
 		case with.Outcome == run.Succeeded && without.Outcome == run.Succeeded && with.claims < without.claims:
 			fault("has %d claims left, and %d on plain Tekton", with.claims, without.claims)
-		case with.Outcome == run.Failed && without.Outcome == run.Succeeded && !isSuperseded:
+		case hasEnded(with.Run) && with.Outcome != run.Succeeded && without.Outcome == run.Succeeded && !isSuperseded:
 			fault("has failed with %s, and succeeds on plain Tekton: %s", with.Reason, with.Message)
-		case !with.Finished() && (without.Finished() || with.Held()):
+		case !hasEnded(with.Run) && (without.Finished() || with.Held()):
 			fault("waits with the reason %s while nothing runs", with.Reason)
 		}
 	}
@@ -49,6 +54,10 @@ func TestEachFaultIsFound(t *testing.T) {
 	}
 	good, failed := ended(run.Succeeded, 3, 1, ""), ended(run.Failed, 0, 1, "")
 	superseded := ended(run.Failed, 0, 0, "superseded by PipelineRun b")
+	stuck, stuckUnasked := ended(run.Unfinished, 0, 1, "superseded by PipelineRun b"), ended(run.Unfinished, 0, 1, "")
+	for _, o := range []outcome{stuck, stuckUnasked} {
+		o.SpecStatus, o.Reason = run.Cancelled, "PipelineRunCouldntCancel"
+	}
 	for _, tc := range []struct {
 		control       string
 		without, with outcome
@@ -58,6 +67,9 @@ func TestEachFaultIsFound(t *testing.T) {
 		{"Queue", failed, failed, ""},
 		{"Cancel", good, superseded, ""},
 		{"Queue", good, superseded, "has failed"},
+		{"Cancel", good, stuck, ""},
+		{"Cancel", good, stuckUnasked, "has failed"},
+		{"Cancel", good, ended(run.Unfinished, 0, 1, "superseded by PipelineRun b"), "while nothing runs"},
 		{"Cancel", good, failed, "has failed"},
 		{"Queue", failed, ended(run.Succeeded, 1, 1, ""), "has succeeded with the tasks"},
 		{"Queue", good, ended(run.Succeeded, 3, 0, ""), "has 0 claims left"},
