@@ -52,6 +52,14 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 	strict.Kubectl("delete", "pipelinerun", "b", user)
 	strict.Await("a", Cancelled)
 
+	t.Log("but it does not cut a matrix short")
+	for name, isAdmitted := range map[string]bool{"going-task-0": false, "going-task-1": true} {
+		shard := env.TaskOf("going").Annotate(v1alpha1.AnnotationGate + "=open:going")
+		shard.Name = name
+		_, err := shard.Create(t.Context(), env.AsTekton(t).DryRun(), strict.Name)
+		Same(t, "whether "+name+" is admitted", err == nil, isAdmitted)
+	}
+
 	t.Log("bypass needs no usher pod")
 	released := strict.Usher("release", "c", strict.User("operator", "edit", "usher-bypass"))
 	Same(t, "the output", released.Stdout, "pipelinerun/c released\n")

@@ -44,6 +44,13 @@ func TestBadRuleIsRefusedWithItsPosition(t *testing.T) {
 	}
 }
 
+func TestStoredRuleIsNotCompiledUntilARunNeedsIt(t *testing.T) {
+	control := concurrency.CompileStored(Resource("q", "strategy: Queue, queue: {order: Priority, priority: '1 +'}"), At(0))
+	if failures := control.Evaluate(PipelineRun("a").Run, Current).RuleFailures; control.Problem != nil || len(failures) != 1 {
+		t.Errorf("its problem is %v, and the run's failures are %q", control.Problem, failures)
+	}
+}
+
 func TestBadCapacityOrShareIsRefused(t *testing.T) {
 	for spec, want := range map[string]string{
 		"capacity: {cpu: -1}":                               "spec.capacity[cpu]: Invalid value: \"-1\": must not be negative",

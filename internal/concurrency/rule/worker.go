@@ -17,7 +17,7 @@ const (
 	// tick is how often a job is looked at. Its time is counted in the ticks that were seen, so a process that gets no CPU is not blamed.
 	tick = 2 * time.Millisecond
 
-	// Go itself exits with 2 when a stack overflows.
+	// Go itself exits with 2 when a stack overflows, or the kernel refuses it memory.
 	exitMemory, exitTime = 2, 3
 )
 
@@ -26,6 +26,7 @@ func serve() {
 	runtime.GOMAXPROCS(2) // The job must not keep its limits from being checked.
 	debug.SetMemoryLimit(memoryLimit * 3 / 4)
 	debug.SetMaxStack(memoryLimit / 4)
+	_ = limitGrowth(memoryLimit * 4 / 3) // Without it, withinLimits is the only check.
 	jobs, answers := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.Stdout)
 	for {
 		var j job
