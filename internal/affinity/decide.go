@@ -96,7 +96,7 @@ func (d *decider) decide() Decision {
 	if problem, found := d.claimProblem(); found {
 		return problem
 	}
-	if eviction, found := d.evictAssistantAtGate(); found {
+	if eviction, found := d.clearTheWay(); found {
 		return eviction
 	}
 	switch {

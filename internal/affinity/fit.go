@@ -136,9 +136,9 @@ func (d *decider) nodeLocal(pod *run.Pod) string {
 	return ""
 }
 
-// isTaken reports whether isolation keeps the assistant off the node, because another run's is there.
-func (d *decider) isTaken(n *Node) bool {
-	return slices.ContainsFunc(d.Pods, func(pod *run.Pod) bool {
+// occupants are the other runs' assistants that isolation keeps this one away from on the node.
+func (d *decider) occupants(n *Node) []*run.Pod {
+	return filter(d.Pods, func(pod *run.Pod) bool {
 		if pod.Node != n.Name || pod.PodOfAssistant() == "" || d.isOwnAssistant(pod) {
 			return false
 		}
@@ -147,3 +147,5 @@ func (d *decider) isTaken(n *Node) bool {
 		return d.assistant.Isolates || repels
 	})
 }
+
+func (d *decider) isTaken(n *Node) bool { return len(d.occupants(n)) > 0 }

@@ -44,21 +44,3 @@ func mayKeepFromStarting(other, own *run.Pod) bool {
 		return lacksRoom || says("anti-affinity") || says("ReadWriteOncePod")
 	}
 }
-
-// evictAssistantAtGate is for runs that are kept apart, so that no move can help. A run at its gate has made its assistant,
-// and may wait for this run's slot. It has no task and no data yet, so its assistant can start again behind this one.
-func (d *decider) evictAssistantAtGate() (eviction Decision, found bool) {
-	if d.assistantPod == nil || d.assistantPod.Started || !d.assistant.Isolates {
-		return Decision{}, false
-	}
-	other := find(d.Pods, func(other *run.Pod) bool {
-		return d.AtGate.Has(other.PodOfAssistant()) && !other.Stopping() && mayKeepFromStarting(other, d.assistantPod)
-	})
-	if other == nil {
-		return Decision{}, false
-	}
-	return Decision{
-		Verb: Evict, Evictions: []*run.Pod{other}, MustLast: true, Remedy: "delete pod " + other.Name,
-		Cause: "pod " + other.Name + ", whose run waits for a slot, has the node or the disk that its affinity assistant needs",
-	}, true
-}

@@ -34,8 +34,10 @@ type Situation struct {
 	Claims     []*volumes.Claim
 	// Abandoned are the pods whose task has ended without them.
 	Abandoned sets.Set[types.UID]
-	// AtGate names the assistants whose runs wait at their gates for a slot.
-	AtGate sets.Set[string]
+	// HasSlot are the pods of the tasks that a control has let start.
+	HasSlot sets.Set[types.UID]
+	// AtGate and HasHeldTask name the assistants whose runs wait for a slot: at their gates, or for one of their tasks.
+	AtGate, HasHeldTask sets.Set[string]
 
 	// Volumes are by the name of their claim. Examine fills them in.
 	Volumes map[string]*Volume
@@ -104,7 +106,8 @@ func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (_ D
 	}
 }
 
-// claimsInPlay are those of the pod, of its assistant, of the other tasks that wait for that, and of the assistants that share one.
+// claimsInPlay are those of the pod, of its assistant, of the other tasks that wait for that,
+// and of the assistants that share one or may have to give way.
 func (s *Situation) claimsInPlay(pod *run.Pod) []string {
 	names := slices.Clone(pod.Claims)
 	if a := s.assistantNamed(pod.AnyAssistant()); a != nil {
@@ -114,7 +117,8 @@ func (s *Situation) claimsInPlay(pod *run.Pod) []string {
 		}
 	}
 	for _, a := range s.Assistants {
-		if slices.ContainsFunc(a.Claims, func(claim string) bool { return slices.Contains(names, claim) }) {
+		mayGiveWay := a.Isolates && s.HasSlot.Has(pod.UID) && s.HasHeldTask.Has(a.Name)
+		if mayGiveWay || slices.ContainsFunc(a.Claims, func(claim string) bool { return slices.Contains(names, claim) }) {
 			names = append(names, a.Claims...)
 		}
 	}

@@ -47,7 +47,7 @@ func (d *decider) suitableAmong(nodes []*Node, pod *run.Pod) []*Node {
 
 // target returns the best node to move the assistant to for this pod, or nil. It has room now, since the old node may be free first.
 func (d *decider) target(pod *run.Pod) *Node {
-	free := d.suitableForCompanions(filter(d.suitable(pod), func(n *Node) bool { return !d.isTaken(n) && d.hasRoom(pod, n) }))
+	free := d.suitableForCompanions(filter(d.suitable(pod), func(n *Node) bool { return d.canBeHad(n) && d.hasRoom(pod, n) }))
 	if len(free) == 0 {
 		return nil
 	}
@@ -59,6 +59,8 @@ func (d *decider) target(pod *run.Pod) *Node {
 		_, isAvoided := n.untolerated(pod.Placement, corev1.TaintEffectPreferNoSchedule)
 		switch {
 		case slices.Contains(d.record.Refused, n.Name):
+			return 5
+		case d.isTaken(n):
 			return 4
 		case !d.isRead(n) && slices.ContainsFunc(tooSmall, n.isSizedLike):
 			return 3 // It likely has the same DaemonSets.

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
@@ -119,28 +118,3 @@ func TestForgedRecordGivesAnAssistantNoToleration(t *testing.T) {
 	}
 }
 
-// The run at its gate waits for the slot of this task's run.
-func TestAssistantOfARunAtItsGateGivesWayWhereRunsAreKeptApart(t *testing.T) {
-	for name, block := range map[string]func(w *world, task *run.Pod){
-		"it has the only node": func(w *world, _ *run.Pod) {
-			w.ownPod.Node, w.ownPod.Refusal = "", "didn't match pod anti-affinity rules"
-		},
-		"it has the disk": func(w *world, task *run.Pod) {
-			w.addNode("b", "4")
-			w.ownPod.Node, task.Node, task.Refusal = "b", "b", ""
-		},
-	} {
-		w := newWorld()
-		gated, itsPod := w.addAssistant("gated", "a", "data")
-		task := w.addTask("task", "1")
-		w.own.Isolates, gated.Isolates, w.ownPod.Started = true, true, false
-		block(w, task)
-		if decision := w.decide(task); decision.Verb != affinity.Report {
-			t.Errorf("%s, and its run is under way: got %q", name, decision.Verb)
-		}
-		w.AtGate = sets.New("gated")
-		if decision := w.decide(task); decision.Verb != affinity.Evict || decision.Evictions[0] != itsPod || !decision.MustLast {
-			t.Errorf("%s: got %q", name, decision.Verb)
-		}
-	}
-}

@@ -41,10 +41,14 @@ func cpus(amount string) corev1.ResourceList {
 func newWorld() *world {
 	w := &world{volume: &affinity.Volume{}}
 	w.Now = At(100)
-	w.Claims = []*volumes.Claim{{Name: "data", Bound: true, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}}}
+	w.addClaim("data")
 	w.addNode("a", "4")
 	w.own, w.ownPod = w.addAssistant("own", "a", "data")
 	return w
+}
+
+func (w *world) addClaim(name string) {
+	w.Claims = append(w.Claims, &volumes.Claim{Name: name, Bound: true, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}})
 }
 
 func (w *world) addNode(name, cpu string, labels ...string) *affinity.Node {

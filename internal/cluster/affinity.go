@@ -88,22 +88,31 @@ func (c Client) PinAssistant(ctx context.Context, a *run.Assistant, pinning affi
 
 // SituationIn returns what the caches know of a namespace's waiting tasks.
 func (c *ControllerCache) SituationIn(namespace string) affinity.Situation {
-	tasks, abandoned := c.Pods.In(namespace), sets.New[types.UID]()
+	tasks := c.Pods.In(namespace)
+	s := affinity.Situation{
+		Nodes: c.Nodes.All(), Pods: slices.Concat(tasks, c.AssistantPods.In(namespace)),
+		Assistants: c.Assistants.In(namespace), Claims: c.Claims.In(namespace),
+		Abandoned: sets.New[types.UID](), HasSlot: sets.New[types.UID](), AtGate: sets.New[string](), HasHeldTask: sets.New[string](),
+	}
 	for _, pod := range tasks {
-		if pod.AbandonedBy(c.Find(namespace, pod.Owner)) {
-			abandoned.Insert(pod.UID)
+		switch task := c.Find(namespace, pod.Owner); {
+		case pod.AbandonedBy(task):
+			s.Abandoned.Insert(pod.UID)
+		case task != nil && task.Released():
+			s.HasSlot.Insert(pod.UID)
 		}
 	}
-	assistants, atGate := c.Assistants.In(namespace), sets.New[string]()
-	for _, a := range assistants {
+	for _, a := range s.Assistants {
 		if owner := c.Find(namespace, a.Owner); owner != nil && owner.Held() {
-			atGate.Insert(a.Name)
+			s.AtGate.Insert(a.Name)
 		}
 	}
-	return affinity.Situation{
-		Nodes: c.Nodes.All(), Pods: append(tasks, c.AssistantPods.In(namespace)...),
-		Assistants: assistants, Claims: c.Claims.In(namespace), Abandoned: abandoned, AtGate: atGate,
+	for _, task := range c.TaskRuns.ActiveIn(namespace) {
+		if name := task.Annotations[v1alpha1.AnnotationAssistant]; name != "" && task.Held() {
+			s.HasHeldTask.Insert(name)
+		}
 	}
+	return s
 }
 
 // AssistantPod returns the unfinished pod of an affinity assistant, or nil.

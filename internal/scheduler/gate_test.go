@@ -256,3 +256,15 @@ func TestCopyThatPassesTheGateByItsNameSaysSo(t *testing.T) {
 		t.Errorf("the problems are %q", s.Problems)
 	}
 }
+
+// Tekton hands a task its run's arrival stamp, so the webhook's own counts only from the second of the task's creation.
+func TestTaskThatWasHeldIsNotSaidToHaveSlippedPast(t *testing.T) {
+	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
+	s.Submit(TaskRun("build"))
+	s.Store(s.Copy("build").With(func(r *run.Run) { r.BroughtArrival, r.Created = true, r.Arrived().Add(time.Second) }).Run)
+	s.want("build")
+	s.want()
+	if len(s.Problems) > 0 {
+		t.Errorf("the problems are %q", s.Problems)
+	}
+}

@@ -33,7 +33,8 @@ func (b *builder) addIfUnheld(state *runState) {
 		return
 	}
 	i := slices.IndexFunc(info.Memberships, func(m concurrency.Membership) bool {
-		return m.Control.Acts() && !m.Control.Cancels() && info.Run.Created.After(m.Control.Since)
+		_, wasSeen := info.Run.Labels[m.Control.Label()]
+		return m.Control.Acts() && !m.Control.Cancels() && info.Run.Created.After(m.Control.Since) && !wasSeen
 	})
 	if i >= 0 {
 		state.explained = true
