@@ -59,7 +59,7 @@ func (r *reconciler) watch(c *cluster.ControllerCache, queue controllers.Queue) 
 	})
 	c.OnRunChange(func(old, current *run.Run) {
 		bringsTemplate := old == nil && current.HasTemplate()
-		isOver := current == nil || current.Finished()
+		isOver := current == nil || current.Finished() || current.StuckCancelling()
 		hasEnded := old != nil && isOver
 		if bringsTemplate || hasEnded {
 			soon(cmp.Or(current, old).Namespace)

@@ -23,7 +23,7 @@ type outcome struct {
 
 // hasEnded is also true where Tekton leaves any cancelled run that has a child pipeline, whoever has cancelled it.
 func hasEnded(r *run.Run) bool {
-	return r.Finished() || r.SpecStatus.Abrupt() && r.Reason == "PipelineRunCouldntCancel"
+	return r.Finished() || r.StuckCancelling()
 }
 
 // faults are the ways in which usher has left a case worse off than plain Tekton. Each run asks for the tasks in want.

@@ -161,6 +161,12 @@ type Template struct {
 // Finished reports whether Tekton has written the run's outcome.
 func (r *Run) Finished() bool { return r.Outcome != Unfinished }
 
+// CouldNotCancel reports whether Tekton's cancel has failed, as it always does for a run with child PipelineRuns.
+func (r *Run) CouldNotCancel() bool { return r.Reason == "PipelineRunCouldntCancel" }
+
+// StuckCancelling reports whether the run will neither finish nor create another task. A graceful cancel goes on to the finally tasks.
+func (r *Run) StuckCancelling() bool { return r.SpecStatus.Abrupt() && r.CouldNotCancel() }
+
 // HasStarted reports whether Tekton has given the run a start time.
 func (r *Run) HasStarted() bool { return !r.Started.IsZero() }
 

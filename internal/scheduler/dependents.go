@@ -100,9 +100,8 @@ func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now tim
 
 // overlooked leaves alone what Tekton is still seeing to, such as finally tasks.
 func overlooked(child, cancelled *run.Run) bool {
-	stuck := cancelled.Reason == couldNotCancel
 	isBeyondTekton := cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun
-	isGivenUp := stuck && isBeyondTekton
+	isGivenUp := cancelled.CouldNotCancel() && isBeyondTekton
 	return cancelled.Finished() || isGivenUp
 }
 

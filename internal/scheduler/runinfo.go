@@ -121,13 +121,7 @@ func (s state) hasSlot() bool { return s == running || s == stopping }
 // isLive is true of a run that nobody has ended.
 func (s state) isLive() bool { return s == waiting || s == running }
 
-// couldNotCancel is where Tekton leaves a cancelled run that has child PipelineRuns, until its timeout.
-const couldNotCancel = "PipelineRunCouldntCancel"
-
-func hasEnded(r *run.Run) bool {
-	isStuckCancelling := r.SpecStatus.Abrupt() && r.Reason == couldNotCancel
-	return r.Finished() || r.Deleting || isStuckCancelling
-}
+func hasEnded(r *run.Run) bool { return r.Finished() || r.Deleting || r.StuckCancelling() }
 
 // waits reports whether usher has yet to let the run create its tasks or its pod.
 func waits(r *run.Run, assignment concurrency.Assignment) bool {
@@ -154,7 +148,7 @@ func AffectsSchedule(old, current *run.Run) bool {
 	sameState := old.SpecStatus == current.SpecStatus && old.Outcome == current.Outcome && old.Deleting == current.Deleting &&
 		old.HasStarted() == current.HasStarted() && old.Cancelling() == current.Cancelling() &&
 		old.HasTasks == current.HasTasks && old.IsResolving() == current.IsResolving() &&
-		(old.Reason == couldNotCancel) == (current.Reason == couldNotCancel)
+		old.CouldNotCancel() == current.CouldNotCancel()
 	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved && sameRuleInput(old, current)
 	return !sameState || !sameGroups
 }

@@ -149,13 +149,17 @@ func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
 	}
 }
 
-// assistant removes one that Tekton forgot, because its mode changed during the run.
+// assistant removes one that Tekton forgot, because its mode changed during the run or its cancel never ends.
+// It would keep a disk or a node from the runs that follow.
 func (d *decider) assistant(a *run.Assistant) {
 	r := d.uses.runs[a.Owner.UID]
-	if r == nil || r.ManagedElsewhere || a.Deleting || !r.Finished() || d.uses.busy.Has(r.UID) || !d.due(r.Completed.Add(assistantGrace)) {
-		return
+	switch {
+	case r == nil, r.ManagedElsewhere, a.Deleting, d.uses.busy.Has(r.UID):
+	case r.StuckCancelling():
+		d.Steps = append(d.Steps, Step{Verb: RemoveAssistant, Assistant: a, Run: r, Why: "its run is cancelled, and Tekton cannot finish it"})
+	case r.Finished() && d.due(r.Completed.Add(assistantGrace)):
+		d.Steps = append(d.Steps, Step{Verb: RemoveAssistant, Assistant: a, Run: r, Why: "its run has finished"})
 	}
-	d.Steps = append(d.Steps, Step{Verb: RemoveAssistant, Assistant: a, Run: r, Why: "its run has finished"})
 }
 
 func (d *decider) claim(c *Claim, o origin) {

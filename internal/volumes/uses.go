@@ -61,6 +61,9 @@ func (u *uses) addRun(r *run.Run) {
 			u.named.Insert(w.Claim)
 		}
 	}
+	if r.StuckCancelling() {
+		return
+	}
 	for r != nil && r.IsChild() && !u.busy.Has(r.Parent.UID) {
 		u.busy.Insert(r.Parent.UID)
 		r = u.runs[r.Parent.UID]

@@ -43,6 +43,12 @@ func newScene() *scene {
 	return s
 }
 
+func (s *scene) stickCancelling() *scene {
+	s.run.Outcome, s.run.SpecStatus, s.run.Reason = run.Unfinished, run.Cancelled, "PipelineRunCouldntCancel"
+	s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
+	return s
+}
+
 func (s *scene) perRun() *scene {
 	s.claim.Name, s.claim.ByController = tekton.RunAssistantClaimName("", "data", "owner", "owner"), true
 	return s
@@ -165,6 +171,14 @@ func TestDecide(t *testing.T) {
 		"the assistant goes first": {arrange: func(s *scene) {
 			s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
 		}, want: volumes.RemoveAssistant},
+		"so does that of a run which Tekton cannot finish cancelling": {arrange: func(s *scene) {
+			s.stickCancelling().add(PipelineRun("child").ChildOf(s.run).Spec(run.Cancelled).With(func(r *run.Run) {
+				r.Reason = s.run.Reason
+			}))
+		}, want: volumes.RemoveAssistant},
+		"but not while a task of that run goes on": {arrange: func(s *scene) {
+			s.stickCancelling().add(TaskRun("task").ChildOf(s.run))
+		}},
 		"a per-run claim gets its owner": {arrange: func(s *scene) {
 			s.perRun().claim.Owners, s.run.Outcome = nil, run.Unfinished
 		}, want: volumes.Adopt},
