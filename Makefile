@@ -9,6 +9,10 @@ export GOFLAGS += -trimpath
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?=
+REGISTRY ?=
+DIST ?= dist
+ARCHITECTURES ?= amd64,arm64
+HELM_PUSH_FLAGS ?=
 USHER ?= on
 SEED ?= 1
 STACKS ?=
@@ -21,9 +25,13 @@ UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compare|/
 # The race detector compiles every dependency again, so it gets only the packages whose tests run goroutines.
 RACED = $(shell go list ./certs ./cmd/... ./controllers/... ./webhook ./internal/{cli/queue,cluster,definition,events,kube,metrics})
 # The scenarios mostly wait, so more of them run at once than there are cores.
-E2E := go test -count=1 -timeout=30m -parallel=16
+E2E_FLAGS := -count=1 -timeout=40m -parallel=16
+E2E := go test $(E2E_FLAGS)
+# gotestsum prints each test as it ends, and the output of those that failed at the end.
+E2E_WITH_PROGRESS := $(BIN)/gotestsum --format=testname --hide-summary=skipped -- $(E2E_FLAGS)
+MAIN_SCENARIOS = '^($(shell grep ^Test e2e/main-scenarios.txt | paste -sd '|'))$$'
 
-.PHONY: help build tools sandbox demo test test-unit test-e2e test-compare test-broken test-compat test-nodes test-limits lint generate fuzz chaos bench image dist
+.PHONY: help build tools sandbox demo test test-unit test-main test-system test-all test-compare test-broken test-compat test-nodes test-limits lint generate fuzz chaos bench image dist release
 
 help: ## List the targets
 	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -44,7 +52,7 @@ demo: tools ## Play the faults without and with usher
 	@go build -o $(BIN)/demo ./e2e/cmd/demo
 	@exec $(BIN)/demo
 
-test: test-unit test-e2e ## Run all tests
+test: test-unit test-main ## Run the unit tests and the main scenarios
 
 test-unit: ## Run the tests that need no cluster
 	@hack/tools.sh helm promtool
@@ -53,9 +61,18 @@ test-unit: ## Run the tests that need no cluster
 	@echo "==> Unit tests under the race detector" >&2
 	@CGO_ENABLED=1 go test -race $(RACED) | grep -v 'no test files'
 
-test-e2e: tools ## Run the scenarios against real Kubernetes and Tekton
-	@hack/tools.sh cert-manager
-	$(E2E) -p=2 ./e2e ./e2e/lifecycle ./e2e/chaos ./e2e/load ./e2e/compare
+test-main: tools ## Run each feature's main scenarios against real Kubernetes and Tekton
+	@hack/tools.sh gotestsum
+	@echo "==> The main scenarios" >&2
+	@$(E2E_WITH_PROGRESS) -run=$(MAIN_SCENARIOS) ./e2e
+
+test-system: tools ## Run the other scenarios, the lifecycle and load tests, a short soak and a short comparison
+	@hack/tools.sh gotestsum cert-manager
+	@echo "==> The system tests" >&2
+	@$(E2E_WITH_PROGRESS) -skip=$(MAIN_SCENARIOS) -p=2 ./e2e ./e2e/lifecycle ./e2e/load ./e2e/chaos ./e2e/compare
+
+test-all: ## Run every suite that has yet to pass on this commit, which takes hours
+	@hack/test-all.sh lint test test-system test-broken test-compare test-limits fuzz chaos test-compat test-nodes
 
 test-compare: tools ## Play generated cases and Tekton's examples with and without usher; SEED takes several, and CASE plays one again
 	cd e2e/compare && $(E2E) -timeout=2h -parallel=6 -seeds=$(SEED) -case=$(CASE)
@@ -79,12 +96,13 @@ test-limits: ## Give the command line the costliest files that its limits allow
 	go build -o $(BIN)/usher ./cmd/usher
 	$(E2E) -v ./e2e/limits
 
-lint: ## Run golangci-lint, go vet and helm lint, and check that generated files are current
-	@hack/tools.sh golangci-lint helm
+lint: ## Run golangci-lint, go vet, helm lint and actionlint, and check that generated files are current
+	@hack/tools.sh golangci-lint helm actionlint
 	go vet ./...
 	$(BIN)/golangci-lint run
 	cd e2e/programs && go vet ./... && ../../$(BIN)/golangci-lint run
 	$(BIN)/helm lint --strict charts/usher
+	$(BIN)/actionlint .github/workflows/*.yaml
 	go mod tidy -diff
 	hack/generate.sh --check
 
@@ -105,8 +123,14 @@ bench: tools ## Measure the figures in docs/performance.md
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=2h ./e2e/bench
 
 image: ## Build dist/usher-image for amd64 and arm64; IMAGE=registry/name:tag also pushes it
-	go run ./hack/image -ldflags '$(LDFLAGS)' -version '$(VERSION)' -push '$(IMAGE)'
+	go run ./hack/image -ldflags '$(LDFLAGS)' -version '$(VERSION)' -architectures '$(ARCHITECTURES)' -out '$(DIST)/usher-image' -push '$(IMAGE)'
 
 dist: ## Build the binaries, the packaged chart and a plain manifest into dist/
 	@hack/tools.sh helm
-	hack/dist.sh '$(VERSION)' '$(LDFLAGS)' '$(IMAGE)'
+	DIST='$(DIST)' hack/dist.sh '$(VERSION)' '$(LDFLAGS)' '$(IMAGE)'
+
+release: ## Build dist/ for a tag, and push the image and the chart to REGISTRY
+	@[[ '$(VERSION)' =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-rc\.[0-9]+)?$$ && -n '$(REGISTRY)' ]] || \
+	  { echo "error: a release needs REGISTRY, and a VERSION such as v1.2.3 or v1.2.3-rc.1. This one is $(VERSION)" >&2; exit 2; }
+	@$(MAKE) --no-print-directory dist image IMAGE='$(REGISTRY)/usher:$(VERSION)'
+	$(or $(USHER_TOOLS),.sandbox)/bin/helm push '$(DIST)/usher-$(VERSION:v%=%).tgz' 'oci://$(REGISTRY)/charts' $(HELM_PUSH_FLAGS)

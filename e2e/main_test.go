@@ -17,11 +17,13 @@ import (
 
 var env *Cluster
 
+var debugLogs = []string{"--set", "logLevel=debug"}
+
 func TestMain(m *testing.M) {
 	// As in k3s and MicroK8s, Kubernetes' controllers write under another name here. The other suites have the usual one.
 	options := sandbox.Options{FastTekton: true, ControllerManager: "all-in-one"}
 	os.Exit(Main(m, &env, options, func(ctx context.Context, c *Cluster) error {
-		return c.InstallUsher(ctx, "--set", "logLevel=debug")
+		return c.InstallUsher(ctx, debugLogs...)
 	}))
 }
 

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -112,12 +113,28 @@ func TestHeldRunsDoNotWaitForAWebhookThatHangs(t *testing.T) {
 }
 
 // Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
+// It runs alone, so that the API server's counts are of its own requests.
 func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
-	s := space(t, Strict)
-	s.Submit(PipelineRun("any"))
-	Contains(t, env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout,
-		`apiserver_flowcontrol_dispatched_requests_total{flow_schema="usher-webhook",priority_level="usher-webhook"}`,
-		`apiserver_flowcontrol_dispatched_requests_total{flow_schema="usher-leader-election",priority_level="leader-election"}`)
+	dispatched := func(level string) (count int) {
+		page := env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout
+		_, rest, _ := strings.Cut(page, "apiserver_flowcontrol_dispatched_requests_total{"+level+"} ")
+		_, _ = fmt.Sscan(rest, &count) // A series is missing until it has counted a request.
+		return count
+	}
+	const (
+		ofWebhook = `flow_schema="usher-webhook",priority_level="usher-webhook"`
+		ofLease   = `flow_schema="usher-leader-election",priority_level="leader-election"`
+		runs      = 20
+	)
+	s, reads, renewals := env.Space(t, Strict), dispatched(ofWebhook), dispatched(ofLease)
+	for range runs {
+		_, err := PipelineRun("ungoverned").Create(t.Context(), env.Client.DryRun(), s.Name)
+		Must(t, err)
+	}
+	if got := dispatched(ofWebhook) - reads; got < runs {
+		t.Errorf("each of %d runs needs a live read, and %d requests had the webhook's own priority level", runs, got)
+	}
+	Eventually(t, func() error { return Unless(dispatched(ofLease) > renewals, "the lease is not renewed at the level for leases") })
 }
 
 func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {
@@ -131,10 +148,7 @@ func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {
 	env.PodProcess(sandbox.UsherNamespace, leader).Kill()
 	env.Exec(t, "kubectl", "-n", sandbox.UsherNamespace, "delete", "pod", leader, "--wait=false")
 	s.EndPod("going")
-	Within(t, 20*time.Second, func() error {
-		successor, err := env.Leader(t.Context())
-		return Unless(err == nil && successor != leader, "%s still leads (%v)", leader, err)
-	})
+	Within(t, 20*time.Second, func() error { return Unless(s.Get("held").Released(), "no standby has released the next run") })
 	s.Await("held", Succeeded)
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds a release into dist/. "make dist" passes the version, the linker's flags and the image.
+# Builds a release into dist/. "make dist" passes the version, the linker's flags and the image, which the packaged chart installs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 version=$1 ldflags=$2 image=${3:-usher:$1}
@@ -21,10 +21,13 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/arm64 windows/amd64}
   files+=("$file")
 done
 
-"$helm" package charts/usher --version "$chart_version" --app-version "$version" --destination "$out" >&2
+chart=$(mktemp -d)
+trap 'rm -rf "$chart"' EXIT
+cp -r charts/usher/. "$chart"
+sed -e "s|^  repository: usher$|  repository: $repository|" -e "s|^  tag: \"\"$|  tag: \"$tag\"|" charts/usher/values.yaml >"$chart/values.yaml"
+"$helm" package "$chart" --version "$chart_version" --app-version "$version" --destination "$out" >&2
 {
   printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: usher\n  labels:\n    pod-security.kubernetes.io/enforce: restricted\n'
-  "$helm" template usher "$out/usher-$chart_version.tgz" --namespace usher --no-hooks --kube-version 1.30.0 \
-    --set-string "image.repository=$repository,image.tag=$tag" ${VALUES:+--values "$VALUES"}
+  "$helm" template usher "$out/usher-$chart_version.tgz" --namespace usher --no-hooks --kube-version 1.30.0 ${VALUES:+--values "$VALUES"}
 } >"$out/install.yaml"
 (cd "$out" && sha256sum "${files[@]}" "usher-$chart_version.tgz" install.yaml >SHA256SUMS)

@@ -41,6 +41,7 @@ conda_package() {
     kube*) echo "kubernetes-server=${KUBERNETES_VERSION:-1.34.3}" ;;
     helm) echo "kubernetes-helm=${HELM_VERSION:-4.2.0}" ;;
     golangci-lint) echo golangci-lint=2.12.2 ;;
+    actionlint) echo actionlint=1.7.12 ;;
   esac
 }
 
@@ -68,7 +69,7 @@ from_conda() {
       "$name is missing, and there is no micromamba, mamba or conda to install it with." \
       "Either install micromamba: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" \
       "or put these on PATH: kube-apiserver, kube-controller-manager, kube-scheduler and kubectl" \
-      "1.34; helm 4; and, for make lint, golangci-lint 2.12 or later."
+      "1.34; helm 4; and, for make lint, actionlint and golangci-lint 2.12 or later."
     once "$dir" "Installing $package from conda-forge" "15 seconds" \
       "$conda" create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge "$package" >/dev/null
   fi
@@ -162,8 +163,16 @@ promtool() {
   ln -sfn "$found" "$bin/promtool"
 }
 
+gotestsum() {
+  local version=v1.13.0
+  local dir=$cache/gotestsum-$version
+  once "$dir" "Building gotestsum" "20 seconds" env GOBIN="$dir" go install -trimpath "gotest.tools/gotestsum@$version"
+  ln -sfn "$dir/gotestsum" "$bin/gotestsum"
+}
+
 for name in "$@"; do
   case $name in
+    gotestsum) gotestsum ;;
     tekton) tekton ;;
     promtool) promtool ;;
     node) node ;;

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -20,13 +21,5 @@ jobs:
     - uses: actions/checkout@v4
       with:
         persist-credentials: false
-    - uses: actions/setup-go@v5
-      with:
-        go-version-file: go.mod
-        cache-dependency-path: "**/go.sum"
-    - uses: actions/cache@v4
-      with:
-        path: ~/.cache/usher
-        key: tools-${{ runner.os }}-${{ hashFiles('hack/tools.sh', 'e2e/programs/**') }}
-    - uses: mamba-org/setup-micromamba@v2
+    - uses: ./.github/actions/tools
     - run: .ci/run

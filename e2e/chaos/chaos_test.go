@@ -69,8 +69,16 @@ type soak struct {
 
 	// users are those who cancel, delete and un-park their runs later.
 	users sync.WaitGroup
-	// These belong to the goroutine that breaks processes.
+	// The goroutine that breaks processes writes these.
 	unanswered, stalled []history.Span
+	stalledLock         sync.Mutex
+}
+
+// cancelTerms say how late a cancel may be, after the faults so far.
+func (s *soak) cancelTerms() history.Terms {
+	s.stalledLock.Lock()
+	defer s.stalledLock.Unlock()
+	return history.Terms{Lag: lag, Stalled: s.stalled, WorkTime: workTime}
 }
 
 func random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, stream)) }
@@ -109,9 +117,8 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	breakers.Wait()
 	s.users.Wait()
 
-	terms := history.Terms{
-		Lag: lag, Strict: []string{s.steady[0].Name, s.edited[0].Name}, Unanswered: s.unanswered, Stalled: s.stalled, WorkTime: workTime,
-	}
+	terms := s.cancelTerms()
+	terms.Strict, terms.Unanswered = []string{s.steady[0].Name, s.edited[0].Name}, s.unanswered
 	h := settle(t, recorder, terms)
 	for _, violation := range h.Check(terms) {
 		t.Error(violation)

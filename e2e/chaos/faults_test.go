@@ -59,6 +59,8 @@ func stalling(inflict func(*soak, *rand.Rand)) func(*soak, *rand.Rand) {
 	return func(s *soak, rng *rand.Rand) {
 		from := time.Now()
 		inflict(s, rng)
+		s.stalledLock.Lock()
+		defer s.stalledLock.Unlock()
 		s.stalled = append(s.stalled, history.Span{From: from, To: time.Now()})
 	}
 }

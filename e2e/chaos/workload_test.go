@@ -70,19 +70,53 @@ func (s *soak) submit(rng *rand.Rand) {
 		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "sized", "cancel", "finally", "short", "task", "sized", "queue"),
 			pick(rng, "a", "b")
 		burst := min(1+rng.IntN(3), *runs-n)
+		var superseded []string
 		for i := range burst {
 			n++
 			b := s.build(rng, fmt.Sprint("run-", n), control).Label("control="+control, "group="+group)
-			// A cancel that is missed shows only on a run that outlasts the checker's allowance.
 			if willBeSuperseded := control == "cancel" && i < burst-1 && slices.Contains(s.steady, space); willBeSuperseded {
-				b.Seconds((lag + 10*time.Second).Seconds())
+				s.create(space, b.Long())
+				superseded = append(superseded, b.Name)
+			} else {
+				s.submitOne(rng, space, b)
 			}
-			s.submitOne(rng, space, b)
+		}
+		for _, name := range superseded {
+			s.users.Go(func() { s.cancelOnceOverdue(space, name) })
 		}
 		for range burst {
 			<-tick
 		}
 	}
+}
+
+// cancelOnceOverdue ends a superseded run that usher has not. A missed cancel shows only on a run that outlasts the checker's allowance.
+func (s *soak) cancelOnceOverdue(space *Space, name string) {
+	const margin = 5 * time.Second
+	superseded := time.Now()
+	for range time.Tick(time.Second) {
+		r, err := cluster.PipelineRuns.Get(s.t.Context(), env.Client, space.Name, name)
+		switch {
+		case s.t.Context().Err() != nil, err == nil && (r.Finished() || r.SpecStatus.Cancels()):
+			return
+		case err == nil && s.cancelTerms().LastNoticed(time.Now()).After(run.Latest(superseded, r.Started).Add(margin)):
+			_ = setStatus(s.t.Context(), r, run.Cancelled) // The next tick tries again.
+		}
+	}
+}
+
+func setStatus(ctx context.Context, r *run.Run, status run.Status) error {
+	_, err := cluster.PipelineRuns.Patch(ctx, env.Client, r.Namespace, r.Name, []patch.Op{
+		patch.IfUnchanged(r.ResourceVersion), patch.Add(run.StatusPath, string(status)),
+	})
+	return err
+}
+
+func (s *soak) create(space *Space, b *Builder) {
+	s.insist("create "+b.Name, func(ctx context.Context) error {
+		_, err := b.Create(ctx, env.Client, space.Name)
+		return client.IgnoreAlreadyExists(err)
+	})
 }
 
 func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
@@ -120,12 +154,6 @@ func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
 func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 	resource, later := cluster.PipelineRuns, time.Duration(rng.IntN(4000))*time.Millisecond
 	var change func(context.Context, *run.Run) error
-	setStatus := func(ctx context.Context, r *run.Run, status run.Status) error {
-		_, err := resource.Patch(ctx, env.Client, r.Namespace, r.Name, []patch.Op{
-			patch.IfUnchanged(r.ResourceVersion), patch.Add(run.StatusPath, string(status)),
-		})
-		return err
-	}
 	switch action := rng.IntN(16); {
 	case b.Labels["control"] == "task":
 	case action == 0:
@@ -159,10 +187,7 @@ func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 	case action == 4 && b.Labels["control"] == "finally":
 		b.Spec.Status = pipelinev1.PipelineRunSpecStatusCancelledRunFinally
 	}
-	s.insist("create "+b.Name, func(ctx context.Context) error {
-		_, err := b.Create(ctx, env.Client, space.Name)
-		return client.IgnoreAlreadyExists(err)
-	})
+	s.create(space, b)
 	if change == nil {
 		return
 	}

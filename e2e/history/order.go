@@ -96,16 +96,15 @@ func isLive(r *run.Run) bool {
 	return !r.Finished() && !r.Deleting && !r.SpecStatus.Cancels() && !r.Cancelling() && !r.UserPending()
 }
 
-// lastNoticed is the time before which usher must have acted on every cancel that was due.
-func (c *checker) lastNoticed() time.Time {
-	now := c.event.At
-	allowance := c.WorkTime
-	for _, stall := range slices.Backward(c.Stalled) {
+// LastNoticed is the time before which usher must have acted on every cancel that was due.
+func (t Terms) LastNoticed(now time.Time) time.Time {
+	allowance := t.WorkTime
+	for _, stall := range slices.Backward(t.Stalled) {
 		if stall.From.Before(now) && now.Sub(stall.To) < allowance {
 			allowance += min(stall.To.Sub(stall.From), now.Sub(stall.From))
 		}
 	}
-	return now.Add(-max(c.Lag, allowance))
+	return now.Add(-max(t.Lag, allowance))
 }
 
 // checkNotOverdue looks at the last version in which a run waited or ran, and at how long a control had wanted it cancelled by then.
@@ -115,7 +114,7 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 		return
 	}
 	mayHaveBeenPaused := slices.ContainsFunc(editions, func(e edition) bool { return e.from.After(c.arrived[r.UID].At) })
-	noticed := c.lastNoticed()
+	noticed := c.LastNoticed(c.event.At)
 	for _, e := range editions {
 		newer := 0
 		for uid, other := range c.runs {

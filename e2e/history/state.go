@@ -63,7 +63,7 @@ func takesSlot(old, current *run.Run) bool {
 
 // onlyLooksUnfinished is true of a cancelled run whose children have all ended, and which Tekton fails to call finished.
 func (s *state) onlyLooksUnfinished(r *run.Run) bool {
-	if r.SpecStatus != run.Cancelled || r.Reason != "PipelineRunCouldntCancel" {
+	if r.SpecStatus != run.Cancelled || !r.CouldNotCancel() {
 		return false
 	}
 	for _, child := range s.runs {

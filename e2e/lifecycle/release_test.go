@@ -20,9 +20,6 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 )
 
-// The tests build for this machine only: each other architecture is minutes of compiling.
-const ldflags = "-s -w -X github.com/tekton-usher/usher/internal/version.release=v1.2.3"
-
 func command(t *testing.T, environment []string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -34,14 +31,40 @@ func command(t *testing.T, environment []string, args ...string) string {
 	return string(output)
 }
 
-func TestImageIsPushedAndItsEntrypointRuns(t *testing.T) {
+func TestRelease(t *testing.T) {
 	registry, err := origin.Start(t.Context(), origin.Registry())
 	Must(t, err)
 	defer registry.Close()
-	reference, dir := registry.Address+"/usher:v1.2.3", t.TempDir()
-	command(t, []string{"DOCKER_CONFIG=" + dir}, "go", "run", "./hack/image", "-architectures", runtime.GOARCH,
-		"-ldflags", ldflags, "-out", filepath.Join(dir, "layout"), "-push", reference)
+	dist := t.TempDir()
+	values := filepath.Join(dist, "values.yaml")
+	Must(t, os.WriteFile(values, []byte("{listenOnPodIP: true, webhook: {servicePort: 9443, drainSeconds: 0}}"), 0o600))
+	// For this machine only: each other architecture is minutes of compiling.
+	command(t, []string{"DOCKER_CONFIG=" + dist, "VALUES=" + values, "PLATFORMS=linux/" + runtime.GOARCH},
+		"make", "release", "VERSION=v1.2.3", "REGISTRY="+registry.Address, "DIST="+dist, "ARCHITECTURES="+runtime.GOARCH,
+		"HELM_PUSH_FLAGS=--plain-http")
+	image := registry.Address + "/usher:v1.2.3"
+	if strings.Contains(env.Exec(t, "helm", "list", "-n", ns, "-q").Stdout, "usher") {
+		env.Uninstall(t)
+	}
 
+	t.Run("the files", func(t *testing.T) {
+		Contains(t, command(t, nil, filepath.Join(dist, "usher-linux-"+runtime.GOARCH), "version"), "usher v1.2.3 ")
+		Contains(t, command(t, nil, "env", "-C", dist, "sha256sum", "--check", "SHA256SUMS"), "usher-1.2.3.tgz: OK", "install.yaml: OK")
+	})
+	t.Run("the image", func(t *testing.T) { env.AddImage(image, pullEntrypoint(t, image, dist)) })
+	t.Run("the chart", func(t *testing.T) {
+		Must(t, env.InstallChart(t.Context(), "oci://"+registry.Address+"/charts/usher", "--version=1.2.3", "--plain-http"))
+		Contains(t, get(t, "deployment/usher-controller", "{..image}"), image)
+		s := env.Holding(t)
+		env.Uninstall(t)
+		s.Await("held", Succeeded)
+	})
+	t.Run("the plain manifest", func(t *testing.T) { applyAndDelete(t, filepath.Join(dist, "install.yaml")) })
+}
+
+// pullEntrypoint unpacks the image's program into dir, and checks that it needs nothing else to run.
+func pullEntrypoint(t *testing.T, reference, dir string) string {
+	t.Helper()
 	image, err := crane.Pull(reference, crane.WithPlatform(&v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 	Must(t, err)
 	file, err := image.ConfigFile()
@@ -64,22 +87,11 @@ func TestImageIsPushedAndItsEntrypointRuns(t *testing.T) {
 		t.Error("the binary needs a dynamic loader")
 	}
 	Must(t, binary.Close())
+	return entrypoint
 }
 
-func TestPlainManifestOfARelease(t *testing.T) {
-	dir := t.TempDir()
-	values := filepath.Join(dir, "values.yaml")
-	Must(t, os.WriteFile(values, []byte("{listenOnPodIP: true, webhook: {servicePort: 9443, drainSeconds: 0}}"), 0o600))
-	command(t, []string{
-		"DIST=" + dir, "VALUES=" + values, "PLATFORMS=linux/" + runtime.GOARCH,
-	}, "hack/dist.sh", "v1.2.3", ldflags, "example.com/usher:v1.2.3")
-	Contains(t, command(t, nil, filepath.Join(dir, "usher-linux-"+runtime.GOARCH), "version"), "usher v1.2.3 ")
-	Contains(t, env.Exec(t, "helm", "show", "chart", filepath.Join(dir, "usher-1.2.3.tgz")).Stdout, "appVersion: v1.2.3")
-
-	if strings.Contains(env.Exec(t, "helm", "list", "-n", ns, "-q").Stdout, "usher") {
-		env.Uninstall(t)
-	}
-	manifest := filepath.Join(dir, "install.yaml")
+func applyAndDelete(t *testing.T, manifest string) {
+	t.Helper()
 	env.Exec(t, "kubectl", "apply", "--server-side", "--force-conflicts", "-f", manifest)
 	env.Exec(t, "usher", "hook", "probe", "-n", ns)
 	// What usher writes into its Secret and rules must not look like drift.
