@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -115,11 +114,8 @@ func TestHeldRunsDoNotWaitForAWebhookThatHangs(t *testing.T) {
 // Tekton's creates keep their seats in the API server until the webhook answers, so its reads must not need one of those.
 // It runs alone, so that the API server's counts are of its own requests.
 func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
-	dispatched := func(level string) (count int) {
-		page := env.Exec(t, "kubectl", "get", "--raw", "/metrics").Stdout
-		_, rest, _ := strings.Cut(page, "apiserver_flowcontrol_dispatched_requests_total{"+level+"} ")
-		_, _ = fmt.Sscan(rest, &count) // A series is missing until it has counted a request.
-		return count
+	dispatched := func(level string) float64 {
+		return env.APIServerMetric(t, "apiserver_flowcontrol_dispatched_requests_total", level)
 	}
 	const (
 		ofWebhook = `flow_schema="usher-webhook",priority_level="usher-webhook"`
@@ -132,7 +128,7 @@ func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
 		Must(t, err)
 	}
 	if got := dispatched(ofWebhook) - reads; got < runs {
-		t.Errorf("each of %d runs needs a live read, and %d requests had the webhook's own priority level", runs, got)
+		t.Errorf("each of %d runs needs a live read, and %.0f requests had the webhook's own priority level", runs, got)
 	}
 	Eventually(t, func() error { return Unless(dispatched(ofLease) > renewals, "the lease is not renewed at the level for leases") })
 }

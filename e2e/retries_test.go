@@ -142,25 +142,54 @@ func TestFailureOfARequestThatWasPausedIsKept(t *testing.T) {
 		s.Kubectl("get", "resolutionrequest", ended.Name, "-o", "jsonpath={.status.observedGeneration}").Stdout, fmt.Sprint(ended.Generation))
 }
 
+// countingPolicy lets every Task of a namespace through, and has the API server count it.
+const countingPolicy = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    resourceRules: [{apiGroups: [tekton.dev], apiVersions: ["*"], resources: [tasks], operations: [CREATE]}]
+  validations: [{expression: "false"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Audit]}
+`
+
 func TestRunInRetryHasTektonValidateNoneOfItsOtherTasks(t *testing.T) {
 	s := space(t)
 	env.Needs(t, PollingOfResolvingRuns)
-	up, down := env.AnyOrigin(t), failing(t, env.AnyOrigin(t), origin.Refuse)
+	s.Create(fmt.Sprintf(countingPolicy, s.Name))
+	validations := func() float64 {
+		return env.APIServerMetric(t, "apiserver_validating_admission_policy_check_total", `policy="`+s.Name+`"`)
+	}
+	up, alsoUp, down := env.AnyOrigin(t), env.AnyOrigin(t), failing(t, env.AnyOrigin(t), origin.Refuse)
 	b := PipelineRun("run").RemoteTask(up.Ref("task"))
-	for i, from := range []Origin{up, down} {
+	for i, from := range []Origin{alsoUp, down} {
 		b.Spec.PipelineSpec.Tasks = append(b.Spec.PipelineSpec.Tasks,
 			pipelinev1.PipelineTask{Name: fmt.Sprint("task-", i), TaskRef: &pipelinev1.TaskRef{ResolverRef: from.Ref("task")}})
 	}
 	s.Submit(b)
-	isDeferred := func(r *resolution.Request) bool {
-		return r.Fetched && r.Outcome() == run.Unfinished && !r.DeferredUntil().IsZero()
+	awaitAttempt := func(n int) {
+		awaitRequests(t, s, 1, "at a later attempt", func(r *resolution.Request) bool { return r.Attempt() >= n })
 	}
-	deferred, fetches := awaitRequests(t, s, 1, "deferred", isDeferred)[0], up.Requests()
-	awaitRequests(t, s, 1, "at a later attempt", func(r *resolution.Request) bool { return r.Attempt() >= 4 })
-	Same(t, "the deferred request's version", awaitRequests(t, s, 1, "deferred", isDeferred)[0].ResourceVersion, deferred.ResourceVersion)
+	awaitRequests(t, s, 1, "deferred", func(r *resolution.Request) bool {
+		return r.Fetched && r.Outcome() == run.Unfinished && !r.DeferredUntil().IsZero()
+	})
+	awaitAttempt(4)
+	before, fetches := validations(), up.Requests()
+	awaitAttempt(5)
+	Same(t, "the number of dry runs between two attempts", validations()-before, 0)
+
 	Must(t, down.Set(t.Context(), origin.Healthy))
 	s.Await("run", Succeeded)
 	Same(t, "the number of fetches from the healthy origin", up.Requests(), fetches)
+	if validations() == before {
+		t.Error("the policy has not counted the dry runs with which the run started")
+	}
 }
 
 func TestRunOutlivesItsForgeAndALateSecret(t *testing.T) {

@@ -87,7 +87,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	plan := r.Config.Retry.Plan(resolution.Namespace{
 		Now: r.Clock.Now(), Requests: r.caches.RequestsIn(namespace), Elsewhere: slices.DeleteFunc(r.caches.RequestsThatNeedALook(""), isLeftOut),
 		Find:        func(owner run.Owner) *run.Run { return r.caches.Find(namespace, owner) },
-		TektonPolls: r.caches.Tekton().PollsResolvingRuns(),
+		TektonPolls: r.caches.Tekton().PollsResolvingRuns(), TektonSkipsUnfetched: r.caches.Tekton().SkipsUnfetchedTasks(),
 	})
 	for _, waiting := range plan.Waiting {
 		r.tellWaiting(waiting)

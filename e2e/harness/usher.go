@@ -138,6 +138,26 @@ func Scrape(ctx context.Context, pod *corev1.Pod, path string) (string, error) {
 	return string(body), err
 }
 
+// APIServerMetric sums the API server's series with this name and all of these labels, such as verb="GET".
+func (c *Cluster) APIServerMetric(tb testing.TB, name string, labels ...string) (sum float64) {
+	tb.Helper()
+	for line := range strings.Lines(c.Exec(tb, "kubectl", "get", "--raw", "/metrics").Stdout) {
+		lacks := func(label string) bool { return !strings.Contains(line, label) }
+		if strings.HasPrefix(line, name+"{") && !slices.ContainsFunc(labels, lacks) {
+			sum += valueOf(tb, line)
+		}
+	}
+	return sum
+}
+
+func valueOf(tb testing.TB, series string) float64 {
+	tb.Helper()
+	fields := strings.Fields(series)
+	value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
+	Must(tb, err)
+	return value
+}
+
 // Metric sums the series that start with prefix, over a component's replicas.
 func (c *Cluster) Metric(tb testing.TB, component, prefix string) float64 {
 	tb.Helper()
@@ -146,10 +166,8 @@ func (c *Cluster) Metric(tb testing.TB, component, prefix string) float64 {
 		page, err := Scrape(tb.Context(), &pod, "/metrics")
 		Must(tb, err)
 		for line := range strings.Lines(page) {
-			if fields := strings.Fields(line); strings.HasPrefix(line, prefix) {
-				value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
-				Must(tb, err)
-				sum += value
+			if strings.HasPrefix(line, prefix) {
+				sum += valueOf(tb, line)
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 const deferAfter = 5 * time.Second
 
 // planDeferrals keeps runs in retry from slowing all others. From v1.15, Tekton goes through a resolving run's tasks every second,
-// up to the first that is not fetched, and validates each by a dry run. With the first one deferred, it validates none.
+// and validates each that is fetched by a dry run. It validates none that is deferred.
 func (p *planner) planDeferrals(retries []Retry) {
 	waitsUntil := map[types.UID]time.Time{}
 	for _, r := range retries {
@@ -33,13 +33,25 @@ func (p *planner) planDeferrals(retries []Retry) {
 		}
 	}
 	for uid, requests := range fetched {
-		first := p.firstTaskOf(requests)
-		isSettled := first != nil && first.Outcome() == run.Succeeded && !p.busy.Has(first)
-		// Where no webhook answers, Tekton undoes a deferral at once. It is not made again before it would have ended.
-		isDeferred := func(r *Request) bool { return r.isDeferred() || r.DeferredUntil().After(p.Now) }
-		if isSettled && waitsUntil[uid].After(p.Now) && !slices.ContainsFunc(requests, isDeferred) {
-			p.add(Step{Verb: Defer, Request: first, Until: waitsUntil[uid]})
+		for _, r := range p.tasksToDefer(requests) {
+			if isSettled := r.Outcome() == run.Succeeded && !p.busy.Has(r); isSettled && waitsUntil[uid].After(p.Now) {
+				p.add(Step{Verb: Defer, Request: r, Until: waitsUntil[uid]})
+			}
 		}
+	}
+}
+
+// tasksToDefer chooses among the fetched requests of one run. An older Tekton stops at the first Task that it lacks, so one is enough.
+func (p *planner) tasksToDefer(fetched []*Request) []*Request {
+	// Where no webhook answers, Tekton undoes a deferral at once. It is not made again before it would have ended.
+	hasBeenDeferred := func(r *Request) bool { return r.isDeferred() || r.DeferredUntil().After(p.Now) }
+	switch tasks := p.tasksInOrder(fetched); {
+	case p.TektonSkipsUnfetched:
+		return slices.DeleteFunc(tasks, hasBeenDeferred)
+	case len(tasks) == 0 || slices.ContainsFunc(fetched, hasBeenDeferred):
+		return nil
+	default:
+		return tasks[:1]
 	}
 }
 
@@ -47,8 +59,8 @@ func (r *Request) isDeferred() bool {
 	return r.Fetched && r.Outcome() == run.Unfinished && !r.DeferredUntil().IsZero()
 }
 
-// firstTaskOf relies on Tekton fetching a run's Pipeline and then its tasks one by one. A wrong guess only saves less.
-func (p *planner) firstTaskOf(fetched []*Request) *Request {
+// tasksInOrder relies on Tekton asking for a run's Pipeline and then for its tasks in turn. A wrong guess only saves less.
+func (p *planner) tasksInOrder(fetched []*Request) []*Request {
 	version := func(r *Request) uint64 {
 		number, _ := strconv.ParseUint(r.ResourceVersion, 10, 64)
 		return number
@@ -57,10 +69,7 @@ func (p *planner) firstTaskOf(fetched []*Request) *Request {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(version(a), version(b)))
 	})
 	if owner := p.Find(fetched[0].Owner); owner != nil && owner.Ref != nil && owner.Ref.Resolver != "" {
-		fetched = fetched[1:]
+		return fetched[1:]
 	}
-	if len(fetched) == 0 {
-		return nil
-	}
-	return fetched[0]
+	return fetched
 }

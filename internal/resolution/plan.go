@@ -21,6 +21,8 @@ type Namespace struct {
 	Find func(run.Owner) *run.Run
 	// TektonPolls is true if Tekton reconciles a resolving run every second.
 	TektonPolls bool
+	// TektonSkipsUnfetched is true if it then goes on past a Task that it does not have yet.
+	TektonSkipsUnfetched bool
 }
 
 // Verb is what a Step does to a request.

@@ -260,15 +260,9 @@ func TestFirstTaskIsDeferredWhileItsRunIsRetried(t *testing.T) {
 		s.run(1)
 	}
 	s.ask("ci", "up/first").Owner, s.ask("ci", "down/second").Owner = inline.AsOwner(), inline.AsOwner()
-	outcomes := func() (all []run.Outcome) {
-		for _, r := range s.requests {
-			all = append(all, r.Outcome())
-		}
-		return all
-	}
 	want := []run.Outcome{run.Succeeded, run.Unfinished, run.Succeeded, run.Unfinished, run.Unfinished, run.Unfinished}
-	if s.run(10); !slices.Equal(outcomes(), want) {
-		t.Errorf("in the outage the outcomes are %v", outcomes())
+	if s.run(10); !slices.Equal(s.outcomes(), want) {
+		t.Errorf("in the outage the outcomes are %v", s.outcomes())
 	}
 	first := *s.requests[1]
 	first.Condition.Status = "True"
@@ -277,8 +271,25 @@ func TestFirstTaskIsDeferredWhileItsRunIsRetried(t *testing.T) {
 			t.Errorf("after %s the ruling on Tekton's write is %d; want %d", after, got, want)
 		}
 	}
-	if s.run(45); slices.Contains(outcomes(), run.Unfinished) {
-		t.Errorf("after it they are %v", outcomes())
+	if s.run(45); slices.Contains(s.outcomes(), run.Unfinished) {
+		t.Errorf("after it they are %v", s.outcomes())
+	}
+}
+
+func TestEveryTaskIsDeferredWhereTektonSkipsThoseThatAreNotFetched(t *testing.T) {
+	s := newSimulation(t)
+	remote := PipelineRun("remote").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "http"} })
+	s.runs, s.tektonSkipsUnfetched = []*run.Run{remote.Run}, true
+	s.breaks("down", refused, 30)
+	for _, url := range []string{"up/pipeline", "up/first", "down/second", "up/third"} {
+		s.ask("ci", url).Owner = remote.AsOwner()
+		s.run(1)
+	}
+	if s.run(10); !slices.Equal(s.outcomes(), []run.Outcome{run.Succeeded, run.Unfinished, run.Unfinished, run.Unfinished}) {
+		t.Errorf("in the outage the outcomes are %v", s.outcomes())
+	}
+	if s.run(45); slices.Contains(s.outcomes(), run.Unfinished) {
+		t.Errorf("after it they are %v", s.outcomes())
 	}
 }
 

@@ -39,7 +39,7 @@ type simulation struct {
 	// working has when each hanging fetch times out.
 	working map[*resolution.Request]time.Time
 
-	controllerIsDown bool
+	controllerIsDown, tektonSkipsUnfetched bool
 	// wakeAt is when each namespace is planned again. A change to a request clears its entry.
 	wakeAt map[string]time.Time
 }
@@ -162,8 +162,15 @@ func (s *simulation) fail(r *resolution.Request, reason, message string) {
 	delete(s.wakeAt, r.Namespace)
 }
 
+func (s *simulation) outcomes() (all []run.Outcome) {
+	for _, r := range s.requests {
+		all = append(all, r.Outcome())
+	}
+	return all
+}
+
 func (s *simulation) plan(namespace string) {
-	ns := resolution.Namespace{Now: s.now, TektonPolls: true, Find: func(owner run.Owner) *run.Run {
+	ns := resolution.Namespace{Now: s.now, TektonPolls: true, TektonSkipsUnfetched: s.tektonSkipsUnfetched, Find: func(owner run.Owner) *run.Run {
 		if i := slices.IndexFunc(s.runs, func(r *run.Run) bool { return r.UID == owner.UID }); i >= 0 {
 			return s.runs[i]
 		}

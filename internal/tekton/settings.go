@@ -154,6 +154,9 @@ func (s Settings) LabelsByGenerateName() bool {
 // PollsResolvingRuns reports whether a run that waits for a fetch is known to be reconciled every second.
 func (s Settings) PollsResolvingRuns() bool { return s.Version != "" && !s.before(v1_15) }
 
+// SkipsUnfetchedTasks reports whether Tekton goes on with a run's other Tasks while one is being fetched.
+func (s Settings) SkipsUnfetchedTasks() bool { return !s.before(v1_19) }
+
 // LetsOthersRelabel reports whether anyone but Tekton is known to be allowed to change a run's tekton.dev/pipeline.
 func (s Settings) LetsOthersRelabel() bool { return s.before(v1_19) }
 
