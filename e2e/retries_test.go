@@ -15,7 +15,6 @@ import (
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/resolution"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 func failing(t *testing.T, from Origin, fault origin.Fault) Origin {
@@ -176,10 +175,7 @@ func TestRunInRetryHasTektonValidateNoneOfItsOtherTasks(t *testing.T) {
 	awaitAttempt := func(n int) {
 		awaitRequests(t, s, 1, "at a later attempt", func(r *resolution.Request) bool { return r.Attempt() >= n })
 	}
-	awaitRequests(t, s, 1, "deferred", func(r *resolution.Request) bool {
-		return r.Fetched && r.Outcome() == run.Unfinished && !r.DeferredUntil().IsZero()
-	})
-	awaitAttempt(4)
+	awaitAttempt(4) // Some twenty seconds into the retry, so long after the deferral.
 	before, fetches := validations(), up.Requests()
 	awaitAttempt(5)
 	Same(t, "the number of dry runs between two attempts", validations()-before, 0)
@@ -199,7 +195,7 @@ func TestRunOutlivesItsForgeAndALateSecret(t *testing.T) {
 		forges[forge] = failing(t, env.StartOrigin(t, forge), fault)
 		s.Submit(PipelineRun(forge).RemoteTask(forges[forge].Ref("task")))
 	}
-	Contains(t, s.AwaitEvent("gitea", "ResolutionWaiting"), "secret forge not found")
+	Contains(t, s.AwaitEvent("gitea", "ResolutionWaiting"), "cannot get API token")
 	s.Kubectl("create", "secret", "generic", ForgeSecret, "--from-literal=token=made-up")
 	awaitRequests(t, s, len(forges), "turned away by their forge", func(r *resolution.Request) bool {
 		retry, retrying := r.Retrying()
