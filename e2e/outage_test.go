@@ -130,7 +130,9 @@ func TestLiveReadsAndTheLeaseDoNotQueueBehindTekton(t *testing.T) {
 	if got := dispatched(ofWebhook) - reads; got < runs {
 		t.Errorf("each of %d runs needs a live read, and %.0f requests had the webhook's own priority level", runs, got)
 	}
-	Eventually(t, func() error { return Unless(dispatched(ofLease) > renewals, "the lease is not renewed at the level for leases") })
+	Eventually(t, func() error {
+		return Unless(dispatched(ofLease) > renewals, "the lease is not renewed at the level for leases")
+	})
 }
 
 func TestStandbyTakesOverWithinTwentySeconds(t *testing.T) {

@@ -13,7 +13,8 @@ import (
 // With a backoff as large installations set it, the bundles resolver never reports a 503. Each of its fetches only times out.
 func TestOutageBehindTheResolversBackoff(t *testing.T) {
 	env := Own(t, sandbox.Options{})
-	for key, value := range map[string]string{"backoff-duration": "15s", "backoff-factor": "2.0", "backoff-steps": "10", "backoff-cap": "15m"} {
+	backoff := map[string]string{"backoff-duration": "15s", "backoff-factor": "2.0", "backoff-steps": "10", "backoff-cap": "15m"}
+	for key, value := range backoff {
 		Must(t, env.Configure(t.Context(), sandbox.ResolversNamespace, "bundleresolver-config", key, value))
 	}
 	env.Install(t)

@@ -117,4 +117,3 @@ func TestForgedRecordGivesAnAssistantNoToleration(t *testing.T) {
 		t.Errorf("usher writes %v", got)
 	}
 }
-

@@ -48,7 +48,8 @@ func newWorld() *world {
 }
 
 func (w *world) addClaim(name string) {
-	w.Claims = append(w.Claims, &volumes.Claim{Name: name, Bound: true, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}})
+	oneNode := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	w.Claims = append(w.Claims, &volumes.Claim{Name: name, Bound: true, AccessModes: oneNode})
 }
 
 func (w *world) addNode(name, cpu string, labels ...string) *affinity.Node {

@@ -107,7 +107,8 @@ func TestPipelineThatWasCreatedWithItsRunIsReadLive(t *testing.T) {
 	c := admissionCache(t, server)
 	server.Store("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {namespace: ci, name: build, labels: {app: shop}}}")
 	_, facts, err := c.Cached(t.Context(), PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Name: "build"} }).Run)
-	if found := facts.Definition.Definition; err != nil || found == nil || found.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
+	found := facts.Definition.Definition
+	if err != nil || found == nil || found.Labels["app"] != "shop" || facts.NamespaceLabels["team"] != "a" {
 		t.Errorf("got %+v, %v", facts, err)
 	}
 }

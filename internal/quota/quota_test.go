@@ -46,11 +46,15 @@ func TestWhatARunLacks(t *testing.T) {
 		"without assistants it needs none":           {quotas: []string{status("limits.cpu", "1", "1")}, mode: tekton.CoscheduleDisabled},
 		"the tighter of two quotas counts":           {quotas: []string{status("pods", "100", "99"), status("pods", "10", "0")}, want: "pods"},
 		"a run that can never fit waits for nothing": {quotas: []string{status("count/pods", "9", "9"), status("requests.storage", "2Gi", "0")}},
-		"every task's pod is Terminating":            {quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "10")}, want: "pods (Terminating)"},
-		"and no assistant's":                         {quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "9")}},
+		"every task's pod is Terminating": {
+			quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "10")}, want: "pods (Terminating)",
+		},
+		"and no assistant's": {quotas: []string{"spec: {scopes: [Terminating]}, " + status("pods", "10", "9")}},
 		"the assistants' are NotTerminating": {
-			quotas: []string{"spec: {scopeSelector: {matchExpressions: [{scopeName: NotTerminating, operator: Exists}]}}, " + status("pods", "10", "8")},
-			want:   "pods (NotTerminating)",
+			quotas: []string{
+				"spec: {scopeSelector: {matchExpressions: [{scopeName: NotTerminating, operator: Exists}]}}, " + status("pods", "10", "8"),
+			},
+			want: "pods (NotTerminating)",
 		},
 		"a quota with other scopes is left out": {quotas: []string{"spec: {scopes: [BestEffort]}, " + status("pods", "10", "10")}},
 	} {

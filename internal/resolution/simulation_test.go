@@ -170,12 +170,13 @@ func (s *simulation) outcomes() (all []run.Outcome) {
 }
 
 func (s *simulation) plan(namespace string) {
-	ns := resolution.Namespace{Now: s.now, TektonPolls: true, TektonSkipsUnfetched: s.tektonSkipsUnfetched, Find: func(owner run.Owner) *run.Run {
+	ns := resolution.Namespace{Now: s.now, TektonPolls: true, TektonSkipsUnfetched: s.tektonSkipsUnfetched}
+	ns.Find = func(owner run.Owner) *run.Run {
 		if i := slices.IndexFunc(s.runs, func(r *run.Run) bool { return r.UID == owner.UID }); i >= 0 {
 			return s.runs[i]
 		}
 		return nil
-	}}
+	}
 	for _, r := range s.requests {
 		if r.Namespace == namespace {
 			ns.Requests = append(ns.Requests, r)

@@ -33,7 +33,8 @@ type OwnFlags struct {
 // ReadOwnFlags interprets the data of an OwnFlagsConfigMap.
 func ReadOwnFlags(namespace string, flags map[string]string) *OwnFlags {
 	own := &OwnFlags{Namespace: namespace}
-	if mode := Coschedule(strings.ToLower(flags[coscheduleFlag])); mode.PerRun() || mode == CoscheduleWorkspaces || mode == CoscheduleDisabled {
+	mode := Coschedule(strings.ToLower(flags[coscheduleFlag]))
+	if mode.PerRun() || mode == CoscheduleWorkspaces || mode == CoscheduleDisabled {
 		own.Coschedule = mode
 	}
 	return own

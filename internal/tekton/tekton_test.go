@@ -59,7 +59,8 @@ func TestNamespaceHasItsOwnCoscheduleWhereTektonAllowsThat(t *testing.T) {
 		"it is misspelt":          {"v1.20.0", "true", "", "off", tekton.CoscheduleWorkspaces},
 	} {
 		flags := map[string]string{"per-namespace-configuration": tc.allowed, "non-overridable-fields": tc.locked}
-		s := tekton.ReadSettings(map[string]string{"version": tc.version}, flags, tekton.ReadOwnFlags("ci", map[string]string{"coschedule": tc.own}))
+		own := tekton.ReadOwnFlags("ci", map[string]string{"coschedule": tc.own})
+		s := tekton.ReadSettings(map[string]string{"version": tc.version}, flags, own)
 		if s.In("ci").Coschedule != tc.want || s.In("other").Coschedule != tekton.CoscheduleWorkspaces {
 			t.Errorf("%s: got %s, and %s elsewhere", name, s.In("ci").Coschedule, s.In("other").Coschedule)
 		}
