@@ -72,6 +72,7 @@ func TestUpgradeUpdatesTheCRDsAndLosesNothing(t *testing.T) {
 }
 
 func TestValuesReachTheServers(t *testing.T) {
+	t.Cleanup(func() { env.Install(t) })
 	orphans := env.Space(t, PlainTekton)
 	Must(t, env.SetCoschedule(t.Context(), string(tekton.CoschedulePipelineRuns)))
 	orphans.AwaitPod(orphans.Submit(PipelineRun("deleted").Long().Template("data")).Name)
