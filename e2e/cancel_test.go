@@ -239,6 +239,26 @@ func TestChildPipelineRunsInItsRootsSlot(t *testing.T) {
 	s.Await("next", Succeeded)
 }
 
+// Tekton never finishes the cancel of a run with a child, and its assistant would keep a disk or a node for ever.
+func TestSupersededRunWithAChildLeavesNoAssistant(t *testing.T) {
+	enableChildPipelines(t)
+	s := env.Space(t, Strict)
+	s.Control("newest", "strategy: Cancel")
+	root := PipelineRun("root").Long().Template("data")
+	root.Spec.PipelineSpec.Tasks = append(root.Spec.PipelineSpec.Tasks,
+		pipelinev1.PipelineTask{Name: "child", PipelineSpec: PipelineRun("").Spec.PipelineSpec})
+	Eventually(t, func() error {
+		_, err := root.Create(t.Context(), env.Client, s.Name)
+		return err
+	})
+	s.AwaitPod("root-child")
+	s.AwaitPod("root")
+	Same(t, "the number of assistants", len(List(s, cluster.Assistants)), 1)
+
+	s.Await(s.Submit(PipelineRun("next")).Name, Succeeded)
+	Eventually(t, func() error { return Unless(len(List(s, cluster.Assistants)) == 0, "the assistant is still there") })
+}
+
 func TestGentlestStrategyApplies(t *testing.T) {
 	s := space(t)
 	s.Control("abrupt", "strategy: Cancel")

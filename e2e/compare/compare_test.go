@@ -36,12 +36,11 @@ func TestMain(m *testing.M) {
 	}))
 }
 
-// fixedCases are played without seeds. The first four have each gone wrong.
+// fixedCases are played without seeds. The first three have each gone wrong.
 var fixedCases = []string{
 	"matrix=yes,event=recreate",
 	"storage=shared,control=tasks,nodes=idle",
 	"storage=template,event=cordon,nodes=full",
-	"mode=isolate-pipelinerun,finally=yes,child=yes,storage=shared,control=Cancel",
 	"finally=yes,retries=yes,when=yes,remote=pipeline,storage=template,control=GracefullyCancel,event=origin",
 	"outage=webhook,matrix=yes,child=yes,remote=task,storage=shared,control=Queue",
 }
