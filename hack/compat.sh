@@ -12,6 +12,7 @@ stacks='
    v0.60     v0.60.0  1.30.3      3.14.4  TestMissingAssistant       ./e2e ./e2e/lifecycle
    v1.9      v1.9.0   -           3.19.0  -                          ./e2e ./e2e/lifecycle
    v1.19     v1.19.0  -           -       -                          ./e2e
+   v1.20     v1.20.0  1.37.2      -       -                          ./e2e ./e2e/lifecycle
    backoff   -        -           -       TestOutageBehindTheResolversBackoff
    released  -        -           -       TestUpgradeFromTheRelease
 '

@@ -120,6 +120,29 @@ tekton() {
   link_module tekton "github.com/tektoncd/pipeline@$version"
 }
 
+# build_kubernetes DIR VERSION builds the control plane. Its go.mod takes the k8s.io libraries from a directory that the
+# module leaves out, so they are replaced by their releases.
+build_kubernetes() {
+  local source minor=${2#1.} stamp=k8s.io/component-base/version
+  source=$(module_dir "k8s.io/kubernetes@v$2")
+  install -D -m 644 -t "$1/module" "$source/go.sum"
+  sed -E "s|(k8s.io/[a-z-]+) => ./staging/.*|\1 => \1 v0.$minor|" "$source/go.mod" >"$1/module/go.mod"
+  (cd "$source" && GOTOOLCHAIN=auto GOWORK=off go_build -mod=mod -modfile="$1/module/go.mod" -o "$1/" \
+    -ldflags="-s -w -X $stamp.gitVersion=v$2 -X $stamp.gitMajor=1 -X $stamp.gitMinor=${minor%.*}" \
+    ./cmd/kube-{apiserver,controller-manager,scheduler} ./cmd/kubectl)
+}
+
+# conda-forge has no Kubernetes after 1.34.
+kubernetes() {
+  local dir=$cache/kubernetes-${KUBERNETES_VERSION:-}
+  if [[ ${KUBERNETES_VERSION:-} =~ ^1\.(3[5-9]|[4-9][0-9])\. ]]; then
+    once "$dir" "Building Kubernetes $KUBERNETES_VERSION" "10 minutes on 2 cores" build_kubernetes "$dir" "$KUBERNETES_VERSION"
+    ln -sfn "$dir/$1" "$bin/$1"
+  else
+    from_conda "$1"
+  fi
+}
+
 # from_programs NAME PACKAGE [SOURCE...] builds a program at the version that e2e/programs pins.
 from_programs() {
   local name=$1 package=$2 dir
@@ -174,6 +197,7 @@ for name in "$@"; do
   case $name in
     gotestsum) gotestsum ;;
     tekton) tekton ;;
+    kube-apiserver | kube-controller-manager | kube-scheduler | kubectl) kubernetes "$name" ;;
     promtool) promtool ;;
     node) node ;;
     # The packaged ones are too old for the API server to stream its lists.
