@@ -1,16 +1,13 @@
 package e2e_test
 
 import (
-	"encoding/json"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -25,21 +22,6 @@ func backUp(t *testing.T, s *Space, name string) (claim *corev1.PersistentVolume
 		return Unless(err == nil && len(claim.OwnerReferences) > 0, "the claim has no owner (%v)", err)
 	})
 	return claim
-}
-
-// restore makes Velero's writes: it creates the claim with no owners, and then patches the saved managedFields back.
-func restore(t *testing.T, s *Space, saved *corev1.PersistentVolumeClaim) {
-	t.Helper()
-	const manager = "velero-server"
-	claims := env.Kube.CoreV1().PersistentVolumeClaims(s.Name)
-	copied := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: saved.Name, Labels: saved.Labels}, Spec: ClaimSpec()}
-	_, err := claims.Create(t.Context(), copied, metav1.CreateOptions{FieldManager: manager})
-	Must(t, err)
-	fields, err := json.Marshal(saved.ManagedFields)
-	Must(t, err)
-	ops := patch.Encode([]patch.Op{patch.AddJSON("/metadata/managedFields", fields)})
-	_, err = claims.Patch(t.Context(), saved.Name, types.JSONPatchType, ops, metav1.PatchOptions{FieldManager: manager})
-	Must(t, err)
 }
 
 // checkLeftAlone looks at a claim once usher has been through its namespace.
@@ -61,7 +43,7 @@ func TestRestoredClaimIsKept(t *testing.T) {
 	// Tekton deletes the claim again whenever it looks at the finished run, as it does just after the end.
 	awaitSweep(t, s, "settled")
 
-	restore(t, s, saved)
+	Must(t, s.Restore(t.Context(), saved))
 	checkLeftAlone(t, s, saved.Name, "restored")
 	s.Kubectl("delete", "pipelinerun", "owner")
 	checkLeftAlone(t, s, saved.Name, "run-deleted")

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,10 +63,10 @@ type soak struct {
 	// steady keep their controls, so that no allowance for an edit hides a breach. edited do not.
 	steady, edited []*Space
 	origin         *origin.Origin
-	// upgrades has the runs of replaceNode, which counts them in replaced.
-	upgrades *Space
-	replaced int
-	apart    sync.Mutex
+	// These have the runs of replaceNode, submitBacklogs and restoreClaim, which others counts.
+	upgrades, backlogs, backups *Space
+	others                      atomic.Int64
+	apart                       sync.Mutex
 
 	// users are those who cancel, delete and un-park their runs later.
 	users sync.WaitGroup
@@ -99,8 +100,10 @@ func (s *soak) insist(what string, step func(context.Context) error) {
 func TestInvariantsHoldUnderFaults(t *testing.T) {
 	s := &soak{t: t, steady: []*Space{env.Space(t, Strict), env.Space(t)}, edited: []*Space{env.Space(t, Strict), env.Space(t)}}
 	s.origin, s.upgrades = env.StartOrigin(t, "http").Origin, env.Space(t)
+	s.backlogs, s.backups = env.Space(t, Strict), env.Space(t)
 	env.AwaitGate(t)
 	s.furnish()
+	s.furnishBacklogs()
 	config, err := env.StartObserver(t.Context())
 	Must(t, err)
 	observer, err := kube.NewClient(config)
@@ -112,18 +115,20 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	submitted := make(chan struct{})
 	breakers.Go(func() { s.inflict(random(1), processFaults, submitted) })
 	breakers.Go(func() { s.inflict(random(2), otherFaults, submitted) })
+	breakers.Go(func() { s.submitBacklogs(random(4), submitted) })
 	s.submit(random(3))
 	close(submitted)
 	breakers.Wait()
 	s.users.Wait()
 
 	terms := s.cancelTerms()
-	terms.Strict, terms.Unanswered = []string{s.steady[0].Name, s.edited[0].Name}, s.unanswered
+	terms.Strict, terms.Unanswered = []string{s.steady[0].Name, s.edited[0].Name, s.backlogs.Name}, s.unanswered
 	h := settle(t, recorder, terms)
 	for _, violation := range h.Check(terms) {
 		t.Error(violation)
 	}
-	summarize(t, h, *runs+s.replaced)
+	s.checkQuota(h)
+	summarize(t, h, *runs+int(s.others.Load()))
 	for _, r := range List(s.upgrades, cluster.PipelineRuns) {
 		Same(t, "the outcome of "+r.Name+", whose node was cordoned", r.Reason, "Succeeded")
 	}

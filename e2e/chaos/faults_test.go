@@ -50,6 +50,7 @@ var (
 		{"change Tekton's defaults", (*soak).changeDefaults},
 		{"rotate the certificate", (*soak).rotateCertificate},
 		{"break the origin", (*soak).breakOrigin},
+		{"restore a claim from a backup", (*soak).restoreClaim},
 		{"cordon a node for good", apart((*soak).replaceNode)},
 	}
 )
@@ -282,8 +283,7 @@ func (s *soak) breakOrigin(rng *rand.Rand) {
 
 // replaceNode cordons a node under a run of its own, so that one run at least is in between two tasks there.
 func (s *soak) replaceNode(*rand.Rand) {
-	s.replaced++
-	name, node := fmt.Sprint("upgrade-", s.replaced), ""
+	name, node := fmt.Sprint("upgrade-", s.others.Add(1)), ""
 	b := PipelineRun(name).Seconds(8).Template("data").Class(sandbox.DiskStorage).Then("next", "work")
 	s.insist("add a node", func(ctx context.Context) error { return env.AddNode(ctx, sandbox.Node{Name: name}) })
 	s.insist("create "+name, func(ctx context.Context) error {

@@ -23,7 +23,7 @@ import (
 
 const (
 	sized = "strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 2s, fairShare: {label: shared}, "
-	// cpuRule says what the annotation does, which is all that the checker knows.
+	// The rules say what the annotations do, which is all that the checker knows.
 	cpuRule = "{'cpu': annotations['" + v1alpha1.AnnotationRequestPrefix + "cpu']}"
 )
 
@@ -127,7 +127,11 @@ func (s *soak) build(rng *rand.Rand, name, control string) *Builder {
 	case "finally":
 		b.Finally()
 	}
-	b.Seconds(pick(rng, 0.1, 0.5, 1, 3)).Label("shared="+pick(rng, "yes", "no", "no", "no", "no")).
+	seconds, shared := pick(rng, 0.1, 0.5, 1, 3), pick(rng, "yes", "no", "no", "no", "no")
+	if shared == "yes" {
+		b.Annotate(v1alpha1.AnnotationPriority + "=1")
+	}
+	b.Seconds(seconds).Label("shared="+shared).
 		Annotate(sandbox.StopSeconds+"="+pick(rng, "0", "3"), sandbox.Fail+"="+pick(rng, "true", "false", "false", "false"))
 	b.Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=" + pick(rng, "1", "2", "3", "4", "1", "2", "3", "5"))
 	switch rng.IntN(8) {

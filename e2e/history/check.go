@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -15,6 +17,7 @@ type Invariant string
 const (
 	WithinLimit      Invariant = "no run starts past a limit or a capacity"
 	InOrder          Invariant = "of two runs in the same groups, the one whose turn it is starts first"
+	RoomIsReserved   Invariant = "no run takes the room that a passed run has reserved"
 	DueCancelHappens Invariant = "a run that a control says to cancel is cancelled"
 	RightCancel      Invariant = "usher cancels only what a control says, in the right way"
 	UsersDecide      Invariant = "a run that its creator made Pending stays so, and a cancel is never undone"
@@ -65,13 +68,15 @@ type checker struct {
 	Terms
 
 	controls controls
-	event    Event
-	found    []Violation
+	// passed has when a younger run first took room that a held one needs.
+	passed map[types.UID]time.Time
+	event  Event
+	found  []Violation
 }
 
 // Check replays the history. What it finds at the end may only need more time.
 func (h History) Check(terms Terms) []Violation {
-	c := &checker{state: newState(), Terms: terms, controls: controls{}}
+	c := &checker{state: newState(), Terms: terms, controls: controls{}, passed: map[types.UID]time.Time{}}
 	for _, c.event = range h {
 		switch e := c.event; {
 		case e.Control != nil:

@@ -233,6 +233,44 @@ var stories = []struct {
 		s.now += 60
 		s.release(choose(broken, "old", "new"))
 	}},
+	{"a run starts before a newer one of higher priority, which came while it had no room", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {order: Priority}")
+		s.start("first")
+		s.hold("low")
+		if !broken {
+			s.end("first", run.Succeeded)
+		}
+		s.store(PipelineRun("high").HeldAt(s.now).Annotate(v1alpha1.AnnotationPriority + "=1"))
+		s.end("first", run.Succeeded)
+		s.release("low")
+	}},
+	{"a run of low priority starts first, and cannot have reserved", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {order: Priority, reserveAfter: 1m}")
+		s.store(PipelineRun("high").HeldAt(s.now).Annotate(v1alpha1.AnnotationPriority + "=1"))
+		s.hold("low")
+		s.now += choose(broken, 10.0, 70)
+		s.release("low")
+	}},
+	{"the last slot goes to the share with the higher load", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue, limit: 3, queue: {fairShare: {label: team, weights: {" + choose(broken, "a", "b") + ": 2}}}")
+		for _, name := range []string{"a1", "b1", "a2", "b2"} {
+			s.store(PipelineRun(name).HeldAt(s.now).Label("team=" + name[:1]))
+			if name != "a2" {
+				s.release(name)
+			}
+		}
+	}},
+	{"a small run takes the room that a large one has reserved", RoomIsReserved, func(s *story, broken bool) {
+		s.control("strategy: Queue, capacity: {cpu: 2}, queue: {reserveAfter: 10s}")
+		for _, name := range []string{"first", "large", "second", "third"} {
+			s.store(PipelineRun(name).HeldAt(s.now).Annotate(v1alpha1.AnnotationRequestPrefix + choose(name == "large", "cpu=2", "cpu=1")))
+		}
+		s.release("first")
+		s.release("second")
+		s.now += choose(broken, 20.0, 5)
+		s.end("first", run.Succeeded)
+		s.release("third")
+	}},
 	{"a superseded run is left to finish", DueCancelHappens, func(s *story, broken bool) {
 		s.control("strategy: Cancel")
 		s.start("old")
@@ -361,6 +399,14 @@ var stories = []struct {
 	{"a user's claim is deleted", RightDeletion, func(s *story, broken bool) {
 		s.claim("mine", false)
 		s.claim("mine", broken)
+	}},
+	{"a restored claim is deleted", RightDeletion, func(s *story, broken bool) {
+		claim := s.template(volumes.OnCompletion)
+		s.end("a", run.Succeeded)
+		s.claim(claim, true)
+		restored := &volumes.Claim{Namespace: Namespace, Name: claim, UID: "restored"}
+		s.add(Event{Claim: restored})
+		s.add(Event{Claim: restored, Deleted: broken})
 	}},
 	{"a failed run's claim is deleted under OnSuccess", RightDeletion, func(s *story, broken bool) {
 		claim := s.template(volumes.OnSuccess)

@@ -3,6 +3,8 @@ package history
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -11,6 +13,9 @@ import (
 
 // sourceOf returns the run whose template the claim came from in the default coschedule mode, and whether that run is gone.
 func (c *checker) sourceOf(claim *volumes.Claim) (source *run.Run, gone bool) {
+	if isRestored := c.firstClaims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] != claim.UID; isRestored {
+		return nil, false
+	}
 	for _, r := range c.ever {
 		for _, w := range r.Workspaces {
 			if w.Template != nil && claim.Name == tekton.ClaimName(w.Template.Name, w.Name, r.UID) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -92,19 +93,67 @@ func (e edition) limit() int {
 	return int(ptr.Deref(e.Spec.Limit, 1))
 }
 
-// holds reports whether the capacity has room for the runs together. It knows whole numbers in annotations, and no rule.
-func (e edition) holds(runs ...*run.Run) bool {
-	for name, quantity := range e.Spec.Capacity {
-		free, _ := strconv.Atoi(string(quantity))
+// The checker knows whole numbers in annotations, and no rule. A test's rules must say what its runs' annotations do.
+func (e edition) hasRules() bool { return e.Spec.Requests != "" || e.queue().Priority != "" }
+
+func requestOf(r *run.Run, resource string) int {
+	request, _ := strconv.Atoi(r.Annotations[v1alpha1.AnnotationRequestPrefix+resource])
+	return request
+}
+
+// fullness is the largest part that the runs take of any resource.
+func (e edition) fullness(runs []*run.Run) (fullness float64) {
+	for resource, quantity := range e.Spec.Capacity {
+		capacity, _ := strconv.Atoi(string(quantity))
+		used := 0
 		for _, r := range runs {
-			request, _ := strconv.Atoi(r.Annotations[v1alpha1.AnnotationRequestPrefix+name])
-			free -= request
+			used += requestOf(r, resource)
 		}
-		if free < 0 {
-			return false
+		if used > 0 {
+			fullness = max(fullness, float64(used)/float64(capacity))
 		}
 	}
-	return true
+	return fullness
 }
+
+// holds reports whether the capacity has room for the runs together, and admits whether the limit has too.
+func (e edition) holds(runs ...*run.Run) bool  { return e.fullness(runs) <= 1 }
+func (e edition) admits(runs ...*run.Run) bool { return len(runs) <= e.limit() && e.holds(runs...) }
+
+func (e edition) asksForLess(a, b *run.Run) bool {
+	for resource := range e.Spec.Capacity {
+		if requestOf(a, resource) < requestOf(b, resource) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e edition) priorityOf(r *run.Run) (priority int) {
+	if e.order() == v1alpha1.OrderPriority {
+		priority, _ = strconv.Atoi(r.Annotations[v1alpha1.AnnotationPriority])
+	}
+	return priority
+}
+
+// shareOf knows no namespaceLabel.
+func (e edition) shareOf(r *run.Run) string {
+	if e.queue().FairShare == nil {
+		return ""
+	}
+	return cmp.Or(r.Labels[e.queue().FairShare.Label], r.Namespace)
+}
+
+func (e edition) loadOf(share string, running []*run.Run) float64 {
+	own := slices.DeleteFunc(slices.Clone(running), func(r *run.Run) bool { return e.shareOf(r) != share })
+	return max(float64(len(own))/float64(e.limit()), e.fullness(own)) / float64(max(e.queue().FairShare.Weights[share], 1))
+}
+
+func (e edition) reserveAfter() time.Duration {
+	return ptr.Deref(e.queue().ReserveAfter, metav1.Duration{Duration: 5 * time.Minute}).Duration
+}
+
+// mayWaitForQuota knows only quotas on claims.
+func (e edition) mayWaitForQuota(r *run.Run) bool { return e.queue().WaitForQuota && r.HasTemplate() }
 
 func (e edition) paused() bool { return e.deleted || e.Spec.Mode == v1alpha1.ControlModePaused }

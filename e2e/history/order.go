@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -41,96 +40,80 @@ func (e edition) timesOut(r *run.Run, by time.Time) bool {
 // Runs with other groups may be blocked elsewhere, and two that both have room may be written in any order.
 func (c *checker) checkOrder(started *run.Run) {
 	editions := c.steadyEditions(started)
-	full := slices.DeleteFunc(slices.Clone(editions), func(e edition) bool { return len(c.rivals(e, started))+2 <= e.limit() })
-	if len(full) == 0 {
-		return
+	waiting := c.waitingBeside(started, editions)
+	for _, other := range waiting {
+		isFull := func(e edition) bool { return !e.admits(append(c.rivals(e, started), started, other)...) }
+		full := slices.IndexFunc(editions, isFull)
+		if full >= 0 && holdsForAll(editions, func(e edition) bool { return c.goesBefore(e, other, started) }) {
+			c.report(InOrder, "%s started in %s before %s", started.Key(), editions[full].groupOf(started), other.Name)
+		}
 	}
+	if len(editions) == 1 {
+		c.checkReservation(editions[0], started, waiting)
+	}
+}
+
+// waitingBeside returns the held runs that have the started run's groups, and a turn in them.
+func (c *checker) waitingBeside(started *run.Run, editions []edition) (waiting []*run.Run) {
 	for _, other := range c.runs {
-		theirs := c.steadyEditions(other)
 		sharesGroup := func(e edition) bool { return e.groupOf(other) == e.groupOf(started) }
-		hasSameGroups := len(theirs) == len(editions) && holdsForAll(editions, sharesGroup)
+		hasSameGroups := len(c.steadyEditions(other)) == len(editions) && holdsForAll(editions, sharesGroup)
 		// A run that is past its queue's timeout has no turn, although its cancel may be stored after this start.
-		hasTimedOut := slices.ContainsFunc(editions, func(e edition) bool { return e.timesOut(other, c.event.At) })
-		// A run that waits for a fetch at its gate has no turn either.
-		if !other.Held() || other.IsResolving() || other.Deleting || !hasSameGroups || hasTimedOut {
-			continue
+		hasTurn := func(e edition) bool {
+			return !e.timesOut(other, c.event.At) && e.holds(other) && !e.mayWaitForQuota(other)
 		}
-		if holdsForAll(editions, func(e edition) bool { return c.goesBefore(e, other, started) }) {
-			c.report(InOrder, "%s started in %s before %s", started.Key(), full[0].groupOf(started), other.Name)
+		// A run that waits for a fetch at its gate has no turn either.
+		if other.Held() && !other.IsResolving() && !other.Deleting && hasSameGroups && holdsForAll(editions, hasTurn) {
+			waiting = append(waiting, other)
 		}
 	}
+	return waiting
 }
 
 func holdsForAll(editions []edition, holds func(edition) bool) bool {
 	return !slices.ContainsFunc(editions, func(e edition) bool { return !holds(e) })
 }
 
-// goesBefore reports whether usher must have known that it was the turn of a, and not of b.
+// goesBefore reports whether usher must have known that it was the turn of a, and not of b, which has just started.
 func (c *checker) goesBefore(e edition, a, b *run.Run) bool {
-	isOlder := func(a, b *run.Run) bool {
-		return a.Arrived().Before(b.Arrived()) && c.arrived[a.UID].Revision < c.arrived[b.UID].Revision
-	}
-	// The older run may be the one that the newer supersedes.
-	if e.Spec.Strategy != v1alpha1.StrategyQueue {
+	// Under a cancel strategy the older run may be the one that the newer supersedes. A run that asks for less may pass.
+	if e.Spec.Strategy != v1alpha1.StrategyQueue || e.asksForLess(b, a) {
 		return false
 	}
-	// A run that asks for less may pass, and so may one of another share.
-	request := v1alpha1.AnnotationRequestPrefix
-	differs := func(name string) bool { return a.Annotations[request+name] != b.Annotations[request+name] }
-	share := ptr.Deref(e.queue().FairShare, v1alpha1.FairShare{})
-	isOtherShare := e.queue().FairShare != nil && a.Namespace+"/"+a.Labels[share.Label] != b.Namespace+"/"+b.Labels[share.Label]
-	if isOtherShare || slices.ContainsFunc(slices.Collect(maps.Keys(e.Spec.Capacity)), differs) {
-		return false
-	}
-	switch e.order() {
-	case v1alpha1.OrderOldestFirst:
-		return isOlder(a, b)
-	case v1alpha1.OrderNewestFirst:
-		return isOlder(b, a) && c.event.At.Sub(c.arrived[a.UID].At) > c.Lag
+	isKnown := c.isOlder(a, b) || c.event.At.Sub(c.arrived[a.UID].At) > c.Lag ||
+		!e.hasRules() && c.wasDecidedAfter(e, b, c.arrived[a.UID].At)
+	// A reservation overtakes every run but an older one that is just like it.
+	isAlike := e.priorityOf(a) == e.priorityOf(b) && e.shareOf(a) == e.shareOf(b) && !e.asksForLess(a, b)
+	return isKnown && c.isRankedAbove(e, a, b) && (isAlike || !c.mayReserve(b))
+}
+
+// isRankedAbove goes by priority, then by the shares' loads, and then by age.
+func (c *checker) isRankedAbove(e edition, a, b *run.Run) bool {
+	switch {
+	case e.priorityOf(a) != e.priorityOf(b):
+		return e.priorityOf(a) > e.priorityOf(b)
+	case e.shareOf(a) != e.shareOf(b):
+		// Only with the last slot is it certain that usher has counted no other runs than these.
+		rivals := c.rivals(e, b)
+		return len(rivals)+1 == e.limit() && e.loadOf(e.shareOf(a), rivals) < e.loadOf(e.shareOf(b), rivals)
+	case e.order() == v1alpha1.OrderNewestFirst:
+		return c.isOlder(b, a)
 	default:
-		return false
+		return c.isOlder(a, b)
 	}
 }
 
-func isLive(r *run.Run) bool {
-	return !r.Finished() && !r.Deleting && !r.SpecStatus.Cancels() && !r.Cancelling() && !r.UserPending()
+func (c *checker) isOlder(a, b *run.Run) bool {
+	return a.Arrived().Before(b.Arrived()) && c.arrived[a.UID].Revision < c.arrived[b.UID].Revision
 }
 
-// LastNoticed is the time before which usher must have acted on every cancel that was due.
-func (t Terms) LastNoticed(now time.Time) time.Time {
-	allowance := t.WorkTime
-	for _, stall := range slices.Backward(t.Stalled) {
-		if stall.From.Before(now) && now.Sub(stall.To) < allowance {
-			allowance += min(stall.To.Sub(stall.From), now.Sub(stall.From))
+// wasDecidedAfter reports whether the run had no room yet at that time. Usher has then seen all runs that were stored by then.
+func (c *checker) wasDecidedAfter(e edition, started *run.Run, at time.Time) bool {
+	running := []*run.Run{started}
+	for uid, span := range c.ran {
+		if r := c.ever[uid]; e.groupOf(r) == e.groupOf(started) && span.From.Before(at) && (span.To.IsZero() || span.To.After(at)) {
+			running = append(running, r)
 		}
 	}
-	return now.Add(-max(t.Lag, allowance))
-}
-
-// checkNotOverdue looks at the last version in which a run waited or ran, and at how long a control had wanted it cancelled by then.
-func (c *checker) checkNotOverdue(r *run.Run) {
-	editions := c.steadyEditions(r)
-	if !isLive(r) || slices.ContainsFunc(editions, edition.paused) {
-		return
-	}
-	mayHaveBeenPaused := slices.ContainsFunc(editions, func(e edition) bool { return e.from.After(c.arrived[r.UID].At) })
-	noticed := c.LastNoticed(c.event.At)
-	for _, e := range editions {
-		newer := 0
-		for uid, other := range c.runs {
-			arrival := c.arrived[uid]
-			supersedes := arrival.Revision > c.arrived[r.UID].Revision && other.Arrived().After(r.Arrived()) && arrival.At.After(e.from)
-			if supersedes && isLive(other) && arrival.At.Before(noticed) && e.groupOf(other) == e.groupOf(r) {
-				newer++
-			}
-		}
-		// Tekton must have started a released run before usher may cancel it.
-		startedLongAgo := r.HasStarted() && r.Started.Before(noticed)
-		isCancellable := r.Held() || startedLongAgo
-		isSuperseded := e.Spec.Strategy != v1alpha1.StrategyQueue && newer >= e.limit() && isCancellable
-		hasTimedOut := r.Held() && !r.IsResolving() && !mayHaveBeenPaused && e.timesOut(r, noticed)
-		if isSuperseded || hasTimedOut {
-			c.report(DueCancelHappens, "%s was left in %s for more than %s after its cancel was due", r.Key(), e.groupOf(r), c.Lag)
-		}
-	}
+	return at.Before(c.ran[started.UID].From) && !e.admits(running...)
 }

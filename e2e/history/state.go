@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -21,12 +22,17 @@ type state struct {
 	ever map[types.UID]*run.Run
 	// arrived is each run's first event in which its creator did not keep it Pending.
 	arrived map[types.UID]Event
+	// ran is from each run's release until it finished, was deleted or was sent back to its gate.
+	ran map[types.UID]Span
+	// firstClaims has the first claim of each name. A later one has been restored from a backup.
+	firstClaims map[types.NamespacedName]types.UID
 }
 
 func newState() *state {
 	return &state{
 		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*run.Pod{}, claims: map[types.UID]*volumes.Claim{},
 		ever: map[types.UID]*run.Run{}, arrived: map[types.UID]Event{}, requests: map[types.UID]*resolution.Request{},
+		ran: map[types.UID]Span{}, firstClaims: map[types.NamespacedName]types.UID{},
 	}
 }
 
@@ -38,15 +44,29 @@ func (s *state) apply(e Event) (old *run.Run) {
 			s.arrived[e.Run.UID] = e
 		}
 		s.ever[e.Run.UID] = e.Run
+		s.followSlot(old, e)
 		put(s.runs, e.Run.UID, e.Run, e.Deleted)
 	case e.Pod != nil:
 		put(s.pods, e.Pod.UID, e.Pod, e.Deleted || e.Pod.Finished)
 	case e.Claim != nil:
+		key := types.NamespacedName{Namespace: e.Claim.Namespace, Name: e.Claim.Name}
+		s.firstClaims[key] = cmp.Or(s.firstClaims[key], e.Claim.UID)
 		put(s.claims, e.Claim.UID, e.Claim, e.Deleted)
 	case e.Request != nil:
 		put(s.requests, e.Request.UID, e.Request, e.Deleted)
 	}
 	return old
+}
+
+func (s *state) followSlot(old *run.Run, e Event) {
+	r := e.Run
+	span, hasRun := s.ran[r.UID]
+	switch hasLeft := e.Deleted || !isLive(r) || r.Held(); {
+	case !hasLeft && r.Released() && takesSlot(old, r):
+		s.ran[r.UID] = Span{From: e.At}
+	case hasLeft && hasRun && span.To.IsZero():
+		s.ran[r.UID] = Span{From: span.From, To: e.At}
+	}
 }
 
 func put[V any](into map[types.UID]*V, uid types.UID, view *V, gone bool) {
