@@ -83,19 +83,19 @@ func (s *soak) checkQuota(h history.History) {
 func (s *soak) restoreClaim(*rand.Rand) {
 	name := fmt.Sprint("backed-up-", s.others.Add(1))
 	s.create(s.backups, PipelineRun(name).Long().Template("data").Annotate(v1alpha1.AnnotationCleanup+"=OnCompletion"))
+	claims := env.Kube.CoreV1().PersistentVolumeClaims(s.backups.Name)
+	var saved *corev1.PersistentVolumeClaim
+	s.insist("back up the claim of "+name, func(ctx context.Context) error {
+		r, err := cluster.PipelineRuns.Get(ctx, env.Client, s.backups.Name, name)
+		if err != nil || r.SpecStatus.Cancels() {
+			return err
+		}
+		if saved, err = claims.Get(ctx, tekton.ClaimName("", "data", r.UID), metav1.GetOptions{}); err != nil {
+			return err
+		}
+		return setStatus(ctx, r, run.Cancelled)
+	})
 	s.users.Go(func() {
-		claims := env.Kube.CoreV1().PersistentVolumeClaims(s.backups.Name)
-		var saved *corev1.PersistentVolumeClaim
-		s.insist("back up the claim of "+name, func(ctx context.Context) error {
-			r, err := cluster.PipelineRuns.Get(ctx, env.Client, s.backups.Name, name)
-			if err != nil || r.SpecStatus.Cancels() {
-				return err
-			}
-			if saved, err = claims.Get(ctx, tekton.ClaimName("", "data", r.UID), metav1.GetOptions{}); err != nil {
-				return err
-			}
-			return setStatus(ctx, r, run.Cancelled)
-		})
 		s.insist("see the claim of "+name+" go", func(ctx context.Context) error {
 			_, err := claims.Get(ctx, saved.Name, metav1.GetOptions{})
 			return Unless(apierrors.IsNotFound(err), "it is still there (%v)", err)

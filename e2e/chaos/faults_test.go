@@ -50,7 +50,7 @@ var (
 		{"change Tekton's defaults", (*soak).changeDefaults},
 		{"rotate the certificate", (*soak).rotateCertificate},
 		{"break the origin", (*soak).breakOrigin},
-		{"restore a claim from a backup", (*soak).restoreClaim},
+		{"restore a claim from a backup", apart((*soak).restoreClaim)},
 		{"cordon a node for good", apart((*soak).replaceNode)},
 	}
 )
