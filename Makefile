@@ -23,7 +23,8 @@ VERSION_FLAG := -s -w -X github.com/tekton-usher/usher/internal/version.release=
 LDFLAGS := $(VERSION_FLAG)$(VERSION)
 UNIT = $(shell go list ./... | grep -vE '/e2e(/lifecycle|/load|/chaos|/compare|/broken|/compat|/nodes|/limits|/bench)?$$')
 # The race detector compiles every dependency again, so it gets only the packages whose tests run goroutines.
-RACED = $(shell go list ./certs ./cmd/... ./controllers/... ./webhook ./internal/{cli/queue,cluster,definition,events,kube,metrics})
+RACED = $(filter-out %/clustertest,\
+  $(shell go list ./certs ./cmd/... ./controllers/... ./webhook ./internal/{cli/queue,cluster,definition,events,kube,metrics}))
 # The scenarios mostly wait, so more of them run at once than there are cores.
 E2E_FLAGS := -count=1 -timeout=40m -parallel=16
 E2E := go test $(E2E_FLAGS)

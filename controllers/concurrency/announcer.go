@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -13,9 +12,6 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
-
-// announcementsPerSecond is for the whole cluster. Each write also costs Tekton two webhook calls and a reconcile.
-const announcementsPerSecond = 20
 
 type runWriter interface {
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
@@ -29,22 +25,9 @@ type announcer struct {
 	client  runWriter
 	reports *reports
 
-	board   *waiting.Board
-	limiter flowcontrol.RateLimiter
-	lanes   lanes
-}
-
-func newAnnouncer(env controllers.Env, find scheduler.Finder, client runWriter, reports *reports) *announcer {
-	return &announcer{
-		Env: env, find: find, client: client, reports: reports, board: waiting.NewBoard(),
-		limiter: flowcontrol.NewTokenBucketRateLimiter(announcementsPerSecond, announcementsPerSecond),
-	}
-}
-
-// Start announces while this replica leads.
-func (a *announcer) Start(ctx context.Context) error {
-	wait.UntilWithContext(ctx, a.announce, reportEvery)
-	return nil
+	board      *waiting.Board
+	limiter    flowcontrol.RateLimiter
+	background Background
 }
 
 // announce begins one round. The namespaces take turns at the limiter, and what a round has no time for is decided again in the next.
@@ -59,10 +42,10 @@ func (a *announcer) announce(ctx context.Context) {
 	}
 	ends := a.Clock.Now().Add(reportEvery)
 	for namespace, notices := range byNamespace {
-		if a.lanes.isBusy(namespace, announcements) {
+		if a.background.IsBusy(Lane{namespace, announcements}) {
 			continue
 		}
-		a.lanes.add(namespace, announcements, func() {
+		a.background.Add(Lane{namespace, announcements}, func() {
 			for _, notice := range notices {
 				if a.Clock.Now().After(ends) || a.limiter.Wait(ctx) != nil {
 					return

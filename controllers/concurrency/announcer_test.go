@@ -1,20 +1,22 @@
-package concurrency
+package concurrency_test
 
 import (
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
 
 func TestLineThatHangsDelaysNoReleaseAndNoNeighbour(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, "cluster: strategy: Queue")
-	c.submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("hangs"), PipelineRun("x").In("other"), PipelineRun("y").In("other"))
-	c.settle()
+	c := clustertest.New(t, "cluster: strategy: Queue").InBackground()
+	c.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("hangs"), PipelineRun("x").In("other"), PipelineRun("y").In("other"))
+	settle(c, 0)
 	hanging, written, answer := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	c.beforeWrite = func(r *run.Run) error {
+	c.BeforeWrite = func(r *run.Run) error {
 		switch r.Name {
 		case "hangs":
 			close(hanging)
@@ -24,43 +26,41 @@ func TestLineThatHangsDelaysNoReleaseAndNoNeighbour(t *testing.T) {
 		}
 		return nil
 	}
-	a := newAnnouncer(c.Env, c.Find, c, &c.reconciler.reports)
-	a.announce(t.Context())
+	c.Controller.Announce(t.Context())
 	<-hanging
 	<-written
-	a.announce(t.Context()) // A second write to either run would close its channel again.
+	c.Controller.Announce(t.Context()) // A second write to either run would close its channel again.
 
-	c.finish("a")
-	c.settle()
-	if b := c.Find("", run.Owner{UID: "b"}); b.Held() || b.Annotations[v1alpha1.AnnotationWaiting] != "" {
+	c.Finish("a")
+	for c.Work(); c.Run("b").Held(); {
+		runtime.Gosched()
+	}
+	if b := c.Run("b"); b.Held() || b.Annotations[v1alpha1.AnnotationWaiting] != "" {
 		t.Errorf("the next run is %+v", b)
 	}
 	close(answer)
-	a.lanes.busy.Wait()
+	c.RunJobs()
 }
 
 func TestLineCausesNoPass(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, "lock: strategy: Queue")
-	c.submit(PipelineRun("a"), PipelineRun("b"))
-	c.settle()
+	c := clustertest.New(t, "lock: strategy: Queue")
+	c.Submit(PipelineRun("a"), PipelineRun("b"))
+	settle(c, 0)
 	c.Requests.Take()
-	a := newAnnouncer(c.Env, c.Find, c, &c.reconciler.reports)
-	a.announce(t.Context())
-	a.lanes.busy.Wait()
+	c.Controller.Announce(t.Context())
+	c.RunJobs()
 	c.Requests.Want(t, "note b")
-	if c.work() {
+	if c.Work() {
 		t.Error("the scheduler was asked to look at the namespace")
 	}
 }
 
 func TestPipelineRunIsToldOfItsHeldTaskOnce(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, "heavy: strategy: Queue, runKind: TaskRun, mode: Paused")
+	c := clustertest.New(t, "heavy: strategy: Queue, runKind: TaskRun, mode: Paused")
 	root := PipelineRun("root")
 	child := PipelineRun("child").ChildOf(root)
-	c.submit(root, child, TaskRun("task").ChildOf(child))
-	c.settle()
-	c.settleAfter(reportEvery)
+	c.Submit(root, child, TaskRun("task").ChildOf(child))
+	settle(c, 0)
+	settle(c, time.Minute)
 	c.Events.Want(t, "Held task", "TaskHeld child", "TaskHeld root")
 }

@@ -77,7 +77,7 @@ func (r *reconciler) inTurn(actions []scheduler.Action) []pendingWrite {
 }
 
 func (r *reconciler) send(ctx context.Context, namespace string, purpose purpose, job func(ctx context.Context)) {
-	r.lanes.add(namespace, purpose, func() {
+	r.background.Add(Lane{namespace, purpose}, func() {
 		ctx, cancel := context.WithTimeout(ctx, errandTimeout)
 		defer cancel()
 		job(ctx)

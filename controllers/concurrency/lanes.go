@@ -20,42 +20,52 @@ const (
 	announcements
 )
 
-type laneKey struct {
+// Lane is one namespace's requests for one purpose.
+type Lane struct {
 	namespace string
 	purpose   purpose
 }
 
-// lanes runs the jobs of each lane in their order, and the lanes side by side. An idle lane costs nothing.
-// The zero value is ready to use.
-type lanes struct {
+// Background runs the jobs of each lane in their order.
+type Background interface {
+	Add(lane Lane, job func())
+	IsBusy(lane Lane) bool
+}
+
+// Lanes is the Background that runs the lanes side by side. An idle lane costs nothing. The zero value is ready to use.
+type Lanes struct {
 	mu      sync.Mutex
-	pending map[laneKey][]func()
+	pending map[Lane][]func()
 	busy    sync.WaitGroup
 }
 
-func (l *lanes) add(namespace string, purpose purpose, job func()) {
+// Add never waits.
+func (l *Lanes) Add(lane Lane, job func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pending == nil {
-		l.pending = map[laneKey][]func(){}
+		l.pending = map[Lane][]func(){}
 	}
-	key := laneKey{namespace, purpose}
-	jobs, isRunning := l.pending[key]
-	l.pending[key] = append(jobs, job)
+	jobs, isRunning := l.pending[lane]
+	l.pending[lane] = append(jobs, job)
 	if !isRunning {
-		l.busy.Go(func() { l.drain(key) })
+		l.busy.Go(func() { l.drain(lane) })
 	}
 }
 
-func (l *lanes) isBusy(namespace string, purpose purpose) bool {
+// IsBusy reports whether the lane has a job that has not returned.
+func (l *Lanes) IsBusy(lane Lane) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, isRunning := l.pending[laneKey{namespace, purpose}]
+	_, isRunning := l.pending[lane]
 	return isRunning
 }
 
-func (l *lanes) drain(key laneKey) {
-	for jobs := l.take(key); len(jobs) > 0; jobs = l.take(key) {
+// Wait returns once no lane is busy.
+func (l *Lanes) Wait() { l.busy.Wait() }
+
+func (l *Lanes) drain(lane Lane) {
+	for jobs := l.take(lane); len(jobs) > 0; jobs = l.take(lane) {
 		for _, job := range jobs {
 			job()
 		}
@@ -63,14 +73,14 @@ func (l *lanes) drain(key laneKey) {
 }
 
 // take returns the lane's pending jobs. If there are none, it closes the lane.
-func (l *lanes) take(key laneKey) []func() {
+func (l *Lanes) take(lane Lane) []func() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	jobs := l.pending[key]
+	jobs := l.pending[lane]
 	if len(jobs) == 0 {
-		delete(l.pending, key)
+		delete(l.pending, lane)
 	} else {
-		l.pending[key] = nil
+		l.pending[lane] = nil
 	}
 	return jobs
 }

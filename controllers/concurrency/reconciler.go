@@ -7,12 +7,17 @@ package concurrency
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -20,9 +25,11 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
-type caches interface {
+// Caches is what the controller reads without waiting.
+type Caches interface {
 	definition.Caches
 	UnfinishedIn(namespace string) []*run.Run
 	PodsIn(namespace string) []*run.Pod
@@ -32,46 +39,86 @@ type caches interface {
 	QuotasIn(namespace string) []*quota.Quota
 	DefaultStorageClass() string
 	Index() *concurrency.Index
+	Stored(control *concurrency.Control) *cluster.Control
 	Tekton() tekton.Settings
 	WaitForSchedulingCaches(ctx context.Context) error
 }
 
-type client interface {
+// Client is what the controller asks of the API server, and of the process that evaluates rules.
+type Client interface {
 	definition.Client
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
+	Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand
 	Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
 	DeletePod(ctx context.Context, pod *run.Pod) error
+	WriteStatus(ctx context.Context, control *concurrency.Control, status v1alpha1.ControlStatus) error
+}
+
+// Controller decides in Reconcile. Announce and Report then tell of its latest decisions, off the path that starts runs.
+type Controller struct {
+	*reconciler
+
+	announcer *announcer
+	reporter  *reporter
+}
+
+// New returns a controller that remembers nothing. lines limits how fast it writes waiting lines.
+func New(env controllers.Env, caches Caches, client Client, background Background, lines flowcontrol.RateLimiter) *Controller {
+	r := newReconciler(env, caches, client, background)
+	return &Controller{
+		reconciler: r,
+		announcer: &announcer{
+			Env: env, find: caches.Find, client: client, reports: &r.reports, board: waiting.NewBoard(), limiter: lines, background: background,
+		},
+		reporter: &reporter{Env: env, controls: caches, client: client, namespaces: &r.partitioner, reports: &r.reports},
+	}
+}
+
+// Announce begins to write the waiting lines that are due.
+func (c *Controller) Announce(ctx context.Context) { c.announcer.announce(ctx) }
+
+// Report brings the controls' statuses and the gauges up to date.
+func (c *Controller) Report(ctx context.Context) { c.reporter.report(ctx) }
+
+// Queues returns the groups and the waits of the latest decisions.
+func (c *Controller) Queues() (groups []*scheduler.Group, waits []scheduler.Wait) {
+	latest := c.reports.latest()
+	for _, key := range slices.Sorted(maps.Keys(latest)) {
+		groups, waits = append(groups, latest[key].groups...), append(waits, latest[key].waits...)
+	}
+	return groups, waits
 }
 
 type reconciler struct {
 	controllers.Env
 
-	caches caches
-	client client
+	caches Caches
+	client Client
 	// add puts a key in the work queue.
 	add func(key string)
 
 	cache       *scheduler.Cache
 	loader      *definition.Loader
 	partitioner scheduler.Partitioner
-	lanes       lanes
+	background  Background
 	reports     reports
 }
 
-func newReconciler(env controllers.Env, caches caches, client client) *reconciler {
+func newReconciler(env controllers.Env, caches Caches, client Client, background Background) *reconciler {
 	options := scheduler.Options{
 		Holds: env.Config.Scope.Holds, GatesMissedRuns: env.Config.GatesMissedRunsIn, Audit: env.Config.Concurrency == config.Audit,
 	}
 	return &reconciler{
-		Env: env, caches: caches, client: client, cache: scheduler.NewCache(options), loader: definition.NewLoader(caches, client),
+		Env: env, caches: caches, client: client, background: background,
+		cache: scheduler.NewCache(options), loader: definition.NewLoader(caches, client),
 	}
 }
 
 // source is the scheduler.Source.
 type source struct {
-	caches
+	Caches
 
 	loader *definition.Loader
 }

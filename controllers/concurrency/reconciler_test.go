@@ -1,4 +1,4 @@
-package concurrency
+package concurrency_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/controllers/leader"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
@@ -28,8 +29,17 @@ const (
 
 var strict = []string{v1alpha1.LabelStrict + "=true"}
 
+// settle lets time pass, and then has the controller do what is due. Tekton does nothing.
+func settle(c *clustertest.Cluster, after time.Duration) {
+	c.Pass(after)
+	for c.RunJobs(); c.Work(); {
+		c.RunJobs()
+	}
+	c.TakeWrites()
+}
+
 // wantWrites is Requests.Want without the live reads.
-func (c *fakeCluster) wantWrites(want ...string) {
+func wantWrites(c *clustertest.Cluster, want ...string) {
 	c.T.Helper()
 	got := slices.DeleteFunc(c.Requests.Take(), func(request string) bool { return request == "read "+Namespace })
 	if !slices.Equal(got, want) {
@@ -38,30 +48,28 @@ func (c *fakeCluster) wantWrites(want ...string) {
 }
 
 func TestHandoverCostsOneWrite(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock)
-	c.submit(PipelineRun("a"), PipelineRun("b"))
-	c.settle()
+	c := clustertest.New(t, lock)
+	c.Submit(PipelineRun("a"), PipelineRun("b"))
+	settle(c, 0)
 	c.Requests.Want(t, "start a")
 	c.Events.Take()
 
-	c.finish("a")
-	c.settle()
+	c.Finish("a")
+	settle(c, 0)
 	c.Requests.Want(t, "start b")
 	c.Events.Want(t, "Released b")
 }
 
 func TestQueueTimeoutWakesTheReconciler(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+", queue: {timeout: 1m}")
-	c.submit(PipelineRun("a"), PipelineRun("b"))
-	c.settle()
+	c := clustertest.New(t, lock+", queue: {timeout: 1m}")
+	c.Submit(PipelineRun("a"), PipelineRun("b"))
+	settle(c, 0)
 	c.Requests.Take()
-	wait := c.MustReconcile(c.reconciler, "", Namespace)
+	wait := c.Next().Sub(c.Now())
 	if wait != time.Minute {
 		t.Errorf("it looks again in %s; want at the timeout", wait)
 	}
-	c.settleAfter(wait)
+	settle(c, wait)
 	c.Requests.Want(t, "cancel b")
 }
 
@@ -80,34 +88,38 @@ func TestRunThatArrivesBeforeTheChangeThatHoldsItStaysHeld(t *testing.T) {
 		"a strict namespace's control is paused": {labelsBefore: strict, labelsAfter: strict, before: lock + ", limit: 2", after: paused},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(tc.labelsBefore, tc.before)
-			c.store(PipelineRun("running").Label("app=x").StartedAt(1).Run)
-			c.configureUnseen(tc.labelsAfter, tc.after)
-			c.submit(PipelineRun("new").Label("app=y"))
-			c.settle()
-			c.settleAfter(time.Minute)
-			c.wantWrites()
+			c := clustertest.New(t, tc.before)
+			c.LabelNamespace(Namespace, tc.labelsBefore...)
+			c.Store(PipelineRun("running").Label("app=x").StartedAt(1).Run)
+			c.Controls.Lags, c.Namespaces.Lags = true, true
+			c.LabelNamespace(Namespace, tc.labelsAfter...)
+			c.SetControls(tc.after)
+			c.Submit(PipelineRun("new").Label("app=y"))
+			settle(c, 0)
+			settle(c, time.Minute)
+			wantWrites(c)
 
-			c.deliver()
-			c.settleAfter(time.Minute)
-			c.wantWrites()
-			c.configure(tc.labelsAfter)
-			c.settleAfter(time.Minute)
-			c.wantWrites("start new")
+			c.Controls.Lags = false
+			c.Controls.Deliver(clustertest.All)
+			c.Namespaces.Deliver(clustertest.All)
+			settle(c, time.Minute)
+			wantWrites(c)
+			c.SetControls()
+			settle(c, time.Minute)
+			wantWrites(c, "start new")
 		})
 	}
 }
 
 func TestRunIsNotCancelledForACapacityThatHasJustBeenRaised(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+", capacity: {cpu: 64}")
-	c.configureUnseen(nil, lock+", capacity: {cpu: 128}")
-	c.submit(PipelineRun("large").Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=100"))
-	c.settle()
-	c.deliver()
-	c.settleAfter(time.Minute)
-	c.wantWrites("start large")
+	c := clustertest.New(t, lock+", capacity: {cpu: 64}")
+	c.Controls.Lags = true
+	c.SetControls(lock + ", capacity: {cpu: 128}")
+	c.Submit(PipelineRun("large").Annotate(v1alpha1.AnnotationRequestPrefix + "cpu=100"))
+	settle(c, 0)
+	c.Controls.Deliver(clustertest.All)
+	settle(c, time.Minute)
+	wantWrites(c, "start large")
 }
 
 func TestRunThatWaitsForALiveReadKeepsItsTurnForAWhile(t *testing.T) {
@@ -119,15 +131,15 @@ func TestRunThatWaitsForALiveReadKeepsItsTurnForAWhile(t *testing.T) {
 		"the read keeps failing": {readErr: errors.New("timeout"), want: "start younger"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.readErr = tc.readErr
-			c.configure(nil, lock+", groupBy: [app]")
-			c.submit(PipelineRun("older"))
-			c.configure(nil, lock)
-			c.submit(PipelineRun("younger"))
-			c.settle()
-			c.settleAfter(10 * time.Second)
-			c.wantWrites(tc.want)
+			c := clustertest.New(t)
+			c.ReadErr = tc.readErr
+			c.SetControls(lock + ", groupBy: [app]")
+			c.Submit(PipelineRun("older"))
+			c.SetControls(lock)
+			c.Submit(PipelineRun("younger"))
+			settle(c, 0)
+			settle(c, 10*time.Second)
+			wantWrites(c, tc.want)
 		})
 	}
 }
@@ -139,21 +151,20 @@ func TestFailedReleaseIsNotSentAgainOnceItsControlIsPaused(t *testing.T) {
 		"it was refused":    apierrors.NewForbidden(schema.GroupResource{}, "a", errors.New("by policy")),
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(nil, lock)
-			c.beforeWrite = func(*run.Run) error { return failure }
-			c.submit(PipelineRun("a"))
-			c.settle()
+			c := clustertest.New(t, lock)
+			c.BeforeWrite = func(*run.Run) error { return failure }
+			c.Submit(PipelineRun("a"))
+			settle(c, 0)
 
-			c.beforeWrite = func(*run.Run) error { return nil }
-			c.configure(nil, paused)
+			c.BeforeWrite = func(*run.Run) error { return nil }
+			c.SetControls(paused)
 			for range 60 {
-				c.settleAfter(time.Second)
+				settle(c, time.Second)
 			}
-			c.wantWrites()
-			c.configure(nil, lock)
-			c.settleAfter(time.Minute)
-			c.wantWrites("start a")
+			wantWrites(c)
+			c.SetControls(lock)
+			settle(c, time.Minute)
+			wantWrites(c, "start a")
 		})
 	}
 }
@@ -174,29 +185,28 @@ func TestFailedReleaseKeepsItsTurnOnlyThroughAShortOutageOfAWebhook(t *testing.T
 		"a policy refuses the run":                {policy, 10, "start younger"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(nil, lock)
-			c.beforeWrite = func(r *run.Run) error {
+			c := clustertest.New(t, lock)
+			c.BeforeWrite = func(r *run.Run) error {
 				if r.Name == "older" {
 					return tc.failure
 				}
 				return nil
 			}
-			c.submit(PipelineRun("older"), PipelineRun("younger"))
+			c.Submit(PipelineRun("older"), PipelineRun("younger"))
 			for range tc.seconds {
-				c.settleAfter(time.Second)
+				settle(c, time.Second)
 			}
-			c.beforeWrite = func(*run.Run) error { return nil }
-			c.settleAfter(time.Minute)
-			c.wantWrites(tc.want)
+			c.BeforeWrite = func(*run.Run) error { return nil }
+			settle(c, time.Minute)
+			wantWrites(c, tc.want)
 		})
 	}
 }
 
 // hangOn keeps the write to one run waiting. It returns a channel that is closed once that write has begun.
-func (c *fakeCluster) hangOn(name string) (begun chan struct{}, resume func()) {
+func hangOn(c *clustertest.Cluster, name string) (begun chan struct{}, resume func()) {
 	begun, resumed := make(chan struct{}), make(chan struct{})
-	c.beforeWrite = func(r *run.Run) error {
+	c.BeforeWrite = func(r *run.Run) error {
 		if r.Name == name {
 			close(begun)
 			<-resumed
@@ -207,16 +217,15 @@ func (c *fakeCluster) hangOn(name string) (begun chan struct{}, resume func()) {
 }
 
 func TestReleaseThatWaitsBehindASlowWriteIsDroppedOnceItsControlIsPaused(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+", limit: 2")
-	begun, resume := c.hangOn("slow")
-	c.submit(PipelineRun("slow"), PipelineRun("behind"))
-	c.work()
+	c := clustertest.New(t, lock+", limit: 2").InBackground()
+	begun, resume := hangOn(c, "slow")
+	c.Submit(PipelineRun("slow"), PipelineRun("behind"))
+	c.Work()
 	<-begun
-	c.configure(nil, paused)
+	c.SetControls(paused)
 	resume()
-	c.settle()
-	c.wantWrites("start slow")
+	settle(c, 0)
+	wantWrites(c, "start slow")
 }
 
 func TestWriteThatHangsDelaysNoOtherNamespace(t *testing.T) {
@@ -225,24 +234,24 @@ func TestWriteThatHangsDelaysNoOtherNamespace(t *testing.T) {
 		"they share a group":     "cluster: strategy: Queue, scope: Cluster, limit: 2",
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(nil, control)
-			begun, resume := c.hangOn("slow")
-			c.submit(PipelineRun("slow"))
-			c.work()
-			c.work() // The first pass may only have handed the work on to the partition's key.
+			c := clustertest.New(t, control).InBackground()
+			c.LabelNamespace("other")
+			begun, resume := hangOn(c, "slow")
+			c.Submit(PipelineRun("slow"))
+			c.Work()
+			c.Work() // The first pass may only have handed the work on to the partition's key.
 			<-begun
 
 			written := make(chan struct{})
-			c.beforeWrite = func(*run.Run) error {
+			c.BeforeWrite = func(*run.Run) error {
 				close(written)
 				return nil
 			}
-			c.submit(PipelineRun("neighbour").In("other"))
-			c.work()
+			c.Submit(PipelineRun("neighbour").In("other"))
+			c.Work()
 			<-written
 			resume()
-			c.settle()
+			settle(c, 0)
 		})
 	}
 }
@@ -258,15 +267,13 @@ func TestEventAsksForAPassOverItsOwnPartitionAtMost(t *testing.T) {
 		"the namespaces share a group":     {control: "cluster: strategy: Queue, scope: Cluster", want: []string{Namespace}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(nil, tc.control)
-			c.settle()
-			var got []string
-			c.reconciler.add = func(key string) { got = append(got, key) }
-			c.submit(PipelineRun("a").In("other"))
-			c.reconciler.onPod(nil, &run.Pod{Namespace: "other"})
-			c.reconciler.onDefinition(nil, &definition.Definition{Namespace: "other"})
-			if got = slices.Compact(got); !slices.Equal(got, tc.want) {
+			c := clustertest.New(t, tc.control)
+			c.LabelNamespace("other")
+			settle(c, 0)
+			c.Submit(PipelineRun("a").In("other"))
+			c.Pods.Put(&run.Pod{Namespace: "other"})
+			c.Pipelines.Put(&definition.Definition{Namespace: "other"})
+			if got := c.TakeDue(); !slices.Equal(got, tc.want) {
 				t.Errorf("it asked for %q; want %q", got, tc.want)
 			}
 		})
@@ -274,100 +281,95 @@ func TestEventAsksForAPassOverItsOwnPartitionAtMost(t *testing.T) {
 }
 
 func TestNothingIsDecidedUntilTheWatchesHaveCaughtUp(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock)
-	c.submit(PipelineRun("a"))
-	c.syncErr = errors.New("a watch is down")
-	_, err := c.reconciler.Reconcile(t.Context(), controllers.Key("", Namespace))
-	c.reconciler.lanes.busy.Wait()
-	if !errors.Is(err, c.syncErr) {
+	c := clustertest.New(t, lock)
+	c.Submit(PipelineRun("a"))
+	c.SyncErr = errors.New("a watch is down")
+	_, err := c.Controller.Reconcile(t.Context(), controllers.Key("", Namespace))
+	c.RunJobs()
+	if !errors.Is(err, c.SyncErr) {
 		t.Errorf("got %v; want the error, so that it is tried again", err)
 	}
 	c.Requests.Want(t)
 }
 
 func TestRunsWhosePipelineIsMissingShareOneReadAndAnEditCostsNone(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, paused)
+	c := clustertest.New(t, paused)
 	for _, name := range []string{"a", "b", "c"} {
-		c.submit(PipelineRun(name).With(func(r *run.Run) { r.Ref = &run.Ref{Name: "deleted"} }))
+		c.Submit(PipelineRun(name).With(func(r *run.Run) { r.Ref = &run.Ref{Name: "deleted"} }))
 	}
-	c.settle()
+	settle(c, 0)
 	c.Requests.Want(t, "read "+Namespace)
-	c.reconciler.onDefinition(nil, &definition.Definition{Namespace: Namespace, Name: "another"})
-	c.settleAfter(time.Minute)
+	c.Pipelines.Put(&definition.Definition{Namespace: Namespace, Name: "another"})
+	settle(c, time.Minute)
 	c.Requests.Want(t)
 }
 
 func TestDisabledRuleCancelsNothingAndShowsInTheStatus(t *testing.T) {
-	c := newCluster(t, `--scope={"pipelineRuns": {"disabled": true}}`)
-	c.configure(nil, "newest: strategy: Cancel")
-	c.store(PipelineRun("old").StartedAt(1).Run)
-	c.store(PipelineRun("new").StartedAt(2).Run)
-	c.store(PipelineRun("held-before").HeldAt(3).Run)
-	c.settle()
-	c.wantWrites("start held-before")
-	c.report()
-	if ready := c.statuses["newest"].Conditions[0]; ready.Status != "False" || ready.Reason != "WebhookRuleDisabled" {
+	c := clustertest.New(t, "newest: strategy: Cancel")
+	c.Env.Config.Scope.PipelineRuns.Disabled = true
+	c.FailOver()
+	c.Store(PipelineRun("old").StartedAt(1).Run)
+	c.Store(PipelineRun("new").StartedAt(2).Run)
+	c.Store(PipelineRun("held-before").HeldAt(3).Run)
+	settle(c, 0)
+	wantWrites(c, "start held-before")
+	if ready := c.Status("newest").Conditions[0]; ready.Status != "False" || ready.Reason != "WebhookRuleDisabled" {
 		t.Errorf("the control is %+v", ready)
 	}
 }
 
 func TestRunBehindAnOlderRunsFetchIsToldSo(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+", groupBy: [tekton.dev/pipeline]")
+	c := clustertest.New(t, lock+", groupBy: [tekton.dev/pipeline]")
 	remote := func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }
 	older, younger := PipelineRun("older").With(remote), PipelineRun("younger").With(remote)
-	c.submit(older, younger)
-	c.settle()
+	c.Submit(older, younger)
+	settle(c, 0)
 	c.Events.Take()
 
-	c.answer("younger", run.Succeeded, "metadata: {name: build}")
-	c.settleAfter(time.Second)
+	c.Fetch("younger", &definition.Definition{Name: "build"})
+	settle(c, time.Second)
 	if got := c.Events.Take(); !slices.Contains(got, "Held younger") || slices.Contains(got, "Released younger") {
 		t.Errorf("the Events are %q", got)
 	}
-	c.settleAfter(30 * time.Second)
+	settle(c, 30*time.Second)
 	if got := c.Events.Take(); !slices.Contains(got, "Released younger") {
 		t.Errorf("after 30 s the Events are %q", got)
 	}
 }
 
 func TestStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, "cluster: strategy: Queue")
-	c.submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c").In("other"))
-	c.settle()
+	c := clustertest.New(t, "cluster: strategy: Queue")
+	c.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c").In("other"))
+	settle(c, 0)
 	c.Requests.Take()
-	c.report()
+	c.Controller.Report(t.Context())
 	c.Clock.Step(time.Minute)
-	c.report()
+	c.Controller.Report(t.Context())
 	c.Requests.Want(t, "status cluster")
-	if status := c.statuses["cluster"]; status.Running != 2 || status.Waiting != 1 {
+	if status := c.Status("cluster"); status.Running != 2 || status.Waiting != 1 {
 		t.Errorf("the status is %+v; want the sum of both namespaces", status)
 	}
 
 	// Until each namespace has been counted under the new generation, the numbers would be too low.
-	c.configure(nil, "cluster: strategy: Queue, limit: 1")
-	c.MustReconcile(c.reconciler, "", Namespace)
-	c.report()
+	c.SetControls("cluster: strategy: Queue, limit: 1")
+	c.MustReconcile(c.Controller, "", Namespace)
+	c.Controller.Report(t.Context())
 	c.Requests.Want(t)
 }
 
 func TestFetchedPipelineDecidesWithOneRequestAndOneWrite(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+", selector: {matchLabels: {job: deploy}}")
-	c.submit(PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
-	c.settleAfter(time.Minute)
-	c.wantWrites("fetch a")
-	c.answer("a", run.Succeeded, "metadata: {name: build}")
-	c.settle()
-	c.wantWrites("start a")
+	c := clustertest.New(t, lock+", selector: {matchLabels: {job: deploy}}")
+	c.Submit(PipelineRun("a").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
+	settle(c, time.Minute)
+	wantWrites(c, "fetch a")
+	c.Fetch("a", &definition.Definition{Name: "build"})
+	settle(c, 0)
+	wantWrites(c, "start a")
 }
 
 func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
 	const ordered = lock + ", groupByParams: [env], queue: {reserveAfter: 0s}"
-	c := newCluster(t)
+	c := clustertest.New(t)
 	// There are more of them than the loader keeps, so the oldest has to be read again.
 	var runs []Builder
 	for i := range 12 {
@@ -378,18 +380,18 @@ func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
 		if err != nil || !large.ForCache().IsStub() {
 			t.Fatalf("the Pipeline is not large (%v)", err)
 		}
-		c.pipelines[name] = large
+		c.Pipelines.Put(large)
 		runs = append(runs, PipelineRun(name).With(func(r *run.Run) { r.Ref = &run.Ref{Name: name} }))
 	}
-	c.configure(nil, ordered+", mode: Paused")
-	c.submit(append(runs, PipelineRun("younger").Param("env", "prod"))...)
-	c.settle()
-	c.settleAfter(time.Minute)
+	c.SetControls(ordered + ", mode: Paused")
+	c.Submit(append(runs, PipelineRun("younger").Param("env", "prod"))...)
+	settle(c, 0)
+	settle(c, time.Minute)
 	c.Requests.Take()
 
-	c.configure(nil, ordered)
-	c.settle()
-	c.settleAfter(time.Second)
+	c.SetControls(ordered)
+	settle(c, 0)
+	settle(c, time.Second)
 	starts := slices.DeleteFunc(c.Requests.Take(), func(request string) bool { return !strings.HasPrefix(request, "start ") })
 	if !slices.Equal(starts, []string{"start run-0"}) {
 		t.Errorf("got %q", starts)
@@ -397,8 +399,8 @@ func TestRunWithALargePipelineKeepsItsTurnThroughAPause(t *testing.T) {
 }
 
 // hangReleasesOf has each write to some runs take its whole timeout, and get no answer.
-func (c *fakeCluster) hangReleasesOf(prefix string) {
-	c.beforeWrite = func(r *run.Run) error {
+func hangReleasesOf(c *clustertest.Cluster, prefix string) {
+	c.BeforeWrite = func(r *run.Run) error {
 		if !strings.HasPrefix(r.Name, prefix) {
 			return nil
 		}
@@ -407,11 +409,10 @@ func (c *fakeCluster) hangReleasesOf(prefix string) {
 	}
 }
 
-// workFor is settleAfter for a cluster that may never come to rest.
-func (c *fakeCluster) workFor(d time.Duration) {
+// workFor is settle for a cluster that may never come to rest.
+func workFor(c *clustertest.Cluster, d time.Duration) {
 	for end := c.Clock.Now().Add(d); c.Clock.Now().Before(end); c.Clock.Step(100 * time.Millisecond) {
-		c.reconciler.enqueueAll()
-		c.work()
+		c.Work()
 		synctest.Wait()
 	}
 }
@@ -425,12 +426,11 @@ func TestReleasesThatHangCrowdOutNoOtherWrite(t *testing.T) {
 		"they have all the slots": {"limit: 3", 5 * time.Minute},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			c := newCluster(t)
-			c.configure(nil, lock+", "+tc.limit)
-			c.hangReleasesOf("hangs")
-			c.submit(PipelineRun("hangs-1"), PipelineRun("hangs-2"), PipelineRun("hangs-3"), PipelineRun("cancelled"), PipelineRun("healthy"))
-			c.store(Builder{Run: c.runs["cancelled"].Clone()}.Annotate(v1alpha1.AnnotationCancelRequestedBy + "=user").Run)
-			c.workFor(tc.within)
+			c := clustertest.New(t, lock+", "+tc.limit).InBackground()
+			hangReleasesOf(c, "hangs")
+			c.Submit(PipelineRun("hangs-1"), PipelineRun("hangs-2"), PipelineRun("hangs-3"), PipelineRun("cancelled"), PipelineRun("healthy"))
+			c.Store(c.Copy("cancelled").Annotate(v1alpha1.AnnotationCancelRequestedBy + "=user").Run)
+			workFor(c, tc.within)
 			if got := c.Requests.Take(); !slices.Contains(got, "start healthy") || !slices.Contains(got, "cancel cancelled") {
 				t.Errorf("%s: the writes are %q", name, got)
 			}
@@ -443,8 +443,7 @@ func TestReleasesThatHangCrowdOutNoOtherWrite(t *testing.T) {
 }
 
 func TestRuleReadsTheParametersThatTheCacheHasLeftOut(t *testing.T) {
-	c := newCluster(t)
-	c.configure(nil, lock+`, capacity: {letters: 4000}, requests: "{'letters': size(params.p0)}"`)
+	c := clustertest.New(t, lock+`, capacity: {letters: 4000}, requests: "{'letters': size(params.p0)}"`)
 	var runs []Builder
 	for _, name := range []string{"a", "b"} {
 		b := PipelineRun(name)
@@ -453,7 +452,7 @@ func TestRuleReadsTheParametersThatTheCacheHasLeftOut(t *testing.T) {
 		}
 		runs = append(runs, b)
 	}
-	c.submit(runs...)
-	c.settle()
-	c.wantWrites("start a")
+	c.Submit(runs...)
+	settle(c, 0)
+	wantWrites(c, "start a")
 }

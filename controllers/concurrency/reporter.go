@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -46,12 +45,6 @@ type reporter struct {
 	client     statusWriter
 	namespaces *scheduler.Partitioner
 	reports    *reports
-}
-
-// Start reports while this replica leads.
-func (r *reporter) Start(ctx context.Context) error {
-	wait.UntilWithContext(ctx, r.report, reportEvery)
-	return nil
 }
 
 func (r *reporter) report(ctx context.Context) {

@@ -29,7 +29,7 @@ func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *scheduler.E
 				return
 			}
 		}
-		demand := evaluation.Control.Evaluate(target, evaluation.Facts)
+		demand := r.client.Evaluate(evaluation.Control, target, evaluation.Facts)
 		if demand.MayRecover {
 			log.FromContext(ctx).Info("cannot evaluate a rule, and will try again", "run", target.Key(), "failures", demand.RuleFailures)
 			r.cache.RecordEvaluation(evaluation, nil, r.Clock.Now())

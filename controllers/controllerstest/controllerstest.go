@@ -25,7 +25,7 @@ import (
 
 // Fixture is embedded by a test's fake cluster.
 type Fixture struct {
-	T     *testing.T
+	T     testing.TB
 	Env   controllers.Env
 	Clock *clocktesting.FakeClock
 	// Requests is for the fake client to note its calls in. Events has each Event's reason and subject.
@@ -35,13 +35,13 @@ type Fixture struct {
 }
 
 // New takes the controller's flags. Its clock starts at runtest.At(100).
-func New(t *testing.T, flags ...string) *Fixture {
-	t.Helper()
+func New(tb testing.TB, flags ...string) *Fixture {
+	tb.Helper()
 	settings, err := config.FromArgs(flags)
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	f := &Fixture{T: t, Clock: clocktesting.NewFakeClock(runtest.At(100)), registry: prometheus.NewRegistry()}
+	f := &Fixture{T: tb, Clock: clocktesting.NewFakeClock(runtest.At(100)), registry: prometheus.NewRegistry()}
 	f.Env = controllers.Env{Config: settings, Events: f, Metrics: metrics.NewController(f.registry, settings.MaxControlSeries), Clock: f.Clock}
 	return f
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
@@ -39,13 +40,13 @@ type estimates struct {
 	widths, waits samples
 }
 
-func simulateEstimates(control string, jobs []*job) (e estimates) {
+func simulateEstimates(c *clustertest.Cluster, jobs []*job) (e estimates) {
 	type promise struct {
 		waiting.Window
 
 		given time.Time
 	}
-	c, first := underControl(control), map[string]promise{}
+	first := map[string]promise{}
 	schedule := usher(c)
 	simulate(jobs, func(now time.Duration, arrived, ended []*job) []*job {
 		started, at := schedule(now, arrived, ended), runtest.At(0).Add(now)
@@ -57,9 +58,10 @@ func simulateEstimates(control string, jobs []*job) (e estimates) {
 				}
 			}
 		}
-		for _, notice := range c.Announce() {
-			if _, found := first[notice.Run.Name]; !found && !notice.Line.Start.From.IsZero() {
-				first[notice.Run.Name] = promise{notice.Line.Start, at}
+		for _, r := range c.Announce() {
+			start := waiting.Parse(c.Line(r.Name)).Start
+			if _, found := first[r.Name]; !found && !start.From.IsZero() {
+				first[r.Name] = promise{start, at}
 			}
 		}
 		return started
@@ -72,7 +74,7 @@ func TestLikelyStartHoldsForFourRunsOfFive(t *testing.T) {
 	for _, load := range estimatedLoads {
 		t.Run(load.name, func(t *testing.T) {
 			t.Parallel()
-			e := simulateEstimates(load.control, load.jobs(rand.New(rand.NewPCG(1, 1))))
+			e := simulateEstimates(underControl(t, load.control), load.jobs(rand.New(rand.NewPCG(1, 1))))
 			if e.told < 100 {
 				t.Fatalf("only %d runs got a range", e.told)
 			}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler/schedulertest"
 )
 
 // The simulation has invented loads, a seed and no real clock, so its result is the same everywhere.
@@ -101,15 +101,16 @@ func inOrder(skipsBlocked bool) policy {
 // fairControl is the one control for all three loads.
 var fairControl = fmt.Sprintf("capacity: {cpu: %d, tokens: %d}, queue: {fairShare: {}}", capacity.cpu, capacity.tokens)
 
-func underControl(spec string) *schedulertest.Cluster {
-	return schedulertest.New("cluster: strategy: Queue, scope: Cluster, " + spec)
+func underControl(t *testing.T, spec string) *clustertest.Cluster {
+	t.Helper()
+	return clustertest.New(t, "cluster: strategy: Queue, scope: Cluster, "+spec)
 }
 
-// usher is the real scheduler.
-func usher(c *schedulertest.Cluster) policy {
+// usher is the real controller.
+func usher(c *clustertest.Cluster) policy {
 	jobs := map[string]*job{}
 	return func(now time.Duration, arrived, ended []*job) (started []*job) {
-		c.Now = runtest.At(0).Add(now)
+		c.Clock.SetTime(runtest.At(0).Add(now))
 		for _, j := range ended {
 			c.Finish(j.name)
 		}
@@ -120,8 +121,8 @@ func usher(c *schedulertest.Cluster) policy {
 				Annotate(fmt.Sprint(request, "cpu=", j.asks.cpu), fmt.Sprint(request, "tokens=", j.asks.tokens),
 					fmt.Sprint(v1alpha1.AnnotationPriority, "=", j.priority)))
 		}
-		for _, action := range c.Settle() {
-			started = append(started, jobs[action.Run.Name])
+		for _, write := range c.Settle() {
+			started = append(started, jobs[write.After.Name])
 		}
 		for _, j := range ended {
 			c.Delete(j.name)
@@ -164,7 +165,7 @@ func TestSimulatedWaitsBesideSkippingAndStrictOrder(t *testing.T) {
 			wait := func(p policy) time.Duration {
 				return simulate(load.jobs(rand.New(rand.NewPCG(1, 1))), p).quantile(load.quantile)
 			}
-			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), wait(usher(underControl(fairControl)))
+			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), wait(usher(underControl(t, fairControl)))
 			t.Logf("skip blocked runs %.1f, strict FIFO %.1f, usher %.1f minutes", skipping.Minutes(), strict.Minutes(), ours.Minutes())
 			most := 2*min(skipping, strict) + time.Minute
 			if load.isFlood {

@@ -64,6 +64,7 @@ func (c *ClusterCache) Tekton() tekton.Settings {
 func (c *ClusterCache) OnTektonChange(changed func()) {
 	c.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 	c.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
+	c.ownFlags.OnChange(func(_, _ *tekton.OwnFlags) { changed() })
 }
 
 // Namespace reads live on a miss: CI systems create a namespace and its first run in one breath.

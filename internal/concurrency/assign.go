@@ -206,6 +206,7 @@ func keptMemberships(r *run.Run, current []Membership, facts Facts, index *Index
 			kept = append(kept, Membership{Control: c, Hash: hash})
 		}
 	}
+	slices.SortFunc(kept, func(a, b Membership) int { return CompareControls(a.Control, b.Control) })
 	return kept
 }
 

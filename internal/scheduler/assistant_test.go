@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -15,13 +16,13 @@ func taskOf(parent, name string) Builder {
 	return TaskRun(name).ChildOf(PipelineRun(parent)).Annotate(v1alpha1.AnnotationAssistant + "=" + parent)
 }
 
-func (s scene) addAssistant(name string, pod run.Pod) *run.Pod {
+func addAssistant(s *clustertest.Cluster, name string, pod run.Pod) run.Pod {
 	s.Store(PipelineRun(name).StartedAt(0).Run)
-	pod.Name = tekton.AssistantPodName(name)
+	pod.Namespace, pod.Name = Namespace, tekton.AssistantPodName(name)
 	pod.Labels = Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"="+name,
 		v1alpha1.LabelPipelineRun+"="+name)
-	s.AssistantPods = append(s.AssistantPods, &pod)
-	return &pod
+	s.AssistantPods.Put(new(pod))
+	return pod
 }
 
 func TestTaskTakesNoSlotWhileAnotherRunsAssistantKeepsItsOwnFromStarting(t *testing.T) {
@@ -32,49 +33,51 @@ func TestTaskTakesNoSlotWhileAnotherRunsAssistantKeepsItsOwnFromStarting(t *test
 		"it has the room": {Refusal: "1 Too many pods."},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun, queue: {timeout: 1m, maxLength: 1}")
-			s.addAssistant("a", run.Pod{Node: "first", Claims: disk, Started: true})
-			ofB := s.addAssistant("b", blocked)
+			s := clustertest.New(t, "heavy: strategy: Queue, runKind: TaskRun, queue: {timeout: 1m, maxLength: 1}")
+			addAssistant(s, "a", run.Pod{Node: "first", Claims: disk, Started: true})
+			ofB := addAssistant(s, "b", blocked)
 			s.Submit(taskOf("b", "b-build"), taskOf("a", "a-image"))
-			s.want()
-			s.pass(15 * time.Second)
-			s.want("a-image")
-			s.wantWhy("b-build", "affinity assistant")
-			s.pass(time.Hour)
+			s.Want()
+			s.Pass(15 * time.Second)
+			s.Want("a-image")
+			s.WantWhy("b-build", "affinity assistant")
+			s.Pass(time.Hour)
 			s.Finish("a-image")
-			s.want()
+			s.Want()
 			ofB.Started = true
-			s.want("b-build")
+			s.AssistantPods.Put(&ofB)
+			s.Want("b-build")
 		})
 	}
 }
 
 func TestTaskKeepsItsTurnWhileItsAssistantStarts(t *testing.T) {
-	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
-	starting := s.addAssistant("a", run.Pod{Node: "first"})
+	s := clustertest.New(t, "heavy: strategy: Queue, runKind: TaskRun")
+	starting := addAssistant(s, "a", run.Pod{Node: "first"})
 	s.Submit(taskOf("a", "older"), TaskRun("younger"))
-	s.want()
+	s.Want()
 	starting.Started = true
-	s.want("older")
+	s.AssistantPods.Put(&starting)
+	s.Want("older")
 }
 
 // That run waits for this one's slot. Its assistant is made to give way once this task has a pod.
 func TestTaskDoesNotWaitForTheAssistantOfARunAtItsGate(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue", "heavy: strategy: Queue, runKind: TaskRun")
-	s.addAssistant("gated", run.Pod{Node: "first", Claims: []string{"cache"}, Started: true})
-	s.addAssistant("going", run.Pod{Node: "other", Claims: []string{"cache"}})
+	s := clustertest.New(t, "lock: strategy: Queue", "heavy: strategy: Queue, runKind: TaskRun")
+	addAssistant(s, "gated", run.Pod{Node: "first", Claims: []string{"cache"}, Started: true})
+	addAssistant(s, "going", run.Pod{Node: "other", Claims: []string{"cache"}})
 	s.Store(s.Copy("gated").Annotate(v1alpha1.AnnotationGate + "=closed:gated").Run)
 	s.Submit(taskOf("going", "task"))
-	s.pass(15 * time.Second)
-	s.want("task")
+	s.Pass(15 * time.Second)
+	s.Want("task")
 }
 
 // Usher moves such an assistant by what its task's pod asks for.
 func TestTaskWhoseAssistantNoNodeToleratesGetsItsSlot(t *testing.T) {
-	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
-	s.addAssistant("a", run.Pod{Node: "first", Started: true})
-	s.addAssistant("b", run.Pod{Refusal: "1 Too many pods, 1 node(s) had untolerated taint"})
+	s := clustertest.New(t, "heavy: strategy: Queue, runKind: TaskRun")
+	addAssistant(s, "a", run.Pod{Node: "first", Started: true})
+	addAssistant(s, "b", run.Pod{Refusal: "1 Too many pods, 1 node(s) had untolerated taint"})
 	s.Submit(taskOf("b", "task"))
-	s.pass(15 * time.Second)
-	s.want("task")
+	s.Pass(15 * time.Second)
+	s.Want("task")
 }

@@ -8,34 +8,36 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-func (s scene) edit(controls ...string) {
-	s.pass(time.Second)
+func edit(s *clustertest.Cluster, controls ...string) {
+	s.Pass(time.Second)
 	s.SetControls(controls...)
-	s.pass(time.Second)
+	s.Pass(time.Second)
 }
 
 func pool(memory string) string { return "pool: strategy: Queue, capacity: {memory: " + memory + "}" }
 
 func TestSlipInACapacityCancelsNoRun(t *testing.T) {
 	for _, slip := range []string{"32Mi", "0"} {
-		s := newScene(t, pool("16Gi"))
+		s := clustertest.New(t, pool("16Gi"))
 		s.Submit(asking("going", "memory=16Gi"), asking("waiting", "memory=16Gi"))
-		s.want("going")
-		s.edit(pool(slip))
-		s.want()
+		s.Want("going")
+		edit(s, pool(slip))
+		s.Want()
 		s.FailOver()
-		s.pass(time.Hour)
+		s.Pass(time.Hour)
 		s.Submit(PipelineRun("small"))
-		s.want("small")
-		s.wantWhy("waiting", "the whole capacity is "+slip)
+		s.Want("small")
+		s.WantWhy("waiting", "the whole capacity is "+slip)
 		s.Finish("going")
-		s.edit(pool("16Gi"))
-		s.want("waiting")
+		edit(s, pool("16Gi"))
+		s.Want("waiting")
 	}
 }
 
@@ -51,14 +53,14 @@ func TestOnlyANewRunThatCanNeverFitIsCancelled(t *testing.T) {
 		"nor after it has arrived under 0": {"0", "8Gi", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, pool(tc.capacity))
+			s := clustertest.New(t, pool(tc.capacity))
 			s.Submit(asking("new", "memory=16Gi"))
-			s.want()
-			s.pass(concurrency.OversizedGrace - time.Minute)
-			s.want()
-			s.edit(pool(tc.then))
-			s.pass(concurrency.OversizedGrace)
-			s.want(tc.want...)
+			s.Want()
+			s.Pass(concurrency.OversizedGrace - time.Minute)
+			s.Want()
+			edit(s, pool(tc.then))
+			s.Pass(concurrency.OversizedGrace)
+			s.Want(tc.want...)
 		})
 	}
 }
@@ -71,44 +73,44 @@ func TestRunIsCancelledOnlyFromTheGroupThatItArrivedIn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			const three = "three: strategy: Queue, limit: 3"
-			s := newScene(t, tc.control+tc.right, three)
+			s := clustertest.New(t, tc.control+tc.right, three)
 			for i := range 6 {
 				s.Submit(PipelineRun(fmt.Sprint("pr", i)).Label(fmt.Sprint("pr=", i)))
 			}
-			s.want("pr0", "pr1", "pr2")
-			s.edit(tc.control+tc.wrong, three)
+			s.Want("pr0", "pr1", "pr2")
+			edit(s, tc.control+tc.wrong, three)
 			s.Submit(PipelineRun("seventh").Label("pr=6"))
-			s.want()
-			if running := scheduler.RunningIn(s.Last.Groups); len(running) != 3 {
+			s.Want()
+			if running := scheduler.RunningIn(s.Groups()); len(running) != 3 {
 				t.Errorf("%d runs count as running", len(running))
 			}
 			// Nor can a run be superseded from a group that it was started in meanwhile.
 			for _, name := range []string{"pr0", "pr1", "pr2"} {
 				s.Finish(name)
 			}
-			s.want("pr3")
+			s.Want("pr3")
 		})
 	}
 }
 
 func TestCorrectedControlSupersedesAgain(t *testing.T) {
-	s := newScene(t, "c: strategy: Cancel, groupBy: [pr]")
+	s := clustertest.New(t, "c: strategy: Cancel, groupBy: [pr]")
 	s.Submit(PipelineRun("old").Label("pr=1"), PipelineRun("other").Label("pr=2"))
-	s.want("old", "other")
-	s.edit("c: strategy: Cancel, groupBy: [rp]")
-	s.want()
-	s.edit("c: strategy: Cancel, groupBy: [pr]")
+	s.Want("old", "other")
+	edit(s, "c: strategy: Cancel, groupBy: [rp]")
+	s.Want()
+	edit(s, "c: strategy: Cancel, groupBy: [pr]")
 	s.Submit(PipelineRun("new").Label("pr=1"))
-	s.want("-old", "new")
+	s.Want("-old", "new")
 }
 
 func TestNewControlWithAMisspeltKeyCancelsNoRun(t *testing.T) {
-	s := newScene(t)
+	s := clustertest.New(t)
 	s.Submit(PipelineRun("a").Label("pr=1"))
 	s.Resolve("a")
-	s.edit("c: strategy: Cancel, groupBy: [rp]")
+	edit(s, "c: strategy: Cancel, groupBy: [rp]")
 	s.Submit(PipelineRun("b").Label("pr=2"))
-	s.want()
+	s.Want()
 }
 
 func TestCompareEdit(t *testing.T) {
@@ -126,15 +128,17 @@ func TestCompareEdit(t *testing.T) {
 		"c: strategy: Queue, groupBy: [pr], capacity: {cpu: 500m}": {Oversized: 3},
 		"c: strategy: Queue, groupBy: [rp], capacity: {cpu: 2}":    {KeysNotFound: []string{"label rp"}},
 	} {
-		s := newScene(t, lock)
+		s := clustertest.New(t, lock)
 		for i := range 4 {
 			s.Submit(asking(fmt.Sprint("run", i), "cpu=2").Label("pr=1"))
 		}
-		s.want("run0")
-		before := s.Snapshot()
-		s.edit(edited)
-		after := s.Snapshot()
-		clear(after.Unconfirmed) // The webhook reads the runs live.
+		s.Want("run0")
+		var runs []Builder
+		for _, r := range s.Runs.All() {
+			runs = append(runs, Builder{Run: r})
+		}
+		before, after := snapshot(concurrencytest.Controls(lock), runs...), snapshot(concurrencytest.Controls(edited), runs...)
+		after.Index.All()[0].Since = At(50)
 		want.Runs += 4
 		if diff := cmp.Diff(want, scheduler.CompareEdit(before, after, after.Index.All()[0])); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", edited, diff)
@@ -144,9 +148,9 @@ func TestCompareEdit(t *testing.T) {
 
 func TestOversizedRunPushesNoOtherOutOfItsQueue(t *testing.T) {
 	const cpu = v1alpha1.AnnotationRequestPrefix + "cpu="
-	s := newScene(t, "q: strategy: Queue, capacity: {cpu: 2}, queue: {maxLength: 1}")
+	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 2}, queue: {maxLength: 1}")
 	s.Submit(PipelineRun("going").Annotate(cpu+"2"), PipelineRun("next").Annotate(cpu+"2"))
-	s.want("going")
+	s.Want("going")
 	s.Submit(PipelineRun("huge").Annotate(cpu + "20"))
-	s.want("-huge")
+	s.Want("-huge")
 }

@@ -5,63 +5,64 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
+	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-func (s scene) slowFor(name string) {
-	s.IsSlow = func(asked *scheduler.Evaluation) bool { return asked.Run.Name == name }
+func slowFor(s *clustertest.Cluster, name string) {
+	s.IsSlow = func(r *run.Run) bool { return r.Name == name }
 }
 
 func TestSlowRuleOfATenantDelaysNoOtherNamespace(t *testing.T) {
-	s := newScene(t, shared+"limit: 5", "own: strategy: Queue, queue: {"+byKind+"}")
-	s.slowFor("slow")
+	s := clustertest.New(t, shared+"limit: 5", "own: strategy: Queue, queue: {"+byKind+"}")
+	slowFor(s, "slow")
 	s.Submit(PipelineRun("slow"), PipelineRun("behind"), PipelineRun("neighbour").In("other"))
-	s.want("neighbour")
+	s.Want("neighbour")
 	s.IsSlow = nil
-	s.pass(time.Second)
-	s.want("slow")
+	s.Pass(time.Second)
+	s.Want("slow")
 }
 
 func TestRunThatIsSlowToRankUnderAClusterRuleDelaysOthersByASecondAtMost(t *testing.T) {
-	s := newScene(t, shared+"limit: 5, queue: {"+byKind+"}")
-	s.want()
-	s.pass(time.Minute)
-	s.slowFor("slow")
+	s := clustertest.New(t, shared+"limit: 5, queue: {"+byKind+"}")
+	s.Want()
+	s.Pass(time.Minute)
+	slowFor(s, "slow")
 	s.Submit(PipelineRun("slow"), PipelineRun("neighbour").In("other"))
-	s.want()
-	s.pass(time.Second)
-	s.want("neighbour")
+	s.Want()
+	s.Pass(time.Second)
+	s.Want("neighbour")
 }
 
 func TestNewLeaderRanksAllRunsBeforeItStartsOne(t *testing.T) {
-	s := newScene(t, shared+"queue: {"+byKind+"}")
+	s := clustertest.New(t, shared+"queue: {"+byKind+"}")
 	s.Submit(PipelineRun("going"), PipelineRun("older"))
-	s.want("going")
+	s.Want("going")
 	s.Submit(PipelineRun("release").In("other").Label("kind=release"))
-	s.pass(time.Minute)
+	s.Pass(time.Minute)
 	s.FailOver()
 	s.Finish("going")
-	s.slowFor("release")
-	s.want()
-	s.pass(10 * time.Second)
-	s.want()
+	slowFor(s, "release")
+	s.Want()
+	s.Pass(10 * time.Second)
+	s.Want()
 	s.IsSlow = nil
-	s.pass(10 * time.Second)
-	s.want("release")
+	s.Pass(10 * time.Second)
+	s.Want("release")
 }
 
 func TestNothingStartsBesideARunWhoseUseIsNotKnownYet(t *testing.T) {
-	s := newScene(t, `q: strategy: Queue, capacity: {cpu: 4}, requests: "{'cpu': 3}"`)
+	s := clustertest.New(t, `q: strategy: Queue, capacity: {cpu: 4}, requests: "{'cpu': 3}"`)
 	s.Submit(PipelineRun("waits"))
 	s.Store(PipelineRun("unseen").StartedAt(1).Run)
-	s.slowFor("unseen")
-	s.want()
+	slowFor(s, "unseen")
+	s.Want()
 	s.IsSlow = nil
-	s.pass(time.Second)
-	s.want()
+	s.Pass(time.Second)
+	s.Want()
 	s.Finish("unseen")
-	s.want("waits")
+	s.Want("waits")
 }
 
 func TestStreamOfNewRunsStopsNeitherStartsNorCancels(t *testing.T) {
@@ -73,13 +74,14 @@ func TestStreamOfNewRunsStopsNeitherStartsNorCancels(t *testing.T) {
 		"starts in two":           {shared + "limit: 500, queue: {" + byKind + "}", []string{"a", "b"}},
 		"cancels":                 {"q: strategy: Queue, queue: {maxLength: 2, " + byKind + "}", []string{Namespace}},
 	} {
-		s, actions := newScene(t, tc.control), 0
-		s.want()
-		s.pass(time.Minute)
+		s, actions := clustertest.New(t, tc.control), 0
+		s.Want()
+		s.Pass(time.Minute)
 		for i := range 100 {
 			s.Submit(PipelineRun(fmt.Sprint("run-", i)).In(tc.namespaces[i%len(tc.namespaces)]))
-			actions += len(s.ScheduleOnce().Actions)
-			s.pass(200 * time.Millisecond)
+			writes, _ := s.Step()
+			actions += len(writes)
+			s.Pass(200 * time.Millisecond)
 		}
 		if actions < 95 {
 			t.Errorf("%s: there are %d for 100 runs", name, actions)
@@ -88,16 +90,16 @@ func TestStreamOfNewRunsStopsNeitherStartsNorCancels(t *testing.T) {
 }
 
 func TestEditBeforeTheFirstAnswerDoesNotRaiseAPriority(t *testing.T) {
-	s := newScene(t, "q: strategy: Queue, queue: {"+byKind+"}")
+	s := clustertest.New(t, "q: strategy: Queue, queue: {"+byKind+"}")
 	s.Submit(PipelineRun("going"), PipelineRun("older"))
-	s.want("going")
-	s.slowFor("edited")
+	s.Want("going")
+	slowFor(s, "edited")
 	s.Submit(PipelineRun("edited"))
-	s.want()
+	s.Want()
 	s.Store(s.Copy("edited").Label("kind=release").Run)
 	s.IsSlow = nil
-	s.pass(time.Second)
-	s.want()
+	s.Pass(time.Second)
+	s.Want()
 	s.Finish("going")
-	s.want("older")
+	s.Want("older")
 }

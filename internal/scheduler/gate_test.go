@@ -2,72 +2,55 @@ package scheduler_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 )
 
-// miss stores runs that no webhook has seen, a second apart, and lets Tekton start them.
-func (s scene) miss(builders ...Builder) {
-	s.Gates = true
-	for _, b := range builders {
-		s.pass(time.Second)
-		b.Created = s.Now.Truncate(time.Second)
-		s.Watch(b.Run)
-		s.Resolve(b.Name)
-	}
-}
-
-// stall has a started run wait for a fetch that has just failed.
-func (s scene) stall(name string) {
-	s.Store(s.Copy(name).With(func(r *run.Run) { r.Reason = "ResolvingTaskRef" }).Run)
-	s.Stalls[s.Copy(name).UID] = s.Now
-}
-
-func (s scene) wantGate(name string, open bool) {
-	s.t.Helper()
+func wantGate(s *clustertest.Cluster, name string, open bool) {
+	s.T.Helper()
 	if r := s.Copy(name); r.GateIsOpen() != open || r.GateIsClosed() == open {
-		s.t.Fatalf("the gate of %s is %q", name, r.Annotations[v1alpha1.AnnotationGate])
+		s.T.Fatalf("the gate of %s is %q", name, r.Annotations[v1alpha1.AnnotationGate])
 	}
 }
 
 func TestMissedRunWaitsItsTurnAtItsGate(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
+	s := clustertest.New(t, "lock: strategy: Queue")
 	s.Submit(PipelineRun("going"), PipelineRun("held"))
-	s.want("going")
-	s.miss(PipelineRun("missed"))
-	s.pass(time.Second)
+	s.Want("going")
+	s.Miss(PipelineRun("missed"))
+	s.Pass(time.Second)
 	s.Submit(PipelineRun("later"))
-	s.want()
-	s.wantGate("missed", false)
+	s.Want()
+	wantGate(s, "missed", false)
 	for _, next := range [][2]string{{"going", "held"}, {"held", "missed"}, {"missed", "later"}} {
 		s.FailOver()
 		s.Finish(next[0])
-		s.want(next[1])
-		s.wantGate(next[1], true)
+		s.Want(next[1])
+		wantGate(s, next[1], true)
 	}
 }
 
 func TestCopyOfAReleasedRunGainsNothingFromItsStamps(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
+	s := clustertest.New(t, "lock: strategy: Queue")
 	s.Submit(PipelineRun("original"), PipelineRun("going"), PipelineRun("held"))
-	s.want("original")
+	s.Want("original")
 	original := s.Copy("original").Annotate(v1alpha1.AnnotationReleasedPast + "=cc/lock")
 	s.Finish("original")
-	s.want("going")
-	s.miss(PipelineRun("copy").With(func(r *run.Run) {
+	s.Want("going")
+	s.Miss(PipelineRun("copy").With(func(r *run.Run) {
 		r.Labels, r.Annotations, r.BroughtArrival = original.Labels, original.Annotations, true
 	}))
-	s.want()
+	s.Want()
 	s.Finish("going")
-	s.want("held")
-	s.wantGate("copy", false)
+	s.Want("held")
+	wantGate(s, "copy", false)
 }
 
 func TestGateIsOpenedForARunThatWaitsForNoSlot(t *testing.T) {
@@ -77,194 +60,195 @@ func TestGateIsOpenedForARunThatWaitsForNoSlot(t *testing.T) {
 		"it is a child":         PipelineRun("a").Label("job=deploy").ChildOf(PipelineRun("root")),
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, deployLock+", mode: Paused")
-			s.miss(b)
-			s.want()
-			s.wantGate("a", true)
+			s := clustertest.New(t, deployLock+", mode: Paused")
+			s.Miss(b)
+			s.Want()
+			wantGate(s, "a", true)
 		})
 	}
 }
 
 // Tekton drops the Pipeline's labels if its own write of them meets a conflict.
 func TestMissedRunIsNotWrittenToBeforeTektonHasResolvedIt(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
-	s.Gates = true
-	s.Watch(PipelineRun("missed").Run)
-	s.want()
-	if s.Notes > 0 {
+	s := clustertest.New(t, "lock: strategy: Queue")
+	s.Env.Config.GateMissedRuns = true
+	s.Store(PipelineRun("missed").Run)
+	s.Want()
+	if notes(s) > 0 {
 		t.Error("the run was written to")
 	}
 	s.Resolve("missed")
-	s.want("missed")
+	s.Want("missed")
 }
 
 func TestRunThatNothingHeldSaysSo(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
-	s.miss(PipelineRun("missed"))
-	s.Gates = false
-	s.want()
-	s.want()
-	if len(s.Problems) != 1 || !strings.Contains(s.Problems[0], "did not see this run") || s.Notes > 0 {
-		t.Errorf("the problems are %q, after %d notes", s.Problems, s.Notes)
+	s := clustertest.New(t, "lock: strategy: Queue")
+	s.Miss(PipelineRun("missed"))
+	s.Env.Config.GateMissedRuns = false
+	s.Want()
+	s.Want()
+	if got, n := problems(s), notes(s); len(got) != 1 || !strings.Contains(got[0], "did not see this run") || n > 0 {
+		t.Errorf("the problems are %q, after %d notes", got, n)
 	}
 }
 
 func TestWaitAtTheGateUsesNoneOfTheRunsTimeout(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
+	s := clustertest.New(t, "lock: strategy: Queue")
 	s.Submit(PipelineRun("going"))
-	s.want("going")
-	s.miss(PipelineRun("missed").With(func(r *run.Run) { r.Timeout = time.Hour }))
-	for s.want(); s.Now.Before(At(0).Add(5 * time.Hour)); s.want() {
-		s.Now = s.Last.Next
-		if waited := s.Now.Sub(s.Copy("missed").Started); s.Now.IsZero() || waited >= time.Hour {
-			t.Fatalf("the next pass is at %s, when Tekton has counted %s", s.Now, waited)
+	s.Want("going")
+	s.Miss(PipelineRun("missed").With(func(r *run.Run) { r.Timeout = time.Hour }))
+	for s.Want(); s.Now().Before(At(0).Add(5 * time.Hour)); s.Want() {
+		s.Clock.SetTime(s.Next())
+		if waited := s.Now().Sub(s.Copy("missed").Started); s.Now().IsZero() || waited >= time.Hour {
+			t.Fatalf("the next pass is at %s, when Tekton has counted %s", s.Now(), waited)
 		}
 	}
-	s.pass(time.Minute)
+	s.Pass(time.Minute)
 	s.Finish("going")
-	s.want("missed")
-	if counted := s.Now.Sub(s.Copy("missed").Started); counted > time.Second {
+	s.Want("missed")
+	if counted := s.Now().Sub(s.Copy("missed").Started); counted > time.Second {
 		t.Errorf("at its release the run has used %s", counted)
 	}
 }
 
 func TestGracefulCancelAtTheGateEndsTheRun(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue, mode: Paused")
-	s.miss(PipelineRun("closed"))
-	s.want()
+	s := clustertest.New(t, "lock: strategy: Queue, mode: Paused")
+	s.Miss(PipelineRun("closed"))
+	s.Want()
 	s.Store(s.Copy("closed").Spec(run.CancelledRunFinally).Run)
-	s.miss(PipelineRun("unseen").Spec(run.StoppedRunFinally))
-	if got := outline(s.Settle()); !slices.Equal(got, []string{"Cancelled closed", "Cancelled unseen"}) {
-		t.Errorf("got %q", got)
+	s.Miss(PipelineRun("unseen").Spec(run.StoppedRunFinally))
+	s.Want("-closed", "-unseen")
+	if a, b := s.Run("closed").SpecStatus, s.Run("unseen").SpecStatus; a != run.Cancelled || b != run.Cancelled {
+		t.Errorf("they have %s and %s", a, b)
 	}
 }
 
 func TestStalledRunGivesUpItsSlotAndWaitsForItAgain(t *testing.T) {
-	s := newScene(t, shared+"limit: 1, queue: {timeout: 5m}")
+	s := clustertest.New(t, shared+"limit: 1, queue: {timeout: 5m}")
 	s.Submit(PipelineRun("unlucky").In("other"), PipelineRun("healthy"))
-	s.want("unlucky")
-	s.stall("unlucky")
-	s.want()
-	s.wantGate("unlucky", false)
-	s.pass(2 * time.Second)
-	s.want("healthy")
-	s.wantWhy("unlucky", "keeping no slot")
+	s.Want("unlucky")
+	s.Stall("unlucky")
+	s.Want()
+	wantGate(s, "unlucky", false)
+	s.Pass(2 * time.Second)
+	s.Want("healthy")
+	s.WantWhy("unlucky", "keeping no slot")
 
-	s.pass(9 * time.Minute)
+	s.Pass(9 * time.Minute)
 	s.FailOver()
-	clear(s.Stalls)
-	s.want()
-	s.wantWhy("unlucky", "waiting for a slot")
+	s.EndStall("unlucky")
+	s.Want()
+	s.WantWhy("unlucky", "waiting for a slot")
 	s.Finish("healthy")
-	s.want("unlucky")
-	s.wantGate("unlucky", true)
+	s.Want("unlucky")
+	wantGate(s, "unlucky", true)
 }
 
 func TestStalledRunKeepsItsSlotIfItHasCreatedATaskAfterAll(t *testing.T) {
-	s := newScene(t, shared+"limit: 1")
+	s := clustertest.New(t, shared+"limit: 1")
 	s.Submit(PipelineRun("unlucky"), PipelineRun("next"))
-	s.want("unlucky")
-	s.stall("unlucky")
-	s.want()
+	s.Want("unlucky")
+	s.Stall("unlucky")
+	s.Want()
 	s.Store(TaskRun("task").ChildOf(s.Copy("unlucky")).Run)
-	s.pass(time.Minute)
-	s.want()
+	s.Pass(time.Minute)
+	s.Want()
 	s.Store(s.Copy("unlucky").With(func(r *run.Run) { r.HasTasks = true }).Run)
-	s.want()
-	s.wantGate("unlucky", true)
+	s.Want()
+	wantGate(s, "unlucky", true)
 }
 
 func TestStalledRunKeepsTheOrderOfItsLockAndLeavesThePool(t *testing.T) {
-	s := newScene(t, deployLock, shared+"limit: 1")
+	s := clustertest.New(t, deployLock, shared+"limit: 1")
 	s.Submit(PipelineRun("first").Label("job=deploy"), PipelineRun("second").Label("job=deploy"), PipelineRun("build").In("other"))
-	s.want("first")
-	s.stall("first")
-	s.want()
-	s.pass(5 * time.Minute)
-	s.want("build")
+	s.Want("first")
+	s.Stall("first")
+	s.Want()
+	s.Pass(5 * time.Minute)
+	s.Want("build")
 	s.Finish("build")
-	s.want()
-	clear(s.Stalls)
-	s.want("first")
+	s.Want()
+	s.EndStall("first")
+	s.Want("first")
 }
 
 func TestRunBehindAStalledOneKeepsNoOtherTeamOut(t *testing.T) {
 	for _, pool := range []string{"limit: 1", "limit: 1, queue: {reserveAfter: 0s}"} {
 		t.Run(pool, func(t *testing.T) {
-			s := newScene(t, deployLock, shared+pool)
+			s := clustertest.New(t, deployLock, shared+pool)
 			s.Submit(PipelineRun("first").Label("job=deploy"), PipelineRun("second").Label("job=deploy"))
-			s.want("first")
-			s.stall("first")
-			s.want()
+			s.Want("first")
+			s.Stall("first")
+			s.Want()
 			for i := range 9 {
 				build := fmt.Sprint("build", i)
-				s.pass(time.Minute)
+				s.Pass(time.Minute)
 				s.Submit(PipelineRun(build).In("other"))
-				s.want(build)
+				s.Want(build)
 				s.Finish(build)
 			}
-			s.wantWhy("second", "an older run's Pipeline")
+			s.WantWhy("second", "an older run's Pipeline")
 		})
 	}
 }
 
 func TestStalledRunKeepsJustOneSlotOfAStrictQueue(t *testing.T) {
-	s := newScene(t, "q: strategy: Queue, limit: 2, queue: {reserveAfter: 0s}")
+	s := clustertest.New(t, "q: strategy: Queue, limit: 2, queue: {reserveAfter: 0s}")
 	s.Submit(PipelineRun("unlucky"))
-	s.want("unlucky")
-	s.stall("unlucky")
-	s.want()
-	s.pass(time.Minute)
+	s.Want("unlucky")
+	s.Stall("unlucky")
+	s.Want()
+	s.Pass(time.Minute)
 	s.Submit(PipelineRun("second"), PipelineRun("third"))
-	s.want("second")
-	clear(s.Stalls)
-	s.want("unlucky")
+	s.Want("second")
+	s.EndStall("unlucky")
+	s.Want("unlucky")
 }
 
 func TestStallDoesNotUndoAReleaseByHand(t *testing.T) {
-	s := newScene(t, "freeze: strategy: Queue, mode: Paused")
+	s := clustertest.New(t, "freeze: strategy: Queue, mode: Paused")
 	s.Submit(PipelineRun("hotfix"))
 	hotfix := s.Copy("hotfix").Annotate(v1alpha1.AnnotationReleasedBy + "=admin").Run
 	concurrency.Release(hotfix).Apply(hotfix)
 	s.Store(hotfix)
 	s.Resolve("hotfix")
-	s.stall("hotfix")
-	s.want()
-	s.wantGate("hotfix", true)
+	s.Stall("hotfix")
+	s.Want()
+	wantGate(s, "hotfix", true)
 }
 
 func TestRunAtItsGateDoesNotWaitForTheQuotaThatItUses(t *testing.T) {
-	s := newScene(t, "q: strategy: Queue, limit: 5, queue: {waitForQuota: true}")
-	s.Quotas = claimQuota(Namespace, 1, 0)
-	s.miss(PipelineRun("missed").Template("data"))
-	s.want("missed")
+	s := clustertest.New(t, "q: strategy: Queue, limit: 5, queue: {waitForQuota: true}")
+	s.SetClaimQuota(Namespace, 1, 0)
+	s.Miss(PipelineRun("missed").Template("data"))
+	s.Want("missed")
 }
 
 func TestMissedCopyIsNotCancelledByItsOriginalsRequest(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue, mode: Paused")
-	s.miss(PipelineRun("rerun").Annotate(v1alpha1.AnnotationCancelRequestedBy + "=bob"))
-	s.want()
-	s.wantGate("rerun", false)
+	s := clustertest.New(t, "lock: strategy: Queue, mode: Paused")
+	s.Miss(PipelineRun("rerun").Annotate(v1alpha1.AnnotationCancelRequestedBy + "=bob"))
+	s.Want()
+	wantGate(s, "rerun", false)
 }
 
 // A run that no control selected at admission had no UID yet, so its gate names every run of its generateName.
 func TestCopyThatPassesTheGateByItsNameSaysSo(t *testing.T) {
-	s := newScene(t, "lock: strategy: Queue")
-	s.miss(PipelineRun("app-abcde").Annotate(v1alpha1.AnnotationGate + "=open:app-*"))
-	s.want()
-	if len(s.Problems) != 1 {
-		t.Errorf("the problems are %q", s.Problems)
+	s := clustertest.New(t, "lock: strategy: Queue")
+	s.Miss(PipelineRun("app-abcde").Annotate(v1alpha1.AnnotationGate + "=open:app-*"))
+	s.Want()
+	if len(problems(s)) != 1 {
+		t.Errorf("the problems are %q", problems(s))
 	}
 }
 
 // Tekton hands a task its run's arrival stamp, so the webhook's own counts only from the second of the task's creation.
 func TestTaskThatWasHeldIsNotSaidToHaveSlippedPast(t *testing.T) {
-	s := newScene(t, "heavy: strategy: Queue, runKind: TaskRun")
+	s := clustertest.New(t, "heavy: strategy: Queue, runKind: TaskRun")
 	s.Submit(TaskRun("build"))
 	s.Store(s.Copy("build").With(func(r *run.Run) { r.BroughtArrival, r.Created = true, r.Arrived().Add(time.Second) }).Run)
-	s.want("build")
-	s.want()
-	if len(s.Problems) > 0 {
-		t.Errorf("the problems are %q", s.Problems)
+	s.Want("build")
+	s.Want()
+	if len(problems(s)) > 0 {
+		t.Errorf("the problems are %q", problems(s))
 	}
 }

@@ -12,9 +12,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
-	"github.com/tekton-usher/usher/internal/scheduler/schedulertest"
 )
 
 // These properties need time to pass, so they play a cluster minute by minute. The model test has the lagging watches.
@@ -62,7 +62,7 @@ func (j *job) isUnder(q queueSpec) bool {
 }
 
 type playground struct {
-	*schedulertest.Cluster
+	*clustertest.Cluster
 
 	t      *rapid.T
 	rng    *rand.Rand
@@ -72,8 +72,8 @@ type playground struct {
 	submitted int
 }
 
-func newPlayground(t *rapid.T, orders ...string) *playground {
-	p := &playground{Cluster: schedulertest.New(), t: t, rng: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))}
+func newPlayground(c *clustertest.Cluster, t *rapid.T, orders ...string) *playground {
+	p := &playground{Cluster: c, t: t, rng: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))}
 	for _, name := range []string{"cluster-a", "lock-a", "cluster-b", "lock-b"}[:rapid.IntRange(1, 4).Draw(t, "controls")] {
 		p.queues = append(p.queues, drawQueue(t, name, orders...))
 	}
@@ -133,13 +133,13 @@ func (p *playground) job(name string) *job {
 
 // minute ends the jobs whose time is up, one at a time, and checks each decision.
 func (p *playground) minute() {
-	p.Now = p.Now.Add(time.Minute)
+	p.Pass(time.Minute)
 	if p.rng.IntN(10) == 0 {
 		p.FailOver()
 	}
 	p.schedule()
 	for _, j := range slices.Clone(p.jobs) {
-		if !j.endsAt.IsZero() && !j.endsAt.After(p.Now) {
+		if !j.endsAt.IsZero() && !j.endsAt.After(p.Now()) {
 			p.Finish(j.Name)
 			p.jobs = slices.DeleteFunc(p.jobs, func(other *job) bool { return other == j })
 			p.schedule()
@@ -149,16 +149,16 @@ func (p *playground) minute() {
 
 func (p *playground) schedule() {
 	for _, action := range p.Settle() {
-		j := p.job(action.Run.Name)
+		j := p.job(action.After.Name)
 		if !action.Starts() || !p.fits(j) {
-			p.t.Fatalf("%s does not fit, or is cancelled: %s", j.Name, action.Message)
+			p.t.Fatalf("%s does not fit, or is cancelled", j.Name)
 		}
-		j.endsAt = p.Now.Add(time.Duration(j.minutes) * time.Minute)
+		j.endsAt = p.Now().Add(time.Duration(j.minutes) * time.Minute)
 	}
-	if len(p.jobs) > 0 && len(p.jobs) == len(p.Last.Waits) {
-		p.t.Fatalf("all runs wait for each other; the first is %s", p.Last.Waits[0].Why())
+	if len(p.jobs) > 0 && len(p.jobs) == len(p.Waits()) {
+		p.t.Fatalf("all runs wait for each other; the first is %s", p.Waits()[0].Why())
 	}
-	for _, wait := range p.Last.Waits {
+	for _, wait := range p.Waits() {
 		if j := p.job(wait.Run.Name); p.fits(j) && !p.isReservedAgainst(j) {
 			p.t.Fatalf("%s fits, nothing is reserved, and it is %s", j.Name, wait.Why())
 		}
@@ -167,13 +167,13 @@ func (p *playground) schedule() {
 
 // isReservedAgainst reports whether the job has a group with strict order, or in which another run was passed long enough ago.
 func (p *playground) isReservedAgainst(j *job) bool {
-	for _, g := range p.Last.Groups {
+	for _, g := range p.Groups() {
 		q := p.queues[slices.IndexFunc(p.queues, func(q queueSpec) bool { return q.name == g.Control.Name })]
 		holdsUp := func(other scheduler.Wait) bool {
-			isDue := !other.Passed(g).IsZero() && p.Now.Sub(other.Passed(g)) >= q.reserveAfter
+			isDue := !other.Passed(g).IsZero() && p.Now().Sub(other.Passed(g)) >= q.reserveAfter
 			return other.Run.Name != j.Name && p.job(other.Run.Name).isUnder(q) && (isDue || q.reserveAfter == 0)
 		}
-		if j.isUnder(q) && slices.ContainsFunc(p.Last.Waits, holdsUp) {
+		if j.isUnder(q) && slices.ContainsFunc(p.Waits(), holdsUp) {
 			return true
 		}
 	}
@@ -181,9 +181,10 @@ func (p *playground) isReservedAgainst(j *job) bool {
 }
 
 func TestReservationsNeverDeadlockAndNoRoomIdles(t *testing.T) {
+	outer := t
 	rapid.Check(t, func(t *rapid.T) {
 		orders := []string{"OldestFirst", "NewestFirst", "Priority"}
-		p := newPlayground(t, orders...)
+		p := newPlayground(clustertest.New(outer), t, orders...)
 		for minute := 0; minute < 12 || len(p.jobs) > 0; minute++ {
 			if minute < 12 {
 				p.submit(1+p.rng.IntN(largestRequest), p.rng.IntN(3), 2)
@@ -200,8 +201,9 @@ func TestReservationsNeverDeadlockAndNoRoomIdles(t *testing.T) {
 
 // Under NewestFirst, or beside endless runs of a higher priority, a run starves because the control says so.
 func TestEveryRunStartsWithinABoundUnderEndlessArrivals(t *testing.T) {
+	outer := t
 	rapid.Check(t, func(t *rapid.T) {
-		p := newPlayground(t, "OldestFirst", "Priority")
+		p := newPlayground(clustertest.New(outer), t, "OldestFirst", "Priority")
 		feed := func() {
 			for len(p.jobs) < 14 {
 				p.submit(1, 0, 0)
@@ -223,21 +225,22 @@ func TestEveryRunStartsWithinABoundUnderEndlessArrivals(t *testing.T) {
 }
 
 func TestSharesWithBacklogsFollowTheirWeights(t *testing.T) {
+	outer := t
 	rapid.Check(t, func(t *rapid.T) {
 		const limit, backlog = 20, 28
 		weights := rapid.SliceOfN(rapid.IntRange(1, 5), 3, 3).Draw(t, "weights")
-		c := schedulertest.New(shared +
+		c := clustertest.New(outer, shared+
 			fmt.Sprintf("limit: %d, queue: {fairShare: {weights: {a: %d, b: %d, c: %d}}}", limit, weights[0], weights[1], weights[2]))
 		// The first share has taken every slot before the others come.
 		c.Submit(numbered("a", limit+backlog)...)
 		running := c.Settle()
 		c.Submit(slices.Concat(numbered("b", backlog), numbered("c", backlog))...)
 		for range limit {
-			c.Finish(running[0].Run.Name)
+			c.Finish(running[0].After.Name)
 			running = append(running[1:], c.Settle()...)
 		}
 		for i, share := range []string{"a", "b", "c"} {
-			others := slices.DeleteFunc(slices.Clone(running), func(a scheduler.Action) bool { return a.Run.Namespace == share })
+			others := slices.DeleteFunc(slices.Clone(running), func(w clustertest.Write) bool { return w.After.Namespace == share })
 			got, want := len(running)-len(others), float64(limit*weights[i])/float64(weights[0]+weights[1]+weights[2])
 			if math.Abs(float64(got)-want) >= 2 {
 				t.Fatalf("share %s has %d slots; want about %.1f", share, got, want)

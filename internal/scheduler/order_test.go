@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
@@ -55,9 +56,9 @@ func TestRunThatItsCreatorStartsInAnOutageArrivesAnew(t *testing.T) {
 		return b
 	}
 	parked := func() Builder { return PipelineRun("parked").ArrivedAt(1.1).Spec(run.PipelineRunPending) }
-	start := func(s scene, at float64) {
-		s.Now = At(at)
-		s.Watch(s.Copy("parked").Spec(run.StatusNone).With(func(r *run.Run) { r.Started = At(at).Truncate(time.Second) }).Run)
+	start := func(s *clustertest.Cluster, at float64) {
+		s.Clock.SetTime(At(at))
+		s.Store(s.Copy("parked").Spec(run.StatusNone).With(func(r *run.Run) { r.Started = At(at).Truncate(time.Second) }).Run)
 	}
 	for name, tc := range map[string]struct {
 		parked, other Builder
@@ -68,29 +69,29 @@ func TestRunThatItsCreatorStartsInAnOutageArrivesAnew(t *testing.T) {
 		"all happens within a second":     {unstamped(parked()), unstamped(PipelineRun("other").StartedAt(1.2)), 1.3},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, "c: strategy: Cancel")
-			s.Watch(tc.parked.Run)
-			s.Watch(tc.other.Run)
-			s.want()
+			s := clustertest.New(t, "c: strategy: Cancel")
+			s.Store(tc.parked.Run)
+			s.Store(tc.other.Run)
+			s.Want()
 			start(s, tc.startedAt)
-			s.want("-other")
+			s.Want("-other")
 		})
 	}
 
 	t.Run("a later run supersedes it", func(t *testing.T) {
-		s := newScene(t, "c: strategy: Cancel")
-		s.Watch(parked().Run)
+		s := clustertest.New(t, "c: strategy: Cancel")
+		s.Store(parked().Run)
 		start(s, 4.1)
-		s.Watch(unstamped(PipelineRun("later").StartedAt(4.2)).Run)
-		s.want("-parked")
+		s.Store(unstamped(PipelineRun("later").StartedAt(4.2)).Run)
+		s.Want("-parked")
 	})
 
 	t.Run("a watch that lags does not let it cancel a later run", func(t *testing.T) {
-		s := newScene(t, "c: strategy: Cancel")
-		s.Watch(parked().Run)
+		s := clustertest.New(t, "c: strategy: Cancel")
+		s.Store(parked().Run)
 		start(s, 20)
-		s.Watch(PipelineRun("later").StartedAt(5).Run)
-		s.want()
+		s.Store(PipelineRun("later").StartedAt(5).Run)
+		s.Want()
 	})
 }
 

@@ -8,12 +8,9 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/definition"
-	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
-	"github.com/tekton-usher/usher/internal/scheduler/schedulertest"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
@@ -21,18 +18,20 @@ const lock = "lock: strategy: Queue"
 
 // cluster counts the writes of lines.
 type cluster struct {
-	*schedulertest.Cluster
+	*clustertest.Cluster
 
 	writes map[string]int
 }
 
-func newCluster(controls ...string) *cluster {
-	return &cluster{Cluster: schedulertest.New(controls...), writes: map[string]int{}}
+func newCluster(tb testing.TB, controls ...string) *cluster {
+	tb.Helper()
+	return &cluster{Cluster: clustertest.New(tb, controls...), writes: map[string]int{}}
 }
 
 // queueOf has the runs "0" to n, of which the first has started.
-func queueOf(n int, controls ...string) *cluster {
-	c := newCluster(controls...)
+func queueOf(tb testing.TB, n int, controls ...string) *cluster {
+	tb.Helper()
+	c := newCluster(tb, controls...)
 	for i := range n + 1 {
 		c.Submit(PipelineRun(fmt.Sprint(i)))
 	}
@@ -42,13 +41,17 @@ func queueOf(n int, controls ...string) *cluster {
 
 // after lets time pass, and returns how many lines are then written.
 func (c *cluster) after(d time.Duration) int {
-	c.Now = c.Now.Add(d)
+	c.Pass(d)
 	c.Settle()
-	notices := c.Announce()
-	for _, notice := range notices {
-		c.writes[notice.Run.Name]++
+	told := c.Announce()
+	for _, r := range told {
+		c.writes[r.Name]++
 	}
-	return len(notices)
+	return len(told)
+}
+
+func (c *cluster) find(namespace string, owner run.Owner) *run.Run {
+	return c.Runs.Cached(namespace, owner.Name)
 }
 
 // finish ends the runs from one number up to another, a minute apart.
@@ -57,10 +60,6 @@ func (c *cluster) finish(from, until int) {
 		c.Finish(fmt.Sprint(i))
 		c.after(time.Minute)
 	}
-}
-
-func (c *cluster) line(name string) string {
-	return c.Copy(name).Annotations[v1alpha1.AnnotationWaiting]
 }
 
 func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
@@ -103,7 +102,7 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 		"a quota": {
 			"c: strategy: Queue, queue: {waitForQuota: true}",
 			[]Builder{PipelineRun("it").Template("w")},
-			"position 1: waiting for ResourceQuota full, which has no room for 1 more of persistentvolumeclaims, " +
+			"position 1: waiting for ResourceQuota claims, which has no room for 1 more of persistentvolumeclaims, " +
 				"since ConcurrencyControl c waits for quota",
 		},
 		"a fetch": {
@@ -118,11 +117,11 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(tc.control)
-			c.Quotas = []*quota.Quota{{Namespace: Namespace, Room: quota.Room{"persistentvolumeclaims": {Quota: "full", Hard: run.One}}}}
+			c := newCluster(t, tc.control)
+			c.SetClaimQuota(Namespace, 1, 0)
 			c.Submit(tc.runs...)
 			c.after(0)
-			if got := c.line("it"); got != tc.want {
+			if got := c.Line("it"); got != tc.want {
 				t.Errorf("got  %s\nwant %s", got, tc.want)
 			}
 		})
@@ -136,14 +135,14 @@ func TestLineUnderAFullPoolAndTeamsOwnControls(t *testing.T) {
 		"a pause": {lock + ", mode: Paused", "position 4-5: waiting while ConcurrencyControl lock is paused"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := queueOf(3, pool, tc.own)
+			c := queueOf(t, 3, pool, tc.own)
 			c.Submit(PipelineRun("a").In("other"), PipelineRun("b").In("other"), PipelineRun("c").In("other"))
 			c.after(0)
-			if !strings.HasPrefix(c.line("3"), tc.last) {
-				t.Errorf("the run behind %s has the line %q", name, c.line("3"))
+			if !strings.HasPrefix(c.Line("3"), tc.last) {
+				t.Errorf("the run behind %s has the line %q", name, c.Line("3"))
 			}
-			next := slices.IndexFunc([]string{"a", "b", "c"}, func(name string) bool { return c.line(name) != "" })
-			if line := c.line(string(rune('a' + next))); !strings.HasPrefix(line, "position 1: waiting for a slot in ClusterConcurrencyControl") {
+			next := slices.IndexFunc([]string{"a", "b", "c"}, func(name string) bool { return c.Line(name) != "" })
+			if line := c.Line(string(rune('a' + next))); !strings.HasPrefix(line, "position 1: waiting for a slot in ClusterConcurrencyControl") {
 				t.Errorf("the run that gets the pool's next slot has the line %q", line)
 			}
 		})
@@ -151,43 +150,46 @@ func TestLineUnderAFullPoolAndTeamsOwnControls(t *testing.T) {
 }
 
 func TestLineStaysWhileTheRunWaitsForALiveRead(t *testing.T) {
-	c := queueOf(1, lock)
-	want, snapshot := c.line("1"), c.Snapshot()
-	snapshot.Unconfirmed["1"] = c.Now
-	c.Last, c.Now = scheduler.Schedule(snapshot), c.Now.Add(time.Minute)
-	if c.Announce(); c.line("1") != want {
-		t.Errorf("the line is %q", c.line("1"))
+	c := queueOf(t, 1, lock)
+	want := c.Line("1")
+	c.LabelNamespace(Namespace, v1alpha1.LabelStrict+"=true")
+	c.ReadErr = clustertest.ErrTimeout
+	c.Settle()
+	c.Pass(time.Minute)
+	c.Settle()
+	if c.Announce(); c.Line("1") != want {
+		t.Errorf("the line is %q", c.Line("1"))
 	}
 }
 
 // Tekton drops the Pipeline's labels if its own write of them meets a conflict.
 func TestRunAtItsGateGetsNoLineBeforeTektonHasResolvedIt(t *testing.T) {
-	c := queueOf(0, lock)
+	c := queueOf(t, 0, lock)
 	c.Submit(PipelineRun("it").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
-	c.Definitions["it"] = definition.Found(nil)
+	c.Fetch("it", nil)
 	if n := c.after(time.Minute); n > 0 || !c.Copy("it").GateIsClosed() {
 		t.Errorf("%d lines are written, and the run has %v", n, c.Copy("it").Annotations)
 	}
 	c.Resolve("it")
-	if c.after(time.Minute); c.line("it") == "" {
+	if c.after(time.Minute); c.Line("it") == "" {
 		t.Error("the resolved run has no line")
 	}
 }
 
 func TestRunCostsOneWriteAStep(t *testing.T) {
 	const last, steps = 200, 9 // 101-200, 51-100, 21-50, 11-20, 6-10, 4-5, 3, 2 and 1.
-	c := queueOf(last, lock)
+	c := queueOf(t, last, lock)
 	c.finish(0, last)
 	if got := c.writes["200"]; got != steps {
 		t.Errorf("the last of %d runs has cost %d writes; want %d", last, got, steps)
 	}
-	if line := c.line("200"); line != "" {
+	if line := c.Line("200"); line != "" {
 		t.Errorf("it has started with the line %q", line)
 	}
 }
 
 func TestNothingIsWrittenWhileTheQueueStandsStill(t *testing.T) {
-	c := queueOf(30, lock)
+	c := queueOf(t, 30, lock)
 	c.finish(0, 10)
 	if n := c.after(24 * time.Hour); n > 0 {
 		t.Errorf("a day costs %d writes", n)
@@ -199,7 +201,7 @@ func TestNothingIsWrittenWhileTheQueueStandsStill(t *testing.T) {
 }
 
 func TestRunThatSwingsBetweenTwoStepsCostsFewWrites(t *testing.T) {
-	c := queueOf(1, "c: strategy: Queue, queue: {order: NewestFirst}")
+	c := queueOf(t, 1, "c: strategy: Queue, queue: {order: NewestFirst}")
 	const swings = 900 // An hour of them.
 	for range swings {
 		c.Submit(PipelineRun("newer"))
@@ -211,26 +213,26 @@ func TestRunThatSwingsBetweenTwoStepsCostsFewWrites(t *testing.T) {
 		t.Errorf("%d swings have cost %d writes", swings, got)
 	}
 	c.SetControls("c: strategy: Queue, mode: Paused")
-	if c.after(0); !strings.Contains(c.line("0"), "is paused") {
-		t.Errorf("a pause is news, but the line is %q", c.line("0"))
+	if c.after(0); !strings.Contains(c.Line("0"), "is paused") {
+		t.Errorf("a pause is news, but the line is %q", c.Line("0"))
 	}
 }
 
 func TestLineThatWasEditedIsPutRight(t *testing.T) {
-	c := queueOf(1, lock)
+	c := queueOf(t, 1, lock)
 	c.Announce()
-	want := c.line("1")
+	want := c.Line("1")
 	c.Store(c.Copy("1").Annotate(v1alpha1.AnnotationWaiting + "=soon").Run)
 	c.Announce() // Too soon after the last write.
-	c.Now = c.Now.Add(5 * time.Second)
-	if c.Announce(); c.line("1") != want {
-		t.Errorf("with no new decision, the line is %q", c.line("1"))
+	c.Pass(5 * time.Second)
+	if c.Announce(); c.Line("1") != want {
+		t.Errorf("with no new decision, the line is %q", c.Line("1"))
 	}
 }
 
 func TestRoundMakesNoLinesForAQueueThatStandsStill(t *testing.T) {
 	allocations := func(held int) float64 {
-		c := queueOf(held, lock)
+		c := queueOf(t, held, lock)
 		return testing.AllocsPerRun(1, func() { c.Announce() })
 	}
 	if few, many := allocations(10), allocations(1000); many > few {
@@ -241,13 +243,13 @@ func TestRoundMakesNoLinesForAQueueThatStandsStill(t *testing.T) {
 func TestLineGoesWithTheHold(t *testing.T) {
 	for name, end := range map[string]func(*cluster){
 		"a release": func(c *cluster) { c.Finish("0"); c.Settle() },
-		"a timeout": func(c *cluster) { c.Now = c.Now.Add(time.Hour); c.Settle() },
+		"a timeout": func(c *cluster) { c.Pass(time.Hour); c.Settle() },
 		"a cancel that no webhook sees": func(c *cluster) {
 			c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
 			c.after(0)
 		},
 		"a stale write of Tekton's after a cancel": func(c *cluster) {
-			stale := v1alpha1.AnnotationWaiting + "=" + c.line("1")
+			stale := v1alpha1.AnnotationWaiting + "=" + c.Line("1")
 			c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
 			c.after(0)
 			c.after(time.Minute)
@@ -261,52 +263,52 @@ func TestLineGoesWithTheHold(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := queueOf(1, lock+", queue: {timeout: 1m}")
-			if c.line("1") == "" {
+			c := queueOf(t, 1, lock+", queue: {timeout: 1m}")
+			if c.Line("1") == "" {
 				t.Fatal("the run has no line")
 			}
-			if end(c); c.line("1") != "" {
-				t.Errorf("the line is still %q", c.line("1"))
+			if end(c); c.Line("1") != "" {
+				t.Errorf("the line is still %q", c.Line("1"))
 			}
 		})
 	}
 }
 
 func TestStartIsEstimatedOnceFiveRunsHaveHadTheirTurn(t *testing.T) {
-	c := queueOf(15, lock)
-	start := func(name string) waiting.Window { return waiting.Parse(c.line(name)).Start }
+	c := queueOf(t, 15, lock)
+	start := func(name string) waiting.Window { return waiting.Parse(c.Line(name)).Start }
 	c.finish(0, 4)
 	if !start("14").From.IsZero() {
-		t.Errorf("after four runs the line is %q", c.line("14"))
+		t.Errorf("after four runs the line is %q", c.Line("14"))
 	}
 	c.finish(4, 5)
-	due := c.Now.Add(10 * time.Minute)
+	due := c.Now().Add(10 * time.Minute)
 	if got := start("15"); got.From.After(due) || got.To.Before(due) || got.To.Sub(got.From) > 7*time.Minute {
-		t.Errorf("a run that will start at %s has the line %q", due, c.line("15"))
+		t.Errorf("a run that will start at %s has the line %q", due, c.Line("15"))
 	}
 
 	c.SetControls(lock + ", mode: Paused")
 	if c.after(0); !start("15").From.IsZero() {
-		t.Errorf("in a pause the line is %q", c.line("15"))
+		t.Errorf("in a pause the line is %q", c.Line("15"))
 	}
 	c.after(24 * time.Hour)
 	c.SetControls(lock)
 	c.finish(5, 14)
-	if got := start("15"); got.From.IsZero() || got.To.After(c.Now.Add(3*time.Minute)) {
-		t.Errorf("the pause has been taken for the queue's pace: at %s the line is %q", c.Now, c.line("15"))
+	if got := start("15"); got.From.IsZero() || got.To.After(c.Now().Add(3*time.Minute)) {
+		t.Errorf("the pause has been taken for the queue's pace: at %s the line is %q", c.Now(), c.Line("15"))
 	}
 
 	c.SetControls(lock + ", capacity: {cpu: 1}, limit: 1")
 	c.Submit(PipelineRun("later"))
 	if c.after(0); !start("later").From.IsZero() {
-		t.Errorf("under a new capacity the line is %q", c.line("later"))
+		t.Errorf("under a new capacity the line is %q", c.Line("later"))
 	}
 }
 
 // An informer calls Observe, so the next run's end would reach the scheduler only after the round.
 func TestObserveDoesNotWaitForARound(t *testing.T) {
-	c := queueOf(1, lock)
-	board, waits := waiting.NewBoard(), scheduler.Schedule(c.Snapshot()).Waits
+	c := queueOf(t, 1, lock)
+	board, waits := waiting.NewBoard(), c.Waits()
 	held := c.Copy("1").Run
 	c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
 
@@ -321,25 +323,25 @@ func TestObserveDoesNotWaitForARound(t *testing.T) {
 		case <-time.After(10 * time.Second):
 			t.Fatal("Observe waits for the round")
 		}
-		return c.Find(namespace, owner)
-	}, c.Now)
+		return c.find(namespace, owner)
+	}, c.Now())
 
-	if due := board.Due(nil, c.Find, c.Now); len(due) != 1 || due[0].Line != (waiting.Line{}) {
+	if due := board.Due(nil, c.find, c.Now()); len(due) != 1 || due[0].Line != (waiting.Line{}) {
 		t.Errorf("the next round has %v; want the line's removal", due)
 	}
 }
 
 // BenchmarkDue is one round over 10,000 runs in 200 shares, all of whose lines are true.
 func BenchmarkDue(b *testing.B) {
-	c := newCluster("cluster: strategy: Queue, scope: Cluster, limit: 1, queue: {fairShare: {}}")
+	c := newCluster(b, "cluster: strategy: Queue, scope: Cluster, limit: 1, queue: {fairShare: {}}")
 	for i := range 10_000 {
 		c.Submit(PipelineRun(fmt.Sprint(i)).In(fmt.Sprint("team-", i%200)))
 	}
 	c.after(0)
-	board, waits := waiting.NewBoard(), scheduler.Schedule(c.Snapshot()).Waits
-	board.Due(waits, c.Find, c.Now)
+	board, waits := waiting.NewBoard(), c.Waits()
+	board.Due(waits, c.find, c.Now())
 	for b.Loop() {
-		if due := board.Due(waits, c.Find, c.Now); len(due) > 0 {
+		if due := board.Due(waits, c.find, c.Now()); len(due) > 0 {
 			b.Fatalf("%d lines are due", len(due))
 		}
 	}
