@@ -105,6 +105,7 @@ const (
 	LabelPipelineRun      = "tekton.dev/pipelineRun"
 	LabelPipelineRunUID   = "tekton.dev/pipelineRunUID"
 	LabelPipelineTask     = "tekton.dev/pipelineTask"
+	LabelMemberOf         = "tekton.dev/memberOf"
 	LabelTask             = "tekton.dev/task"
 	LabelTaskRun          = "tekton.dev/taskRun"
 	LabelTaskRunUID       = "tekton.dev/taskRunUID"

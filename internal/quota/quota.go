@@ -30,6 +30,8 @@ type Allowance struct {
 	// Quota is the name of the one that has the least Free.
 	Quota      string
 	Hard, Free run.Amount
+	// Attainable is what will be Free once the namespace's started runs have ended, if an Outlook has worked that out.
+	Attainable run.Amount
 }
 
 // Tekton gives every task's pod a deadline, and no assistant's.
@@ -157,9 +159,11 @@ func (s Shortage) String() string {
 }
 
 // Lacks returns the first need that has to wait. A run that could never fit lacks nothing: it is for Tekton to report that.
-func (r Room) Lacks(needs []Need) (shortage Shortage, found bool) {
+// The run must leave room for the reserved needs of another.
+func (r Room) Lacks(needs []Need, reserved ...Need) (shortage Shortage, found bool) {
 	for _, need := range needs {
-		switch allowance, isLimited := r[need.Resource]; {
+		allowance, isLimited := r[need.Resource]
+		switch allowance.Free -= amountOf(need.Resource, reserved); {
 		case !isLimited:
 		case need.Amount > allowance.Hard:
 			return Shortage{}, false
@@ -168,6 +172,29 @@ func (r Room) Lacks(needs []Need) (shortage Shortage, found bool) {
 		}
 	}
 	return shortage, found
+}
+
+func amountOf(resource corev1.ResourceName, needs []Need) run.Amount {
+	if i := slices.IndexFunc(needs, func(need Need) bool { return need.Resource == resource }); i >= 0 {
+		return needs[i].Amount
+	}
+	return 0
+}
+
+// IsShortOfAny reports whether one of the needs has no room, and is for a resource that the taken ones are for too.
+func (r Room) IsShortOfAny(needs, taken []Need) bool {
+	return slices.ContainsFunc(needs, func(need Need) bool {
+		allowance, isLimited := r[need.Resource]
+		return isLimited && need.Amount > allowance.Free && amountOf(need.Resource, taken) > 0
+	})
+}
+
+// WillHave reports whether the needs fit once the namespace's started runs have ended.
+func (r Room) WillHave(needs []Need) bool {
+	return !slices.ContainsFunc(needs, func(need Need) bool {
+		allowance, isLimited := r[need.Resource]
+		return isLimited && need.Amount > allowance.Attainable
+	})
 }
 
 // Take counts needs that the quotas do not show yet. What could never fit will not be created, so it takes nothing.

@@ -51,7 +51,8 @@ func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.As
 	info.SetCreation(b.cache.creations.of(r.UID))
 	info.setRecord(state.record)
 	info.omitsStamp = state.write.wasRefused
-	if slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
+	// A run at its gate has its claims and assistants already.
+	if !info.isAtGate() && slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
 		info.quotaNeeds = quota.NeedsOf(r, b.state.tekton, b.state.defaultClass)
 	}
 	previous := cmp.Or(state.info, &RunInfo{})

@@ -17,7 +17,12 @@ func (m *member) isQueued() bool {
 	return m.state == waiting && !m.tentative && !m.isFetching() && !m.wasReleased() && !m.lacksAssistant && !m.isUnranked()
 }
 
-// expire cancels the runs that have waited out a queue's timeout.
+// isAboutToStart reports whether the run has room, and waits only to learn whether another run goes first.
+func (c *cycle) isAboutToStart(m *member) bool {
+	return c.waitsOnlyForOlderFetch(m) || m.waitsForOthersRules() && m.isInLine() && c.fitsItsQueues(m)
+}
+
+// expire cancels the runs that have waited out a queue's timeout, and still cannot start.
 func (c *cycle) expire() {
 	for _, m := range c.members {
 		for _, e := range m.queues {
@@ -30,7 +35,7 @@ func (c *cycle) expire() {
 			}
 			if deadline := m.Arrived.Add(control.Timeout + m.record.excused(c.Now)); deadline.After(c.Now) {
 				c.wakeAt(deadline)
-			} else {
+			} else if !c.isAboutToStart(m) {
 				c.cancelWaiting(m, control, ReasonQueueTimeout, fmt.Sprintf("waited for the queue's timeout of %s", control.Timeout))
 			}
 		}
@@ -110,10 +115,7 @@ func (c *cycle) trim() {
 		}
 		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.queuesHere || !e.isQueued() })
 		// The group has room, and nobody knows yet how many of these runs will have to wait.
-		isAboutToStart := func(e *entry) bool {
-			return c.waitsOnlyForOlderFetch(e.member) || e.waitsForOthersRules() && e.isInLine() && c.fitsItsQueues(e.member)
-		}
-		if slices.ContainsFunc(queue, isAboutToStart) {
+		if slices.ContainsFunc(queue, func(e *entry) bool { return c.isAboutToStart(e.member) }) {
 			continue
 		}
 		slices.SortStableFunc(queue, compareWorth)

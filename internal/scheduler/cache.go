@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -57,6 +58,8 @@ type namespaceState struct {
 	labels       map[string]string
 	tekton       tekton.Settings
 	defaultClass string
+
+	outlook quota.Outlook
 
 	// awaitsAnswers is true if the last snapshot left an Evaluation unanswered.
 	awaitsAnswers bool

@@ -24,8 +24,8 @@ type cycle struct {
 	cancelling, stuck []*RunInfo
 	// due are the runs that may reserve, in the one order of reservations.
 	due []*member
-	// admitted counts the runs that this cycle has given their slots.
-	admitted int
+	// epoch changes whenever a run is given its slots.
+	epoch int
 	// The members' entries, and their lists of those, are taken from these.
 	entryPool   []entry
 	pointerPool []*entry
@@ -60,6 +60,10 @@ type member struct {
 	// quota is shared by the namespace's runs.
 	quota         quota.Room
 	waitsForQuota bool
+	// leavesQuotaFor is the run that has reserved quota against this one.
+	leavesQuotaFor *member
+	// hasItsSlots is true of a tentative run whose turn has come.
+	hasItsSlots bool
 	// reservation is nil unless one has fallen due.
 	reservation *reservation
 
@@ -197,11 +201,15 @@ func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
 // isInLine is false of a run that is paused or too large, or that waits for a fetch, its assistant or quota.
 // It cannot start, and holds up no other.
 func (m *member) isInLine() bool {
-	if m.state != waiting || m.frozen || m.isFetching() || m.behindStall != nil || m.lacksAssistant || m.oversized != nil {
+	if !m.couldUseItsTurn() {
 		return false
 	}
 	_, lacksQuota := m.lacksQuota()
 	return !lacksQuota
+}
+
+func (m *member) couldUseItsTurn() bool {
+	return m.state == waiting && !m.frozen && !m.isFetching() && m.behindStall == nil && !m.lacksAssistant && m.oversized == nil
 }
 
 func (m *member) currentRecord() Record {

@@ -83,11 +83,17 @@ func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now tim
 			d.markAncestors(r.Namespace, d.orphanedBy(r), r.Labels)
 			continue
 		}
-		if cancelled := d.markAncestors(r.Namespace, r.Parent, nil); cancelled != nil && !r.SpecStatus.Cancels() && overlooked(r, cancelled) {
-			message := fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name)
+		cancel := func(reason Reason, message string) {
 			d.Cancels = append(d.Cancels, Action{
-				Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: ReasonLeftGoing, Message: message,
+				Run: r, Change: concurrency.Cancel(r, run.CancelStatus(r.Kind), message), Reason: reason, Message: message,
 			})
+		}
+		switch cancelled := d.markAncestors(r.Namespace, r.Parent, nil); {
+		case cancelled == nil || r.SpecStatus.Cancels():
+		case overlooked(r, cancelled):
+			cancel(ReasonLeftGoing, fmt.Sprintf("left going when usher cancelled %s %s", cancelled.Kind, cancelled.Name))
+		case isHeldInStoppedRun(r, cancelled):
+			cancel(ReasonSuperseded, fmt.Sprintf("still held when usher stopped %s %s", cancelled.Kind, cancelled.Name))
 		}
 	}
 	for _, pod := range pods {
@@ -103,6 +109,12 @@ func overlooked(child, cancelled *run.Run) bool {
 	isBeyondTekton := cancelled.SpecStatus.Abrupt() || child.Kind == run.PipelineRun
 	isGivenUp := cancelled.CouldNotCancel() && isBeyondTekton
 	return cancelled.Finished() || isGivenUp
+}
+
+// isHeldInStoppedRun is true of a task that a graceful stop would wait for, since Tekton takes it for running.
+func isHeldInStoppedRun(task, cancelled *run.Run) bool {
+	isFinally := task.Labels[v1alpha1.LabelMemberOf] == "finally"
+	return cancelled.SpecStatus == run.StoppedRunFinally && task.Parent.UID == cancelled.UID && task.Held() && !isFinally
 }
 
 // orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes

@@ -28,8 +28,9 @@ type Record struct {
 
 	// paused is the part of the excused time that pauses have taken, before the one that began at pausedSince.
 	// Only an alert depends on it, so it is worth no write.
-	paused      time.Duration
-	pausedSince time.Time
+	paused         time.Duration
+	pausedSince    time.Time
+	passedForQuota time.Time
 }
 
 // Standing is a run's record under one control.
@@ -77,7 +78,9 @@ func (r Record) isEmpty() bool {
 }
 
 // isSet also counts the parts that are worth no stamp.
-func (r Record) isSet() bool { return !r.isEmpty() || r.paused != 0 || !r.pausedSince.IsZero() }
+func (r Record) isSet() bool {
+	return !r.isEmpty() || r.paused != 0 || !r.pausedSince.IsZero() || !r.passedForQuota.IsZero()
+}
 
 func (r Record) under(c *concurrency.Control) Standing {
 	if len(r.Controls) == 0 {

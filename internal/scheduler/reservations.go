@@ -127,8 +127,7 @@ func (c *cycle) mayReserve(e *entry) bool {
 		return false
 	}
 	// Or a lock that a tenant's run holds for hours would keep part of the whole cluster idle.
-	waitsAtHome := func(own *entry) bool { return !own.group.Control.SpansNamespaces && !c.fits(own, nil) }
-	return !e.group.Control.SpansNamespaces || !slices.ContainsFunc(e.queues, waitsAtHome)
+	return !e.group.Control.SpansNamespaces || !c.waitsAtHome(e.member)
 }
 
 func (c *cycle) findDue() {
@@ -154,6 +153,8 @@ func (c *cycle) findDue() {
 
 // updateReservations works out what is promised in each group.
 func (c *cycle) updateReservations() {
+	c.epoch++
+	defer func() { c.epoch++ }()
 	for _, m := range c.due {
 		for _, e := range m.reservation.heldIn {
 			clear(e.group.promised)

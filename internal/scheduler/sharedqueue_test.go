@@ -550,3 +550,44 @@ func BenchmarkPass(b *testing.B) {
 		c.Work()
 	}
 }
+
+func TestTenantsOwnControlsKeepNoStrictPoolIdle(t *testing.T) {
+	const lock, db = "lock: strategy: Queue, selector: {matchLabels: {lock: 'yes'}}", "db: strategy: Queue, selector: {matchLabels: {db: 'yes'}}"
+	holder, blocked := func() Builder { return PipelineRun("holder").Label("db=yes") }, func() Builder { return PipelineRun("blocked").Label("db=yes") }
+	for name, tc := range map[string]struct {
+		lock string
+		runs []Builder
+	}{
+		"a run waits for its lock":          {lock, []Builder{holder(), blocked()}},
+		"another of its runs is behind it":  {lock, []Builder{holder(), blocked(), PipelineRun("behind")}},
+		"one is behind it in a second lock": {lock + ", queue: {reserveAfter: 0s}", []Builder{holder(), blocked().Label("lock=yes"), PipelineRun("behind").Label("lock=yes")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := clustertest.New(t, shared+"limit: 10, queue: {reserveAfter: 0s}", db, tc.lock)
+			s.Submit(tc.runs...)
+			s.Want("holder")
+			s.Submit(numbered("other", 2)...)
+			s.Want("other0", "other1")
+		})
+	}
+}
+
+func TestRunThatHasReservedItsTenantsLockKeepsNoStrictPoolIdle(t *testing.T) {
+	s := clustertest.New(t, shared+"limit: 10, selector: {matchLabels: {pool: 'yes'}}, queue: {reserveAfter: 0s}",
+		"lock: strategy: Queue, selector: {matchLabels: {lock: 'yes'}}", "db: strategy: Queue, selector: {matchLabels: {db: 'yes'}}")
+	s.Submit(PipelineRun("holder").Label("db=yes"), PipelineRun("both").Label("db=yes", "lock=yes"), PipelineRun("passer").Label("lock=yes"))
+	s.Want("holder", "passer")
+	s.Pass(time.Hour)
+	s.Finish("passer")
+	s.Submit(PipelineRun("behind").Label("lock=yes", "pool=yes"), PipelineRun("neighbour").In("other").Label("pool=yes"))
+	s.Want("neighbour")
+}
+
+func TestTenantsLockDoesNotReorderItsOwnRunsInAStrictPool(t *testing.T) {
+	s := clustertest.New(t, shared+"selector: {matchLabels: {deploy: 'yes'}}, queue: {reserveAfter: 0s}",
+		"db: strategy: Queue, selector: {matchLabels: {db: 'yes'}}")
+	s.Submit(PipelineRun("backup").Label("db=yes"), PipelineRun("v1").Label("deploy=yes", "db=yes"), PipelineRun("v2").Label("deploy=yes"))
+	s.Want("backup")
+	s.Finish("backup")
+	s.Want("v1")
+}

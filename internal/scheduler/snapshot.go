@@ -110,7 +110,7 @@ func (c *Cache) Snapshot(source Source, partition Partition, now time.Time) *Sna
 	for _, ns := range partition.Namespaces {
 		state := c.namespaces[ns.Name]
 		if state == nil {
-			state = &namespaceState{runs: map[types.UID]*runState{}, pods: map[types.UID]*podState{}}
+			state = &namespaceState{runs: map[types.UID]*runState{}, pods: map[types.UID]*podState{}, outlook: quota.Outlook{}}
 			c.namespaces[ns.Name] = state
 		}
 		b := &builder{cache: c, source: source, out: snapshot, namespace: ns, state: state, awaitedAnswers: awaitedAnswers}
@@ -151,10 +151,15 @@ func (b *builder) build(partition Partition) {
 	for _, r := range dependents.Finished {
 		runs, states = append(runs, r), append(states, nil)
 	}
+	b.addLeftGoing(dependents.Cancels)
 	b.addRuns(runs, states)
 	b.addQuota(b.out.Runs[first:], dependents)
 	tombstones := b.addTombstones(dependents.Tombstones)
-	b.addLeftGoing(dependents.Cancels)
+	for _, cancel := range dependents.Cancels {
+		if b.mayTouch(cancel.Run) {
+			b.touch(cancel.Run)
+		}
+	}
 	b.addStrayPods(dependents.StrayPods, tombstones)
 	b.forgetTheRest()
 }
@@ -284,7 +289,9 @@ func (b *builder) addLeftGoing(cancels []Action) {
 		if !b.mayTouch(cancel.Run) {
 			continue
 		}
-		if b.touch(cancel.Run).write.isDue(b.out.Now) {
+		state := b.state.runs[cancel.Run.UID]
+		b.out.AssumedCancelled.Insert(cancel.Run.UID)
+		if state == nil || state.write.isDue(b.out.Now) {
 			b.out.leftGoing = append(b.out.leftGoing, cancel)
 		}
 	}

@@ -34,6 +34,7 @@ func (c *cycle) countUsage() {
 		g.countSlots()
 	}
 	c.setAsideBehindStalls()
+	c.reserveQuota()
 	for _, g := range c.groups {
 		g.fillQueues()
 	}
@@ -136,12 +137,12 @@ func (c *cycle) admit(m *member) {
 		}
 	}
 	m.quota.Take(m.quotaNeeds)
+	c.markPassedForQuota(m)
 	if m.tentative {
-		m.frozen = true
+		m.frozen, m.hasItsSlots = true, true
 	} else {
 		c.release(m, remark)
 	}
-	c.admitted++
 	c.updateReservations()
 }
 

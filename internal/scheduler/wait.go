@@ -174,14 +174,14 @@ func (c *cycle) findCause(w *Wait, m *member) {
 	case m.isFetching():
 		w.cause = causeFetch
 		return
-	case m.oversized != nil:
-		w.cause, w.Blocker, w.cancelsAt = causeSize, m.oversized.group, m.cancelsOversizedAt()
-		return
-	case m.isUnranked():
+	case m.isUnranked(), m.hasItsSlots:
 		w.cause = causeDoubt
 		return
 	case m.lacksAssistant:
 		w.cause = causeAssistant
+		return
+	case m.oversized != nil:
+		w.cause, w.Blocker, w.cancelsAt = causeSize, m.oversized.group, m.cancelsOversizedAt()
 		return
 	case m.behindStall != nil:
 		w.cause, w.Blocker = causeOlderFetch, m.behindStall
@@ -204,13 +204,17 @@ func (c *cycle) findCause(w *Wait, m *member) {
 		w.cause, w.Blocker = causeReservation, e.group
 		return
 	}
-	if e := c.heldBackBy(m); e != nil {
-		w.cause, w.Blocker = causeOrder, e.group
-		return
-	}
 	if e := c.waitsForOlderFetch(m); e != nil {
 		w.cause, w.Blocker = causeOlderFetch, e.group
-	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed || m.tentative || m.waitsForOthersRules() {
+		return
+	}
+	if m.waitsForOthersRules() {
+		w.cause = causeDoubt
+		return
+	}
+	if e := c.heldBackBy(m); e != nil {
+		w.cause, w.Blocker = causeOrder, e.group
+	} else if _, isUnconfirmed := c.Unconfirmed[m.uid]; isUnconfirmed || m.tentative {
 		w.cause = causeDoubt
 	}
 }

@@ -346,3 +346,13 @@ func BenchmarkDue(b *testing.B) {
 		}
 	}
 }
+
+func TestOnlyRunUnderALockIsNotToldOfASlotWhileItWaitsForItsLiveRead(t *testing.T) {
+	c := newCluster(t, lock)
+	c.LabelNamespace(Namespace, v1alpha1.LabelStrict+"=true")
+	c.ReadErr = clustertest.ErrTimeout
+	c.Submit(PipelineRun("only"))
+	if c.after(0); c.Line("only") != "" {
+		t.Errorf("the line is %q", c.Line("only"))
+	}
+}

@@ -16,10 +16,10 @@ import (
 func (e *explainer) childOf(out *Run, parent subject, expander *run.Expander, task definition.Task, spec taskRunSpec) subject {
 	own := map[string]string{
 		v1alpha1.LabelPipelineRun: cmp.Or(parent.Name, parent.GenerateName+unknown), v1alpha1.LabelPipelineRunUID: unknown,
-		v1alpha1.LabelPipelineTask: task.Name, "tekton.dev/memberOf": "tasks",
+		v1alpha1.LabelPipelineTask: task.Name, v1alpha1.LabelMemberOf: "tasks",
 	}
 	if task.IsFinally {
-		own["tekton.dev/memberOf"] = "finally"
+		own[v1alpha1.LabelMemberOf] = "finally"
 	}
 	inline := task.Inline()
 	child := &run.Run{

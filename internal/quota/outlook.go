@@ -1,0 +1,44 @@
+package quota
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tekton-usher/usher/internal/run"
+)
+
+// Lag is how long the quotas may take to show what a run has taken as it began, or has given back as it ended.
+const Lag = time.Minute
+
+// Outlook remembers how much of a namespace's quotas its runs give back. A run's claims go some time after the run itself,
+// so a figure is lowered only once it has been too high for the Lag.
+type Outlook map[corev1.ResourceName]attainable
+
+type attainable struct {
+	amount run.Amount
+	// until is zero while the quotas bear the amount out.
+	until time.Time
+}
+
+// Update sets the room's Attainable amounts, given the needs of the started runs that the room shows.
+// It returns when time alone will lower one, or zero.
+func (o Outlook) Update(room Room, started []Need, now time.Time) (next time.Time) {
+	for resource, allowance := range room {
+		current, known := allowance.Free, o[resource]
+		for _, need := range started {
+			if need.Resource == resource {
+				current = current.Plus(need.Amount)
+			}
+		}
+		switch current = min(current, allowance.Hard); {
+		case current >= known.amount, !known.until.IsZero() && !known.until.After(now):
+			known = attainable{amount: current}
+		case known.until.IsZero():
+			known.until = now.Add(Lag)
+		}
+		allowance.Attainable, next = known.amount, run.Earliest(next, known.until)
+		o[resource], room[resource] = known, allowance
+	}
+	return next
+}
