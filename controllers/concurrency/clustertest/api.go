@@ -217,6 +217,11 @@ func (a api) patch(seen *run.Run, ops []patch.Op, apply func(*run.Run)) (*run.Ru
 	}
 	write := Write{Seen: seen, Before: before, After: before.Clone()}
 	apply(write.After)
+	if write.Verb() != "note" || !a.isAnnouncing {
+		after := write.After.Clone()
+		delete(after.Annotations, v1alpha1.AnnotationWaiting)
+		a.note("%s %s %q %s %v %v", write.Verb(), after.Name, after.SpecStatus, after.Started, after.Labels, after.Annotations)
+	}
 	if a.OnWrite != nil {
 		a.OnWrite(write)
 	}
