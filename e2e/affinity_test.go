@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // sharedClaim rewrites the case in the ways that people write it.
@@ -156,7 +157,7 @@ func TestRunCreatedAgainUnderItsNameGetsPodsOfItsOwn(t *testing.T) {
 			old := recreate(plain, "3000")
 			Eventually(t, func() error {
 				hasTakenItOver := func(task *run.Run) bool {
-					isNew := task.UID != run.PodOf(&old).Owner.UID
+					isNew := task.UID != workload.PodOf(&old).Owner.UID
 					return isNew && (task.Reason == "Running" || task.Outcome == run.Failed)
 				}
 				return Unless(slices.ContainsFunc(List(plain, cluster.TaskRuns), hasTakenItOver), "no new task has the old pod")

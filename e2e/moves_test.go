@@ -17,8 +17,8 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // twoTasks is a run on the namespace's own nodes. Its task "work" runs until it is ended, and "next" follows it.
@@ -56,7 +56,7 @@ var hangs = []hang{
 
 func letUsherIn(s *Space) { s.Kubectl("label", "namespace", s.Name, v1alpha1.LabelIgnore+"-") }
 
-func assistantPod(t *testing.T, s *Space) *run.Pod {
+func assistantPod(t *testing.T, s *Space) *workload.Pod {
 	t.Helper()
 	pods := List(s, cluster.AssistantPods)
 	if len(pods) != 1 {
@@ -91,7 +91,7 @@ func TestTaskThatCannotBeHelpedSaysWhy(t *testing.T) {
 
 		task      string
 		want      []string
-		assistant *run.Pod
+		assistant *workload.Pod
 	}
 	var all []blocked
 	hangIn := func(s *Space, want ...string) {
@@ -190,7 +190,7 @@ func TestRunsThatShareADiskMoveTogether(t *testing.T) {
 	}
 	t.Log("they can run side by side only if they are on one node")
 	for _, name := range names {
-		s.AwaitTaskPod(name, "next", "running", func(pod *run.Pod) bool { return pod.Started })
+		s.AwaitTaskPod(name, "next", "running", func(pod *workload.Pod) bool { return pod.Started })
 	}
 	s.Kubectl("delete", "pipelineruns", "--all")
 }
@@ -205,7 +205,7 @@ func TestMovedAssistantOutlivesItsNewNodeWithoutUsher(t *testing.T) {
 	s.Kubectl("cordon", first)
 	second := s.AddOwnNode(sandbox.Node{Name: "second"})
 	s.EndPod("run")
-	s.AwaitTaskPod("run", "next", "running", func(pod *run.Pod) bool { return pod.Started })
+	s.AwaitTaskPod("run", "next", "running", func(pod *workload.Pod) bool { return pod.Started })
 	Eventually(t, func() error {
 		now := List(s, cluster.Assistants)[0].Placement
 		return Unless(equality.Semantic.DeepEqual(now, before), "the assistant's placement is %+v", now)
@@ -256,7 +256,7 @@ func TestTasksThatWantDifferentNodesTakeTurns(t *testing.T) {
 	s.Await(s.Submit(PipelineRun("marker").InPool(s.Name).Template("data").Class(sandbox.DiskStorage).OnNode(first).
 		Then("next", "work").OnNode(s.Name+"-a")).Name, Succeeded)
 	s.AwaitEvent("marker", "AssistantMoved")
-	isUnmoved := func(pod *run.Pod) bool { return pod.UID == before.UID && !pod.Stopping() }
+	isUnmoved := func(pod *workload.Pod) bool { return pod.UID == before.UID && !pod.Stopping() }
 	Same(t, "whether the assistant has stayed with its running task", slices.ContainsFunc(List(s, cluster.AssistantPods), isUnmoved), true)
 	Same(t, "the running task's pod", s.AwaitPod("run").UID, running.UID)
 
@@ -273,7 +273,7 @@ func TestTaskThatFitsNoNodeIsLeftToTheAutoscaler(t *testing.T) {
 	s.EndPod("run")
 
 	// An autoscaler adds a node only for an unschedulable pod that could run on an empty one.
-	s.AwaitTaskPod("run", "next", "fit for a new node", func(pod *run.Pod) bool { return pod.Refusal != "" && pod.Assistant == "" })
+	s.AwaitTaskPod("run", "next", "fit for a new node", func(pod *workload.Pod) bool { return pod.Refusal != "" && pod.Assistant == "" })
 	Contains(t, s.AwaitEvent("run", "TaskUntied"), "has too little cpu")
 	Same(t, "the assistant's pod", assistantPod(t, s).UID, before.UID)
 	added := s.AddOwnNode(sandbox.Node{Name: "added", CPU: "16"})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -60,7 +61,7 @@ func recordFailure(
 	if undecided.LastTransitionTime.IsZero() {
 		undecided.LastTransitionTime = now.Truncate(time.Second)
 	}
-	condition, err := json.Marshal(undecided, run.JSONOptions)
+	condition, err := json.Marshal(undecided, apijson.Options)
 	if err != nil {
 		return nil, err
 	}

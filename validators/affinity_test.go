@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 	"github.com/tekton-usher/usher/validators"
 )
 
@@ -24,7 +25,7 @@ func creating(b Builder) admission.Request[run.Run] {
 func TestPredecessor(t *testing.T) {
 	stopping := func(seconds float64, err error) admission.Step[run.Run] {
 		return validators.Predecessor(func(context.Context, *run.Run) (affinity.Namesakes, error) {
-			return affinity.Namesakes{Pod: &run.Pod{Name: "old", GraceEnds: At(seconds)}}, err
+			return affinity.Namesakes{Pod: &workload.Pod{Name: "old", GraceEnds: At(seconds)}}, err
 		}, clocktesting.NewFakeClock(At(0)))
 	}
 	child := TaskRun("task").ChildOf(PipelineRun("build"))

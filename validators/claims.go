@@ -9,7 +9,9 @@ import (
 
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -43,7 +45,7 @@ func TwoClaims(pipelines Pipelines) admission.Step[run.Run] {
 		for _, task := range tasksOf(ctx, req, pipelines) {
 			bound := affinity.ClaimBacked(task, workspaces)
 			if len(result.Warnings) < maxClaimWarnings && affinity.HasTooManyClaims(bound, mode) && task.MakesTaskRun() {
-				result.Warnings = append(result.Warnings, affinity.TooManyClaims(fmt.Sprintf("task %.63s", run.Printable(task.Name)), bound))
+				result.Warnings = append(result.Warnings, affinity.TooManyClaims(fmt.Sprintf("task %.63s", display.Printable(task.Name)), bound))
 			}
 		}
 		return result, nil
@@ -63,7 +65,7 @@ func tasksOf(ctx context.Context, req *admission.Request[run.Run], pipelines Pip
 			} `json:"request"`
 		}
 		if len(req.Review) <= maxPipelineBytes {
-			_ = json.Unmarshal(req.Review, &review, run.JSONOptions)
+			_ = json.Unmarshal(req.Review, &review, apijson.Options)
 		}
 		return review.Request.Object.Spec.PipelineSpec.AllTasks()
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
@@ -40,7 +40,7 @@ func Edit(preview Preview) admission.Step[ControlObject] {
 			warnings = append(warnings, effectWarnings(effect)...)
 		case old != nil && req.OldObject.Status.Waiting > 0:
 			warnings = append(warnings, fmt.Sprintf("usher has not worked out what this edit does: it may start or cancel up to %s",
-				run.Count(int(req.OldObject.Status.Waiting), "waiting run")))
+				display.Count(int(req.OldObject.Status.Waiting), "waiting run")))
 		}
 		return admission.Result{Warnings: warnings}, nil
 	}
@@ -75,18 +75,18 @@ func specWarnings(old, edited *concurrency.Control, status v1alpha1.ControlStatu
 
 func effectWarnings(effect scheduler.EditEffect) (warnings []string) {
 	if effect.Cancels > 0 {
-		warnings = append(warnings, "this edit cancels "+run.Count(effect.Cancels, "run"))
+		warnings = append(warnings, "this edit cancels "+display.Count(effect.Cancels, "run"))
 	}
 	if effect.Starts > 0 {
-		warnings = append(warnings, fmt.Sprintf("this edit lets %s start", run.Count(effect.Starts, "waiting run")))
+		warnings = append(warnings, fmt.Sprintf("this edit lets %s start", display.Count(effect.Starts, "waiting run")))
 	}
 	if effect.Oversized > 0 {
 		warnings = append(warnings, fmt.Sprintf("after this edit %s would ask for more than the whole capacity, and go on waiting",
-			run.Count(effect.Oversized, "waiting run")))
+			display.Count(effect.Oversized, "waiting run")))
 	}
 	if len(effect.KeysNotFound) > 0 {
 		warnings = append(warnings, fmt.Sprintf("none of the control's %s has %s, so they would all share a group",
-			run.Count(effect.Runs, "current run"), strings.Join(effect.KeysNotFound, " or ")))
+			display.Count(effect.Runs, "current run"), strings.Join(effect.KeysNotFound, " or ")))
 	}
 	return warnings
 }

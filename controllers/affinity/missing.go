@@ -10,13 +10,14 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // maxRebuilds ends a fight with whatever ties each new pod to the same assistant.
 const maxRebuilds = 5
 
 // replaceMissing is for a pod whose assistant is not in the cache.
-func (r *reconciler) replaceMissing(ctx context.Context, pod *run.Pod, state *taskState) error {
+func (r *reconciler) replaceMissing(ctx context.Context, pod *workload.Pod, state *taskState) error {
 	task, err := kube.Optional(r.client.GetRun(ctx, pod.Namespace, pod.Owner))
 	if task == nil {
 		return err
@@ -61,7 +62,7 @@ func (r *reconciler) mayRebuild(state *taskState) bool {
 }
 
 // rebuild changes a TaskRun, and deletes its unscheduled pod so that Tekton builds another.
-func (r *reconciler) rebuild(ctx context.Context, pod *run.Pod, task *run.Run, change run.Change, state *taskState) error {
+func (r *reconciler) rebuild(ctx context.Context, pod *workload.Pod, task *run.Run, change run.Change, state *taskState) error {
 	_, err := r.client.ChangeRun(ctx, task, change, r.Clock.Now())
 	if err != nil {
 		return fmt.Errorf("correcting TaskRun %s: %w", task.Key(), err)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // reader shares recent reads, since on a busy cluster many tasks wait for the same few nodes.
@@ -19,12 +19,12 @@ func (r reader) GetVolume(ctx context.Context, name string) (*affinity.Volume, e
 	return recently(r, "volume/"+name, func() (*affinity.Volume, error) { return r.client.GetVolume(ctx, name) })
 }
 
-func (r reader) ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error) {
-	others, err := recently(r, "node/"+node, func() ([]*run.Pod, error) { return r.client.ListOtherPodsOn(ctx, node) })
+func (r reader) ListPodsOn(ctx context.Context, node string) ([]*workload.Pod, error) {
+	others, err := recently(r, "node/"+node, func() ([]*workload.Pod, error) { return r.client.ListOtherPodsOn(ctx, node) })
 	return slices.Concat(others, r.caches.TaskPodsOn(node)), err
 }
 
-func (r reader) GetMountFailure(ctx context.Context, pod *run.Pod) (string, error) {
+func (r reader) GetMountFailure(ctx context.Context, pod *workload.Pod) (string, error) {
 	return recently(r, "mount/"+string(pod.UID), func() (string, error) { return r.client.GetMountFailure(ctx, pod) })
 }
 

@@ -13,28 +13,29 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 type caches interface {
-	Pod(namespace, name string) *run.Pod
-	AssistantPod(namespace, name string) *run.Pod
-	Assistant(namespace, name string) *run.Assistant
+	Pod(namespace, name string) *workload.Pod
+	AssistantPod(namespace, name string) *workload.Pod
+	Assistant(namespace, name string) *workload.Assistant
 	Find(namespace string, owner run.Owner) *run.Run
 	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
 	SituationIn(namespace string) affinity.Situation
-	TaskPodsOn(node string) []*run.Pod
+	TaskPodsOn(node string) []*workload.Pod
 	CatchUpWithPods(ctx context.Context) error
 }
 
 type client interface {
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	GetVolume(ctx context.Context, name string) (*affinity.Volume, error)
-	GetMountFailure(ctx context.Context, pod *run.Pod) (string, error)
-	ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error)
-	ListOtherPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
+	GetMountFailure(ctx context.Context, pod *workload.Pod) (string, error)
+	ListAssistants(ctx context.Context, namespace string) ([]*workload.Assistant, error)
+	ListOtherPodsOn(ctx context.Context, node string) ([]*workload.Pod, error)
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
-	PinAssistant(ctx context.Context, a *run.Assistant, pinning affinity.Pinning) error
-	DeletePod(ctx context.Context, pod *run.Pod) error
+	PinAssistant(ctx context.Context, a *workload.Assistant, pinning affinity.Pinning) error
+	DeletePod(ctx context.Context, pod *workload.Pod) error
 }
 
 type reconciler struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // fakeCluster has one task, whose pod waits for an assistant that does not exist.
@@ -21,14 +22,14 @@ type fakeCluster struct {
 
 	reconciler   *reconciler
 	task         *run.Run
-	pod          *run.Pod
-	cached, live []*run.Assistant
+	pod          *workload.Pod
+	cached, live []*workload.Assistant
 	changeErr    error
 
 	// situation and the rest are for an assistant that exists.
 	situation affinity.Situation
 	volume    affinity.Volume
-	others    []*run.Pod
+	others    []*workload.Pod
 	pinErr    error
 	// onCatchUp changes the cluster in a way that the caches had not shown yet.
 	onCatchUp func()
@@ -39,7 +40,7 @@ func newCluster(t *testing.T, flags ...string) *fakeCluster {
 	task := TaskRun("task").ChildOf(PipelineRun("parent")).Annotate(v1alpha1.AnnotationAssistant + "=missing").Run
 	c := &fakeCluster{
 		Fixture: controllerstest.New(t, flags...), task: task,
-		pod: &run.Pod{Namespace: Namespace, Name: "pod", Owner: task.AsOwner(), Assistant: "missing"},
+		pod: &workload.Pod{Namespace: Namespace, Name: "pod", Owner: task.AsOwner(), Assistant: "missing"},
 	}
 	c.reconciler = newReconciler(c.Env, c, c)
 	return c
@@ -47,9 +48,9 @@ func newCluster(t *testing.T, flags ...string) *fakeCluster {
 
 func (c *fakeCluster) reconcile() { c.MustReconcile(c.reconciler, Namespace, "pod") }
 
-func (c *fakeCluster) Pod(_, _ string) *run.Pod { return c.pod }
+func (c *fakeCluster) Pod(_, _ string) *workload.Pod { return c.pod }
 
-func (c *fakeCluster) Assistant(_, _ string) *run.Assistant {
+func (c *fakeCluster) Assistant(_, _ string) *workload.Assistant {
 	if len(c.cached) == 0 {
 		return nil
 	}
@@ -65,7 +66,7 @@ func (c *fakeCluster) GetRun(context.Context, string, run.Owner) (*run.Run, erro
 	return c.task, nil
 }
 
-func (c *fakeCluster) ListAssistants(context.Context, string) ([]*run.Assistant, error) {
+func (c *fakeCluster) ListAssistants(context.Context, string) ([]*workload.Assistant, error) {
 	c.Requests.Add("list assistants")
 	return c.live, nil
 }
@@ -75,16 +76,16 @@ func (c *fakeCluster) ChangeRun(_ context.Context, r *run.Run, _ run.Change, _ t
 	return r, c.changeErr
 }
 
-func (c *fakeCluster) DeletePod(_ context.Context, pod *run.Pod) error {
+func (c *fakeCluster) DeletePod(_ context.Context, pod *workload.Pod) error {
 	c.Requests.Add("delete " + pod.Name)
 	return nil
 }
 
 func TestReconcile(t *testing.T) {
-	exists := []*run.Assistant{{Name: "missing"}}
+	exists := []*workload.Assistant{{Name: "missing"}}
 	for name, tc := range map[string]struct {
 		flag             string
-		cached, live     []*run.Assistant
+		cached, live     []*workload.Assistant
 		requests, events []string
 	}{
 		"the task is corrected before its pod is deleted": {

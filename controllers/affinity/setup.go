@@ -11,8 +11,8 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -29,7 +29,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 }
 
 func watch(c *cluster.ControllerCache, queue controllers.Queue) {
-	check := func(pods ...*run.Pod) {
+	check := func(pods ...*workload.Pod) {
 		for _, pod := range pods {
 			if affinity.IsWaiting(pod) {
 				queue.AddAfter(controllers.Key(pod.Namespace, pod.Name), settle)
@@ -45,7 +45,7 @@ func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 			}
 		}
 	}
-	c.Pods.OnChange(func(old, current *run.Pod) {
+	c.Pods.OnChange(func(old, current *workload.Pod) {
 		switch {
 		case current != nil:
 			check(current)
@@ -53,12 +53,12 @@ func watch(c *cluster.ControllerCache, queue controllers.Queue) {
 			checkSharers(old.Namespace, old.AnyAssistant(), old.Claims)
 		}
 	})
-	c.AssistantPods.OnChange(func(old, current *run.Pod) {
+	c.AssistantPods.OnChange(func(old, current *workload.Pod) {
 		pod := cmp.Or(current, old)
 		queue.Add(controllers.Key(pod.Namespace, pod.Name))
 		checkSharers(pod.Namespace, pod.PodOfAssistant(), pod.Claims)
 	})
-	c.Assistants.OnChange(func(old, current *run.Assistant) {
+	c.Assistants.OnChange(func(old, current *workload.Assistant) {
 		a := cmp.Or(current, old)
 		if current == nil && old.Isolates {
 			check(c.PodsIn(a.Namespace)...) // Its node is free for another.

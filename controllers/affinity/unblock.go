@@ -15,6 +15,8 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 )
 
 // unblock takes the next step for a waiting pod, and returns when to look again.
-func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState) (next time.Time, err error) {
+func (r *reconciler) unblock(ctx context.Context, pod *workload.Pod, state *taskState) (next time.Time, err error) {
 	now := r.Clock.Now()
 	next = now.Add(recheck)
 	task := r.caches.Find(pod.Namespace, pod.Owner)
@@ -62,9 +64,9 @@ func (r *reconciler) unblock(ctx context.Context, pod *run.Pod, state *taskState
 		decision.Cause += fmt.Sprintf(", and usher cannot help: %v", err)
 	}
 
-	due := run.Latest(cmp.Or(task.Started, pod.Created).Add(affinity.Patience), state.troubled.Add(steady))
+	due := times.Latest(cmp.Or(task.Started, pod.Created).Add(affinity.Patience), state.troubled.Add(steady))
 	if now.Before(due) {
-		return run.Earliest(next, due), err
+		return times.Earliest(next, due), err
 	}
 	r.warn(task, state, decision.Cause, decision.Remedy)
 	return next, err
@@ -78,14 +80,14 @@ func since(began time.Time, holds bool, now time.Time) time.Time {
 	return cmp.Or(began, now)
 }
 
-func (r *reconciler) examine(ctx context.Context, pod *run.Pod, from reader) (affinity.Decision, error) {
+func (r *reconciler) examine(ctx context.Context, pod *workload.Pod, from reader) (affinity.Decision, error) {
 	situation := r.caches.SituationIn(pod.Namespace)
 	situation.Now = r.Clock.Now()
 	return affinity.Examine(ctx, situation, pod, from)
 }
 
 // act decides once more on what is stored now, and takes the step only if it still stands.
-func (r *reconciler) act(ctx context.Context, pod *run.Pod, task *run.Run, verb affinity.Verb, state *taskState) error {
+func (r *reconciler) act(ctx context.Context, pod *workload.Pod, task *run.Run, verb affinity.Verb, state *taskState) error {
 	err := r.caches.CatchUpWithPods(ctx)
 	if err != nil {
 		return err
@@ -130,7 +132,7 @@ func (r *reconciler) evict(ctx context.Context, task *run.Run, decision affinity
 }
 
 // finishMove unpins an assistant whose pod has reached its new node.
-func (r *reconciler) finishMove(ctx context.Context, own *run.Pod) error {
+func (r *reconciler) finishMove(ctx context.Context, own *workload.Pod) error {
 	assistant := r.caches.Assistant(own.Namespace, own.PodOfAssistant())
 	if assistant == nil || !r.Config.MoveAssistants || r.Config.Affinity != config.Enforce {
 		return nil

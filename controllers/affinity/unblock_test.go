@@ -16,6 +16,7 @@ import (
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // newCordoned has a task that has just begun to wait, since its assistant's node "a" is cordoned. Node "b" is free.
@@ -24,22 +25,22 @@ func newCordoned(t *testing.T, flags ...string) *fakeCluster {
 	c := newCluster(t, flags...)
 	claims, room := []string{"data"}, corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}
 	c.pod.Assistant, c.pod.Claims, c.pod.Refusal, c.pod.Created = "own", claims, "no node", c.Clock.Now()
-	c.cached = []*run.Assistant{{Namespace: Namespace, Name: "own", Claims: claims, Revision: "new"}}
-	own := &run.Pod{
+	c.cached = []*workload.Assistant{{Namespace: Namespace, Name: "own", Claims: claims, Revision: "new"}}
+	own := &workload.Pod{
 		Namespace: Namespace, Name: "own-0", UID: "own", Node: "a", Claims: claims,
 		Labels: Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"=own"),
 	}
 	cordon := []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}
 	c.situation = affinity.Situation{
 		Nodes: []*affinity.Node{{Name: "a", Taints: cordon, Allocatable: room}, {Name: "b", Allocatable: room}},
-		Pods:  []*run.Pod{c.pod, own}, Assistants: c.cached, Claims: []*volumes.Claim{{Name: "data", Bound: true}},
+		Pods:  []*workload.Pod{c.pod, own}, Assistants: c.cached, Claims: []*volumes.Claim{{Name: "data", Bound: true}},
 	}
 	return c
 }
 
 func (c *fakeCluster) Find(string, run.Owner) *run.Run       { return c.task }
 func (c *fakeCluster) SituationIn(string) affinity.Situation { return c.situation }
-func (*fakeCluster) TaskPodsOn(string) []*run.Pod            { return nil }
+func (*fakeCluster) TaskPodsOn(string) []*workload.Pod       { return nil }
 
 func (c *fakeCluster) CatchUpWithPods(context.Context) error {
 	if c.onCatchUp != nil {
@@ -52,15 +53,15 @@ func (c *fakeCluster) GetVolume(context.Context, string) (*affinity.Volume, erro
 	return &c.volume, nil
 }
 
-func (*fakeCluster) AssistantPod(_, _ string) *run.Pod { return nil }
+func (*fakeCluster) AssistantPod(_, _ string) *workload.Pod { return nil }
 
-func (*fakeCluster) GetMountFailure(context.Context, *run.Pod) (string, error) { return "", nil }
+func (*fakeCluster) GetMountFailure(context.Context, *workload.Pod) (string, error) { return "", nil }
 
-func (c *fakeCluster) ListOtherPodsOn(context.Context, string) ([]*run.Pod, error) {
+func (c *fakeCluster) ListOtherPodsOn(context.Context, string) ([]*workload.Pod, error) {
 	return c.others, nil
 }
 
-func (c *fakeCluster) PinAssistant(_ context.Context, a *run.Assistant, pinning affinity.Pinning) error {
+func (c *fakeCluster) PinAssistant(_ context.Context, a *workload.Assistant, pinning affinity.Pinning) error {
 	c.Requests.Add("pin " + a.Name)
 	if c.pinErr == nil {
 		a.Placement, a.Annotations = pinning.Placement, map[string]string{v1alpha1.AnnotationMoves: pinning.Record}
@@ -91,12 +92,12 @@ func TestMoveSurvivesAFailoverBetweenItsSteps(t *testing.T) {
 }
 
 func TestLastLookStopsAMove(t *testing.T) {
-	user := &run.Pod{Namespace: Namespace, Name: "user", UID: "user", Node: "a", Claims: []string{"data"}}
+	user := &workload.Pod{Namespace: Namespace, Name: "user", UID: "user", Node: "a", Claims: []string{"data"}}
 	for name, arrive := range map[string]func(*fakeCluster){
 		"a task that the cache had not shown": func(c *fakeCluster) {
 			c.onCatchUp = func() { c.situation.Pods = append(c.situation.Pods, user) }
 		},
-		"a pod that came after the node was read": func(c *fakeCluster) { c.others = []*run.Pod{user} },
+		"a pod that came after the node was read": func(c *fakeCluster) { c.others = []*workload.Pod{user} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCordoned(t)

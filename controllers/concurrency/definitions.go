@@ -11,13 +11,14 @@ import (
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // loadDefinitions takes the steps that are due, and returns when the next one is.
 func (r *reconciler) loadDefinitions(ctx context.Context, held []*scheduler.RunInfo) (next time.Time) {
 	for _, info := range held {
 		isDue, retryAt := r.loader.Begin(info.Run, r.Clock.Now())
-		if next = run.Earliest(next, retryAt); isDue {
+		if next = times.Earliest(next, retryAt); isDue {
 			r.send(ctx, info.Run.Namespace, fetches, func(ctx context.Context) { r.loadDefinition(ctx, info.Run) })
 		}
 	}

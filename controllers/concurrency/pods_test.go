@@ -15,12 +15,13 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // endBeforeItsPod finishes a started run and its task, whose pod has yet to start.
 func endBeforeItsPod(c *clustertest.Cluster, name string, task Builder) {
 	c.Store(task.ChildOf(c.Copy(name)).EndedAt(0, run.Failed).Run)
-	c.Pods.Put(&run.Pod{Namespace: Namespace, Name: "pod", UID: "pod", Owner: task.AsOwner(), Labels: c.Run(name).Labels, Pending: true})
+	c.Pods.Put(&workload.Pod{Namespace: Namespace, Name: "pod", UID: "pod", Owner: task.AsOwner(), Labels: c.Run(name).Labels, Pending: true})
 	c.Finish(name)
 }
 
@@ -89,7 +90,7 @@ func TestPodThatACancelOverlookedIsDeletedOnlyIfUsherCancelled(t *testing.T) {
 		task := TaskRun("task").ChildOf(root).Spec(run.TaskRunCancelled)
 		c.Store(root.EndedAt(0, run.Failed).Run)
 		c.Store(task.EndedAt(0, run.Failed).Run)
-		c.Pods.Put(&run.Pod{Namespace: Namespace, Name: "pod", UID: "pod", Owner: task.AsOwner(), Grace: time.Minute})
+		c.Pods.Put(&workload.Pod{Namespace: Namespace, Name: "pod", UID: "pod", Owner: task.AsOwner(), Grace: time.Minute})
 		c.Want()
 		if got := deletions(c); got != want {
 			t.Errorf("with the annotation %s there are %d deletions", annotation, got)

@@ -25,15 +25,17 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/times"
 	"github.com/tekton-usher/usher/internal/waiting"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Caches is what the controller reads without waiting.
 type Caches interface {
 	definition.Caches
 	UnfinishedIn(namespace string) []*run.Run
-	PodsIn(namespace string) []*run.Pod
-	AssistantPodsIn(namespace string) []*run.Pod
+	PodsIn(namespace string) []*workload.Pod
+	AssistantPodsIn(namespace string) []*workload.Pod
 	Find(namespace string, owner run.Owner) *run.Run
 	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
@@ -52,7 +54,7 @@ type Client interface {
 	Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
-	DeletePod(ctx context.Context, pod *run.Pod) error
+	DeletePod(ctx context.Context, pod *workload.Pod) error
 	WriteStatus(ctx context.Context, control *concurrency.Control, status v1alpha1.ControlStatus) error
 }
 
@@ -141,7 +143,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	nextLoad := r.loadDefinitions(ctx, decision.Loads)
 	r.tellWaits(decision)
 	r.reports.publish(partition, decision)
-	return r.WakeAt(run.Earliest(decision.Next, nextLoad)), nil
+	return r.WakeAt(times.Earliest(decision.Next, nextLoad)), nil
 }
 
 // enqueue asks for a pass over the namespace's partition.

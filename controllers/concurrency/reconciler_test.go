@@ -20,6 +20,7 @@ import (
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -271,7 +272,7 @@ func TestEventAsksForAPassOverItsOwnPartitionAtMost(t *testing.T) {
 			c.LabelNamespace("other")
 			settle(c, 0)
 			c.Submit(PipelineRun("a").In("other"))
-			c.Pods.Put(&run.Pod{Namespace: "other"})
+			c.Pods.Put(&workload.Pod{Namespace: "other"})
 			c.Pipelines.Put(&definition.Definition{Namespace: "other"})
 			if got := c.TakeDue(); !slices.Equal(got, tc.want) {
 				t.Errorf("it asked for %q; want %q", got, tc.want)

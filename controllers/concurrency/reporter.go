@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 const (
@@ -71,7 +72,7 @@ func (r *reporter) setGauges(latest map[string]report) {
 	for _, found := range latest {
 		for _, w := range found.waits {
 			held[w.Run.Kind]++
-			oldest, oldestUnpaused = run.Earliest(oldest, w.Arrived), run.Earliest(oldestUnpaused, w.UnpausedSince())
+			oldest, oldestUnpaused = times.Earliest(oldest, w.Arrived), times.Earliest(oldestUnpaused, w.UnpausedSince())
 		}
 		for _, g := range found.groups {
 			longest = max(longest, len(g.Waiting))

@@ -8,6 +8,7 @@ import (
 	"github.com/tekton-usher/usher/internal/metrics"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // setControlSeries exports the state of each control.
@@ -56,7 +57,7 @@ func stateOf(c *concurrency.Control, groups []*scheduler.Group) metrics.ControlS
 		Control: metrics.Control{Namespace: c.Namespace, Name: c.Name}, Limit: float64(c.Limit), Paused: c.Mode == v1alpha1.ControlModePaused,
 	}
 	for _, use := range scheduler.MostUsed(c, groups) {
-		resource := metrics.Resource{Name: use.Name, Used: float64(use.Used) / float64(run.One), Capacity: float64(use.Amount) / float64(run.One)}
+		resource := metrics.Resource{Name: use.Name, Used: float64(use.Used) / float64(units.One), Capacity: float64(use.Amount) / float64(units.One)}
 		state.Resources = append(state.Resources, resource)
 		if resource.Capacity > 0 {
 			state.Saturation = max(state.Saturation, resource.Used/resource.Capacity)

@@ -13,6 +13,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Watch has changed called for each object that is there now, and after each later change.
@@ -22,7 +23,7 @@ type Watch[V any] func(changed func(old, current *V))
 type Watches struct {
 	Namespaces          Watch[cluster.Namespace]
 	Runs                Watch[run.Run]
-	Pods, AssistantPods Watch[run.Pod]
+	Pods, AssistantPods Watch[workload.Pod]
 	Definitions         Watch[definition.Definition]
 	Requests            Watch[resolution.Request]
 	Quotas              Watch[quota.Quota]
@@ -106,7 +107,7 @@ func (r *reconciler) onRun(old, current *run.Run) {
 	}
 }
 
-func (r *reconciler) onPod(old, current *run.Pod) {
+func (r *reconciler) onPod(old, current *workload.Pod) {
 	if old != nil && current != nil && !scheduler.PodAffectsSchedule(old, current) {
 		return
 	}
@@ -115,7 +116,7 @@ func (r *reconciler) onPod(old, current *run.Pod) {
 	}
 }
 
-func (r *reconciler) onAssistantPod(old, current *run.Pod) {
+func (r *reconciler) onAssistantPod(old, current *workload.Pod) {
 	if namespace := cmp.Or(current, old).Namespace; r.caches.Index().Governs(namespace, r.partitioner.Labels(namespace), run.TaskRun) {
 		r.enqueue(namespace)
 	}

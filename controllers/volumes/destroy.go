@@ -13,6 +13,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // A step that cannot be undone is taken in a pass. The pass waits until the caches have every run that
@@ -32,7 +33,7 @@ const (
 // pass is what has been read for one namespace, and what is due by that.
 type pass struct {
 	namespace *cluster.Namespace
-	otherPods []*run.Pod
+	otherPods []*workload.Pod
 	readAt    time.Time
 	// runs are the unfinished runs that due was decided with.
 	runs sets.Set[types.UID]
@@ -103,5 +104,5 @@ func (r *reconciler) lookAgain(p *pass) {
 }
 
 func (p *pass) isMountedByOtherPod(claim *volumes.Claim) bool {
-	return claim != nil && slices.ContainsFunc(p.otherPods, func(pod *run.Pod) bool { return slices.Contains(pod.Claims, claim.Name) })
+	return claim != nil && slices.ContainsFunc(p.otherPods, func(pod *workload.Pod) bool { return slices.Contains(pod.Claims, claim.Name) })
 }

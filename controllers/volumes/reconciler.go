@@ -15,7 +15,9 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/times"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 type caches interface {
@@ -30,11 +32,11 @@ type caches interface {
 type client interface {
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	GetNamespace(ctx context.Context, name string) (*cluster.Namespace, error)
-	ListOtherPods(ctx context.Context, namespace string) ([]*run.Pod, error)
+	ListOtherPods(ctx context.Context, namespace string) ([]*workload.Pod, error)
 
 	AddClaimOwner(ctx context.Context, claim *volumes.Claim, owner *run.Run) error
-	DeleteAssistant(ctx context.Context, a *run.Assistant) error
-	DeletePod(ctx context.Context, pod *run.Pod) error
+	DeleteAssistant(ctx context.Context, a *workload.Assistant) error
+	DeletePod(ctx context.Context, pod *workload.Pod) error
 	DeleteClaim(ctx context.Context, claim *volumes.Claim) error
 	UnprotectClaim(ctx context.Context, claim *volumes.Claim) error
 }
@@ -77,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	r.memory.countOrphans(ns.Name, orphans)
 	if len(destructive) > 0 {
 		again, err := r.destroy(ctx, ns.Name, destructive)
-		decision.Next, errs = run.Earliest(decision.Next, again), append(errs, err)
+		decision.Next, errs = times.Earliest(decision.Next, again), append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return reconcile.Result{}, err
@@ -86,7 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 }
 
 // decide returns the steps that are due according to the caches, and to the pods that are in none of them.
-func (r *reconciler) decide(ns *cluster.Namespace, otherPods []*run.Pod) volumes.Decision {
+func (r *reconciler) decide(ns *cluster.Namespace, otherPods []*workload.Pod) volumes.Decision {
 	objects := r.caches.VolumesIn(ns.Name)
 	if !objects.NeedsALook() {
 		return volumes.Decision{}
@@ -99,7 +101,7 @@ func (r *reconciler) decide(ns *cluster.Namespace, otherPods []*run.Pod) volumes
 	decision := volumes.Decide(objects)
 	decision.Steps = slices.DeleteFunc(decision.Steps, func(step volumes.Step) bool {
 		until := r.memory.postponedUntil(step)
-		decision.Next = run.Earliest(decision.Next, until)
+		decision.Next = times.Earliest(decision.Next, until)
 		return !until.IsZero() || !r.isInScope(ns, step)
 	})
 	return decision

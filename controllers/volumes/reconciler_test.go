@@ -14,6 +14,7 @@ import (
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 type fakeCluster struct {
@@ -22,7 +23,7 @@ type fakeCluster struct {
 	reconciler *reconciler
 	runs       []*run.Run
 	claims     []*volumes.Claim
-	otherPods  []*run.Pod
+	otherPods  []*workload.Pod
 	// onCatchUp and onDelete change the cluster in the middle of a pass.
 	onCatchUp, onDelete func()
 }
@@ -78,7 +79,7 @@ func (c *fakeCluster) GetNamespace(_ context.Context, name string) (*cluster.Nam
 	return c.CachedNamespace(name), nil
 }
 
-func (c *fakeCluster) ListOtherPods(context.Context, string) ([]*run.Pod, error) {
+func (c *fakeCluster) ListOtherPods(context.Context, string) ([]*workload.Pod, error) {
 	c.Requests.Add("list other pods")
 	return c.otherPods, nil
 }
@@ -101,11 +102,11 @@ func (c *fakeCluster) UnprotectClaim(_ context.Context, claim *volumes.Claim) er
 	return c.note("unprotect claim of " + string(claim.UID))
 }
 
-func (c *fakeCluster) DeleteAssistant(_ context.Context, a *run.Assistant) error {
+func (c *fakeCluster) DeleteAssistant(_ context.Context, a *workload.Assistant) error {
 	return c.note("delete " + a.Name)
 }
 
-func (c *fakeCluster) DeletePod(_ context.Context, pod *run.Pod) error {
+func (c *fakeCluster) DeletePod(_ context.Context, pod *workload.Pod) error {
 	return c.note("delete " + pod.Name)
 }
 
@@ -183,7 +184,7 @@ func TestSlowPassReadsAgainBeforeItGoesOn(t *testing.T) {
 
 func TestClaimOutlastsAPodThatIsNoTasks(t *testing.T) {
 	c := newCluster(t)
-	c.otherPods = []*run.Pod{{Name: "debug", Claims: []string{c.addFinished("a").Name}}}
+	c.otherPods = []*workload.Pod{{Name: "debug", Claims: []string{c.addFinished("a").Name}}}
 	c.Clock.Step(c.reconcile())
 	c.Requests.Want(t, afterReads()...)
 

@@ -10,6 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -65,11 +66,11 @@ func (r *reconciler) watch(c *cluster.ControllerCache, queue controllers.Queue) 
 			soon(cmp.Or(current, old).Namespace)
 		}
 	})
-	c.Pods.OnChange(func(old, current *run.Pod) {
+	c.Pods.OnChange(func(old, current *workload.Pod) {
 		if current == nil && len(old.Claims) > 0 {
 			soon(old.Namespace)
 		}
 	})
-	c.Assistants.OnChange(func(old, current *run.Assistant) { soon(cmp.Or(current, old).Namespace) })
+	c.Assistants.OnChange(func(old, current *workload.Assistant) { soon(cmp.Or(current, old).Namespace) })
 	c.Namespaces.OnChange(func(old, current *cluster.Namespace) { soon(cmp.Or(current, old).Name) })
 }

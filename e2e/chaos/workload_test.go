@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 const (
@@ -99,7 +100,7 @@ func (s *soak) cancelOnceOverdue(space *Space, name string) {
 		switch {
 		case s.t.Context().Err() != nil, err == nil && (r.Finished() || r.SpecStatus.Cancels()):
 			return
-		case err == nil && s.cancelTerms().LastNoticed(time.Now()).After(run.Latest(superseded, r.Started).Add(margin)):
+		case err == nil && s.cancelTerms().LastNoticed(time.Now()).After(times.Latest(superseded, r.Started).Add(margin)):
 			_ = setStatus(s.t.Context(), r, run.Cancelled) // The next tick tries again.
 		}
 	}

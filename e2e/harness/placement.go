@@ -12,7 +12,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // AddOwnNode adds a node that only this namespace's runs use, by way of Builder.InPool. It returns the node's name.
@@ -63,11 +63,11 @@ func (b *Builder) OnNode(node string) *Builder {
 }
 
 // AwaitTaskPod waits until the unfinished pod of a run's task is as wanted.
-func (s *Space) AwaitTaskPod(name, task, what string, is func(*run.Pod) bool) (found *run.Pod) {
+func (s *Space) AwaitTaskPod(name, task, what string, is func(*workload.Pod) bool) (found *workload.Pod) {
 	s.tb.Helper()
 	Eventually(s.tb, func() error {
 		pods := List(s, cluster.TaskPods)
-		i := slices.IndexFunc(pods, func(pod *run.Pod) bool {
+		i := slices.IndexFunc(pods, func(pod *workload.Pod) bool {
 			return pod.Labels[v1alpha1.LabelPipelineRun] == name && pod.Labels[v1alpha1.LabelPipelineTask] == task && is(pod)
 		})
 		if i < 0 {
@@ -80,9 +80,9 @@ func (s *Space) AwaitTaskPod(name, task, what string, is func(*run.Pod) bool) (f
 }
 
 // AwaitRefusal waits until the scheduler has found no node for a run's task.
-func (s *Space) AwaitRefusal(name, task string) *run.Pod {
+func (s *Space) AwaitRefusal(name, task string) *workload.Pod {
 	s.tb.Helper()
-	return s.AwaitTaskPod(name, task, "unschedulable", func(pod *run.Pod) bool { return pod.Refusal != "" })
+	return s.AwaitTaskPod(name, task, "unschedulable", func(pod *workload.Pod) bool { return pod.Refusal != "" })
 }
 
 // NodeOf returns the node that a run's task has or had.

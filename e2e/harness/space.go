@@ -21,6 +21,7 @@ import (
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Labels for a Space.
@@ -278,10 +279,10 @@ func (s *Space) AwaitUnschedulable(name string) {
 	Eventually(s.tb, func() error {
 		assistants := List(s, cluster.Assistants)
 		for _, pod := range s.PodsOf(name) {
-			wanted := run.PodOf(&pod).Assistant
+			wanted := workload.PodOf(&pod).Assistant
 			for _, c := range pod.Status.Conditions {
 				if strings.Contains(c.Message, "affinity") &&
-					!slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == wanted }) {
+					!slices.ContainsFunc(assistants, func(a *workload.Assistant) bool { return a.Name == wanted }) {
 					return nil
 				}
 			}

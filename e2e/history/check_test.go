@@ -15,6 +15,7 @@ import (
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // story writes a history. Each event takes a second.
@@ -95,7 +96,7 @@ func (s *story) end(name string, outcome run.Outcome) { s.store(s.edit(name).End
 
 func (s *story) pod(owner string, finished bool, claims ...string) {
 	s.add(Event{
-		Pod: &run.Pod{
+		Pod: &workload.Pod{
 			Namespace: Namespace, UID: "pod", Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=" + owner), Finished: finished, Claims: claims,
 		},
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Event is one version of one object.
@@ -26,7 +27,7 @@ type Event struct {
 	Deleted  bool
 
 	Run     *run.Run
-	Pod     *run.Pod
+	Pod     *workload.Pod
 	Claim   *volumes.Claim
 	Request *resolution.Request
 	Control *concurrency.Resource
@@ -58,7 +59,7 @@ func Record(ctx context.Context, c *kube.Client, namespace string) (*Recorder, e
 		}),
 		follow(r, kube.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
 		follow(r, kube.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
-		follow(r, kube.NewInformer(c, pods, namespace, nil), func(v *run.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
+		follow(r, kube.NewInformer(c, pods, namespace, nil), func(v *workload.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
 		follow(r, kube.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) {
 			return Event{Claim: v}, v.ResourceVersion
 		}),

@@ -10,12 +10,13 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // state is the cluster at one point of a history.
 type state struct {
 	runs     map[types.UID]*run.Run
-	pods     map[types.UID]*run.Pod
+	pods     map[types.UID]*workload.Pod
 	claims   map[types.UID]*volumes.Claim
 	requests map[types.UID]*resolution.Request
 	// ever has the last version of every run, deleted ones too.
@@ -30,7 +31,7 @@ type state struct {
 
 func newState() *state {
 	return &state{
-		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*run.Pod{}, claims: map[types.UID]*volumes.Claim{},
+		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*workload.Pod{}, claims: map[types.UID]*volumes.Claim{},
 		ever: map[types.UID]*run.Run{}, arrived: map[types.UID]Event{}, requests: map[types.UID]*resolution.Request{},
 		ran: map[types.UID]Span{}, firstClaims: map[types.NamespacedName]types.UID{},
 	}

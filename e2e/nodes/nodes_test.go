@@ -22,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 var env *Cluster
@@ -185,7 +186,7 @@ func TestRunTakesItsDataAlongWhenItsNodeGoes(t *testing.T) {
 
 			env.Exec(t, "kubectl", "cordon", to)
 			s.Submit(b)
-			s.AwaitTaskPod("run", "wait", "running", func(pod *run.Pod) bool { return !pod.Pending })
+			s.AwaitTaskPod("run", "wait", "running", func(pod *workload.Pod) bool { return !pod.Pending })
 			env.Exec(t, "kubectl", "uncordon", to)
 			env.Exec(t, "kubectl", command...)
 			defer env.Exec(t, "kubectl", "uncordon", from)

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 func TestMain(m *testing.M) { SeededMain(m, 500, 1) }
@@ -105,12 +106,12 @@ func TestCopiedPlanIsDecidedAfresh(t *testing.T) {
 
 func TestDiagnose(t *testing.T) {
 	parent := PipelineRun("parent")
-	assistant := func(name string, owner Builder, claims ...string) []*run.Assistant {
-		return []*run.Assistant{{Name: name, Owner: owner.AsOwner(), Claims: claims}}
+	assistant := func(name string, owner Builder, claims ...string) []*workload.Assistant {
+		return []*workload.Assistant{{Name: name, Owner: owner.AsOwner(), Claims: claims}}
 	}
 	perRun := tekton.RunAssistantName("parent")
 	for name, tc := range map[string]struct {
-		assistants []*run.Assistant
+		assistants []*workload.Assistant
 		node       string
 		cancelled  bool
 		want       string
@@ -127,7 +128,7 @@ func TestDiagnose(t *testing.T) {
 		if tc.cancelled {
 			task.Spec(run.TaskRunCancelled)
 		}
-		repair := affinity.Diagnose(&run.Pod{
+		repair := affinity.Diagnose(&workload.Pod{
 			Owner: task.AsOwner(), Assistant: "wanted", Claims: []string{"data"}, Node: tc.node,
 		}, task.Run, tc.assistants)
 		got := fmt.Sprint(nil)

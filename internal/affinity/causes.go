@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const optOut = "annotate the task with " + v1alpha1.AnnotationAffinity + ": " + v1alpha1.AffinityNone +
@@ -19,7 +19,7 @@ func report(cause, remedy string) Decision {
 }
 
 // moveByHand relies on the rolling update that Tekton's StatefulSet has, and deletes the pod for when it has not.
-func moveByHand(a *run.Assistant, n *Node) string {
+func moveByHand(a *workload.Assistant, n *Node) string {
 	const selector = `{"spec":{"template":{"spec":{"nodeSelector":{"$patch":"replace",%q:%q},` +
 		`"tolerations":[{"operator":"Exists"}],"affinity":{"nodeAffinity":null}}}}}`
 	return fmt.Sprintf("kubectl -n %[1]s patch statefulset %[2]s -p '%[3]s' && kubectl -n %[1]s delete pod %[2]s-0 --ignore-not-found",
@@ -37,7 +37,7 @@ func (d *decider) claimProblem() (problem Decision, found bool) {
 		case claim.Terminating():
 			return report("claim "+name+" is being deleted", "cancel the run, and run it again with a new claim"), true
 		case slices.Contains(claim.AccessModes, corev1.ReadWriteOncePod) && slices.Contains(d.pod.Claims, name) && !d.pod.Scheduled():
-			holder := find(d.Pods, func(pod *run.Pod) bool { return pod.PodOfAssistant() != "" && slices.Contains(pod.Claims, name) })
+			holder := find(d.Pods, func(pod *workload.Pod) bool { return pod.PodOfAssistant() != "" && slices.Contains(pod.Claims, name) })
 			if holder != nil {
 				return report(fmt.Sprintf("claim %s is ReadWriteOncePod, and the affinity assistant %s has it", name, holder.PodOfAssistant()),
 					"use ReadWriteOnce, or set Tekton's coschedule to disabled"), true
@@ -48,7 +48,7 @@ func (d *decider) claimProblem() (problem Decision, found bool) {
 }
 
 // unboundOr blames a claim that has no volume yet, unless the scheduler refuses the pod for another reason.
-func (d *decider) unboundOr(pod *run.Pod, otherwise Decision) Decision {
+func (d *decider) unboundOr(pod *workload.Pod, otherwise Decision) Decision {
 	if pod.Refusal != "" && !strings.Contains(strings.ToLower(pod.Refusal), "volume") {
 		return otherwise
 	}
@@ -129,7 +129,7 @@ func (d *decider) nowhereToGo(cause string) Decision {
 
 // heldElsewhere finds a pod on another node that has a claim of this pod's which only one node can mount.
 // Its own assistant comes first, and another's last.
-func (d *decider) heldElsewhere() (claim string, holder *run.Pod) {
+func (d *decider) heldElsewhere() (claim string, holder *workload.Pod) {
 	for _, name := range d.pod.Claims {
 		if !d.isDisk(name) {
 			continue

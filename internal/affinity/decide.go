@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Verb is what to do for a task's pod that has not started.
@@ -41,9 +42,9 @@ type Decision struct {
 	MustLast bool
 
 	// Assistant is the task's own, unless a Pin is for another that shares its disk.
-	Assistant *run.Assistant
+	Assistant *workload.Assistant
 	// Evictions are the pods of all the assistants that move.
-	Evictions []*run.Pod
+	Evictions []*workload.Pod
 	// Node is where the assistant goes, and Pinning how. It is empty if that is left to the scheduler.
 	Node    string
 	Pinning Pinning
@@ -55,10 +56,10 @@ type Decision struct {
 type decider struct {
 	*Situation
 
-	pod *run.Pod
+	pod *workload.Pod
 	// assistant, its pod and the node that it is on may each be nil.
-	assistant    *run.Assistant
-	assistantPod *run.Pod
+	assistant    *workload.Assistant
+	assistantPod *workload.Pod
 	here         *Node
 	record       record
 	// companions are the assistants that must move with this one.
@@ -70,7 +71,7 @@ type decider struct {
 
 // Decide says how to get a task's pod and its affinity assistant onto one node, or why that cannot be done.
 // An assistant that does not exist is for Diagnose.
-func Decide(s Situation, pod *run.Pod) Decision {
+func Decide(s Situation, pod *workload.Pod) Decision {
 	if !IsWaiting(pod) {
 		return Decision{}
 	}
@@ -81,7 +82,7 @@ func Decide(s Situation, pod *run.Pod) Decision {
 	return decision
 }
 
-func newDecider(s *Situation, pod *run.Pod, assistant *run.Assistant) *decider {
+func newDecider(s *Situation, pod *workload.Pod, assistant *workload.Assistant) *decider {
 	d := &decider{Situation: s, pod: pod, assistant: assistant}
 	if d.assistant != nil {
 		d.record, d.assistantPod = recordOf(d.assistant), find(s.Pods, d.isOwnAssistant)
@@ -137,7 +138,7 @@ func (d *decider) decideScheduledAssistant() Decision {
 		if d.waitsOnlyForItsRun() {
 			return Decision{}
 		}
-		waited := d.Now.Sub(run.Latest(d.pod.Created, d.assistantPod.Created))
+		waited := d.Now.Sub(times.Latest(d.pod.Created, d.assistantPod.Created))
 		if waited >= busyPatience && d.target(d.pod) != nil {
 			return d.relocate(where + ", which is busy")
 		}
@@ -164,7 +165,7 @@ func (d *decider) decideUnscheduledAssistant() Decision {
 	case wasMoved && d.assistant.Revision == "":
 		return Decision{}
 	case wasMoved && !d.assistant.IsCurrent(own):
-		return Decision{Verb: Evict, Evictions: []*run.Pod{own}, Cause: cause, Remedy: "delete pod " + own.Name}
+		return Decision{Verb: Evict, Evictions: []*workload.Pod{own}, Cause: cause, Remedy: "delete pod " + own.Name}
 	}
 	if n := find(d.suitable(d.pod), func(n *Node) bool { return n.refuses(own.Placement) == "" }); n != nil {
 		d.restsOn(n)
@@ -234,7 +235,7 @@ func (d *decider) isAnothersTurn() bool {
 	return false
 }
 
-func (d *decider) canBeHelped(task *run.Pod) bool {
+func (d *decider) canBeHelped(task *workload.Pod) bool {
 	target := d.target(task)
 	d.restsOn(target)
 	lacksClaim := slices.ContainsFunc(task.Claims, func(name string) bool { return d.claim(name) == nil })
@@ -263,7 +264,9 @@ func (d *decider) decideScheduled() Decision {
 	case d.isTaken(target) || d.unreachable(d.pod, target) != "":
 		return stuck
 	}
-	isAhead := func(task *run.Pod) bool { return IsWaiting(task) && task.Scheduled() && !d.Abandoned.Has(task.UID) }
+	isAhead := func(task *workload.Pod) bool {
+		return IsWaiting(task) && task.Scheduled() && !d.Abandoned.Has(task.UID)
+	}
 	if first := find(d.tasksOf(d.assistant.Name), isAhead); first != nil && first.UID != d.pod.UID {
 		return Decision{}
 	}

@@ -6,16 +6,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // The run at its gate waits for the slot of this task's run.
 func TestAssistantOfARunAtItsGateGivesWayWhereRunsAreKeptApart(t *testing.T) {
-	for name, block := range map[string]func(w *world, task *run.Pod){
-		"it has the only node": func(w *world, _ *run.Pod) {
+	for name, block := range map[string]func(w *world, task *workload.Pod){
+		"it has the only node": func(w *world, _ *workload.Pod) {
 			w.ownPod.Node, w.ownPod.Refusal = "", "didn't match pod anti-affinity rules"
 		},
-		"it has the disk": func(w *world, task *run.Pod) {
+		"it has the disk": func(w *world, task *workload.Pod) {
 			w.addNode("b", "4")
 			w.ownPod.Node, task.Node, task.Refusal = "b", "b", ""
 		},
@@ -36,7 +36,7 @@ func TestAssistantOfARunAtItsGateGivesWayWhereRunsAreKeptApart(t *testing.T) {
 }
 
 // besideQueuedRuns has a task with a slot on a busy node. Only node "b" has room, and a run that waits for the slot is there.
-func besideQueuedRuns() (w *world, task, inTheWay *run.Pod) {
+func besideQueuedRuns() (w *world, task, inTheWay *workload.Pod) {
 	w = newWorld()
 	w.addNode("b", "4")
 	w.addNode("c", "4")

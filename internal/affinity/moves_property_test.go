@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // model plays the scheduler, the kubelet and the StatefulSet controller, in an order that the test draws.
@@ -20,12 +20,12 @@ type model struct {
 	moves int
 }
 
-func (m *model) tasks() []*run.Pod {
-	return slices.DeleteFunc(slices.Clone(m.Pods), func(pod *run.Pod) bool { return pod.Owner.Kind == "" })
+func (m *model) tasks() []*workload.Pod {
+	return slices.DeleteFunc(slices.Clone(m.Pods), func(pod *workload.Pod) bool { return pod.Owner.Kind == "" })
 }
 
 // takes is the scheduler's filter, written without usher's.
-func (m *model) takes(n *affinity.Node, pod *run.Pod, beside []*run.Pod) bool {
+func (m *model) takes(n *affinity.Node, pod *workload.Pod, beside []*workload.Pod) bool {
 	for key, value := range pod.Placement.NodeSelector {
 		if n.Labels[key] != value {
 			return false
@@ -50,11 +50,11 @@ func (m *model) reaches(n *affinity.Node) bool {
 }
 
 func (m *model) isOffLimits(n *affinity.Node) bool {
-	return m.own.Isolates && slices.ContainsFunc(m.podsOn(n.Name), func(pod *run.Pod) bool { return pod.PodOfAssistant() == "neighbour" })
+	return m.own.Isolates && slices.ContainsFunc(m.podsOn(n.Name), func(pod *workload.Pod) bool { return pod.PodOfAssistant() == "neighbour" })
 }
 
 // advance does the one thing that Kubernetes would do next for a pod, and reports whether there was any.
-func (m *model) advance(pod *run.Pod) bool {
+func (m *model) advance(pod *workload.Pod) bool {
 	switch {
 	case pod.Stopping():
 		m.remove(pod)
@@ -73,7 +73,7 @@ func (m *model) advance(pod *run.Pod) bool {
 		pod.Refusal = "no node"
 		return isNews
 	case !pod.Started:
-		pod.Started = !slices.ContainsFunc(m.Pods, func(p *run.Pod) bool { return p.Started && len(p.Claims) > 0 && p.Node != pod.Node })
+		pod.Started = !slices.ContainsFunc(m.Pods, func(p *workload.Pod) bool { return p.Started && len(p.Claims) > 0 && p.Node != pod.Node })
 		return pod.Started
 	case pod.Owner.Kind != "":
 		if m.isOffLimits(m.node(pod.Node)) {
@@ -87,7 +87,7 @@ func (m *model) advance(pod *run.Pod) bool {
 }
 
 // help takes usher's step for a task, and reports whether there was any.
-func (m *model) help(task *run.Pod) bool {
+func (m *model) help(task *workload.Pod) bool {
 	switch decision := m.decide(task); decision.Verb {
 	case affinity.Pin:
 		if !m.reaches(m.node(decision.Node)) {
@@ -97,7 +97,7 @@ func (m *model) help(task *run.Pod) bool {
 	case affinity.Unpin:
 		m.pin(decision)
 	case affinity.Evict:
-		if m.ownPod.Scheduled() && slices.ContainsFunc(m.tasks(), func(pod *run.Pod) bool { return pod.Node == m.ownPod.Node }) {
+		if m.ownPod.Scheduled() && slices.ContainsFunc(m.tasks(), func(pod *workload.Pod) bool { return pod.Node == m.ownPod.Node }) {
 			m.t.Fatalf("the assistant leaves %s, where a task is", m.ownPod.Node)
 		}
 		m.moves++
@@ -133,7 +133,7 @@ func TestEveryTaskThatCouldRunSomewhereDoes(t *testing.T) {
 			if pool := one("", "x", "y"); pool != "" {
 				task.Placement.NodeSelector = map[string]string{"pool": pool}
 			}
-			couldRun := func(n *affinity.Node) bool { return m.takes(n, task, []*run.Pod{m.ownPod}) && !m.isOffLimits(n) }
+			couldRun := func(n *affinity.Node) bool { return m.takes(n, task, []*workload.Pod{m.ownPod}) && !m.isOffLimits(n) }
 			if !slices.ContainsFunc(m.Nodes, couldRun) {
 				hopeless++
 			}

@@ -11,7 +11,7 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Node is usher's view of a node.
@@ -40,20 +40,22 @@ func (n *Node) matches(nodeSelector map[string]string, required *corev1.NodeSele
 	return matches
 }
 
-func (n *Node) isSelectedBy(p run.Placement) bool { return n.matches(p.NodeSelector, p.NodeAffinity) }
+func (n *Node) isSelectedBy(p workload.Placement) bool {
+	return n.matches(p.NodeSelector, p.NodeAffinity)
+}
 
 func (n *Node) isSizedLike(other *Node) bool {
 	return n.Allocatable.Cpu().Equal(*other.Allocatable.Cpu()) && n.Allocatable.Memory().Equal(*other.Allocatable.Memory())
 }
 
 // untolerated returns a taint with one of the effects that the placement does not tolerate.
-func (n *Node) untolerated(p run.Placement, effects ...corev1.TaintEffect) (taint corev1.Taint, found bool) {
+func (n *Node) untolerated(p workload.Placement, effects ...corev1.TaintEffect) (taint corev1.Taint, found bool) {
 	hasEffect := func(t *corev1.Taint) bool { return slices.Contains(effects, t.Effect) }
 	return scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Taints, p.Tolerations, hasEffect, true)
 }
 
 // refuses says why the node will not take a pod with this placement, or returns "".
-func (n *Node) refuses(p run.Placement) string {
+func (n *Node) refuses(p workload.Placement) string {
 	taint, isTainted := n.untolerated(p, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
 	switch {
 	case !n.isSelectedBy(p):

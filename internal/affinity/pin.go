@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // record is kept on an assistant that usher has moved, so that a new leader carries on where the last one stopped.
@@ -23,11 +24,11 @@ type record struct {
 	// Moves are counted by TaskRun.
 	Moves map[string]int `json:"moves"`
 	// Original is the placement that Tekton gave it.
-	Original run.Placement `json:"original"`
+	Original workload.Placement `json:"original"`
 }
 
 // recordOf takes a damaged record for none. The chart's policy usher-move-records keeps tenants from writing one.
-func recordOf(a *run.Assistant) record {
+func recordOf(a *workload.Assistant) record {
 	var stored record
 	if json.Unmarshal([]byte(a.Annotations[v1alpha1.AnnotationMoves]), &stored) != nil {
 		return record{Original: a.Placement}
@@ -41,12 +42,12 @@ func recordOf(a *run.Assistant) record {
 
 // Pinning ties an assistant's pod template to one node, or frees it again.
 type Pinning struct {
-	Placement run.Placement
+	Placement workload.Placement
 	// Record is the new value of v1alpha1.AnnotationMoves.
 	Record string
 }
 
-func (r record) pinning(task *run.Pod, node string) Pinning {
+func (r record) pinning(task *workload.Pod, node string) Pinning {
 	moves := map[string]int{}
 	maps.Copy(moves, r.Moves)
 	moves[task.Owner.Name]++
@@ -60,7 +61,7 @@ func (r record) pinning(task *run.Pod, node string) Pinning {
 	}
 	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
 	onNode := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}}}
-	return Pinning{Placement: run.Placement{NodeAffinity: onNode, Tolerations: tolerations}, Record: r.encode()}
+	return Pinning{Placement: workload.Placement{NodeAffinity: onNode, Tolerations: tolerations}, Record: r.encode()}
 }
 
 func (r record) unpinning() Pinning {
@@ -74,13 +75,13 @@ func (r record) encode() string {
 }
 
 // Arrived returns what frees an assistant whose move is over. Left pinned, it could not outlive its node.
-func Arrived(a *run.Assistant, own *run.Pod) (unpinning Pinning, hasArrived bool) {
+func Arrived(a *workload.Assistant, own *workload.Pod) (unpinning Pinning, hasArrived bool) {
 	r := recordOf(a)
 	return r.unpinning(), own.Scheduled() && own.Node == r.Node && a.IsCurrent(own)
 }
 
 // Patch applies the pinning to an assistant that has not changed. Its claims and its pod anti-affinity stay as they are.
-func (p Pinning) Patch(a *run.Assistant) []patch.Op {
+func (p Pinning) Patch(a *workload.Assistant) []patch.Op {
 	const podSpec = "/spec/template/spec"
 	// These types cannot fail.
 	affinity, _ := json.Marshal(corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: p.Placement.NodeAffinity})

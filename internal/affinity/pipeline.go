@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -68,7 +69,7 @@ func TooManyClaims(subject string, bound []run.Workspace) string {
 	claims := ClaimsOf(bound)
 	return fmt.Sprintf("%s will fail: it binds %d claims (%s), and coschedule %s allows one. "+
 		"Set coschedule: %s in Tekton's feature-flags, or use one claim with subPaths",
-		subject, len(claims), run.Truncate(strings.Join(claims, ", "), maxListed), tekton.CoscheduleWorkspaces, tekton.CoschedulePipelineRuns)
+		subject, len(claims), display.Truncate(strings.Join(claims, ", "), maxListed), tekton.CoscheduleWorkspaces, tekton.CoschedulePipelineRuns)
 }
 
 // maxListed bounds the part of a warning that lists claims.

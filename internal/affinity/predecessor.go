@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Namesakes are the stored objects that have the names which a new TaskRun, its pod and its assistant will have. Each may be nil.
 type Namesakes struct {
 	TaskRun   *run.Run
-	Pod       *run.Pod
-	Assistant *run.Assistant
+	Pod       *workload.Pod
+	Assistant *workload.Assistant
 	// ShardPods and Shards are those of the whole matrix, if the TaskRun is its first shard. The later ones cannot be put off.
-	ShardPods []*run.Pod
+	ShardPods []*workload.Pod
 	Shards    []*run.Run
 }
 
@@ -32,13 +33,13 @@ func PredecessorOf(task *run.Run, stored Namesakes) *Predecessor {
 		return nil // The API server says that it already exists, which is the answer that its creator expects.
 	}
 	// A pod or a TaskRun that was orphaned on purpose will never go.
-	isLeaving := func(pod *run.Pod) bool {
+	isLeaving := func(pod *workload.Pod) bool {
 		isKept := func(shard *run.Run) bool {
 			return shard.UID == pod.Owner.UID && (!shard.IsChild() || shard.Parent.UID == task.Parent.UID)
 		}
 		return pod != nil && (pod.Stopping() || pod.Owner.Kind == run.TaskRun && !slices.ContainsFunc(stored.Shards, isKept))
 	}
-	if pod := find(append([]*run.Pod{stored.Pod}, stored.ShardPods...), isLeaving); pod != nil {
+	if pod := find(append([]*workload.Pod{stored.Pod}, stored.ShardPods...), isLeaving); pod != nil {
 		return &Predecessor{Why: fmt.Sprintf("pod %s of an earlier run with this name has not gone yet", pod.Name), Gone: pod.GraceEnds}
 	}
 	if a := stored.Assistant; a != nil && a.Owner.Name == task.Parent.Name && task.IsChild() && a.Owner.UID != task.Parent.UID {

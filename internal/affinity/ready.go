@@ -7,6 +7,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // startPatience is how long a held task keeps its turn while its assistant starts.
@@ -17,21 +18,21 @@ const startPatience = 15 * time.Second
 // Another run's assistant may have the disk or the node that this task's needs, and keeps it until that run ends.
 // If that run then waited for this task's slot, neither would end.
 // An assistant that lacks anything else can be helped only once its task has a pod.
-func AwaitsAssistant(task *run.Run, assistantPods []*run.Pod, now time.Time) (keepsTurnUntil time.Time, waits bool) {
+func AwaitsAssistant(task *run.Run, assistantPods []*workload.Pod, now time.Time) (keepsTurnUntil time.Time, waits bool) {
 	name := task.Annotations[v1alpha1.AnnotationAssistant]
 	if task.Kind != run.TaskRun || !task.IsChild() || name == "" {
 		return time.Time{}, false
 	}
-	own := find(assistantPods, func(pod *run.Pod) bool { return pod.PodOfAssistant() == name })
+	own := find(assistantPods, func(pod *workload.Pod) bool { return pod.PodOfAssistant() == name })
 	if own != nil && own.Started {
 		return time.Time{}, false
 	}
 	keepsTurnUntil = task.Created.Add(startPatience)
-	hasRival := own != nil && slices.ContainsFunc(assistantPods, func(other *run.Pod) bool { return mayKeepFromStarting(other, own) })
+	hasRival := own != nil && slices.ContainsFunc(assistantPods, func(other *workload.Pod) bool { return mayKeepFromStarting(other, own) })
 	return keepsTurnUntil, hasRival || now.Before(keepsTurnUntil)
 }
 
-func mayKeepFromStarting(other, own *run.Pod) bool {
+func mayKeepFromStarting(other, own *workload.Pod) bool {
 	switch {
 	case !other.Started:
 		return false

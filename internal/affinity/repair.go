@@ -7,6 +7,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Repair frees a TaskRun whose pod waits for an assistant that does not exist:
@@ -19,11 +20,11 @@ type Repair struct {
 }
 
 // Diagnose returns the repair for pod, which belongs to task, or nil if it needs none.
-func Diagnose(pod *run.Pod, task *run.Run, assistants []*run.Assistant) *Repair {
+func Diagnose(pod *workload.Pod, task *run.Run, assistants []*workload.Assistant) *Repair {
 	if !pod.AwaitsAssistant() || !IsWanted(pod, task) {
 		return nil
 	}
-	if slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == pod.Assistant && !a.Deleting }) {
+	if slices.ContainsFunc(assistants, func(a *workload.Assistant) bool { return a.Name == pod.Assistant && !a.Deleting }) {
 		return nil
 	}
 	repair := &Repair{Assistant: replacement(pod, task, assistants)}
@@ -38,7 +39,7 @@ func Diagnose(pod *run.Pod, task *run.Run, assistants []*run.Assistant) *Repair 
 }
 
 // replacement finds the parent's assistant that holds one of the pod's claims, or serves the whole run.
-func replacement(pod *run.Pod, task *run.Run, assistants []*run.Assistant) string {
+func replacement(pod *workload.Pod, task *run.Run, assistants []*workload.Assistant) string {
 	optedOut := task.Annotations[v1alpha1.AnnotationAffinity] == v1alpha1.AffinityNone
 	for _, a := range assistants {
 		if a.Deleting || !task.IsChild() || a.Owner.UID != task.Parent.UID {

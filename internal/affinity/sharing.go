@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -52,7 +53,7 @@ func ReadSharing(stamp string) Sharing {
 // String is the plan as it is stamped: a JSON object with sorted keys.
 func (p Sharing) String() string {
 	// Strings cannot fail under these options.
-	encoded, _ := json.Marshal(map[string]string(p), json.Deterministic(true), run.JSONOptions)
+	encoded, _ := json.Marshal(map[string]string(p), json.Deterministic(true), apijson.Options)
 	return string(encoded)
 }
 

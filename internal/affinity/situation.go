@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -29,8 +30,8 @@ type Situation struct {
 	Now   time.Time
 	Nodes []*Node
 	// Pods are the namespace's unfinished pods of tasks and of assistants.
-	Pods       []*run.Pod
-	Assistants []*run.Assistant
+	Pods       []*workload.Pod
+	Assistants []*workload.Assistant
 	Claims     []*volumes.Claim
 	// Abandoned are the pods whose task has ended without them.
 	Abandoned sets.Set[types.UID]
@@ -42,7 +43,7 @@ type Situation struct {
 	// Volumes are by the name of their claim. Examine fills them in.
 	Volumes map[string]*Volume
 	// PodsOn has every unfinished pod of some nodes. Any other node counts as empty. Examine fills it in.
-	PodsOn map[string][]*run.Pod
+	PodsOn map[string][]*workload.Pod
 	// MountFailure is what keeps the volumes of the pod in question from being mounted. Examine fills it in.
 	MountFailure string
 }
@@ -50,28 +51,28 @@ type Situation struct {
 // Reader reads what is too much to keep for a whole cluster.
 type Reader interface {
 	GetVolume(ctx context.Context, name string) (*Volume, error)
-	ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error)
+	ListPodsOn(ctx context.Context, node string) ([]*workload.Pod, error)
 	// GetMountFailure returns the pod's last Event, if that says that a volume cannot be attached or mounted.
-	GetMountFailure(ctx context.Context, pod *run.Pod) (string, error)
+	GetMountFailure(ctx context.Context, pod *workload.Pod) (string, error)
 }
 
 // IsWaiting reports whether the pod is a task's that has not started, and that may be waiting for an assistant or a workspace.
-func IsWaiting(pod *run.Pod) bool {
+func IsWaiting(pod *workload.Pod) bool {
 	hasTies := pod.AnyAssistant() != "" || len(pod.Claims) > 0 || pod.HasWorkspace
 	isOutOfPlay := pod.Started || pod.Finished || pod.Stopping() || pod.Gated
 	return pod.Owner.Kind == run.TaskRun && hasTies && !isOutOfPlay
 }
 
 // IsWanted reports whether the pod's TaskRun still needs it to run.
-func IsWanted(pod *run.Pod, task *run.Run) bool {
+func IsWanted(pod *workload.Pod, task *run.Run) bool {
 	isEnding := task.Finished() || task.Deleting || task.SpecStatus.Cancels()
 	return pod.Owner.UID == task.UID && !task.ManagedElsewhere && !isEnding
 }
 
 // Examine is Decide with the reads that it needs.
 // It takes a node for empty until a decision rests on it, then reads its pods and decides again.
-func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (_ Decision, err error) {
-	s.Volumes, s.PodsOn = map[string]*Volume{}, map[string][]*run.Pod{}
+func Examine(ctx context.Context, s Situation, pod *workload.Pod, reader Reader) (_ Decision, err error) {
+	s.Volumes, s.PodsOn = map[string]*Volume{}, map[string][]*workload.Pod{}
 	if pod.Scheduled() && IsWaiting(pod) && s.Now.Sub(pod.Created) >= mountPatience {
 		s.MountFailure, err = reader.GetMountFailure(ctx, pod)
 		if err != nil {
@@ -108,7 +109,7 @@ func Examine(ctx context.Context, s Situation, pod *run.Pod, reader Reader) (_ D
 
 // claimsInPlay are those of the pod, of its assistant, of the other tasks that wait for that,
 // and of the assistants that share one or may have to give way.
-func (s *Situation) claimsInPlay(pod *run.Pod) []string {
+func (s *Situation) claimsInPlay(pod *workload.Pod) []string {
 	names := slices.Clone(pod.Claims)
 	if a := s.assistantNamed(pod.AnyAssistant()); a != nil {
 		names = append(names, a.Claims...)
@@ -132,8 +133,8 @@ func find[T any](among []*T, isIt func(*T) bool) *T {
 	return nil
 }
 
-func (s *Situation) assistantNamed(name string) *run.Assistant {
-	return find(s.Assistants, func(a *run.Assistant) bool { return a.Name == name && !a.Deleting })
+func (s *Situation) assistantNamed(name string) *workload.Assistant {
+	return find(s.Assistants, func(a *workload.Assistant) bool { return a.Name == name && !a.Deleting })
 }
 
 func (s *Situation) node(name string) *Node {
@@ -151,12 +152,12 @@ func (s *Situation) isDisk(name string) bool {
 }
 
 // tasksOf returns the task pods of an assistant, oldest first.
-func (s *Situation) tasksOf(assistant string) []*run.Pod {
-	tasks := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *run.Pod) bool { return pod.AnyAssistant() != assistant })
+func (s *Situation) tasksOf(assistant string) []*workload.Pod {
+	tasks := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *workload.Pod) bool { return pod.AnyAssistant() != assistant })
 	slices.SortFunc(tasks, compareAge)
 	return tasks
 }
 
-func compareAge(a, b *run.Pod) int {
+func compareAge(a, b *workload.Pod) int {
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 }

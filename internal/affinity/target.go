@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // allowed returns the nodes that the task may be taken to. Admins keep tasks in a pool by the assistant's
 // own selector, so that holds, unless the task's selector points elsewhere.
-func (d *decider) allowed(pod *run.Pod) (nodes []*Node, isConfined bool) {
+func (d *decider) allowed(pod *workload.Pod) (nodes []*Node, isConfined bool) {
 	pool := d.record.Original
 	isInPool := func(n *Node) bool { return n.isSelectedBy(pool) }
 	selected := filter(d.Nodes, func(n *Node) bool { return n.isSelectedBy(pod.Placement) })
@@ -36,9 +36,9 @@ func (d *decider) allowed(pod *run.Pod) (nodes []*Node, isConfined bool) {
 }
 
 // suitable returns the allowed nodes on which the pod can run, now or when other pods have ended.
-func (d *decider) suitable(pod *run.Pod) []*Node { return d.suitableAmong(d.Nodes, pod) }
+func (d *decider) suitable(pod *workload.Pod) []*Node { return d.suitableAmong(d.Nodes, pod) }
 
-func (d *decider) suitableAmong(nodes []*Node, pod *run.Pod) []*Node {
+func (d *decider) suitableAmong(nodes []*Node, pod *workload.Pod) []*Node {
 	list, _ := d.allowed(pod)
 	allowed := sets.New(list...)
 	mayBeRead := func(n *Node) bool { return d.isRead(n) || len(d.PodsOn) < maxInspected }
@@ -46,7 +46,7 @@ func (d *decider) suitableAmong(nodes []*Node, pod *run.Pod) []*Node {
 }
 
 // target returns the best node to move the assistant to for this pod, or nil. It has room now, since the old node may be free first.
-func (d *decider) target(pod *run.Pod) *Node {
+func (d *decider) target(pod *workload.Pod) *Node {
 	free := d.suitableForCompanions(filter(d.suitable(pod), func(n *Node) bool { return d.canBeHad(n) && d.hasRoom(pod, n) }))
 	if len(free) == 0 {
 		return nil

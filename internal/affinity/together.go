@@ -3,21 +3,21 @@ package affinity
 import (
 	"slices"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Runs that share a disk work side by side only on one node. So their assistants move together, or not at all.
 
 // deciderFor looks at another run's assistant. If no task waits for it, a pod that asks for nothing stands for its next task.
-func (d *decider) deciderFor(a *run.Assistant) *decider {
+func (d *decider) deciderFor(a *workload.Assistant) *decider {
 	other := newDecider(d.Situation, find(d.tasksOf(a.Name), d.needsANode), a)
 	if other.pod == nil {
-		other.pod = &run.Pod{Namespace: a.Namespace, Owner: d.pod.Owner, Placement: other.record.Original}
+		other.pod = &workload.Pod{Namespace: a.Namespace, Owner: d.pod.Owner, Placement: other.record.Original}
 	}
 	return other
 }
 
-func (s *Situation) needsANode(task *run.Pod) bool {
+func (s *Situation) needsANode(task *workload.Pod) bool {
 	return IsWaiting(task) && !task.Scheduled() && !s.Abandoned.Has(task.UID)
 }
 
@@ -42,7 +42,7 @@ func (d *decider) hasStarted() bool { return d.assistantPod != nil && d.assistan
 
 // waitsForDiskOn returns the node on which a task of the assistant's is scheduled and waits, or "". It cannot leave that node.
 func (d *decider) waitsForDiskOn() string {
-	task := find(d.tasksOf(d.assistant.Name), func(task *run.Pod) bool { return IsWaiting(task) && task.Scheduled() })
+	task := find(d.tasksOf(d.assistant.Name), func(task *workload.Pod) bool { return IsWaiting(task) && task.Scheduled() })
 	if task == nil || d.hasStarted() {
 		return ""
 	}
@@ -85,7 +85,7 @@ func (d *decider) movingTo(target *Node) []*decider {
 
 // fetchDisk moves another run's idle assistant, which has the disk, to the node on which this task waits for it.
 // That run may be waiting for the very slot that this task has.
-func (d *decider) fetchDisk(holder *run.Pod, target *Node, stuck Decision) Decision {
+func (d *decider) fetchDisk(holder *workload.Pod, target *Node, stuck Decision) Decision {
 	a := d.assistantNamed(holder.PodOfAssistant())
 	if a == nil || a.Isolates || holder.Stopping() {
 		return stuck

@@ -9,23 +9,23 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // sharing has three runs with the claim "data" on the cordoned node "a". Two of them have a task that waits, and "idle" has none.
-func sharing() (w *world, tasks []*run.Pod) {
+func sharing() (w *world, tasks []*workload.Pod) {
 	w = newWorld()
 	w.cordon("a")
 	w.addAssistant("twin", "a", "data")
 	w.addAssistant("idle", "a", "data")
-	tasks = []*run.Pod{w.addTask("task", "1"), w.addTask("its", "1")}
+	tasks = []*workload.Pod{w.addTask("task", "1"), w.addTask("its", "1")}
 	tasks[1].Assistant = "twin"
 	return w, tasks
 }
 
 // pinAll takes the tasks' steps in turn, for as long as those are pins. It returns where each assistant is pinned.
-func (w *world) pinAll(tasks []*run.Pod) map[string]string {
+func (w *world) pinAll(tasks []*workload.Pod) map[string]string {
 	pinned := map[string]string{}
 	for range 3 {
 		for _, task := range tasks {
@@ -54,11 +54,11 @@ func TestRunsThatShareADiskMoveTogether(t *testing.T) {
 }
 
 func TestRunsThatShareADiskStayUnlessAllCanGo(t *testing.T) {
-	for name, change := range map[string]func(w *world, its *run.Pod){
-		"one's task selects the old node": func(_ *world, its *run.Pod) { its.Placement.NodeSelector = Pairs(corev1.LabelHostname + "=a") },
-		"one is confined to its pool":     func(w *world, _ *run.Pod) { w.Assistants[2].Placement.NodeSelector = Pairs("pool=ci") },
-		"the other node is busy":          func(w *world, _ *run.Pod) { w.addOther("b", "3.5") },
-		"runs are kept apart":             func(w *world, _ *run.Pod) { w.own.Isolates = true },
+	for name, change := range map[string]func(w *world, its *workload.Pod){
+		"one's task selects the old node": func(_ *world, its *workload.Pod) { its.Placement.NodeSelector = Pairs(corev1.LabelHostname + "=a") },
+		"one is confined to its pool":     func(w *world, _ *workload.Pod) { w.Assistants[2].Placement.NodeSelector = Pairs("pool=ci") },
+		"the other node is busy":          func(w *world, _ *workload.Pod) { w.addOther("b", "3.5") },
+		"runs are kept apart":             func(w *world, _ *workload.Pod) { w.own.Isolates = true },
 	} {
 		w, tasks := sharing()
 		w.addNode("b", "4")
@@ -87,7 +87,7 @@ func TestAssistantJoinsTheRunThatWaitsForItsDiskOnAnotherNode(t *testing.T) {
 	_, twin := w.addAssistant("twin", "node-5", "data")
 	its := w.addTask("its", "1")
 	twin.Started, its.Assistant, its.Node, its.Refusal = false, "twin", "node-5", ""
-	if pinned := w.pinAll([]*run.Pod{w.addTask("task", "1")}); len(pinned) != 1 || pinned["own"] != "node-5" {
+	if pinned := w.pinAll([]*workload.Pod{w.addTask("task", "1")}); len(pinned) != 1 || pinned["own"] != "node-5" {
 		t.Errorf("the assistants are pinned to %v", pinned)
 	}
 }

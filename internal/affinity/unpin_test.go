@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // midMove has an assistant that has left the cordoned node "a", and whose new pod is pinned to "b" and not yet scheduled.
-func midMove() (w *world, task *run.Pod) {
+func midMove() (w *world, task *workload.Pod) {
 	w = newWorld()
 	w.addNode("b", "4")
 	w.cordon("a")

@@ -14,21 +14,21 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
-	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // world is a cluster with one run, whose assistant "own" has the claim "data" on node "a".
 type world struct {
 	affinity.Situation
 
-	own    *run.Assistant
-	ownPod *run.Pod
+	own    *workload.Assistant
+	ownPod *workload.Pod
 	volume *affinity.Volume
 	// others are the pods that are not Tekton's, or in another namespace.
-	others []*run.Pod
+	others []*workload.Pod
 	reads  []string
 	// lastEvent is what the kubelet has said of a volume.
 	lastEvent string
@@ -69,16 +69,16 @@ func (w *world) taint(node, key string) {
 
 func (w *world) cordon(node string) { w.taint(node, corev1.TaintNodeUnschedulable) }
 
-func (w *world) addAssistant(name, node string, claims ...string) (*run.Assistant, *run.Pod) {
-	a := &run.Assistant{Namespace: Namespace, Name: name, Claims: claims, Requests: cpus("50m"), Revision: "0"}
+func (w *world) addAssistant(name, node string, claims ...string) (*workload.Assistant, *workload.Pod) {
+	a := &workload.Assistant{Namespace: Namespace, Name: name, Claims: claims, Requests: cpus("50m"), Revision: "0"}
 	w.Assistants = append(w.Assistants, a)
 	pod := w.addPodOf(a)
 	pod.Node, pod.Started = node, node != ""
 	return a, pod
 }
 
-func (w *world) addPodOf(a *run.Assistant) *run.Pod {
-	pod := &run.Pod{
+func (w *world) addPodOf(a *workload.Assistant) *workload.Pod {
+	pod := &workload.Pod{
 		Namespace: Namespace, Name: a.Name + "-0", UID: types.UID(a.Name + a.Revision), Claims: a.Claims, Requests: a.Requests,
 		Placement: a.Placement, Lasting: true,
 		Labels: Pairs(tekton.LabelComponent+"="+tekton.ComponentAssistant, tekton.LabelInstance+"="+a.Name,
@@ -89,8 +89,8 @@ func (w *world) addPodOf(a *run.Assistant) *run.Pod {
 }
 
 // addTask adds a pod that the scheduler has refused. Each is younger than the last.
-func (w *world) addTask(name, cpu string) *run.Pod {
-	pod := &run.Pod{
+func (w *world) addTask(name, cpu string) *workload.Pod {
+	pod := &workload.Pod{
 		Namespace: Namespace, Name: name, UID: types.UID(name), Owner: TaskRun(name).AsOwner(), Created: At(float64(len(w.Pods))),
 		Assistant: "own", Claims: []string{"data"}, Requests: cpus(cpu), Refusal: "no node",
 	}
@@ -98,20 +98,20 @@ func (w *world) addTask(name, cpu string) *run.Pod {
 	return pod
 }
 
-func start(pod *run.Pod, node string) *run.Pod {
+func start(pod *workload.Pod, node string) *workload.Pod {
 	pod.Node, pod.Started, pod.Refusal = node, true, ""
 	return pod
 }
 
-func (w *world) addOther(node, cpu string) *run.Pod {
+func (w *world) addOther(node, cpu string) *workload.Pod {
 	name := "other-" + strconv.Itoa(len(w.others))
-	pod := &run.Pod{Namespace: Namespace, Name: name, UID: types.UID(name), Node: node, Started: true, Requests: cpus(cpu)}
+	pod := &workload.Pod{Namespace: Namespace, Name: name, UID: types.UID(name), Node: node, Started: true, Requests: cpus(cpu)}
 	w.others = append(w.others, pod)
 	return pod
 }
 
-func (w *world) remove(pod *run.Pod) {
-	w.Pods = slices.DeleteFunc(w.Pods, func(p *run.Pod) bool { return p == pod })
+func (w *world) remove(pod *workload.Pod) {
+	w.Pods = slices.DeleteFunc(w.Pods, func(p *workload.Pod) bool { return p == pod })
 }
 
 func (w *world) limitVolume(label string) {
@@ -126,21 +126,21 @@ func (w *world) GetVolume(context.Context, string) (*affinity.Volume, error) {
 	return w.volume, nil
 }
 
-func (w *world) ListPodsOn(_ context.Context, node string) ([]*run.Pod, error) {
+func (w *world) ListPodsOn(_ context.Context, node string) ([]*workload.Pod, error) {
 	w.reads = append(w.reads, node)
 	return w.podsOn(node), nil
 }
 
-func (w *world) GetMountFailure(context.Context, *run.Pod) (string, error) {
+func (w *world) GetMountFailure(context.Context, *workload.Pod) (string, error) {
 	w.reads = append(w.reads, "events")
 	return w.lastEvent, nil
 }
 
-func (w *world) podsOn(node string) []*run.Pod {
-	return slices.DeleteFunc(slices.Concat(w.Pods, w.others), func(pod *run.Pod) bool { return pod.Node != node })
+func (w *world) podsOn(node string) []*workload.Pod {
+	return slices.DeleteFunc(slices.Concat(w.Pods, w.others), func(pod *workload.Pod) bool { return pod.Node != node })
 }
 
-func (w *world) decide(pod *run.Pod) affinity.Decision {
+func (w *world) decide(pod *workload.Pod) affinity.Decision {
 	decision, _ := affinity.Examine(context.Background(), w.Situation, pod, w) // These reads cannot fail.
 	return decision
 }
@@ -151,4 +151,4 @@ func (w *world) pin(decision affinity.Decision) {
 	w.own.Revision += "+"
 }
 
-func (w *world) stop(pod *run.Pod, in time.Duration) { pod.GraceEnds = w.Now.Add(in) }
+func (w *world) stop(pod *workload.Pod, in time.Duration) { pod.GraceEnds = w.Now.Add(in) }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tekton-usher/usher/internal/cli/doctor"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 func newDoctor(inspect doctor.InspectCertificate) *cobra.Command {
@@ -49,9 +49,9 @@ It exits 0, or 1 if it found anything, or 2 if it found nothing but a check has 
 			} else if err := output.write(cmd.OutOrStdout(), report); err != nil {
 				return err
 			}
-			summary := run.Count(len(report.Findings), "finding")
+			summary := display.Count(len(report.Findings), "finding")
 			if len(report.Skipped) > 0 {
-				summary += ", " + run.Count(len(report.Skipped), "check") + " skipped"
+				summary += ", " + display.Count(len(report.Skipped), "check") + " skipped"
 			}
 			newScreen(cmd.ErrOrStderr()).linef(plain, "%s", summary)
 			switch {

@@ -16,7 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
 )
@@ -115,10 +115,10 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 	if err := e.print(cmd.OutOrStdout(), messages, report); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s, %s: %s, %s", run.Count(len(report.Runs), "run"), run.Count(len(report.Controls), "control"),
-		run.Count(len(total.Refusals), "refusal"), run.Count(len(total.Warnings), "warning"))
+	summary := fmt.Sprintf("%s, %s: %s, %s", display.Count(len(report.Runs), "run"), display.Count(len(report.Controls), "control"),
+		display.Count(len(total.Refusals), "refusal"), display.Count(len(total.Warnings), "warning"))
 	if n := len(report.PassedOver); n > 0 {
-		summary += fmt.Sprintf("; passed over %s without Kubernetes objects", run.Count(n, "file"))
+		summary += fmt.Sprintf("; passed over %s without Kubernetes objects", display.Count(n, "file"))
 	}
 	messages.linef(plain, "%s", summary)
 	failsStrict := e.strict && len(total.Warnings) > 0

@@ -13,7 +13,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/explain"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 // Without --verbose, each of more runs than maxFullRuns gets one line, and a list is cut after maxListed.
@@ -103,13 +103,13 @@ func (e *explainCommand) summaryOf(r explain.Run) string {
 		parts = append(parts, "joins "+strings.Join(e.shortened(mapped(r.Groups, func(g explain.Group) string { return g.Control })), ", "))
 	}
 	if len(r.MayJoin) > 0 {
-		parts = append(parts, "may join "+run.Count(len(r.MayJoin), "control"))
+		parts = append(parts, "may join "+display.Count(len(r.MayJoin), "control"))
 	}
 	if slices.ContainsFunc(r.Tasks, func(t explain.Task) bool { return len(t.Groups)+len(t.MayJoin) > 0 }) {
 		parts = append(parts, "has tasks under a control")
 	}
 	if len(r.Notes) > 0 {
-		parts = append(parts, run.Count(len(r.Notes), "note"))
+		parts = append(parts, display.Count(len(r.Notes), "note"))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -132,7 +132,7 @@ func (e *explainCommand) printRun(s screen, r explain.Run) {
 		e.byTask(r.Tasks, func(t explain.Task) []string { return queueLines(t.Groups) }, "task")))
 	list("Misses", mapped(r.Misses, missLine))
 	if r.MissCount > len(r.Misses) {
-		list("Misses", []string{run.Count(r.MissCount, "control") + "; -v says why"})
+		list("Misses", []string{display.Count(r.MissCount, "control") + "; -v says why"})
 	}
 	list("Tasks", e.byTask(r.Tasks, func(t explain.Task) []string {
 		if !t.BindsClaim && !e.verbose {

@@ -10,8 +10,8 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cli/uninstall"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 type fate string
@@ -114,7 +114,7 @@ func (f *freeCommand) free(cmd *cobra.Command, c *kube.Client, stillWanted func(
 	}
 	freed, stuck, err := queue.FreeAll(cmd.Context(), c, order, stillWanted)
 	out := newScreen(cmd.OutOrStdout())
-	out.linef(plain, "%s %s", order.Done, run.Count(len(freed), "held run"))
+	out.linef(plain, "%s %s", order.Done, display.Count(len(freed), "held run"))
 	// These do not fail the hook: that would leave usher half removed, and free no more of them.
 	for _, s := range stuck {
 		out.linef(plain, "could not free %s: %s", nameOf(s.Run.Kind, s.Run.Namespace, s.Run.Name, true), oneLine(s.Err))

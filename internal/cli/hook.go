@@ -10,7 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cli/doctor"
 	"github.com/tekton-usher/usher/internal/cluster"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 // newHook holds the commands that the chart's hooks and its test run.
@@ -87,7 +87,7 @@ func newTestHook() *cobra.Command {
 			}
 			printExamination(newScreen(cmd.OutOrStdout()), report)
 			if len(report.Findings) > 0 {
-				return fmt.Errorf("usher does not work: %s", run.Count(len(report.Findings), "finding"))
+				return fmt.Errorf("usher does not work: %s", display.Count(len(report.Findings), "finding"))
 			}
 			return nil
 		},

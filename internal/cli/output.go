@@ -16,8 +16,9 @@ import (
 	"golang.org/x/term"
 	"sigs.k8s.io/yaml"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/config"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 type format string
@@ -34,7 +35,7 @@ func (f *format) addFlag(cmd *cobra.Command) {
 
 // write prints value as JSON or YAML.
 func (f format) write(w io.Writer, value any) error {
-	data, err := json.Marshal(value, run.JSONOptions, json.Deterministic(true), jsontext.WithIndent("  "))
+	data, err := json.Marshal(value, apijson.Options, json.Deterministic(true), jsontext.WithIndent("  "))
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func isTerminal(out io.Writer) bool {
 }
 
 func (s screen) linef(style style, format string, args ...any) {
-	line := run.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " "))
+	line := display.Printable(strings.TrimRight(fmt.Sprintf(format, args...), " "))
 	if s.colour && style != plain {
 		line = "\x1b[" + string(style) + "m" + line + "\x1b[0m"
 	}
@@ -119,7 +120,7 @@ func (s screen) table(indent string, rows [][]string) {
 	var aligned strings.Builder
 	columns := tabwriter.NewWriter(&aligned, 0, 0, padding, ' ', 0)
 	for _, row := range rows {
-		fmt.Fprintln(columns, strings.Join(mapped(row, run.Printable), "\t"))
+		fmt.Fprintln(columns, strings.Join(mapped(row, display.Printable), "\t"))
 	}
 	_ = columns.Flush() // A strings.Builder takes everything.
 	for line := range strings.Lines(aligned.String()) {

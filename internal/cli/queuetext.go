@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -27,7 +28,7 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	}
 	s := newScreen(cmd.OutOrStdout())
 	if n := len(listing.HeldTasks); n > 0 {
-		s.linef(plain, "%s has %s.", nameOf(only.Kind, "", only.Name, false), run.Count(n, "held task"))
+		s.linef(plain, "%s has %s.", nameOf(only.Kind, "", only.Name, false), display.Count(n, "held task"))
 	}
 	for _, g := range listing.Groups {
 		s.linef(bold, "%s %s: %s (%s)", g.ControlKind, g.Control, g.Key, describeGroup(g))

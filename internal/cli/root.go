@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tekton-usher/usher/internal/cli/doctor"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/version"
 )
 
@@ -103,7 +103,7 @@ func oneLine(err error) string {
 	case apierrors.IsUnauthorized(err):
 		message = "the cluster does not accept your credentials: log in again"
 	}
-	return run.Printable(strings.Join(strings.Fields(message), " "))
+	return display.Printable(strings.Join(strings.Fields(message), " "))
 }
 
 func newVersion() *cobra.Command {

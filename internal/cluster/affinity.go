@@ -20,6 +20,8 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const isAssistant = tekton.LabelComponent + "=" + tekton.ComponentAssistant
@@ -39,22 +41,22 @@ func (c Client) GetVolume(ctx context.Context, name string) (*affinity.Volume, e
 }
 
 // ListPodsOn reads a node's unfinished pods.
-func (c Client) ListPodsOn(ctx context.Context, node string) ([]*run.Pod, error) {
+func (c Client) ListPodsOn(ctx context.Context, node string) ([]*workload.Pod, error) {
 	return onNode(UnfinishedPods, node).List(ctx, c.Kube, "")
 }
 
 // ListOtherPodsOn leaves out the tasks' pods, which the controller has in its cache.
-func (c Client) ListOtherPodsOn(ctx context.Context, node string) ([]*run.Pod, error) {
+func (c Client) ListOtherPodsOn(ctx context.Context, node string) ([]*workload.Pod, error) {
 	return onNode(OtherPods, node).List(ctx, c.Kube, "")
 }
 
-func onNode(pods kube.Resource[run.Pod], node string) kube.Resource[run.Pod] {
+func onNode(pods kube.Resource[workload.Pod], node string) kube.Resource[workload.Pod] {
 	pods.Fields += "," + fields.OneTermEqualSelector("spec.nodeName", node).String()
 	return pods
 }
 
 // GetMountFailure returns the pod's last Event, if that says that a volume cannot be attached or mounted. The pod's status does not tell.
-func (c Client) GetMountFailure(ctx context.Context, pod *run.Pod) (string, error) {
+func (c Client) GetMountFailure(ctx context.Context, pod *workload.Pod) (string, error) {
 	about := fields.Set{"involvedObject.uid": string(pod.UID)}.String()
 	list, err := c.Kube.Core.Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: about})
 	if err != nil {
@@ -71,7 +73,7 @@ func (c Client) GetMountFailure(ctx context.Context, pod *run.Pod) (string, erro
 				failure = event
 			}
 		case "SuccessfulAttachVolume", "Pulling", "Pulled":
-			progress = run.Latest(progress, event.LastTimestamp.Time)
+			progress = times.Latest(progress, event.LastTimestamp.Time)
 		}
 	}
 	if !failure.LastTimestamp.After(progress) {
@@ -81,7 +83,7 @@ func (c Client) GetMountFailure(ctx context.Context, pod *run.Pod) (string, erro
 }
 
 // PinAssistant changes where the next pod of an unchanged assistant goes.
-func (c Client) PinAssistant(ctx context.Context, a *run.Assistant, pinning affinity.Pinning) error {
+func (c Client) PinAssistant(ctx context.Context, a *workload.Assistant, pinning affinity.Pinning) error {
 	_, err := Assistants.Patch(ctx, c.Kube, a.Namespace, a.Name, pinning.Patch(a))
 	return err
 }
@@ -116,12 +118,12 @@ func (c *ControllerCache) SituationIn(namespace string) affinity.Situation {
 }
 
 // AssistantPod returns the unfinished pod of an affinity assistant, or nil.
-func (c *ControllerCache) AssistantPod(namespace, name string) *run.Pod {
+func (c *ControllerCache) AssistantPod(namespace, name string) *workload.Pod {
 	return c.AssistantPods.Get(namespace, name)
 }
 
 // AssistantPodsIn returns the unfinished pods of a namespace's affinity assistants.
-func (c *ControllerCache) AssistantPodsIn(namespace string) []*run.Pod {
+func (c *ControllerCache) AssistantPodsIn(namespace string) []*workload.Pod {
 	return c.AssistantPods.In(namespace)
 }
 
@@ -131,8 +133,8 @@ func (c *ControllerCache) CatchUpWithPods(ctx context.Context) error {
 }
 
 // TaskPodsOn returns the unfinished task pods of a node.
-func (c *ControllerCache) TaskPodsOn(node string) []*run.Pod {
-	return slices.DeleteFunc(c.Pods.All(), func(pod *run.Pod) bool { return pod.Node != node })
+func (c *ControllerCache) TaskPodsOn(node string) []*workload.Pod {
+	return slices.DeleteFunc(c.Pods.All(), func(pod *workload.Pod) bool { return pod.Node != node })
 }
 
 // ReadNamesakes reads, live, what has the names that an arriving TaskRun needs. For most that is one or two requests which find nothing.
@@ -157,7 +159,7 @@ func (c *ControlCache) ReadNamesakes(ctx context.Context, task *run.Run) (stored
 }
 
 // readShards lists what is left of an earlier matrix with the task's name, also the pods that have finished.
-func (c *ControlCache) readShards(ctx context.Context, task *run.Run) ([]*run.Pod, []*run.Run, error) {
+func (c *ControlCache) readShards(ctx context.Context, task *run.Run) ([]*workload.Pod, []*run.Run, error) {
 	ofTask, err := labels.ValidatedSelectorFromSet(labels.Set{
 		v1alpha1.LabelPipelineRun: task.Parent.Name, v1alpha1.LabelPipelineTask: task.Labels[v1alpha1.LabelPipelineTask],
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Client has every live read and every write that a reconciler makes. Each declares the few that it needs.
@@ -38,12 +39,12 @@ func (c Client) GetNamespace(ctx context.Context, name string) (*Namespace, erro
 }
 
 // ListAssistants reads a namespace's affinity assistants.
-func (c Client) ListAssistants(ctx context.Context, namespace string) ([]*run.Assistant, error) {
+func (c Client) ListAssistants(ctx context.Context, namespace string) ([]*workload.Assistant, error) {
 	return Assistants.List(ctx, c.Kube, namespace)
 }
 
 // ListOtherPods reads the unfinished pods that are no task's, and so in no cache.
-func (c Client) ListOtherPods(ctx context.Context, namespace string) ([]*run.Pod, error) {
+func (c Client) ListOtherPods(ctx context.Context, namespace string) ([]*workload.Pod, error) {
 	return OtherPods.List(ctx, c.Kube, namespace)
 }
 
@@ -75,12 +76,12 @@ func (c Client) WriteStatus(ctx context.Context, control *concurrency.Control, s
 }
 
 // DeletePod deletes a pod that has not changed. So one that has been scheduled or has finished meanwhile stays, with its logs.
-func (c Client) DeletePod(ctx context.Context, pod *run.Pod) error {
+func (c Client) DeletePod(ctx context.Context, pod *workload.Pod) error {
 	return TaskPods.Delete(ctx, c.Kube, pod.Namespace, pod.Name, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
 }
 
 // DeleteAssistant deletes an affinity assistant's StatefulSet.
-func (c Client) DeleteAssistant(ctx context.Context, a *run.Assistant) error {
+func (c Client) DeleteAssistant(ctx context.Context, a *workload.Assistant) error {
 	return Assistants.Delete(ctx, c.Kube, a.Namespace, a.Name, metav1.Preconditions{UID: &a.UID})
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
-	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // ControllerCache is all of the controller's informers. Each concern starts those that it needs.
@@ -20,8 +20,8 @@ type ControllerCache struct {
 	*ControlCache
 	*RunCache
 
-	Assistants     *kube.Informer[run.Assistant]
-	AssistantPods  *kube.Informer[run.Pod]
+	Assistants     *kube.Informer[workload.Assistant]
+	AssistantPods  *kube.Informer[workload.Pod]
 	Nodes          *kube.Informer[affinity.Node]
 	Claims         *kube.Informer[volumes.Claim]
 	Quotas         *kube.Informer[quota.Quota]
@@ -74,10 +74,12 @@ func (c *ControllerCache) CatchUpWithRuns(ctx context.Context) error {
 func (c *ControllerCache) CachedNamespace(name string) *Namespace { return c.Namespaces.Get("", name) }
 
 // Pod returns an unfinished task pod, or nil.
-func (c *ControllerCache) Pod(namespace, name string) *run.Pod { return c.Pods.Get(namespace, name) }
+func (c *ControllerCache) Pod(namespace, name string) *workload.Pod {
+	return c.Pods.Get(namespace, name)
+}
 
 // Assistant returns an affinity assistant, or nil.
-func (c *ControllerCache) Assistant(namespace, name string) *run.Assistant {
+func (c *ControllerCache) Assistant(namespace, name string) *workload.Assistant {
 	return c.Assistants.Get(namespace, name)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -75,5 +76,5 @@ func (c DefinitionClient) GetRequest(ctx context.Context, namespace, name string
 		return nil, kube.IgnoreNotFound(err)
 	}
 	request := new(resolution.Request)
-	return request, json.Unmarshal(data, request, run.JSONOptions)
+	return request, json.Unmarshal(data, request, apijson.Options)
 }

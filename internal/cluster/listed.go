@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Lookup finds single objects: a Client from the API server, and a ControlCache mostly from memory.
@@ -38,13 +39,13 @@ type Listed struct {
 
 	byUID      map[types.UID]*run.Run
 	unfinished map[string][]*run.Run
-	pods       map[string][]*run.Pod
+	pods       map[string][]*workload.Pod
 
 	// These are read when a snapshot first needs them.
 	namespaceLabels map[string]map[string]string
 	definitions     map[definitionKey]*definition.Definition
 	stalls          map[string]map[types.UID]time.Time
-	assistantPods   map[string][]*run.Pod
+	assistantPods   map[string][]*workload.Pod
 	quotas          map[string][]*quota.Quota
 	defaultClass    string
 }
@@ -56,12 +57,12 @@ type definitionKey struct {
 }
 
 // NewListed takes the runs and the unfinished task pods.
-func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Settings, runs []*run.Run, pods []*run.Pod) *Listed {
+func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Settings, runs []*run.Run, pods []*workload.Pod) *Listed {
 	l := &Listed{
 		client: c, lookup: lookup, chart: chart, tekton: settings,
-		byUID: make(map[types.UID]*run.Run, len(runs)), unfinished: map[string][]*run.Run{}, pods: map[string][]*run.Pod{},
+		byUID: make(map[types.UID]*run.Run, len(runs)), unfinished: map[string][]*run.Run{}, pods: map[string][]*workload.Pod{},
 		namespaceLabels: map[string]map[string]string{}, definitions: map[definitionKey]*definition.Definition{},
-		stalls: map[string]map[types.UID]time.Time{}, assistantPods: map[string][]*run.Pod{},
+		stalls: map[string]map[types.UID]time.Time{}, assistantPods: map[string][]*workload.Pod{},
 	}
 	l.loader = definition.NewLoader(l, DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true})
 	for _, r := range runs {
@@ -155,10 +156,10 @@ func (l *Listed) UnfinishedIn(namespace string) []*run.Run {
 }
 
 // PodsIn returns a namespace's pods.
-func (l *Listed) PodsIn(namespace string) []*run.Pod { return slices.Clone(l.pods[namespace]) }
+func (l *Listed) PodsIn(namespace string) []*workload.Pod { return slices.Clone(l.pods[namespace]) }
 
 // AssistantPodsIn is empty unless a task is held.
-func (l *Listed) AssistantPodsIn(namespace string) []*run.Pod { return l.assistantPods[namespace] }
+func (l *Listed) AssistantPodsIn(namespace string) []*workload.Pod { return l.assistantPods[namespace] }
 
 // Find returns a listed run, or nil.
 func (l *Listed) Find(_ string, owner run.Owner) *run.Run { return l.byUID[owner.UID] }

@@ -19,6 +19,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -55,7 +56,7 @@ func RequestFor(manifest []byte, settings tekton.Settings) (*NewRequest, error) 
 			TaskRef     jsontext.Value `json:"taskRef"`
 		} `json:"spec"`
 	}
-	if err := cmp.Or(r.Excess, json.Unmarshal(manifest, &raw, run.JSONOptions)); err != nil {
+	if err := cmp.Or(r.Excess, json.Unmarshal(manifest, &raw, apijson.Options)); err != nil {
 		return nil, err
 	}
 	written := raw.Spec.PipelineRef

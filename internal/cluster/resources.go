@@ -14,6 +14,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -21,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -57,14 +59,14 @@ var (
 	Claims     = kube.Resource[volumes.Claim]{
 		API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf),
 	}
-	UnfinishedPods = kube.Resource[run.Pod]{
-		API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(run.PodOf),
+	UnfinishedPods = kube.Resource[workload.Pod]{
+		API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(workload.PodOf),
 	}
 	TaskPods   = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
 	OtherPods  = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
-	Assistants = kube.Resource[run.Assistant]{
+	Assistants = kube.Resource[workload.Assistant]{
 		API: kube.API{Path: "/apis/apps/v1", Plural: "statefulsets"}, Labels: isAssistant,
-		Read: kube.Viewed[appsv1.StatefulSet](run.AssistantOf),
+		Read: kube.Viewed[appsv1.StatefulSet](workload.AssistantOf),
 	}
 
 	OwnFlags = kube.Resource[tekton.OwnFlags]{
@@ -110,7 +112,7 @@ func readRun(data []byte) (*run.Run, error) {
 
 func readRequest(data []byte) (*resolution.Request, error) {
 	request := new(resolution.Request)
-	err := json.Unmarshal(data, request, run.JSONOptions)
+	err := json.Unmarshal(data, request, apijson.Options)
 	request.Data = ""
 	return request, err
 }

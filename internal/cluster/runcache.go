@@ -3,12 +3,13 @@ package cluster
 import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // RunCache caches the runs, and their unfinished pods.
 type RunCache struct {
 	PipelineRuns, TaskRuns *kube.Informer[run.Run]
-	Pods                   *kube.Informer[run.Pod]
+	Pods                   *kube.Informer[workload.Pod]
 }
 
 // NewRunCache prepares the caches.
@@ -50,7 +51,7 @@ func (c *RunCache) UnfinishedIn(namespace string) []*run.Run {
 }
 
 // PodsIn returns a namespace's unfinished task pods.
-func (c *RunCache) PodsIn(namespace string) []*run.Pod { return c.Pods.In(namespace) }
+func (c *RunCache) PodsIn(namespace string) []*workload.Pod { return c.Pods.In(namespace) }
 
 // Find returns the run that owner names, or nil. A new run under the same name is not it.
 func (c *RunCache) Find(namespace string, owner run.Owner) *run.Run {

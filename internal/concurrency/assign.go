@@ -12,6 +12,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -288,14 +289,14 @@ func lookUp(key Key, r *run.Run, future map[string]string, inherited *definition
 func (s Membership) Describe() string {
 	const maxValue = 80
 	if s.Values == nil {
-		return "group " + run.Printable(s.Hash)
+		return "group " + display.Printable(s.Hash)
 	}
 	if len(s.Values) == 0 {
 		return "all runs"
 	}
 	parts := make([]string, len(s.Values))
 	for i, v := range s.Values {
-		parts[i] = v.Key.Name + "=" + run.Printable(run.Truncate(v.Text, maxValue))
+		parts[i] = v.Key.Name + "=" + display.Printable(display.Truncate(v.Text, maxValue))
 		if v.Missing {
 			parts[i] = "no " + v.Key.Name
 		}

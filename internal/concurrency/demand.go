@@ -10,28 +10,30 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Capacity is how much of one resource each group has.
 type Capacity struct {
 	// Name is empty for the slots, of which each run takes one.
 	Name   string
-	Amount run.Amount
+	Amount units.Amount
 }
 
 // Need is a run's request for one of its control's resources.
 type Need struct {
 	// Resource is an index into the control's Capacity.
 	Resource int
-	Amount   run.Amount
+	Amount   units.Amount
 }
 
 // Demand is what a run asks of its group under one control, and how it is ranked there.
 type Demand struct {
 	Control *Control
 	// Requests also has the names that the capacity lacks. Needs has only what counts, with the slot.
-	Requests map[string]run.Amount
+	Requests map[string]units.Amount
 	Needs    []Need
 	// Priority is 0 unless the order is Priority, and Share is empty unless there is a fairShare.
 	Priority int64
@@ -50,11 +52,11 @@ func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
 	if spec.Limit == nil && len(spec.Capacity) > 0 {
 		c.Limit = NoLimit
 	} else {
-		c.Capacity = []Capacity{{Amount: run.Amount(c.Limit) * run.One}}
+		c.Capacity = []Capacity{{Amount: units.Amount(c.Limit) * units.One}}
 	}
 	var amountErr error
 	for _, name := range slices.Sorted(maps.Keys(spec.Capacity)) {
-		amount, err := run.ParseAmount(string(spec.Capacity[name]))
+		amount, err := units.ParseAmount(string(spec.Capacity[name]))
 		c.Capacity, amountErr = append(c.Capacity, Capacity{Name: name, Amount: amount}), cmp.Or(amountErr, err)
 	}
 	c.requestsRule = spec.Requests
@@ -99,10 +101,10 @@ func (c *Control) Weight(share string) int {
 	return int(max(c.FairShare.Weights[share], 1))
 }
 
-var oneSlot = []Need{{Amount: run.One}}
+var oneSlot = []Need{{Amount: units.One}}
 
 // NeedsFor sets requests against the control's capacity. The result must not be changed.
-func (c *Control) NeedsFor(requests map[string]run.Amount) []Need {
+func (c *Control) NeedsFor(requests map[string]units.Amount) []Need {
 	var needs []Need
 	if c.Limit != NoLimit {
 		needs = slices.Clip(oneSlot)
@@ -157,7 +159,7 @@ func (d *Demand) note(field, effect string, result rule.Result, err error) {
 	d.Took += result.Took
 	d.MayRecover = d.MayRecover || result.IsTransient
 	if err != nil {
-		cause := run.Truncate(err.Error(), maxCause)
+		cause := display.Truncate(err.Error(), maxCause)
 		d.RuleFailures = append(d.RuleFailures, fmt.Sprintf("the rule %s of %s failed, so this run %s: %s", field, d.Control, effect, cause))
 	}
 }
@@ -180,7 +182,7 @@ func ruleInput(r *run.Run, annotations map[string]string, facts Facts) rule.Inpu
 }
 
 // annotatedRequests leaves out each request that cannot be read, and says why.
-func annotatedRequests(annotations map[string]string) (requests map[string]run.Amount, mistakes []string) {
+func annotatedRequests(annotations map[string]string) (requests map[string]units.Amount, mistakes []string) {
 	keys := slices.DeleteFunc(slices.Collect(maps.Keys(annotations)), func(key string) bool {
 		return !strings.HasPrefix(key, v1alpha1.AnnotationRequestPrefix)
 	})
@@ -190,9 +192,9 @@ func annotatedRequests(annotations map[string]string) (requests map[string]run.A
 		}
 	}
 	slices.Sort(keys)
-	requests = make(map[string]run.Amount, len(keys))
+	requests = make(map[string]units.Amount, len(keys))
 	for _, key := range keys {
-		amount, err := run.ParseAmount(strings.TrimSpace(annotations[key]))
+		amount, err := units.ParseAmount(strings.TrimSpace(annotations[key]))
 		if err != nil {
 			mistakes = append(mistakes, fmt.Sprintf("annotation %.100s is %.40q, and %v: the run asks for none of it", key, annotations[key], err))
 			continue
@@ -240,7 +242,7 @@ func (d Demand) Describe() string {
 }
 
 // DescribeRequests is such as "cpu=4 s390x=1".
-func DescribeRequests(requests map[string]run.Amount) string {
+func DescribeRequests(requests map[string]units.Amount) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		parts = append(parts, name+"="+requests[name].String())

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -79,7 +80,7 @@ func validateSelector(r *Resource, path *field.Path) field.ErrorList {
 func summarize(errs field.ErrorList) error {
 	var listed []error
 	for _, err := range errs[:min(len(errs), maxMistakes)] {
-		listed = append(listed, errors.New(run.Truncate(err.Error(), maxMistakeLength)))
+		listed = append(listed, errors.New(display.Truncate(err.Error(), maxMistakeLength)))
 	}
 	if more := len(errs) - len(listed); more > 0 {
 		listed = append(listed, fmt.Errorf("and %d more", more))

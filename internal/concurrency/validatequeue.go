@@ -9,7 +9,8 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 const maxResources, maxWeights = 128, 1000
@@ -25,14 +26,14 @@ func validateCapacity(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 		return append(errs, field.TooMany(path.Child("capacity"), n, maxResources))
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Capacity)) {
-		quantity, at := spec.Capacity[name], path.Child("capacity").Key(run.Printable(name))
-		switch amount, err := run.ParseAmount(string(quantity)); {
-		case name == "" || len(name) > rule.MaxNameLength || run.Printable(name) != name:
+		quantity, at := spec.Capacity[name], path.Child("capacity").Key(display.Printable(name))
+		switch amount, err := units.ParseAmount(string(quantity)); {
+		case name == "" || len(name) > rule.MaxNameLength || display.Printable(name) != name:
 			errs = append(errs, field.Invalid(at, name, "a resource's name must be printable, and have 1 to 63 bytes"))
 		case err != nil:
 			errs = append(errs, field.Invalid(at, quantity, err.Error()))
-		case amount > run.MaxAmount:
-			errs = append(errs, field.Invalid(at, quantity, "must be at most "+run.MaxAmount.String()))
+		case amount > units.MaxAmount:
+			errs = append(errs, field.Invalid(at, quantity, "must be at most "+units.MaxAmount.String()))
 		}
 	}
 	return errs
@@ -98,7 +99,7 @@ func validateFairShare(share *v1alpha1.FairShare, path *field.Path) field.ErrorL
 		return append(errs, field.TooMany(path.Child("weights"), len(share.Weights), maxWeights))
 	}
 	for _, name := range slices.Sorted(maps.Keys(share.Weights)) {
-		switch at := path.Child("weights").Key(run.Printable(name)); {
+		switch at := path.Child("weights").Key(display.Printable(name)); {
 		case name == "" || len(validation.IsValidLabelValue(name)) > 0:
 			errs = append(errs, field.Invalid(at, name, "a share's name is a namespace's name or a label's value"))
 		case share.Weights[name] < 1:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/yamljson"
 )
@@ -50,7 +51,7 @@ func Read(manifest []byte) (*Definition, error) {
 			Params run.ParamSpecs `json:"params"`
 		} `json:"spec"`
 	}
-	if err := json.Unmarshal(manifest, &stored, run.JSONOptions); err != nil {
+	if err := json.Unmarshal(manifest, &stored, apijson.Options); err != nil {
 		return nil, err
 	}
 	meta := stored.Metadata
@@ -63,7 +64,7 @@ func Read(manifest []byte) (*Definition, error) {
 	}
 	d.Defaults.Compact(run.MaxParamLength)
 	digest := sha256.New()
-	err := json.MarshalWrite(digest, d, run.JSONOptions, json.Deterministic(true))
+	err := json.MarshalWrite(digest, d, apijson.Options, json.Deterministic(true))
 	d.Revision = hex.EncodeToString(digest.Sum(nil))
 	return d, err
 }
@@ -73,7 +74,7 @@ func ReadWithTasks(manifest []byte) (*Definition, error) {
 	var stored struct {
 		Spec PipelineSpec `json:"spec"`
 	}
-	if err := json.Unmarshal(manifest, &stored, run.JSONOptions); err != nil {
+	if err := json.Unmarshal(manifest, &stored, apijson.Options); err != nil {
 		return nil, err
 	}
 	d, err := Read(manifest)

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -66,7 +67,7 @@ type InlineTask struct {
 
 // Inline is empty for a task that has a reference.
 func (t Task) Inline() (inline InlineTask) {
-	_ = json.Unmarshal(t.Spec, &inline, run.JSONOptions) // A mistake in it is Tekton's to report.
+	_ = json.Unmarshal(t.Spec, &inline, apijson.Options) // A mistake in it is Tekton's to report.
 	return inline
 }
 

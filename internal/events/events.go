@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -64,7 +65,7 @@ func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 		InvolvedObject:      e.About,
 		Type:                corev1.EventTypeNormal,
 		Reason:              string(e.Reason),
-		Message:             run.Truncate(run.Printable(e.Message), maxMessage),
+		Message:             display.Truncate(display.Printable(e.Message), maxMessage),
 		Source:              corev1.EventSource{Component: component},
 		ReportingController: component,
 		FirstTimestamp:      now,
@@ -107,7 +108,7 @@ func (r *Recorder) Record(e Event) {
 		return
 	}
 	r.told.Set(e.name(), struct{}{}, memory)
-	e.Message = run.Truncate(e.Message, maxMessage)
+	e.Message = display.Truncate(e.Message, maxMessage)
 	r.queue.Add(e)
 }
 

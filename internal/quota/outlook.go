@@ -5,7 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Lag is how long the quotas may take to show what a run has taken as it began, or has given back as it ended.
@@ -16,7 +17,7 @@ const Lag = time.Minute
 type Outlook map[corev1.ResourceName]attainable
 
 type attainable struct {
-	amount run.Amount
+	amount units.Amount
 	// until is zero while the quotas bear the amount out.
 	until time.Time
 }
@@ -37,7 +38,7 @@ func (o Outlook) Update(room Room, started []Need, now time.Time) (next time.Tim
 		case known.until.IsZero():
 			known.until = now.Add(Lag)
 		}
-		allowance.Attainable, next = known.amount, run.Earliest(next, known.until)
+		allowance.Attainable, next = known.amount, times.Earliest(next, known.until)
 		o[resource], room[resource] = known, allowance
 	}
 	return next

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Quota is usher's view of a ResourceQuota.
@@ -29,9 +30,9 @@ type Room map[corev1.ResourceName]Allowance
 type Allowance struct {
 	// Quota is the name of the one that has the least Free.
 	Quota      string
-	Hard, Free run.Amount
+	Hard, Free units.Amount
 	// Attainable is what will be Free once the namespace's started runs have ended, if an Outlook has worked that out.
-	Attainable run.Amount
+	Attainable units.Amount
 }
 
 // Tekton gives every task's pod a deadline, and no assistant's.
@@ -58,8 +59,8 @@ func Of(quota *corev1.ResourceQuota) *Quota {
 	}
 	// The API server enforces the status, and not the spec.
 	for name, quantity := range quota.Status.Hard {
-		hard := run.AmountOf(quantity)
-		view.Room[within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - run.AmountOf(quota.Status.Used[name])}
+		hard := units.AmountOf(quantity)
+		view.Room[within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - units.AmountOf(quota.Status.Used[name])}
 	}
 	return view
 }
@@ -85,29 +86,29 @@ func Join(quotas []*Quota) Room {
 // Need is how much of one of a quota's resources a run takes as it begins.
 type Need struct {
 	Resource corev1.ResourceName
-	Amount   run.Amount
+	Amount   units.Amount
 }
 
 // What Tekton gives an affinity assistant, as its requests and its limits.
-const assistantCPU, assistantMemory = 50 * run.One / 1000, 100 * run.One << 20
+const assistantCPU, assistantMemory = 50 * units.One / 1000, 100 * units.One << 20
 
 // NeedsOf lists a run's needs by name. What its first pod will ask for in CPU and memory is not known.
 func NeedsOf(r *run.Run, settings tekton.Settings, defaultClass string) []Need {
-	amounts := map[corev1.ResourceName]run.Amount{}
-	add := func(amount run.Amount, names ...corev1.ResourceName) {
+	amounts := map[corev1.ResourceName]units.Amount{}
+	add := func(amount units.Amount, names ...corev1.ResourceName) {
 		for _, name := range names {
 			amounts[name] = amounts[name].Plus(amount)
 		}
 	}
-	addOfPod := func(scope corev1.ResourceQuotaScope, amount run.Amount, names ...corev1.ResourceName) {
+	addOfPod := func(scope corev1.ResourceQuotaScope, amount units.Amount, names ...corev1.ResourceName) {
 		for _, name := range names {
 			add(amount, name, within(scope, name))
 		}
 	}
-	addOfPod(ofTasks, run.One, corev1.ResourcePods, "count/pods")
+	addOfPod(ofTasks, units.One, corev1.ResourcePods, "count/pods")
 	for range assistantsOf(r, settings.Coschedule) {
-		add(run.One, "count/statefulsets.apps")
-		addOfPod(ofAssistants, run.One, corev1.ResourcePods, "count/pods")
+		add(units.One, "count/statefulsets.apps")
+		addOfPod(ofAssistants, units.One, corev1.ResourcePods, "count/pods")
 		addOfPod(ofAssistants, assistantCPU, corev1.ResourceCPU, corev1.ResourceRequestsCPU, corev1.ResourceLimitsCPU)
 		addOfPod(ofAssistants, assistantMemory, corev1.ResourceMemory, corev1.ResourceRequestsMemory, corev1.ResourceLimitsMemory)
 	}
@@ -115,11 +116,11 @@ func NeedsOf(r *run.Run, settings tekton.Settings, defaultClass string) []Need {
 		if w.Template == nil {
 			continue
 		}
-		add(run.One, corev1.ResourcePersistentVolumeClaims, "count/persistentvolumeclaims")
+		add(units.One, corev1.ResourcePersistentVolumeClaims, "count/persistentvolumeclaims")
 		add(w.Template.Storage, corev1.ResourceRequestsStorage)
 		if class := ptr.Deref(w.Template.Class, defaultClass); class != "" {
 			prefix := corev1.ResourceName(class + ".storageclass.storage.k8s.io/")
-			add(run.One, prefix+corev1.ResourcePersistentVolumeClaims)
+			add(units.One, prefix+corev1.ResourcePersistentVolumeClaims)
 			add(w.Template.Storage, prefix+corev1.ResourceRequestsStorage)
 		}
 	}
@@ -174,7 +175,7 @@ func (r Room) Lacks(needs []Need, reserved ...Need) (shortage Shortage, found bo
 	return shortage, found
 }
 
-func amountOf(resource corev1.ResourceName, needs []Need) run.Amount {
+func amountOf(resource corev1.ResourceName, needs []Need) units.Amount {
 	if i := slices.IndexFunc(needs, func(need Need) bool { return need.Resource == resource }); i >= 0 {
 		return needs[i].Amount
 	}

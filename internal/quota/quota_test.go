@@ -10,6 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // The run has one claim of the default class, one of the class fast, and two workspaces on a claim that exists.
@@ -75,7 +76,7 @@ func TestWhatARunLacks(t *testing.T) {
 func TestClassInTheBetaAnnotationComesFirst(t *testing.T) {
 	r, err := run.Read([]byte(`{"kind":"TaskRun","spec":{"workspaces":[{"name":"a","volumeClaimTemplate":{
 		"metadata":{"annotations":{"volume.beta.kubernetes.io/storage-class":"old"}},"spec":{"storageClassName":"new"}}}]}}`))
-	want := quota.Need{Resource: "old.storageclass.storage.k8s.io/persistentvolumeclaims", Amount: run.One}
+	want := quota.Need{Resource: "old.storageclass.storage.k8s.io/persistentvolumeclaims", Amount: units.One}
 	if needs := quota.NeedsOf(r, tekton.Settings{}, "standard"); err != nil || !slices.Contains(needs, want) {
 		t.Errorf("it needs %v, %v", needs, err)
 	}

@@ -3,7 +3,7 @@ package resolution
 import (
 	"time"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // lastChance is how long an attempt that is under way at the deadline may still take.
@@ -38,9 +38,9 @@ func (p Policy) deadlineWith(r Retry, precedent Precedent) time.Time {
 		return long
 	}
 	// An origin that refused connections and now answers 503 as it starts gets the short budget from then on.
-	short := run.Earliest(record.Since.Add(p.AmbiguousBudget), record.First.Add(max(p.Budget, p.AmbiguousBudget)))
+	short := times.Earliest(record.Since.Add(p.AmbiguousBudget), record.First.Add(max(p.Budget, p.AmbiguousBudget)))
 	if isExcused(record.Symptom, precedent) {
-		return run.Latest(long, short)
+		return times.Latest(long, short)
 	}
 	return short
 }

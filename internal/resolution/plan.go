@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // Namespace is what decides the retries of one namespace. All of it is stored, so a new leader carries on where the last one stopped.
@@ -124,8 +125,8 @@ func (p *planner) noteSuccess(r *Request) {
 	if r.Outcome() == run.Succeeded && !r.isFromCache() {
 		at = r.Condition.LastTransitionTime
 	}
-	p.references[r.Reference] = run.Latest(p.references[r.Reference], at)
-	p.origins[r.Origin] = run.Latest(p.origins[r.Origin], at)
+	p.references[r.Reference] = times.Latest(p.references[r.Reference], at)
+	p.origins[r.Origin] = times.Latest(p.origins[r.Origin], at)
 }
 
 func (p *planner) add(step Step) {
@@ -136,7 +137,7 @@ func (p *planner) add(step Step) {
 // isDue reports whether a time has come, and asks to be woken for it if not.
 func (p *planner) isDue(t time.Time) bool {
 	if t.After(p.Now) {
-		p.plan.Next = run.Earliest(p.plan.Next, t)
+		p.plan.Next = times.Earliest(p.plan.Next, t)
 	}
 	return !t.After(p.Now)
 }
@@ -167,7 +168,7 @@ func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool) {
 		}
 	case p.hasRecovered(r) && p.Now.Before(deadline):
 		p.busy.Insert(r.Request)
-		if p.isDue(run.Earliest(deadline, p.wakeTime(r, len(o)))) {
+		if p.isDue(times.Earliest(deadline, p.wakeTime(r, len(o)))) {
 			p.attempt(r)
 		}
 	case p.isDue(deadline):
@@ -227,9 +228,9 @@ func (p *planner) wakeTime(r Retry, waiting int) time.Time {
 	const perRequest, widest = 100 * time.Millisecond, 5 * time.Second
 	spread := r.jitter(min(time.Duration(waiting)*perRequest, widest))
 	if fetched := p.references[r.Reference]; fetched.After(r.Record.Last) {
-		return run.Latest(fetched.Add(spread), r.Record.Last.Add(p.InitialBackoff))
+		return times.Latest(fetched.Add(spread), r.Record.Last.Add(p.InitialBackoff))
 	}
-	return run.Latest(p.origins[r.Origin].Add(spread), r.Record.Last.Add(p.backoff(r, outage{r})))
+	return times.Latest(p.origins[r.Origin].Add(spread), r.Record.Last.Add(p.backoff(r, outage{r})))
 }
 
 // deservesLastAttempt is true for the request that the rest of its outage has not outlived, and for one whose origin is back.

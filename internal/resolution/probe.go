@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // outage is the requests that one probe speaks for, oldest first.
@@ -53,7 +53,7 @@ func (o outage) nextProbe() Retry {
 	tried := map[Reference]time.Time{}
 	for _, r := range o {
 		if r.Attempt() > 1 {
-			tried[r.Reference] = run.Latest(tried[r.Reference], r.asked())
+			tried[r.Reference] = times.Latest(tried[r.Reference], r.asked())
 		}
 	}
 	return slices.MinFunc(o, func(a, b Retry) int { return tried[a.Reference].Compare(tried[b.Reference]) })
@@ -112,7 +112,7 @@ func (m moment) newSlowLane(outages []outage) slowLane {
 	outages = slices.DeleteFunc(outages, func(o outage) bool { return !m.isSlow(o.lastProbe()) })
 	lastTurns := map[tenant]time.Time{}
 	for _, o := range outages {
-		lastTurns[tenantOf(o)] = run.Latest(lastTurns[tenantOf(o)], lastTurn(o))
+		lastTurns[tenantOf(o)] = times.Latest(lastTurns[tenantOf(o)], lastTurn(o))
 	}
 	slices.SortFunc(outages, func(a, b outage) int {
 		return cmp.Or(lastTurns[tenantOf(a)].Compare(lastTurns[tenantOf(b)]), lastTurn(a).Compare(lastTurn(b)),

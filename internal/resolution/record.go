@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -51,7 +52,7 @@ func (r *Request) Record() (Record, bool) {
 // String is the record as it is stored.
 func (r Record) String() string {
 	// Only a year beyond 9999 fails, and an empty record reads back as none.
-	encoded, _ := json.Marshal(r, run.JSONOptions)
+	encoded, _ := json.Marshal(r, apijson.Options)
 	return string(encoded)
 }
 

@@ -8,6 +8,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-json-experiment/json"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -26,7 +27,7 @@ func manifest(resolver string, params ...string) []byte {
 
 func read(t *testing.T, manifest []byte) (r *resolution.Request) {
 	t.Helper()
-	if err := json.Unmarshal(manifest, &r, run.JSONOptions); err != nil {
+	if err := json.Unmarshal(manifest, &r, apijson.Options); err != nil {
 		t.Fatal(err)
 	}
 	return r

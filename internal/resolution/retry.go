@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -116,7 +117,7 @@ func (p Policy) nextRecord(r *Request, last Record, failure run.Condition, found
 	next := Record{
 		Attempt: r.Attempt(), Last: now, First: cmp.Or(last.First, now), Since: now,
 		Class: found.class, Symptom: found.symptom, Slow: found == timedOut || tookLong,
-		Reason: failure.Reason, Cause: run.Truncate(Redact(failure.Message), maxCause),
+		Reason: failure.Reason, Cause: display.Truncate(Redact(failure.Message), maxCause),
 		BudgetSeconds: int64(p.Budget.Seconds()), AmbiguousBudgetSeconds: int64(p.AmbiguousBudget.Seconds()),
 	}
 	if last.First.IsZero() && r.Attempt() > 1 {
@@ -143,7 +144,7 @@ func (r Retry) giveUp() Verdict {
 	if r.Record.Symptom == Timeout || r.Attempt() > r.Record.Attempt+1 {
 		message += timeoutHint
 	}
-	message += fmt.Sprintf(" (usher gave up after %s)", run.Count(r.Attempt(), "attempt"))
+	message += fmt.Sprintf(" (usher gave up after %s)", display.Count(r.Attempt(), "attempt"))
 	return Verdict{Ruling: GiveUp, Reason: r.Record.Reason, Message: message}
 }
 

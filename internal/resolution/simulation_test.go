@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 const (
@@ -185,7 +186,7 @@ func (s *simulation) plan(namespace string) {
 		}
 	}
 	plan := s.policy.Plan(ns)
-	s.wakeAt[namespace] = run.Earliest(plan.Next, At(forever))
+	s.wakeAt[namespace] = times.Earliest(plan.Next, At(forever))
 	for i, step := range plan.Steps {
 		if slices.ContainsFunc(plan.Steps[:i], func(other resolution.Step) bool { return other.Request == step.Request }) {
 			s.t.Fatalf("%s gets two steps at once", step.Request.Name)

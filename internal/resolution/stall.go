@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // slowFetch is how long a fetch may take before it counts as stalled. An origin that hangs reports no failure for a minute.
@@ -27,7 +28,7 @@ func StalledFetches(requests []*Request) map[types.UID]time.Time {
 	byOwner := map[types.UID]time.Time{}
 	for _, r := range requests {
 		if at := r.StallsAt(); !at.IsZero() {
-			byOwner[r.Owner.UID] = run.Earliest(byOwner[r.Owner.UID], at)
+			byOwner[r.Owner.UID] = times.Earliest(byOwner[r.Owner.UID], at)
 		}
 	}
 	return byOwner

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -34,7 +35,7 @@ func (s Step) StatusPatch(now time.Time) []patch.Op {
 		condition.Status, condition.Reason, condition.Message = "False", s.Reason, s.Message
 		ops = append(ops, s.Request.MarkObserved())
 	}
-	conditions, _ := json.Marshal([]run.Condition{condition}, run.JSONOptions) // Only a year beyond 9999 fails.
+	conditions, _ := json.Marshal([]run.Condition{condition}, apijson.Options) // Only a year beyond 9999 fails.
 	return append(ops, patch.AddJSON("/status/conditions", conditions))
 }
 

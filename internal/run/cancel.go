@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/patch"
 )
 
@@ -38,7 +40,7 @@ func (r *Run) Cancelling() bool {
 }
 
 // MarkFirst has the run marked as cancelled before the rest of the change is written.
-func (c *Change) MarkFirst(why string) { c.mark = Truncate(why, maxMessage) }
+func (c *Change) MarkFirst(why string) { c.mark = display.Truncate(why, maxMessage) }
 
 // Mark is the condition to write before the change, or nil if the change needs none or the run has it.
 func (c Change) Mark(r *Run, now time.Time) *Condition {
@@ -70,7 +72,7 @@ func MarkPatch(r *Run, mark *Condition) []patch.Op {
 
 // JSON is the condition as it is stored.
 func (c Condition) JSON() jsontext.Value {
-	encoded, _ := json.Marshal(c, JSONOptions) // Only a year beyond 9999 fails, which no stored time has.
+	encoded, _ := json.Marshal(c, apijson.Options) // Only a year beyond 9999 fails, which no stored time has.
 	return encoded
 }
 

@@ -10,6 +10,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/apijson"
+	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 const (
@@ -17,14 +21,10 @@ const (
 	maxMessage       = 512
 )
 
-// JSONOptions make the decoder take what the API server's takes. They also
-// spare it from remembering the names in the large parts that it skips.
-var JSONOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // Read decodes a PipelineRun or a TaskRun.
 func Read(data []byte) (*Run, error) {
 	r := new(Run)
-	if err := json.Unmarshal(data, r, JSONOptions); err != nil {
+	if err := json.Unmarshal(data, r, apijson.Options); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -256,7 +256,7 @@ func (m *manifest) excess() error {
 func (r *Run) readConditions(stored []storedCondition) {
 	conditions := make(Conditions, len(stored))
 	for i, c := range stored {
-		conditions[i] = Condition{c.Type, c.Status, c.Reason, Truncate(c.Message, maxMessage), c.LastTransitionTime.Time}
+		conditions[i] = Condition{c.Type, c.Status, c.Reason, display.Truncate(c.Message, maxMessage), c.LastTransitionTime.Time}
 	}
 	r.CancelMark = conditions.cancelMark()
 	i := conditions.Succeeded()
@@ -283,7 +283,7 @@ func claimBacked(bindings []binding) []Workspace {
 			source := cmp.Or(b.Template.Spec.DataSource.Name, b.Template.Spec.DataSourceRef.Name)
 			class := cmp.Or(b.Template.Metadata.Annotations.Class, b.Template.Spec.Class)
 			template := &Template{Name: b.Template.Metadata.Name, Source: source, Class: class}
-			template.Storage, _ = ParseAmount(b.Template.Spec.Resources.Requests.Storage.Text) // Tekton or Kubernetes will refuse a bad one.
+			template.Storage, _ = units.ParseAmount(b.Template.Spec.Resources.Requests.Storage.Text) // Tekton or Kubernetes will refuse a bad one.
 			workspaces = append(workspaces, Workspace{Name: b.Name, Template: template})
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tekton-usher/usher/internal/apijson"
 )
 
 // Revision is one side of an update to a run. Updates are rare in admission,
@@ -48,7 +50,7 @@ func (r *Revision) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		} `json:"metadata"`
 		Spec jsontext.Value `json:"spec"`
 	}
-	err = json.Unmarshal(raw, &rest, JSONOptions)
+	err = json.Unmarshal(raw, &rest, apijson.Options)
 	*r = Revision{Run: view, Spec: rest.Spec, managed: rest.Metadata.ManagedFields}
 	return err
 }
@@ -57,12 +59,12 @@ func (r *Revision) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 func (r *Revision) SameSpec(other *Revision) bool {
 	rest := func(spec jsontext.Value) []byte {
 		var members map[string]jsontext.Value
-		if json.Unmarshal(spec, &members, JSONOptions) != nil {
+		if json.Unmarshal(spec, &members, apijson.Options) != nil {
 			return spec
 		}
 		delete(members, "status")
 		delete(members, "statusMessage")
-		sorted, err := json.Marshal(members, JSONOptions, json.Deterministic(true), jsontext.ReorderRawObjects(true))
+		sorted, err := json.Marshal(members, apijson.Options, json.Deterministic(true), jsontext.ReorderRawObjects(true))
 		if err != nil {
 			return spec
 		}
@@ -76,7 +78,7 @@ func (r *Revision) StatusMessage() string {
 	var spec struct {
 		StatusMessage string `json:"statusMessage"`
 	}
-	if json.Unmarshal(r.Spec, &spec, JSONOptions) != nil {
+	if json.Unmarshal(r.Spec, &spec, apijson.Options) != nil {
 		return ""
 	}
 	return spec.StatusMessage
@@ -100,7 +102,7 @@ func (r *Revision) Applied() Applied {
 			Status *Status `json:"status"`
 		} `json:"spec"`
 	}
-	if json.Unmarshal([]byte(r.Annotations[corev1.LastAppliedConfigAnnotation]), &last, JSONOptions) == nil {
+	if json.Unmarshal([]byte(r.Annotations[corev1.LastAppliedConfigAnnotation]), &last, apijson.Options) == nil {
 		for key, value := range last.Metadata.Labels {
 			applied.Labels[key] = r.Labels[key] == value
 		}

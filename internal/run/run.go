@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Kind is PipelineRun or TaskRun.
@@ -155,7 +156,7 @@ type Template struct {
 	Source string
 	// Class is nil for the cluster's default storage class.
 	Class   *string
-	Storage Amount
+	Storage units.Amount
 }
 
 // Finished reports whether Tekton has written the run's outcome.

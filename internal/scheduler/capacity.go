@@ -7,13 +7,13 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // This file knows how much room a group has and whose turn it is: see fits, reserve and head. A slot is a resource like any other.
 
 // usage has an amount for each resource in a control's Capacity.
-type usage []run.Amount
+type usage []units.Amount
 
 // reserve adds a run's needs.
 func (u usage) reserve(needs []concurrency.Need) {
@@ -39,7 +39,7 @@ func (c *cycle) shortOf(e *entry, others usage) (concurrency.Need, bool) {
 }
 
 // free is how much of one resource there is for the run.
-func (c *cycle) free(e *entry, need concurrency.Need, others usage) run.Amount {
+func (c *cycle) free(e *entry, need concurrency.Need, others usage) units.Amount {
 	g := e.group
 	free := g.Control.Capacity[need.Resource].Amount - g.used[need.Resource]
 	if others != nil {
@@ -68,7 +68,7 @@ func (e *entry) occupy() {
 	g := e.group
 	g.used.reserve(e.needs)
 	if e.state == stopping {
-		g.leaving += run.One
+		g.leaving += units.One
 	}
 	if g.Control.FairShare != nil {
 		e.share.used.reserve(e.needs)

@@ -7,7 +7,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // cycle is the working state of one call of Schedule.
@@ -223,7 +223,7 @@ func (m *member) currentRecord() Record {
 	}
 }
 
-func (c *cycle) wakeAt(t time.Time) { c.next = run.Earliest(c.next, t) }
+func (c *cycle) wakeAt(t time.Time) { c.next = times.Earliest(c.next, t) }
 
 func (c *cycle) cancelWaiting(m *member, control *concurrency.Control, reason Reason, why string) {
 	m.state = absent

@@ -12,6 +12,8 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -63,7 +65,7 @@ type Dependents struct {
 
 // StrayPod is a pod that goes on, or may still start, under a TaskRun that has finished.
 type StrayPod struct {
-	Pod  *run.Pod
+	Pod  *workload.Pod
 	Task *run.Run
 	// Abandoned is false for a pod that a cancelled TaskRun never recorded. An abandoned one keeps its slot until it is deleted.
 	Abandoned bool
@@ -72,7 +74,7 @@ type StrayPod struct {
 }
 
 // FindDependents follows the unfinished runs and pods up to their roots.
-func FindDependents(unfinished []*run.Run, pods []*run.Pod, find Finder, now time.Time) *Dependents {
+func FindDependents(unfinished []*run.Run, pods []*workload.Pod, find Finder, now time.Time) *Dependents {
 	d := &Dependents{HasActiveDependents: sets.New[types.UID](), HasScheduledPod: sets.New[types.UID](), find: find}
 	for _, r := range unfinished {
 		isRoot := r.Kind == run.PipelineRun && !r.IsChild()
@@ -130,7 +132,7 @@ func (d *Dependents) orphanedBy(task *run.Run) run.Owner {
 	return root
 }
 
-func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
+func (d *Dependents) addPod(pod *workload.Pod, now time.Time) {
 	owner := pod.Owner
 	if owner.Kind == "" && concurrency.HasGroupLabel(pod.Labels) {
 		owner = labelledOwner(run.TaskRun, pod.Namespace, pod.Labels) // Its TaskRun was deleted without it.
@@ -143,7 +145,7 @@ func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
 		if ends = ends.Add(graceSlack); !ends.After(now) {
 			return
 		}
-		d.Next = run.Earliest(d.Next, ends)
+		d.Next = times.Earliest(d.Next, ends)
 	}
 	cancelled := d.markAncestors(pod.Namespace, owner, pod.Labels)
 	if pod.Scheduled() {
@@ -159,7 +161,7 @@ func (d *Dependents) addPod(pod *run.Pod, now time.Time) {
 }
 
 // countsUntil is when a pod gives up its slot even if it is still there. Zero is never.
-func countsUntil(pod *run.Pod, task *run.Run) time.Time {
+func countsUntil(pod *workload.Pod, task *run.Run) time.Time {
 	switch {
 	case !pod.GraceEnds.IsZero():
 		return pod.GraceEnds

@@ -10,6 +10,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 func TestFindDependents(t *testing.T) {
@@ -18,13 +19,13 @@ func TestFindDependents(t *testing.T) {
 		return root().Spec(run.Cancelled).Annotate(v1alpha1.AnnotationCancelledBy+"=c").EndedAt(90, run.Failed)
 	}
 	task := func() Builder { return TaskRun("task").StartedAt(1).ChildOf(root()) }
-	pod := func(graceEnds time.Time) *run.Pod {
-		return &run.Pod{
+	pod := func(graceEnds time.Time) *workload.Pod {
+		return &workload.Pod{
 			Namespace: Namespace, Name: "pod", Owner: task().AsOwner(), Grace: 30 * time.Second, GraceEnds: graceEnds,
 			Labels: Pairs(v1alpha1.LabelPipelineRunUID + "=root"),
 		}
 	}
-	with := func(change func(*run.Pod)) *run.Pod {
+	with := func(change func(*workload.Pod)) *workload.Pod {
 		p := pod(time.Time{})
 		change(p)
 		return p
@@ -36,7 +37,7 @@ func TestFindDependents(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		runs            []Builder
-		pod             *run.Pod
+		pod             *workload.Pod
 		lingers         bool
 		cancels, strays int
 		tombstone       int
@@ -48,7 +49,7 @@ func TestFindDependents(t *testing.T) {
 		"a pod that nothing ever stopped": {runs: []Builder{cancelled(), task().EndedAt(60, run.Failed)}, pod: pod(time.Time{})},
 		"a pod of a deleted run":          {pod: pod(At(120)), lingers: true, tombstone: 2},
 		"the same where pods have no run's UID": {
-			pod: &run.Pod{Namespace: Namespace, Owner: task().AsOwner(), Labels: Pairs(v1alpha1.LabelPipelineRun + "=root")}, tombstone: 2,
+			pod: &workload.Pod{Namespace: Namespace, Owner: task().AsOwner(), Labels: Pairs(v1alpha1.LabelPipelineRun + "=root")}, tombstone: 2,
 		},
 		"a task that usher's cancel missed": {runs: []Builder{cancelled(), task()}, lingers: true, cancels: 1},
 		"a task that a user's cancel missed": {
@@ -60,10 +61,10 @@ func TestFindDependents(t *testing.T) {
 		"a pod that its TaskRun never recorded": {
 			runs: []Builder{cancelled(), task().Spec(run.TaskRunCancelled).EndedAt(90, run.Failed)}, pod: pod(time.Time{}), lingers: true, strays: 1,
 		},
-		"a pod left Pending by its failed task": {runs: failed(), pod: with(func(p *run.Pod) {
+		"a pod left Pending by its failed task": {runs: failed(), pod: with(func(p *workload.Pod) {
 			p.Pending = true
 		}), lingers: true, strays: 1},
-		"a step that started after its task failed": {runs: failed(), pod: with(func(p *run.Pod) {
+		"a step that started after its task failed": {runs: failed(), pod: with(func(p *workload.Pod) {
 			p.StepStarted = At(20)
 		}), lingers: true, strays: 1},
 		"a task that was orphaned": {runs: []Builder{TaskRun("task").Label(inherited...)}, lingers: true, tombstone: 1},
@@ -72,10 +73,10 @@ func TestFindDependents(t *testing.T) {
 		}), TaskRun("task").Label(inherited...)}, lingers: true},
 		"a copy of a task": {runs: []Builder{TaskRun("task").Label(inherited[:3]...)}},
 		"a pod that was orphaned": {
-			pod: &run.Pod{Namespace: Namespace, Labels: Pairs(inherited...)}, lingers: true, tombstone: 2,
+			pod: &workload.Pod{Namespace: Namespace, Labels: Pairs(inherited...)}, lingers: true, tombstone: 2,
 		},
-		"a pod with no task that never starts": {pod: with(func(p *run.Pod) { p.Pending, p.Created = true, At(10) })},
-		"a pod with no task that is just starting": {pod: with(func(p *run.Pod) {
+		"a pod with no task that never starts": {pod: with(func(p *workload.Pod) { p.Pending, p.Created = true, At(10) })},
+		"a pod with no task that is just starting": {pod: with(func(p *workload.Pod) {
 			p.Pending, p.Created = true, At(90)
 		}), lingers: true, tombstone: 2},
 		"owners in a loop": {runs: []Builder{root().ChildOf(task()), task()}, lingers: true},
@@ -83,7 +84,7 @@ func TestFindDependents(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var (
 				unfinished []*run.Run
-				pods       []*run.Pod
+				pods       []*workload.Pod
 			)
 			byUID := map[types.UID]*run.Run{}
 			for _, b := range tc.runs {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // A rule may take a second, so no snapshot waits for one. It asks for an Evaluation, and a later snapshot has the answer.
@@ -85,7 +86,7 @@ func (b *builder) ask(asked *Evaluation) {
 	}
 	if !e.isRanked && e.asked == nil {
 		e.askedAt, e.awaitedUntil, e.isAwaitedByAll = now, now.Add(neighboursRulePatience), !b.awaitedAnswers
-		isOlderThanRuleOrLeader := r.Created.Before(run.Latest(b.cache.firstSnapshot, c.Since.Add(time.Second)))
+		isOlderThanRuleOrLeader := r.Created.Before(times.Latest(b.cache.firstSnapshot, c.Since.Add(time.Second)))
 		if e.demand.Control == nil && isOlderThanRuleOrLeader {
 			e.awaitedUntil = now.Add(rulePatience)
 		}
@@ -143,11 +144,11 @@ func (b *builder) acceptAnswers(r *run.Run, state *runState, assignment concurre
 func (s *runState) setUnranked(info *RunInfo) {
 	for _, e := range s.evaluations {
 		c := e.demand.Control
-		info.rulesAskedAt = run.Latest(info.rulesAskedAt, e.askedAt)
+		info.rulesAskedAt = times.Latest(info.rulesAskedAt, e.askedAt)
 		holds := s.record.under(c).Holds
 		isSettled := info.shown != waiting && c.Acts() && (len(c.Resources()) == 0 || holds != nil && holds.Requests != nil)
 		if !e.isRanked && !isSettled {
-			info.unranked, info.rulesAwaitedUntil = append(info.unranked, c), run.Latest(info.rulesAwaitedUntil, e.awaitedUntil)
+			info.unranked, info.rulesAwaitedUntil = append(info.unranked, c), times.Latest(info.rulesAwaitedUntil, e.awaitedUntil)
 			info.isAwaitedByAll = info.isAwaitedByAll || e.isAwaitedByAll
 		}
 	}
@@ -185,7 +186,7 @@ func (c *cycle) addUnranked(m *member) {
 		}
 		c.wakeAt(until)
 		wait.byAll = wait.byAll || m.state != waiting || m.isAwaitedByAll
-		if wait.askedAt = run.Earliest(wait.askedAt, m.rulesAskedAt); wait.oldest == nil {
+		if wait.askedAt = times.Earliest(wait.askedAt, m.rulesAskedAt); wait.oldest == nil {
 			wait.oldest = m
 		}
 	}

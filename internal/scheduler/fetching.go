@@ -6,7 +6,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // A run that waits for a fetch has no slot and is in no line, so an origin that is down keeps no room idle for long.
@@ -87,7 +87,7 @@ func (c *cycle) keepsTurn(older *member, younger *entry) bool {
 	since := older.fetchingSince
 	// When an origin is back, it answers the runs that have waited for it in any order, and they must still start in theirs.
 	if older.Run.Namespace == younger.Run.Namespace {
-		since = run.Latest(since, run.Latest(younger.Arrived, younger.fetchedAt))
+		since = times.Latest(since, times.Latest(younger.Arrived, younger.fetchedAt))
 	}
 	until := since.Add(fetchPatience)
 	if until.After(c.Now) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // groupID has handles, which compare without a look at their strings.
@@ -41,7 +42,7 @@ type Group struct {
 	// used is what the started runs hold, and promised what waiting runs have reserved.
 	used, promised usage
 	// leaving counts the slots of the runs that are on their way out.
-	leaving run.Amount
+	leaving units.Amount
 	// isContested is true if there is no room for all the runs that are in line.
 	isContested bool
 	firsts      firsts
@@ -88,7 +89,7 @@ func (g *Group) shareNamed(name unique.Handle[string]) *share {
 type Use struct {
 	concurrency.Capacity
 
-	Used run.Amount
+	Used units.Amount
 }
 
 // Uses has the resources in the control's capacity.

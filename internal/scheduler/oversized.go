@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // A run that asks for more than a whole capacity waits out of line, since the capacity may be a slip, or 0 while builders are down.
@@ -37,7 +37,7 @@ func (p *RunInfo) setFit(previous *RunInfo) {
 // cancelsOversizedAt is zero for a run that goes on waiting. Each edit of the control gives the admin the whole grace again.
 func (m *member) cancelsOversizedAt() time.Time {
 	if e := m.oversized; e != nil && m.fit == neverFitted && e.group.Control.NeverFits(e.needs) {
-		return run.Latest(m.Arrived, e.group.Control.Since).Add(concurrency.OversizedGrace)
+		return times.Latest(m.Arrived, e.group.Control.Since).Add(concurrency.OversizedGrace)
 	}
 	return time.Time{}
 }

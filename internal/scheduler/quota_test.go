@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
-	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // overlapping plays an hour under a quota of two claims, some of which are no run's. Each minute a run that needs one claim arrives,
@@ -22,7 +22,7 @@ func overlapping(s *clustertest.Cluster, taken int) (started []string) {
 			started, running, taken = append(started, r.Name), append(running, r.Name), taken+len(r.Workspaces)
 			s.SetClaimQuota(Namespace, 2, 2-taken)
 			s.Store(task.Run)
-			s.Pods.Put(&run.Pod{Namespace: Namespace, Name: r.Name, Owner: task.AsOwner(), Node: "node"})
+			s.Pods.Put(&workload.Pod{Namespace: Namespace, Name: r.Name, Owner: task.AsOwner(), Node: "node"})
 		}
 	}
 	s.SetClaimQuota(Namespace, 2, 2-taken)

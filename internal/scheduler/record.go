@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Record is what the scheduler knows of a run and could not work out again. The Cache has the current one, and a
@@ -46,9 +48,9 @@ type Standing struct {
 // Holding is what a started run holds.
 type Holding struct {
 	// Requests is nil if the control had no capacity.
-	Requests   map[string]run.Amount `json:"requests,omitzero"`
-	Share      string                `json:"share,omitempty"`
-	RuleFailed bool                  `json:"ruleFailed,omitzero"`
+	Requests   map[string]units.Amount `json:"requests,omitzero"`
+	Share      string                  `json:"share,omitempty"`
+	RuleFailed bool                    `json:"ruleFailed,omitzero"`
 }
 
 // Ceiling is the highest priority that a run may have under one rule.
@@ -143,7 +145,7 @@ func (r Record) stamp(info *RunInfo, started bool) string {
 	if stored.isEmpty() {
 		return ""
 	}
-	encoded, _ := json.Marshal(stored, json.Deterministic(true), run.JSONOptions) // Only a year beyond 9999 fails.
+	encoded, _ := json.Marshal(stored, json.Deterministic(true), apijson.Options) // Only a year beyond 9999 fails.
 	return string(encoded)
 }
 
@@ -156,7 +158,7 @@ func holding(d concurrency.Demand) *Holding {
 	}
 	h := &Holding{RuleFailed: len(d.RuleFailures) > 0}
 	if len(c.Resources()) > 0 {
-		h.Requests = map[string]run.Amount{}
+		h.Requests = map[string]units.Amount{}
 		maps.Copy(h.Requests, d.Requests)
 	}
 	if sharesByRunLabel {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // Starting whatever fits starves a large run, and one under two busy locks. So a run that has been passed reserves what it needs,
@@ -139,7 +139,7 @@ func (c *cycle) findDue() {
 			passed := m.currentRecord().under(e.group.Control).Passed
 			if due := passed.Add(e.group.Control.ReserveAfter); !passed.IsZero() && !due.After(c.Now) {
 				m.reservation = cmp.Or(m.reservation, &reservation{})
-				m.reservation.dueAt, m.reservation.dueIn = run.Earliest(m.reservation.dueAt, due), append(m.reservation.dueIn, e)
+				m.reservation.dueAt, m.reservation.dueIn = times.Earliest(m.reservation.dueAt, due), append(m.reservation.dueIn, e)
 			}
 		}
 		if m.reservation != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // RunInfo is a run with its groups. It depends on no clock, so it is kept from one snapshot to the next, and never changed.
@@ -154,7 +155,7 @@ func AffectsSchedule(old, current *run.Run) bool {
 }
 
 // PodAffectsSchedule is AffectsSchedule for a pod. One that starts a step after its task has finished is abandoned.
-func PodAffectsSchedule(old, current *run.Pod) bool {
+func PodAffectsSchedule(old, current *workload.Pod) bool {
 	return old.UID != current.UID || old.Owner != current.Owner || old.Pending != current.Pending || old.Node != current.Node ||
 		!old.GraceEnds.Equal(current.GraceEnds) || !old.StepStarted.Equal(current.StepStarted)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -322,7 +323,7 @@ func TestDeletedRunHoldsItsRequestsUntilItsPodHasStopped(t *testing.T) {
 	s.Submit(asking("big", "cpu=4"), asking("small", "cpu=1"))
 	s.Want("big")
 	labels := s.Copy("big").Label(v1alpha1.LabelPipelineRun+"=big", v1alpha1.LabelPipelineRunUID+"=big").Labels
-	s.Pods.Put(&run.Pod{Namespace: Namespace, Owner: run.Owner{Kind: run.TaskRun, UID: "task"}, Labels: labels})
+	s.Pods.Put(&workload.Pod{Namespace: Namespace, Owner: run.Owner{Kind: run.TaskRun, UID: "task"}, Labels: labels})
 	s.Delete("big")
 	for range 3 {
 		s.Want()
@@ -454,7 +455,7 @@ func TestStartedRunCountsAgainstTheQuotaUntilItShowsThere(t *testing.T) {
 		s.Want()
 		task := TaskRun(name + "-task").ChildOf(s.Copy(name))
 		s.Store(task.Run)
-		s.Pods.Put(&run.Pod{Namespace: Namespace, Name: name, Owner: task.AsOwner(), Node: "node"})
+		s.Pods.Put(&workload.Pod{Namespace: Namespace, Name: name, Owner: task.AsOwner(), Node: "node"})
 	}
 	s.Want("c")
 }
@@ -545,7 +546,7 @@ func BenchmarkPass(b *testing.B) {
 	}
 	c.Settle()
 	for b.Loop() {
-		c.Pods.Put(&run.Pod{Namespace: "team-0"})
+		c.Pods.Put(&workload.Pod{Namespace: "team-0"})
 		c.Pods.Clear()
 		c.Work()
 	}

@@ -13,14 +13,16 @@ import (
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Source is the cluster as the informers have it. Its methods never wait for the network.
 type Source interface {
 	// UnfinishedIn returns a slice that the caller may change, as does PodsIn.
 	UnfinishedIn(namespace string) []*run.Run
-	PodsIn(namespace string) []*run.Pod
-	AssistantPodsIn(namespace string) []*run.Pod
+	PodsIn(namespace string) []*workload.Pod
+	AssistantPodsIn(namespace string) []*workload.Pod
 	// Find returns the run that owner names, finished or not, or nil if it is gone.
 	Find(namespace string, owner run.Owner) *run.Run
 	// Definition returns what is known of the run's Pipeline or Task.
@@ -138,7 +140,7 @@ type builder struct {
 	// stalls are the source's StalledFetches, once a run has needed them.
 	stalls map[types.UID]time.Time
 	// assistantPods are the source's, once a task has needed them.
-	assistantPods []*run.Pod
+	assistantPods []*workload.Pod
 }
 
 func (b *builder) build(partition Partition) {
@@ -181,7 +183,7 @@ func (b *builder) begin(partition Partition) {
 
 func (b *builder) wakeAt(t time.Time) {
 	if t.After(b.out.Now) {
-		b.out.next = run.Earliest(b.out.next, t)
+		b.out.next = times.Earliest(b.out.next, t)
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 const (
@@ -105,7 +107,7 @@ func unmatchedPart(c *concurrency.Control, groups []*Group, around Surroundings)
 		condition.Reason, condition.Message = v1alpha1.ReasonNoNamespace, "its namespaceSelector selects no namespace"
 	case len(keys) > 0:
 		message := "it groups by " + strings.Join(keys, " and ") + ", which none of its current runs has"
-		condition.Reason, condition.Message = v1alpha1.ReasonKeyNotFound, run.Truncate(message, maxStatusMessage)
+		condition.Reason, condition.Message = v1alpha1.ReasonKeyNotFound, display.Truncate(message, maxStatusMessage)
 	}
 	return condition, condition.Reason != ""
 }
@@ -142,7 +144,7 @@ func IdleStatus(c *concurrency.Control, current v1alpha1.ControlStatus, why stri
 
 // MostUsed has each of the control's resources, with its use in the group that uses the most.
 func MostUsed(c *concurrency.Control, groups []*Group) []Use {
-	used := map[string]run.Amount{}
+	used := map[string]units.Amount{}
 	for _, g := range groups {
 		for _, use := range g.Uses() {
 			used[use.Name] = max(used[use.Name], use.Used)
@@ -186,7 +188,7 @@ func readiness(c *concurrency.Control, around Surroundings) metav1.Condition {
 	}
 	switch {
 	case c.Problem != nil:
-		return condition(metav1.ConditionFalse, "Invalid", run.Truncate("this control governs nothing: "+c.Problem.Error(), maxStatusMessage))
+		return condition(metav1.ConditionFalse, "Invalid", display.Truncate("this control governs nothing: "+c.Problem.Error(), maxStatusMessage))
 	case around.RuleDisabled:
 		return condition(metav1.ConditionFalse, "WebhookRuleDisabled", "the chart's webhook.rules send no "+string(c.Kind)+" to usher")
 	case around.Excluded:

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // deletePatience is how long an abandoned pod keeps its slot while usher fails to delete it.
@@ -25,7 +25,7 @@ type podState struct {
 }
 
 // pod is like Cache.run.
-func (c *Cache) pod(pod *run.Pod) *podState {
+func (c *Cache) pod(pod *workload.Pod) *podState {
 	if ns := c.namespaces[pod.Namespace]; ns != nil && ns.pods[pod.UID] != nil {
 		return ns.pods[pod.UID]
 	}
@@ -48,7 +48,7 @@ func (c *Cache) RecordPodDeletion(stray StrayPod, err error, now time.Time) {
 }
 
 // countedPods leaves out the abandoned pods that usher does not delete, or cannot. They would keep their slots for ever.
-func (b *builder) countedPods() []*run.Pod {
+func (b *builder) countedPods() []*workload.Pod {
 	pods := b.source.PodsIn(b.namespace.Name)
 	if len(b.state.pods) == 0 {
 		return pods
@@ -58,7 +58,7 @@ func (b *builder) countedPods() []*run.Pod {
 		present.Insert(pod.UID)
 	}
 	maps.DeleteFunc(b.state.pods, func(uid types.UID, _ *podState) bool { return !present.Has(uid) })
-	return slices.DeleteFunc(pods, func(pod *run.Pod) bool {
+	return slices.DeleteFunc(pods, func(pod *workload.Pod) bool {
 		state := b.state.pods[pod.UID]
 		return state != nil && !state.countsUntil.IsZero() && !state.countsUntil.After(b.out.Now)
 	})

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/quota"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 type cause uint8
@@ -119,7 +119,7 @@ func (w Wait) Explanation() string {
 		return w.Why()
 	}
 	const maxWhy = 700 // A group with many keys must not crowd the message out of an Event.
-	return run.Truncate(w.Why(), maxWhy) + ". The control says: " + message
+	return display.Truncate(w.Why(), maxWhy) + ". The control says: " + message
 }
 
 // HasCause is false of a run that no control keeps waiting, as far as the snapshot shows.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -28,8 +30,8 @@ type Namespace struct {
 	Now        time.Time
 	Runs       []*run.Run
 	Claims     []*Claim
-	Pods       []*run.Pod
-	Assistants []*run.Assistant
+	Pods       []*workload.Pod
+	Assistants []*workload.Assistant
 	// Tombstones are runs that were deleted a moment ago. Their UIDs still prove their claims.
 	Tombstones []*run.Run
 	// Sightings are of the claims that were created lately, while the controller was watching.
@@ -66,9 +68,9 @@ func (v Verb) Destroys() bool {
 type Step struct {
 	Verb      Verb
 	Claim     *Claim
-	Assistant *run.Assistant
+	Assistant *workload.Assistant
 	// Pod is an abandoned one that is in the way of Claim.
-	Pod *run.Pod
+	Pod *workload.Pod
 	// Run is nil for an orphan.
 	Run *run.Run
 	Why string
@@ -126,7 +128,7 @@ func (d *decider) due(t time.Time) bool {
 	if !t.After(d.Now) {
 		return true
 	}
-	d.Next = run.Earliest(d.Next, t)
+	d.Next = times.Earliest(d.Next, t)
 	return false
 }
 
@@ -151,7 +153,7 @@ func (d *decider) addIfFree(verb Verb, c *Claim, r *run.Run, why string) {
 
 // assistant removes one that Tekton forgot, because its mode changed during the run or its cancel never ends.
 // It would keep a disk or a node from the runs that follow.
-func (d *decider) assistant(a *run.Assistant) {
+func (d *decider) assistant(a *workload.Assistant) {
 	r := d.uses.runs[a.Owner.UID]
 	switch {
 	case r == nil, r.ManagedElsewhere, a.Deleting, d.uses.busy.Has(r.UID):

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // uses records what unfinished work needs.
@@ -15,13 +16,13 @@ type uses struct {
 	named     sets.Set[string]
 	mentioned run.MentionSet
 	// abandoned has, by claim, the pods that their finished tasks have left behind. They are not in named.
-	abandoned map[string][]*run.Pod
+	abandoned map[string][]*workload.Pod
 }
 
 func usesOf(ns Namespace) *uses {
 	u := &uses{
 		runs: make(map[types.UID]*run.Run, len(ns.Runs)), busy: sets.New[types.UID](),
-		named: sets.New[string](), abandoned: map[string][]*run.Pod{},
+		named: sets.New[string](), abandoned: map[string][]*workload.Pod{},
 	}
 	for _, r := range ns.Runs {
 		u.runs[r.UID] = r

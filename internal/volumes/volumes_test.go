@@ -16,6 +16,7 @@ import (
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
@@ -45,7 +46,7 @@ func newScene() *scene {
 
 func (s *scene) stickCancelling() *scene {
 	s.run.Outcome, s.run.SpecStatus, s.run.Reason = run.Unfinished, run.Cancelled, "PipelineRunCouldntCancel"
-	s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
+	s.Assistants = []*workload.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
 	return s
 }
 
@@ -93,7 +94,7 @@ func TestControllerManagerIsKnownUnderAnyName(t *testing.T) {
 func (s *scene) abandonPod() *scene {
 	task := TaskRun("task").ChildOf(s.run).EndedAt(9, run.Failed)
 	s.add(task)
-	s.Pods = []*run.Pod{{Owner: task.AsOwner(), Claims: []string{s.claim.Name}, Pending: true}}
+	s.Pods = []*workload.Pod{{Owner: task.AsOwner(), Claims: []string{s.claim.Name}, Pending: true}}
 	return s
 }
 
@@ -158,18 +159,18 @@ func TestDecide(t *testing.T) {
 			s.add(mentioning(`{"script":"cp pvc-0123456789 x"}`))
 		}, want: volumes.Delete},
 		"named by an unfinished pod": {arrange: func(s *scene) {
-			s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}}
+			s.Pods = []*workload.Pod{{Claims: []string{s.claim.Name}}}
 		}},
 		"a pod that its failed task has left Pending goes first": {arrange: func(s *scene) { s.abandonPod() }, want: volumes.RemovePod},
 		"an abandoned pod stays where the claim does":            {arrange: func(s *scene) { s.abandonPod().Chart.Cleanup = volumes.Never }},
 		"a finished task's pod stays while only a sidecar runs":  {arrange: func(s *scene) { s.abandonPod().Pods[0].Pending = false }},
 		"named only by finished work": {arrange: func(s *scene) {
-			s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}, Finished: true}}
+			s.Pods = []*workload.Pod{{Claims: []string{s.claim.Name}, Finished: true}}
 			s.add(PipelineRun("b").Claim("w", s.claim.Name).EndedAt(9, run.Failed))
 		}, want: volumes.Delete},
 
 		"the assistant goes first": {arrange: func(s *scene) {
-			s.Assistants = []*run.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
+			s.Assistants = []*workload.Assistant{{Owner: s.run.AsOwner(), Claims: []string{s.claim.Name}}}
 		}, want: volumes.RemoveAssistant},
 		"so does that of a run which Tekton cannot finish cancelling": {arrange: func(s *scene) {
 			s.stickCancelling().add(PipelineRun("child").ChildOf(s.run).Spec(run.Cancelled).With(func(r *run.Run) {
@@ -220,7 +221,7 @@ func TestDecide(t *testing.T) {
 			s.claim.Deleted = At(99)
 		}, next: At(104)},
 		"but not from under a pod": {arrange: func(s *scene) {
-			s.claim.Deleted, s.Pods = At(90), []*run.Pod{{Claims: []string{s.claim.Name}}}
+			s.claim.Deleted, s.Pods = At(90), []*workload.Pod{{Claims: []string{s.claim.Name}}}
 		}},
 		"nor from another party's finalizer": {arrange: func(s *scene) {
 			s.claim.Deleted, s.claim.Finalizers = At(90), []string{"example.com/backup"}
@@ -269,7 +270,7 @@ func TestPinnedNeedsNoProofButSparesAClaimInUse(t *testing.T) {
 	s := newScene()
 	s.Runs, s.claim.Deleted = nil, At(60)
 	unused := volumes.Pinned(s.Namespace)
-	s.Pods = []*run.Pod{{Claims: []string{s.claim.Name}}}
+	s.Pods = []*workload.Pod{{Claims: []string{s.claim.Name}}}
 	if used := volumes.Pinned(s.Namespace); len(unused) != 1 || len(used) != 0 {
 		t.Errorf("%d pinned with no pod, and %d with one", len(unused), len(used))
 	}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -85,7 +86,7 @@ func (l Line) String() string {
 // newLine makes users' text safe for any terminal, and leaves room for the position and the start.
 func newLine(position int, why string) Line {
 	const room = 128
-	return Line{Position: StepOf(position), Why: run.Truncate(run.Printable(why), run.MaxWaitingLine-room)}
+	return Line{Position: StepOf(position), Why: display.Truncate(display.Printable(why), run.MaxWaitingLine-room)}
 }
 
 var linePrefix = regexp.MustCompile(`^position (\d+)(?:-(\d+))?(?:, likely to start between (\S+) (\S+) and (?:(\S+) )?(\S+) UTC)?: `)

@@ -22,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // ErrTimeout is a request that gets no answer.
@@ -75,9 +76,11 @@ func (w Write) Verb() string {
 // api is the cluster as the controller's Caches and Client.
 type api struct{ *Cluster }
 
-func (a api) Index() *concurrency.Index                     { return a.Controls.Cached("", "") }
-func (a api) PodsIn(namespace string) []*run.Pod            { return a.Pods.cachedIn(namespace) }
-func (a api) AssistantPodsIn(namespace string) []*run.Pod   { return a.AssistantPods.cachedIn(namespace) }
+func (a api) Index() *concurrency.Index               { return a.Controls.Cached("", "") }
+func (a api) PodsIn(namespace string) []*workload.Pod { return a.Pods.cachedIn(namespace) }
+func (a api) AssistantPodsIn(namespace string) []*workload.Pod {
+	return a.AssistantPods.cachedIn(namespace)
+}
 func (a api) QuotasIn(namespace string) []*quota.Quota      { return a.Quotas.cachedIn(namespace) }
 func (a api) WaitForSchedulingCaches(context.Context) error { return a.SyncErr }
 func (api) DefaultStorageClass() string                     { return "standard" }
@@ -181,7 +184,7 @@ func (a api) GetRequest(_ context.Context, namespace, name string) (*resolution.
 	return a.Fetches.Get(namespace, name), a.ReadErr
 }
 
-func (a api) DeletePod(_ context.Context, pod *run.Pod) error {
+func (a api) DeletePod(_ context.Context, pod *workload.Pod) error {
 	a.Requests.Add("delete " + pod.Name)
 	if a.DeleteErr == nil {
 		a.Pods.Remove(pod.Namespace, pod.Name)

@@ -30,6 +30,8 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/units"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // Cluster plays the API server, the webhook and Tekton. A run's name must be unique in the whole cluster.
@@ -40,7 +42,7 @@ type Cluster struct {
 	Namespaces          *Resource[cluster.Namespace]
 	Controls            *Resource[concurrency.Index]
 	Runs                *Resource[run.Run]
-	Pods, AssistantPods *Resource[run.Pod]
+	Pods, AssistantPods *Resource[workload.Pod]
 	Pipelines           *Resource[definition.Definition]
 	// Fetches are the ResolutionRequests, under the names of their runs.
 	Fetches *Resource[resolution.Request]
@@ -63,7 +65,7 @@ type Cluster struct {
 // New takes controls as SetControls does. The chart's gate is off until Miss is called.
 func New(tb testing.TB, controls ...string) *Cluster {
 	tb.Helper()
-	ofPod := func(p *run.Pod) (string, string) { return p.Namespace, p.Name }
+	ofPod := func(p *workload.Pod) (string, string) { return p.Namespace, p.Name }
 	c := &Cluster{
 		Fixture:    controllerstest.New(tb, "--gate-missed-runs=false", "--max-control-series=1000"),
 		Namespaces: newResource(func(ns *cluster.Namespace) (string, string) { return "", ns.Name }),
@@ -270,7 +272,7 @@ func (c *Cluster) EndStall(name string) {
 
 // SetClaimQuota gives a namespace a quota of claims.
 func (c *Cluster) SetClaimQuota(namespace string, hard, free int) {
-	allowance := quota.Allowance{Quota: "claims", Hard: run.Amount(hard) * run.One, Free: run.Amount(free) * run.One}
+	allowance := quota.Allowance{Quota: "claims", Hard: units.Amount(hard) * units.One, Free: units.Amount(free) * units.One}
 	c.Quotas.Put(&quota.Quota{Namespace: namespace, Room: quota.Room{corev1.ResourcePersistentVolumeClaims: allowance}})
 }
 

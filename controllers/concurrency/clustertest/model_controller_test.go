@@ -9,19 +9,20 @@ import (
 
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // view is what the controller's informers had at one time.
 type view struct {
 	// rules and freeClaims are by namespace. A namespace without a quota is not in freeClaims.
 	rules      map[string]rules
-	freeClaims map[string]run.Amount
+	freeClaims map[string]units.Amount
 	runs       map[string]*run.Run
 	pods       sets.Set[string]
 }
 
 func (m *model) currentView() *view {
-	v := &view{rules: map[string]rules{}, freeClaims: map[string]run.Amount{}, runs: map[string]*run.Run{}, pods: sets.New[string]()}
+	v := &view{rules: map[string]rules{}, freeClaims: map[string]units.Amount{}, runs: map[string]*run.Run{}, pods: sets.New[string]()}
 	for _, ns := range m.Namespaces.AllCached() {
 		v.rules[ns.Name] = m.rulesOf[m.Controls.Cached("", "")].in(ns.Name, ns.Labels)
 	}

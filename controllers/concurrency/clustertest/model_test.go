@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // The model is a cluster of two namespaces with Tekton, users, a webhook that sees everything at once, and the real controller.
@@ -267,7 +268,7 @@ func (m *model) advance(r *run.Run) {
 	}
 	if r.HasTasks = !r.GateIsClosed(); r.HasTasks {
 		inherited := Builder{Run: r.Clone()}.Label(v1alpha1.LabelPipelineRun+"="+r.Name, v1alpha1.LabelPipelineRunUID+"="+string(r.UID))
-		m.Pods.Put(&run.Pod{
+		m.Pods.Put(&workload.Pod{
 			Namespace: r.Namespace, Name: r.Name, UID: types.UID(r.Name + "-pod"), Labels: inherited.Labels,
 			Owner: run.Owner{Kind: run.TaskRun, UID: r.UID + "-task"},
 		})

@@ -13,8 +13,10 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // outcome is what the cluster showed, and whether that is the right result.
@@ -45,8 +47,8 @@ var plays = []struct {
 func sharedClaim(ctx context.Context, s *stage) outcome {
 	stuck := func() bool {
 		assistants := list(ctx, s, cluster.Assistants)
-		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *run.Pod) bool {
-			return pod.AwaitsAssistant() && !slices.ContainsFunc(assistants, func(a *run.Assistant) bool { return a.Name == pod.Assistant })
+		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *workload.Pod) bool {
+			return pod.AwaitsAssistant() && !slices.ContainsFunc(assistants, func(a *workload.Assistant) bool { return a.Name == pod.Assistant })
 		})
 	}
 	r := s.await(ctx, s.create(ctx, cases.SharedClaim), stuck)
@@ -69,7 +71,7 @@ func cordonedNode(ctx context.Context, s *stage) outcome {
 	})
 	s.kubectl(ctx, "", "cordon", node)
 	r := s.await(ctx, name, func() bool {
-		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *run.Pod) bool {
+		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), func(pod *workload.Pod) bool {
 			return pod.Refusal != "" && time.Since(pod.Created) > grace
 		})
 	})
@@ -113,14 +115,14 @@ func flood(ctx context.Context, s *stage) outcome {
 func deletedRun(ctx context.Context, s *stage) outcome {
 	name := s.create(ctx, cases.TemplateClaims)
 	s.await(ctx, name, func() bool {
-		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), (*run.Pod).Scheduled)
+		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), (*workload.Pod).Scheduled)
 	})
 	made := len(list(ctx, s, cluster.Claims))
 	s.kubectl(ctx, "", "delete", "pipelinerun", name)
 	if s.within(ctx, grace, func() bool { return len(list(ctx, s, cluster.Claims)) == 0 }) {
-		return outcome{run.Count(made, "claim") + " gone", made == 2}
+		return outcome{display.Count(made, "claim") + " gone", made == 2}
 	}
-	return outcome{text: run.Count(len(list(ctx, s, cluster.Claims)), "claim") + " leaked"}
+	return outcome{text: display.Count(len(list(ctx, s, cluster.Claims)), "claim") + " leaked"}
 }
 
 func deletedClaim(ctx context.Context, s *stage) outcome {
@@ -142,7 +144,7 @@ func deletedClaim(ctx context.Context, s *stage) outcome {
 		return outcome{text: "stuck Terminating"}
 	}
 	pods := len(strings.Fields(s.kubectl(ctx, "", "get", "pods", "-o", "name")))
-	return outcome{"gone, " + run.Count(pods, "pod") + " kept", pods == 2}
+	return outcome{"gone, " + display.Count(pods, "pod") + " kept", pods == 2}
 }
 
 func flakyOrigin(ctx context.Context, s *stage) outcome {

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -111,7 +112,7 @@ func (i *installation) probeGoverned(ctx context.Context, namespaces []string) (
 			missed = append(missed, namespace)
 		}
 	}
-	switch fact := "a dry run was stamped on arrival in " + run.Count(seen, "namespace"); {
+	switch fact := "a dry run was stamped on arrival in " + display.Count(seen, "namespace"); {
 	case len(missed) > 0:
 		return "", []Finding{i.passedBy(missed)}, nil
 	case seen == 0:
@@ -127,7 +128,7 @@ func (i *installation) probeGoverned(ctx context.Context, namespaces []string) (
 func (i *installation) passedBy(namespaces []string) Finding {
 	return Finding{
 		Problem: "a dry run passed usher's rule for arrivals by, so no run would be held in " +
-			run.Truncate(strings.Join(namespaces, ", "), maxCause),
+			display.Truncate(strings.Join(namespaces, ", "), maxCause),
 		Remedy: "correct webhook.rules.pipelineRuns.matchConditions, or remove them: one that fails to evaluate skips the hook. " +
 			"If they are meant to leave out such a run, let them pass those with the label " + v1alpha1.LabelProbe,
 		Command: i.upgrade("--set webhook.rules.pipelineRuns.matchConditions=null"),
@@ -144,7 +145,7 @@ func (i *installation) objectSelector(ctx context.Context, governed []string) ([
 	}
 	return []Finding{{
 		Problem: fmt.Sprintf("webhook.rules.pipelineRuns.objectSelector is %s, which selects none of the %s in the namespaces that have controls",
-			rule.ObjectSelector(), run.Count(len(runs), "PipelineRun")),
+			rule.ObjectSelector(), display.Count(len(runs), "PipelineRun")),
 		Remedy:  "label the runs that usher is for, correct the selector, or remove it",
 		Command: i.upgrade("--set webhook.rules.pipelineRuns.objectSelector=null"),
 	}}, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 // blockedTasks reads nodes and volumes only if some task has been waiting, since few tenants may.
@@ -32,7 +33,7 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 		return "", nil, fmt.Errorf("why TaskRun %s waits: %w", tasks[0].Key(), err)
 	}
 	var findings []Finding
-	situations, reader := map[string]affinity.Situation{}, &onceReader{Client: cluster.Client{Kube: d.Client}, pods: map[string][]*run.Pod{}}
+	situations, reader := map[string]affinity.Situation{}, &onceReader{Client: cluster.Client{Kube: d.Client}, pods: map[string][]*workload.Pod{}}
 	for _, task := range tasks {
 		situation, isRead := situations[task.Namespace]
 		if !isRead {
@@ -56,10 +57,10 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 type waitingTask struct {
 	*run.Run
 
-	pod *run.Pod
+	pod *workload.Pod
 }
 
-func (d *Doctor) longWaiting(ctx context.Context, pods []*run.Pod) (tasks []waitingTask, abandoned sets.Set[types.UID], err error) {
+func (d *Doctor) longWaiting(ctx context.Context, pods []*workload.Pod) (tasks []waitingTask, abandoned sets.Set[types.UID], err error) {
 	abandoned = sets.New[types.UID]()
 	for _, pod := range pods {
 		if !affinity.IsWaiting(pod) {
@@ -79,8 +80,8 @@ func (d *Doctor) longWaiting(ctx context.Context, pods []*run.Pod) (tasks []wait
 	return tasks, abandoned, nil
 }
 
-func (d *Doctor) situationIn(ctx context.Context, namespace string, tasks []*run.Pod, nodes []*affinity.Node) (affinity.Situation, error) {
-	tasks = slices.DeleteFunc(slices.Clone(tasks), func(pod *run.Pod) bool { return pod.Namespace != namespace })
+func (d *Doctor) situationIn(ctx context.Context, namespace string, tasks []*workload.Pod, nodes []*affinity.Node) (affinity.Situation, error) {
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(pod *workload.Pod) bool { return pod.Namespace != namespace })
 	assistantPods, podsErr := cluster.AssistantPods.List(ctx, d.Client, namespace)
 	assistants, assistantsErr := cluster.Assistants.List(ctx, d.Client, namespace)
 	claims, claimsErr := cluster.Claims.List(ctx, d.Client, namespace)
@@ -104,10 +105,10 @@ func (d *Doctor) remedyFor(decision affinity.Decision) string {
 type onceReader struct {
 	cluster.Client
 
-	pods map[string][]*run.Pod
+	pods map[string][]*workload.Pod
 }
 
-func (r *onceReader) ListPodsOn(ctx context.Context, node string) (pods []*run.Pod, err error) {
+func (r *onceReader) ListPodsOn(ctx context.Context, node string) (pods []*workload.Pod, err error) {
 	pods, isRead := r.pods[node]
 	if !isRead {
 		pods, err = r.Client.ListPodsOn(ctx, node)

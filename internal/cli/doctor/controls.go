@@ -14,7 +14,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
@@ -46,7 +46,7 @@ func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
 		}
 		findings = append(findings, finding)
 	}
-	fact := run.Count(len(controls.All), "control")
+	fact := display.Count(len(controls.All), "control")
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
 		fact += fmt.Sprintf(", %d %s", byReason[reason], reason)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
@@ -27,7 +28,7 @@ func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	byNamespace := map[string][]*run.Assistant{}
+	byNamespace := map[string][]*workload.Assistant{}
 	for _, a := range assistants {
 		byNamespace[a.Namespace] = append(byNamespace[a.Namespace], a)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -146,13 +146,13 @@ func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 	findings, gateErr := d.leftoverGate(ctx)
 	if len(held) > 0 {
 		findings = append(findings, Finding{
-			Problem: "usher is not installed, and has left " + run.Count(len(held), "run") + " held", Remedy: "start them, or install usher again",
+			Problem: "usher is not installed, and has left " + display.Count(len(held), "run") + " held", Remedy: "start them, or install usher again",
 			Command: "usher release --all " + d.namespaceFlag(),
 		})
 	}
 	if len(controls.All) > 0 {
 		findings = append(findings, Finding{
-			Problem: "usher is not installed, so nothing enforces the " + run.Count(len(controls.All), "control") + " that it has left",
+			Problem: "usher is not installed, so nothing enforces the " + display.Count(len(controls.All), "control") + " that it has left",
 			Remedy:  "install usher again, or delete the controls", Command: "kubectl delete cc --all " + d.namespaceFlag(),
 		})
 		if d.Namespace == "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
@@ -30,10 +31,10 @@ func (d *Doctor) queues(ctx context.Context) (string, []Finding, error) {
 	stranded, strandedErr := d.strandedRuns(ctx, reader, queues)
 	blocked, blockedErr := d.blockedByQuota(ctx, queues)
 	waiting := slices.DeleteFunc(slices.Clone(queues.Waits), func(w scheduler.Wait) bool { return !d.examines(w.Run) })
-	fact := run.Count(len(waiting), "held run") + ", none of which should have started"
+	fact := display.Count(len(waiting), "held run") + ", none of which should have started"
 	if unseen := slices.DeleteFunc(waiting, func(w scheduler.Wait) bool { return w.HasCause() || queues.SeesAllOf(w) }); len(unseen) > 0 {
 		fact = "no run is known to be stranded"
-		d.skip("queues", "you may not see what holds back "+run.Count(len(unseen), "run")+": usher queue shows what usher has noted on each")
+		d.skip("queues", "you may not see what holds back "+display.Count(len(unseen), "run")+": usher queue shows what usher has noted on each")
 	}
 	return fact, slices.Concat(stranded, blocked, d.missedRuns(queues)), cmp.Or(strandedErr, blockedErr)
 }
@@ -72,7 +73,7 @@ func (d *Doctor) strandedRuns(ctx context.Context, reader queue.Reader, queues *
 	return []Finding{{
 		Object: string(oldest.Kind) + " " + oldest.Key().String(),
 		Problem: fmt.Sprintf("it has room in all its groups, and the controller has not started it; that goes for %s",
-			run.Count(len(stranded), "run")),
+			display.Count(len(stranded), "run")),
 		Remedy:  "if no other finding explains that, a policy may refuse the start. The Event WriteRefused names it",
 		Command: fmt.Sprintf("kubectl -n %s get events --field-selector reason=WriteRefused", oldest.Namespace),
 	}}, nil
@@ -94,7 +95,7 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 	for _, c := range slices.SortedFunc(maps.Keys(missed), concurrency.CompareControls) {
 		latest := slices.MaxFunc(missed[c], run.CompareCreation)
 		problem := fmt.Sprintf("usher's webhook never saw %s that it selects, so no limit held. The latest is %s, created at %s",
-			run.Count(len(missed[c]), "running run"), latest.Key(), latest.Created.UTC().Format(time.RFC3339))
+			display.Count(len(missed[c]), "running run"), latest.Key(), latest.Created.UTC().Format(time.RFC3339))
 		if !d.seesEveryRun {
 			d.skip("queues", describe(c)+": "+problem+". The chart's rules may be meant to leave such runs out")
 			continue

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -63,8 +64,8 @@ func quotaFinding(g *scheduler.Group, namespace string, idle []string, shortage 
 	finding := Finding{
 		Object: describe(c),
 		Problem: fmt.Sprintf("%s of namespace %s cannot begin, because of %s. Meanwhile the slots stay taken, with %s waiting",
-			run.Count(len(idle), "started run"), namespace, shortage, run.Count(len(g.Waiting), "run")),
-		Remedy: "raise that quota, delete claims, or cancel " + run.Truncate(strings.Join(idle, ", "), maxCause),
+			display.Count(len(idle), "started run"), namespace, shortage, display.Count(len(g.Waiting), "run")),
+		Remedy: "raise that quota, delete claims, or cancel " + display.Truncate(strings.Join(idle, ", "), maxCause),
 	}
 	if !c.WaitsForQuota {
 		finding.Remedy += ". With queue.waitForQuota, such runs take no slot from now on"

@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 const maxCause = 300
@@ -37,13 +39,13 @@ func outages(requests []*resolution.Request) (findings []Finding) {
 		var began, givesUp time.Time
 		for _, retry := range retries {
 			namespaces.Insert(retry.Namespace)
-			began, givesUp = run.Earliest(began, retry.Record.First), run.Earliest(givesUp, retry.StoredDeadline())
+			began, givesUp = times.Earliest(began, retry.Record.First), times.Earliest(givesUp, retry.StoredDeadline())
 		}
 		latest := slices.MaxFunc(retries, func(a, b resolution.Retry) int { return a.Record.Last.Compare(b.Record.Last) })
 		finding := Finding{
 			Object: "Origin " + origin,
-			Problem: fmt.Sprintf("%s in retry since %s, in %s: %s", run.Count(len(retries), "request"), began.UTC().Format(time.RFC3339),
-				run.Truncate(strings.Join(sets.List(namespaces), ", "), maxCause), run.Truncate(latest.Cause(), maxCause)),
+			Problem: fmt.Sprintf("%s in retry since %s, in %s: %s", display.Count(len(retries), "request"), began.UTC().Format(time.RFC3339),
+				display.Truncate(strings.Join(sets.List(namespaces), ", "), maxCause), display.Truncate(latest.Cause(), maxCause)),
 			Remedy: "bring the origin back, or cancel the runs and correct their reference",
 		}
 		if !givesUp.IsZero() {
@@ -70,7 +72,7 @@ func (d *Doctor) lostRuns(requests []*resolution.Request) (findings []Finding) {
 		}
 		finding := Finding{
 			Object:  fmt.Sprintf("%s %s/%s", request.Owner.Kind, request.Namespace, request.Owner.Name),
-			Problem: "lost to a fault that may have passed: " + run.Truncate(resolution.Redact(failure.Message), maxCause),
+			Problem: "lost to a fault that may have passed: " + display.Truncate(resolution.Redact(failure.Message), maxCause),
 			Remedy:  d.remedy("resolution", "run it again; deleting the run clears this finding"),
 		}
 		if retried {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -127,7 +128,7 @@ func (i *installation) scope(ctx context.Context) (string, []Finding, error) {
 		covered := slices.DeleteFunc(slices.Clone(namespaces), func(ns *cluster.Namespace) bool {
 			return rule.Disabled || !rule.CoversNamespace(ns.Labels)
 		})
-		counts = append(counts, fmt.Sprintf("%ss in %s", kind, run.Count(len(covered), "namespace")))
+		counts = append(counts, fmt.Sprintf("%ss in %s", kind, display.Count(len(covered), "namespace")))
 		if values := "webhook.rules." + strings.ToLower(string(kind[:1])) + string(kind[1:]) + "s"; len(covered) == 0 && !rule.Disabled {
 			findings = append(findings, Finding{
 				Problem: fmt.Sprintf("%s.namespaceSelector selects no namespace, so usher sees no %s", values, kind),

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
@@ -178,7 +179,7 @@ func merged(all ...map[string]string) map[string]string {
 }
 
 func mergePatch[T any](manifest []byte, change T) ([]byte, error) {
-	encoded, err := json.Marshal(change, run.JSONOptions)
+	encoded, err := json.Marshal(change, apijson.Options)
 	if err != nil {
 		return nil, err
 	}

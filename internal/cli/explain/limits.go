@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/cli/manifest"
-	"github.com/tekton-usher/usher/internal/run"
 )
 
 // Limits on the objects that are explained. With those of package manifest, they keep the command within 1 GiB.
@@ -30,7 +30,7 @@ func (in *input) checkSize(o manifest.Object) error {
 	if len(o.JSON) > maxObjectBytes {
 		return o.Errorf("", "the %s is larger than the API server's limit of %d MiB", o.Kind, maxObjectBytes>>20)
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(o.JSON), run.JSONOptions)
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(o.JSON), apijson.Options)
 	for values := 0; ; {
 		token, err := decoder.ReadToken()
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -154,7 +155,7 @@ func (in *input) inline(written runInput) (_ runInput, notes []string, err error
 		notes = append(notes, fmt.Sprintf("Pipelines-as-Code inlines Pipeline %s, so the run gets neither its labels nor its name", r.Ref.Name))
 		d := in.inlinableFor(written, run.PipelineRun, r.Ref.Name)
 		if written.lacksPipeline = d == nil; d != nil {
-			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &pipeline, run.JSONOptions)))
+			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &pipeline, apijson.Options)))
 		}
 	}
 	if spec != nil && err == nil {
@@ -179,7 +180,7 @@ var remove = jsontext.Value("null")
 func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 	for i, raw := range tasks {
 		var task definition.Task
-		if err := json.Unmarshal(raw, &task, run.JSONOptions); err != nil || task.LocalName() == "" {
+		if err := json.Unmarshal(raw, &task, apijson.Options); err != nil || task.LocalName() == "" {
 			continue // A mistake has been reported where the task was written.
 		}
 		var stored struct {
@@ -188,7 +189,7 @@ func (in *input) inlineTasks(written runInput, tasks []jsontext.Value) error {
 		}
 		var err error
 		if d := in.inlinableFor(written, run.TaskRun, task.LocalName()); d != nil {
-			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &stored, run.JSONOptions)))
+			err = cmp.Or(in.countCreated(written.Object, len(d.manifest)), written.Locate(json.Unmarshal(d.manifest, &stored, apijson.Options)))
 		}
 		if err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/cli/manifest"
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/display"
 )
 
 // remarkOn says why a control in the files has had no say in any of the runs. That is no fault, if its runs are elsewhere.
@@ -35,7 +35,7 @@ func (e *explainer) addRemarks(report *Report, controls []controlInput) {
 	for _, r := range e.runs {
 		namespaces.Insert(r.run.Namespace)
 	}
-	listed := run.Truncate(strings.Join(sets.List(namespaces), ", "), maxListed)
+	listed := display.Truncate(strings.Join(sets.List(namespaces), ", "), maxListed)
 	for i, c := range controls {
 		if len(report.Controls[i].Refusals) == 0 || c.replacedAt != "" {
 			report.Controls[i].Remark = e.remarkOn(c, namespaces, listed)

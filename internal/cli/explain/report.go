@@ -6,6 +6,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Report is the JSON output of "usher explain".
@@ -86,9 +87,9 @@ type Group struct {
 	Mode  v1alpha1.ControlMode `json:"mode"`
 
 	// These are there as far as the control has any use for them.
-	Requests map[string]run.Amount `json:"requests,omitempty"`
-	Priority *int64                `json:"priority,omitempty"`
-	Share    string                `json:"share,omitempty"`
+	Requests map[string]units.Amount `json:"requests,omitempty"`
+	Priority *int64                  `json:"priority,omitempty"`
+	Share    string                  `json:"share,omitempty"`
 	// Reservation says when the run would reserve room in a queue.
 	Reservation string `json:"reservation,omitempty"`
 	// Demand is the first three in words.

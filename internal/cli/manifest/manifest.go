@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/yamljson"
 )
 
@@ -149,7 +149,7 @@ func (r *Reader) split(file string, data []byte) ([]*document, error) {
 func (r *Reader) splitJSON(file string, data []byte) ([]*document, error) {
 	var documents []*document
 	line, counted := 1, 0
-	for decoder := jsontext.NewDecoder(bytes.NewReader(data), run.JSONOptions); ; {
+	for decoder := jsontext.NewDecoder(bytes.NewReader(data), apijson.Options); ; {
 		value, err := decoder.ReadValue()
 		if errors.Is(err, io.EOF) {
 			return documents, nil
@@ -256,7 +256,7 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 		return nil, o.Errorf("", "lists are nested more than %d deep", maxListDepth)
 	}
 	// The items are taken one by one, since there may be more than the limit.
-	items := jsontext.NewDecoder(bytes.NewBuffer(head.Items), run.JSONOptions)
+	items := jsontext.NewDecoder(bytes.NewBuffer(head.Items), apijson.Options)
 	if start, _ := items.ReadToken(); start.Kind() == 'n' {
 		return objects, nil
 	} else if start.Kind() != '[' {
@@ -303,5 +303,5 @@ func (o Object) TektonDirectory() string {
 
 // Decode reads the object into target. A mistake is an *Error that names its line and field.
 func (o Object) Decode(target any) error {
-	return o.Locate(json.Unmarshal(o.JSON, target, run.JSONOptions))
+	return o.Locate(json.Unmarshal(o.JSON, target, apijson.Options))
 }

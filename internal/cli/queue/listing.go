@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/units"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
@@ -50,9 +51,9 @@ type Group struct {
 
 // Resource is the use of one resource in a group's capacity.
 type Resource struct {
-	Name     string     `json:"name"`
-	Used     run.Amount `json:"used"`
-	Capacity run.Amount `json:"capacity"`
+	Name     string       `json:"name"`
+	Used     units.Amount `json:"used"`
+	Capacity units.Amount `json:"capacity"`
 }
 
 // Entry is one run.
@@ -73,9 +74,9 @@ type Entry struct {
 	WaitingFor  string `json:"waitingFor,omitempty"`
 
 	// These are there as far as the group's control has any use for them.
-	Requests map[string]run.Amount `json:"requests,omitempty"`
-	Priority *int64                `json:"priority,omitempty"`
-	Share    string                `json:"share,omitempty"`
+	Requests map[string]units.Amount `json:"requests,omitempty"`
+	Priority *int64                  `json:"priority,omitempty"`
+	Share    string                  `json:"share,omitempty"`
 	// Reservation says why the run reserves room in this group, or when it will.
 	Reservation string `json:"reservation,omitempty"`
 }

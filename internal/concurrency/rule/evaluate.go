@@ -14,7 +14,10 @@ import (
 	"github.com/google/cel-go/interpreter"
 	"k8s.io/utils/ptr"
 
+	"github.com/tekton-usher/usher/internal/apijson"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Limits on what one run asks for. They bound the record on the run.
@@ -79,9 +82,9 @@ func decode(p run.Param) ref.Val {
 		return types.NewErr("parameter %.80q is longer than the %d bytes that a rule can read", p.Name, run.MaxParamLength)
 	case !p.Value.Structured:
 		return types.String(text)
-	case json.Unmarshal([]byte(text), &items, run.JSONOptions) == nil:
+	case json.Unmarshal([]byte(text), &items, apijson.Options) == nil:
 		return types.NewStringList(types.DefaultTypeAdapter, items)
-	case json.Unmarshal([]byte(text), &fields, run.JSONOptions) == nil:
+	case json.Unmarshal([]byte(text), &fields, apijson.Options) == nil:
 		return types.NewStringStringMap(types.DefaultTypeAdapter, fields)
 	default:
 		return types.String(text) // Tekton does the same with a list that has more than strings.
@@ -96,7 +99,7 @@ func (j job) carryOut() (a answer) {
 		a.Result, err = evaluate(program, j.Kind, &variables{Input: j.Input, tooLarge: j.TooLarge})
 	}
 	if err != nil {
-		a.Failure = run.Truncate(err.Error(), maxFailure)
+		a.Failure = display.Truncate(err.Error(), maxFailure)
 	}
 	return a
 }
@@ -125,7 +128,7 @@ func asPriority(result ref.Val) (int64, error) {
 	return int64(priority), nil
 }
 
-func asRequests(result ref.Val) (map[string]run.Amount, error) {
+func asRequests(result ref.Val) (map[string]units.Amount, error) {
 	given, ok := result.(traits.Mapper)
 	if !ok {
 		return nil, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Requests)
@@ -133,7 +136,7 @@ func asRequests(result ref.Val) (map[string]run.Amount, error) {
 	if n, _ := given.Size().(types.Int); n > MaxRequests {
 		return nil, fmt.Errorf("it asks for %d resources, and the limit is %d", n, MaxRequests)
 	}
-	requests := map[string]run.Amount{}
+	requests := map[string]units.Amount{}
 	for keys := given.Iterator(); keys.HasNext() == types.True; {
 		key := keys.Next()
 		name, ok := key.(types.String)
@@ -152,12 +155,12 @@ func asRequests(result ref.Val) (map[string]run.Amount, error) {
 	return requests, nil
 }
 
-func amountOf(value ref.Val) (run.Amount, error) {
+func amountOf(value ref.Val) (units.Amount, error) {
 	switch value := value.(type) {
 	case types.Int:
-		return run.ParseAmount(strconv.FormatInt(int64(value), 10))
+		return units.ParseAmount(strconv.FormatInt(int64(value), 10))
 	case types.String:
-		return run.ParseAmount(string(value))
+		return units.ParseAmount(string(value))
 	default:
 		return 0, fmt.Errorf("is a %s, and must be an integer or a quantity string", value.Type().TypeName())
 	}

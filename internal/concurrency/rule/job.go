@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
 // Limits on each variable that a rule reads.
@@ -26,7 +27,7 @@ type Input struct {
 
 // Result is what a rule gives: Requests or a Priority, by its Kind.
 type Result struct {
-	Requests map[string]run.Amount
+	Requests map[string]units.Amount
 	Priority int64
 	// IsTransient is true of a failure that lies with neither the rule nor the run.
 	IsTransient bool

@@ -1,4 +1,4 @@
-package run
+package workload
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -17,7 +18,7 @@ type Assistant struct {
 	ResourceVersion string
 	Annotations     map[string]string
 	// Owner is the PipelineRun that the assistant serves.
-	Owner Owner
+	Owner run.Owner
 	// Claims are those that its pod mounts, with the ones that it creates.
 	Claims   []string
 	Deleting bool
@@ -40,7 +41,7 @@ func AssistantOf(set *appsv1.StatefulSet) *Assistant {
 		UID:             set.UID,
 		ResourceVersion: set.ResourceVersion,
 		Annotations:     set.Annotations,
-		Owner:           ControllerOf(set),
+		Owner:           run.ControllerOf(set),
 		Claims:          claimsOf(spec),
 		Deleting:        set.DeletionTimestamp != nil,
 		Requests:        requestsOf(spec),

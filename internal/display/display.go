@@ -1,4 +1,5 @@
-package run
+// Package display makes text fit for a message, an annotation or a terminal.
+package display
 
 import (
 	"strconv"

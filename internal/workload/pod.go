@@ -1,4 +1,5 @@
-package run
+// Package workload has usher's views of what Tekton creates for a run: pods, and the StatefulSets of affinity assistants.
+package workload
 
 import (
 	"cmp"
@@ -12,6 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -21,6 +24,9 @@ const (
 	workspacePrefix = "ws-"
 )
 
+// maxRefusal bounds what is kept of the scheduler's message.
+const maxRefusal = 512
+
 // Pod is usher's view of a pod.
 type Pod struct {
 	Namespace, Name string
@@ -28,7 +34,7 @@ type Pod struct {
 	ResourceVersion string
 	Labels          map[string]string
 	// Owner is the pod's TaskRun, if it has one.
-	Owner  Owner
+	Owner  run.Owner
 	Claims []string
 	// HasWorkspace is true if the pod has a workspace that it could wait for, such as a Secret.
 	HasWorkspace bool
@@ -83,7 +89,7 @@ func (p *Pod) PodOfAssistant() string {
 
 // AbandonedBy reports whether the task has finished without the pod, which may still run a step.
 // Tekton fails a task whose step names a missing Secret and leaves its pod, which starts once the Secret exists.
-func (p *Pod) AbandonedBy(task *Run) bool {
+func (p *Pod) AbandonedBy(task *run.Run) bool {
 	if task == nil || !task.Finished() || p.Finished || p.Stopping() {
 		return false
 	}
@@ -104,7 +110,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 		UID:             pod.UID,
 		ResourceVersion: pod.ResourceVersion,
 		Labels:          pod.Labels,
-		Owner:           ControllerOf(pod),
+		Owner:           run.ControllerOf(pod),
 		Claims:          claimsOf(&pod.Spec),
 		HasWorkspace:    slices.ContainsFunc(pod.Spec.Volumes, isWorkspace),
 		Assistant:       requiredAssistant(pod.Spec.Affinity),
@@ -149,7 +155,7 @@ func refusalOf(status *corev1.PodStatus) string {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
 			// The rest says the same of every node once more.
 			refusal, _, _ := strings.Cut(c.Message, " preemption: ")
-			return Truncate(refusal, maxMessage)
+			return display.Truncate(refusal, maxRefusal)
 		}
 	}
 	return ""

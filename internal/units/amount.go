@@ -1,4 +1,5 @@
-package run
+// Package units counts resources, such as CPUs, bytes and slots, in one exact type.
+package units
 
 import (
 	"errors"

@@ -1,4 +1,5 @@
-package run
+// Package times picks among deadlines.
+package times
 
 import "time"
 
