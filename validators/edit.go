@@ -14,10 +14,11 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // Preview counts what an edit would do, or fails soon. It takes nil for the old version of a new control.
-type Preview func(ctx context.Context, old, edited *concurrency.Control) (scheduler.EditEffect, error)
+type Preview func(ctx context.Context, old, edited *concurrency.Control) (waiting.EditEffect, error)
 
 // Edit warns of what a valid control would do to the current runs, in case that is a slip. It gives counts, and refuses nothing.
 func Edit(preview Preview) admission.Step[ControlObject] {
@@ -54,8 +55,8 @@ func changesOnlyMessage(old, edited v1alpha1.ClusterConcurrencyControlSpec) bool
 // specWarnings are those that need no look at the runs.
 func specWarnings(old, edited *concurrency.Control, status v1alpha1.ControlStatus, hasDefaultLimit bool) (warnings []string) {
 	for _, use := range status.Resources {
-		isKept := slices.ContainsFunc(edited.Resources(), func(c concurrency.Capacity) bool { return c.Name == use.Name })
-		if !isKept && edited.Acts() {
+		isKept := slices.ContainsFunc(edited.Resources(), func(c scheduler.Capacity) bool { return c.Name == use.Name })
+		if !isKept && !edited.IsAudit() {
 			warnings = append(warnings, fmt.Sprintf("the capacity no longer has %s, so runs may use any amount of that", use.Name))
 		}
 	}
@@ -73,7 +74,7 @@ func specWarnings(old, edited *concurrency.Control, status v1alpha1.ControlStatu
 	return warnings
 }
 
-func effectWarnings(effect scheduler.EditEffect) (warnings []string) {
+func effectWarnings(effect waiting.EditEffect) (warnings []string) {
 	if effect.Cancels > 0 {
 		warnings = append(warnings, "this edit cancels "+display.Count(effect.Cancels, "run"))
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/volumes"
+	"github.com/tekton-usher/usher/internal/waiting"
 	"github.com/tekton-usher/usher/validators"
 )
 
@@ -123,20 +123,20 @@ func TestEdit(t *testing.T) {
 	status := v1alpha1.ControlStatus{Waiting: 7, Resources: []v1alpha1.ResourceStatus{{Name: "memory"}}}
 	for name, tc := range map[string]struct {
 		edited string
-		effect scheduler.EditEffect
+		effect waiting.EditEffect
 		err    error
 		want   string
 	}{
 		"an edit without an effect":     {edited: pool + ", limit: 5", want: "allowed"},
 		"only the message":              {edited: pool + ", message: hello", err: cluster.ErrNoPreview, want: "allowed"},
-		"cancels are counted":           {edited: pool + ", limit: 5", effect: scheduler.EditEffect{Cancels: 2}, want: "warning: cancels 2 runs"},
+		"cancels are counted":           {edited: pool + ", limit: 5", effect: waiting.EditEffect{Cancels: 2}, want: "warning: cancels 2 runs"},
 		"a count that takes too long":   {edited: pool + ", limit: 5", err: cluster.ErrNoPreview, want: "warning: up to 7 waiting runs"},
 		"a resource that loses its cap": {edited: "strategy: Queue, capacity: {memroy: 1}", want: "warning: no longer has memory"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			old := &validators.ControlObject{Resource: *concurrencytest.Resource("c", pool)}
 			old.Status = status
-			preview := func(context.Context, *concurrency.Control, *concurrency.Control) (scheduler.EditEffect, error) {
+			preview := func(context.Context, *concurrency.Control, *concurrency.Control) (waiting.EditEffect, error) {
 				return tc.effect, tc.err
 			}
 			edited := &validators.ControlObject{Resource: *concurrencytest.Resource("c", tc.edited)}

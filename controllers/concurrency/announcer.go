@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
@@ -21,7 +21,7 @@ type runWriter interface {
 type announcer struct {
 	controllers.Env
 
-	find    scheduler.Finder
+	find    occupancy.Finder
 	client  runWriter
 	reports *reports
 
@@ -32,9 +32,9 @@ type announcer struct {
 
 // announce begins one round. The namespaces take turns at the limiter, and what a round has no time for is decided again in the next.
 func (a *announcer) announce(ctx context.Context) {
-	var waits []scheduler.Wait
-	for _, found := range a.reports.latest() {
-		waits = append(waits, found.waits...)
+	var waits []waiting.Wait
+	for _, queues := range a.reports.latest().queues {
+		waits = append(waits, queues.Waits()...)
 	}
 	byNamespace := map[string][]waiting.Notice{}
 	for _, notice := range a.board.Due(waits, a.find, a.Clock.Now()) {

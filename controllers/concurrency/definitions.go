@@ -9,13 +9,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/times"
 )
 
 // loadDefinitions takes the steps that are due, and returns when the next one is.
-func (r *reconciler) loadDefinitions(ctx context.Context, held []*scheduler.RunInfo) (next time.Time) {
+func (r *reconciler) loadDefinitions(ctx context.Context, held []*intake.RunInfo) (next time.Time) {
 	for _, info := range held {
 		isDue, retryAt := r.loader.Begin(info.Run, r.Clock.Now())
 		if next = times.Earliest(next, retryAt); isDue {

@@ -5,60 +5,44 @@ import (
 	"fmt"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/assume"
 	"github.com/tekton-usher/usher/internal/events"
+	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
-var eventReasons = map[scheduler.Reason]events.Reason{
-	scheduler.ReasonSlotFree:        events.Released,
-	scheduler.ReasonUngoverned:      events.Released,
-	scheduler.ReasonFetchFailed:     events.Held,
-	scheduler.ReasonSuperseded:      events.Superseded,
-	scheduler.ReasonQueueFull:       events.QueueFull,
-	scheduler.ReasonQueueTimeout:    events.QueueTimeout,
-	scheduler.ReasonExceedsCapacity: events.ExceedsCapacity,
-	scheduler.ReasonLeftGoing:       events.LeftGoing,
-	scheduler.ReasonCancelledByHand: events.CancelledByHand,
-	scheduler.ReasonCancelResumed:   events.CancelledByUsher,
+var problemReasons = map[intake.ProblemKind]events.Reason{
+	intake.RuleFailed: events.RuleFailed, intake.InvalidRequest: events.InvalidRequest, intake.NotHeld: events.NotHeld,
 }
 
-var problemReasons = map[scheduler.ProblemKind]events.Reason{
-	scheduler.RuleFailed: events.RuleFailed, scheduler.InvalidRequest: events.InvalidRequest, scheduler.NotHeld: events.NotHeld,
-}
-
-// tellAction reports a write that has been stored.
-func (r *reconciler) tellAction(action scheduler.Action) {
-	event := events.Event{About: events.AboutRun(action.Run), Reason: eventReasons[action.Reason]}
+// tellWrite reports a write that has been stored.
+func (r *reconciler) tellWrite(w write) {
+	event := events.Event{About: events.AboutRun(w.Run), Reason: w.reason, Message: w.message}
 	switch {
-	case action.Starts() && !action.Run.SpecStatus.Pending():
-		event.Message = "held at its gate, and let through by usher: " + action.Message
-		r.observeWait(action)
-	case action.Starts():
-		event.Message = "held on arrival, and started by usher: " + action.Message
-		r.observeWait(action)
-	case action.Reason == scheduler.ReasonCancelledByHand, action.Reason == scheduler.ReasonFetchFailed:
-		event.Message = action.Message
-	default:
-		event.Message = "cancelled by usher: " + action.Message
-		r.Metrics.Cancels.WithLabelValues(string(action.Reason)).Inc()
+	case w.Kind == assume.Release:
+		r.observeWait(w.info)
+	case w.Kind == assume.Cancel && w.reason != events.CancelledByHand:
+		event.Message = "cancelled by usher: " + w.message
+		r.Metrics.Cancels.WithLabelValues(string(w.reason)).Inc()
 	}
 	r.Events.Record(event)
 }
 
-func (r *reconciler) observeWait(start scheduler.Action) {
-	waited := max(r.Clock.Since(start.Run.Arrived()), 0)
+func (r *reconciler) observeWait(started *intake.RunInfo) {
+	waited := max(r.Clock.Since(started.Run.Arrived()), 0)
 	r.Metrics.Wait.Observe(waited.Seconds())
-	for _, membership := range start.Released.Memberships {
-		if membership.Control.Acts() {
-			r.Metrics.Controls.ObserveWait(queueOf(start.Released, membership.Control), start.Run.Namespace, waited, r.Clock.Now())
+	for _, membership := range started.Memberships {
+		if !membership.Control.IsAudit() {
+			r.Metrics.Controls.ObserveWait(queueOf(started, membership.Control), started.Run.Namespace, waited, r.Clock.Now())
 		}
 	}
 }
 
 // tellWaits says why runs wait, what is wrong with their requests, and what the controls in Audit mode would have done.
-func (r *reconciler) tellWaits(decision scheduler.Decision) {
-	for _, wait := range r.cache.Unexplained(decision.Waits) {
+func (r *reconciler) tellWaits(queues *waiting.Queues, problems []intake.Problem) {
+	for _, wait := range r.told.News(queues, r.caches.Find) {
 		how := "held by usher: "
 		if !wait.Run.SpecStatus.Pending() {
 			how = "held by usher at its gate, before its first task: "
@@ -66,12 +50,12 @@ func (r *reconciler) tellWaits(decision scheduler.Decision) {
 		r.Events.Record(events.Event{About: events.AboutRun(wait.Run), Reason: events.Held, Message: how + wait.Explanation()})
 		r.tellAncestors(wait)
 	}
-	for _, problem := range decision.Problems {
+	for _, problem := range problems {
 		r.Events.Record(events.Event{
-			About: events.AboutRun(problem.Run), Warning: true, Reason: problemReasons[problem.Kind], Message: problem.Message,
+			About: events.AboutRun(problem.Run), Warning: true, Reason: problemReasons[problem.Kind], Message: waiting.Problem(problem),
 		})
 	}
-	for _, audit := range decision.Audits {
+	for _, audit := range queues.Audits() {
 		event := events.Event{About: events.AboutRun(audit.Run), Reason: events.WouldHold, Message: audit.Message}
 		if audit.Cancels {
 			event.Reason = events.WouldCancel
@@ -81,20 +65,20 @@ func (r *reconciler) tellWaits(decision scheduler.Decision) {
 }
 
 // tellAncestors names the pipeline's task and not the TaskRun, so that a matrix costs one Event.
-func (r *reconciler) tellAncestors(wait scheduler.Wait) {
+func (r *reconciler) tellAncestors(wait waiting.Wait) {
 	task := cmp.Or(wait.Run.Labels[v1alpha1.LabelPipelineTask], wait.Run.Name)
-	for _, ancestor := range scheduler.Ancestors(wait.Run, r.caches.Find) {
+	for _, ancestor := range occupancy.Ancestors(wait.Run, r.caches.Find) {
 		message := fmt.Sprintf("task %s is held by usher: %s", task, wait.Explanation())
 		r.Events.Record(events.Event{About: events.AboutRun(ancestor), Reason: events.TaskHeld, Message: message})
 	}
 }
 
-func (r *reconciler) tellPodDeletion(stray scheduler.StrayPod) {
-	reason, why := events.LeftGoing, "which Tekton's cancel overlooked"
+func (r *reconciler) tellPodDeletion(stray occupancy.StrayPod) {
+	event := events.Event{About: events.AboutRun(stray.Task), Reason: events.LeftGoing, Message: waiting.WhyDeleted(stray)}
 	if stray.Abandoned {
-		reason, why = events.PodRemoved, "which could have run a step of this finished task beside the next run"
+		event.Reason = events.PodRemoved
 	}
-	r.Events.Record(events.Event{About: events.AboutRun(stray.Task), Reason: reason, Message: "deleted pod " + stray.Pod.Name + ", " + why})
+	r.Events.Record(event)
 }
 
 func (r *reconciler) tellRefusal(about *run.Run, what string, err error) {

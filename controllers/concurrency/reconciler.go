@@ -1,4 +1,4 @@
-// Package concurrency starts and cancels runs as package scheduler decides.
+// Package concurrency starts and cancels runs: informers → intake → schedule → write → assume.
 //
 // Its keys are namespaces. Namespaces that share a group under a control with scope Cluster are one
 // partition, and share a key. The worker only decides: every request goes to the namespace's own lane
@@ -7,8 +7,6 @@ package concurrency
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -51,7 +50,7 @@ type Client interface {
 	definition.Client
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand
-	Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error)
+	Confirm(ctx context.Context, confirmation intake.Confirmation) (intake.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
 	DeletePod(ctx context.Context, pod *workload.Pod) error
@@ -84,14 +83,8 @@ func (c *Controller) Announce(ctx context.Context) { c.announcer.announce(ctx) }
 // Report brings the controls' statuses and the gauges up to date.
 func (c *Controller) Report(ctx context.Context) { c.reporter.report(ctx) }
 
-// Queues returns the groups and the waits of the latest decisions.
-func (c *Controller) Queues() (groups []*scheduler.Group, waits []scheduler.Wait) {
-	latest := c.reports.latest()
-	for _, key := range slices.Sorted(maps.Keys(latest)) {
-		groups, waits = append(groups, latest[key].groups...), append(waits, latest[key].waits...)
-	}
-	return groups, waits
-}
+// Queues returns the latest decision for each partition.
+func (c *Controller) Queues() []*waiting.Queues { return c.reports.latest().queues }
 
 type reconciler struct {
 	controllers.Env
@@ -101,24 +94,25 @@ type reconciler struct {
 	// add puts a key in the work queue.
 	add func(key string)
 
-	cache       *scheduler.Cache
+	intake      *intake.Intake
+	told        waiting.Told
 	loader      *definition.Loader
-	partitioner scheduler.Partitioner
+	partitioner intake.Partitioner
 	background  Background
 	reports     reports
 }
 
 func newReconciler(env controllers.Env, caches Caches, client Client, background Background) *reconciler {
-	options := scheduler.Options{
+	options := intake.Options{
 		Holds: env.Config.Scope.Holds, GatesMissedRuns: env.Config.GatesMissedRunsIn, Audit: env.Config.Concurrency == config.Audit,
 	}
 	return &reconciler{
 		Env: env, caches: caches, client: client, background: background,
-		cache: scheduler.NewCache(options), loader: definition.NewLoader(caches, client),
+		intake: intake.New(options), loader: definition.NewLoader(caches, client),
 	}
 }
 
-// source is the scheduler.Source.
+// source is the intake.Source.
 type source struct {
 	Caches
 
@@ -136,21 +130,29 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	if !isItsKey {
 		return reconcile.Result{}, nil
 	}
-	snapshot := r.cache.Snapshot(source{r.caches, r.loader}, partition, r.Clock.Now())
-	decision := scheduler.Schedule(snapshot)
-	r.cache.Assume(decision)
-	r.dispatch(ctx, partition, decision)
-	nextLoad := r.loadDefinitions(ctx, decision.Loads)
-	r.tellWaits(decision)
-	r.reports.publish(partition, decision)
-	return r.WakeAt(times.Earliest(decision.Next, nextLoad)), nil
+	view := r.intake.View(source{r.caches, r.loader}, partition, r.Clock.Now())
+	decision := scheduler.Schedule(view.Snapshot)
+	next := times.Earliest(view.Next, decision.Next)
+	if hasRecordToStore := r.intake.Remember(view, decision); hasRecordToStore {
+		next = r.Clock.Now()
+	}
+	r.dispatch(ctx, view, writesFor(view, decision))
+	next = times.Earliest(next, r.loadDefinitions(ctx, view.Loads))
+
+	queues := waiting.Describe(view, decision)
+	r.tellWaits(queues, view.Problems)
+	r.reports.publish(partition, queues)
+	return r.WakeAt(next), nil
 }
 
-// enqueue asks for a pass over the namespace's partition.
-func (r *reconciler) enqueue(namespace string) { r.add(r.partitioner.Key(namespace)) }
+// enqueue asks for a pass over the namespace's partition, which takes a fresh look at that namespace.
+func (r *reconciler) enqueue(namespace string) {
+	r.intake.Touch(namespace)
+	r.add(r.partitioner.Key(namespace))
+}
 
 // partitionOf hands the work on to other keys, where namespaces have been joined or parted.
-func (r *reconciler) partitionOf(namespace string) (_ scheduler.Partition, isItsKey bool) {
+func (r *reconciler) partitionOf(namespace string) (_ intake.Partition, isItsKey bool) {
 	partition, regrouped := r.partitioner.PartitionOf(namespace, r.caches.Index(), r.caches.Tekton())
 	for _, other := range regrouped {
 		r.enqueue(other)

@@ -15,11 +15,12 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 const (
@@ -44,18 +45,18 @@ type reporter struct {
 
 	controls   controlCache
 	client     statusWriter
-	namespaces *scheduler.Partitioner
+	namespaces *intake.Partitioner
 	reports    *reports
 }
 
 func (r *reporter) report(ctx context.Context) {
 	latest := r.reports.latest()
-	if len(latest) == 0 {
+	if len(latest.queues) == 0 {
 		return
 	}
-	groups := map[*concurrency.Control][]*scheduler.Group{}
-	for _, found := range latest {
-		for _, g := range found.groups {
+	groups := map[*concurrency.Control][]*waiting.Group{}
+	for _, queues := range latest.queues {
+		for _, g := range queues.Groups() {
 			groups[g.Control] = append(groups[g.Control], g)
 		}
 	}
@@ -66,15 +67,15 @@ func (r *reporter) report(ctx context.Context) {
 	r.writeStatuses(ctx, latest, groups)
 }
 
-func (r *reporter) setGauges(latest map[string]report) {
+func (r *reporter) setGauges(latest *summary) {
 	held, longest := map[run.Kind]int{run.PipelineRun: 0, run.TaskRun: 0}, 0
 	var oldest, oldestUnpaused time.Time
-	for _, found := range latest {
-		for _, w := range found.waits {
+	for _, queues := range latest.queues {
+		for _, w := range queues.Waits() {
 			held[w.Run.Kind]++
-			oldest, oldestUnpaused = times.Earliest(oldest, w.Arrived), times.Earliest(oldestUnpaused, w.UnpausedSince())
+			oldest, oldestUnpaused = times.Earliest(oldest, w.Arrival.At), times.Earliest(oldestUnpaused, w.UnpausedSince())
 		}
-		for _, g := range found.groups {
+		for _, g := range queues.Groups() {
 			longest = max(longest, len(g.Waiting))
 		}
 	}
@@ -86,10 +87,10 @@ func (r *reporter) setGauges(latest map[string]report) {
 	r.Metrics.OldestUnpaused.Set(float64(max(oldestUnpaused.Unix(), 0)))
 }
 
-func (r *reporter) writeStatuses(ctx context.Context, latest map[string]report, groups map[*concurrency.Control][]*scheduler.Group) {
+func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups map[*concurrency.Control][]*waiting.Group) {
 	index := r.controls.Index()
 	clusterIsCounted := !slices.ContainsFunc(r.namespaces.Names(), func(name string) bool {
-		return latest[name].clusterControls != index.RevisionFor("")
+		return latest.byNamespace[name].clusterControls != index.RevisionFor("")
 	})
 	var writes errgroup.Group
 	writes.SetLimit(statusWriters)
@@ -99,14 +100,14 @@ func (r *reporter) writeStatuses(ctx context.Context, latest map[string]report, 
 		if stored == nil {
 			continue
 		}
-		status := scheduler.Status(c, groups[c], r.surroundingsOf(c), stored.Status, r.Clock.Now())
+		status := waiting.Status(c, groups[c], r.surroundingsOf(c), stored.Status, r.Clock.Now())
 		if meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionReady) {
 			notReady++
 		}
 		// Just after an edit, no run has been counted under the new generation yet.
 		isCounted := clusterIsCounted
 		if c.Namespace != "" {
-			isCounted = latest[c.Namespace].controls == index.RevisionFor(c.Namespace)
+			isCounted = latest.byNamespace[c.Namespace].controls == index.RevisionFor(c.Namespace)
 		}
 		if isCounted && !equality.Semantic.DeepEqual(status, stored.Status) {
 			writes.Go(func() error { return r.writeStatus(ctx, c, status) })
@@ -127,10 +128,10 @@ func (r *reporter) writeStatus(ctx context.Context, c *concurrency.Control, stat
 	return nil
 }
 
-func (r *reporter) surroundingsOf(c *concurrency.Control) scheduler.Surroundings {
+func (r *reporter) surroundingsOf(c *concurrency.Control) waiting.Surroundings {
 	rule, labels := r.Config.Scope.For(c.Kind), r.namespaces.Labels(c.Namespace)
 	selects := func(namespace string) bool { return c.SelectsNamespace(r.namespaces.Labels(namespace)) }
-	return scheduler.Surroundings{
+	return waiting.Surroundings{
 		SelectsNoNamespace: c.Namespace == "" && c.Problem == nil && !slices.ContainsFunc(r.namespaces.Names(), selects),
 		HoldsTaskRuns:      r.controls.Tekton().HoldsTaskRuns(),
 		RuleDisabled:       rule.Disabled,

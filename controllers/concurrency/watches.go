@@ -9,10 +9,10 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
@@ -51,13 +51,13 @@ func (c *Controller) Lead(watches Watches, add func(key string)) {
 // FollowCreations is for a standby too, which must know the order of the PipelineRuns that were created before it took over.
 // inOrder reports only what a watch has reported, and changes also what a list has.
 func (c *Controller) FollowCreations(inOrder, changes Watch[run.Run]) {
-	inOrder(func(old, current *run.Run) { c.cache.ObserveWatch(old, current, c.Clock.Now()) })
+	inOrder(func(old, current *run.Run) { c.intake.ObserveWatch(old, current, c.Clock.Now()) })
 	changes(func(old, current *run.Run) {
 		if old == nil {
 			return
 		}
 		if current == nil || current.Finished() || current.UID != old.UID {
-			c.cache.ObserveEnd(old)
+			c.intake.ObserveEnd(old)
 		}
 	})
 }
@@ -95,7 +95,12 @@ func (r *reconciler) onDefinition(old, current *definition.Definition) {
 
 func (r *reconciler) onRun(old, current *run.Run) {
 	r.forgetDefinition(old, current)
-	if old != nil && current != nil && !scheduler.AffectsSchedule(old, current) {
+	if old != nil && (current == nil || current.Finished() || current.UID != old.UID) {
+		r.told.Forget(old.UID)
+	}
+	// The next pass must have the run's latest version, or a write would fail on that.
+	r.intake.Touch(cmp.Or(current, old).Namespace)
+	if old != nil && current != nil && !intake.AffectsSchedule(old, current) {
 		return
 	}
 	// A new leader is told of every stored run. The finished ones matter only through their tasks and pods.
@@ -108,7 +113,7 @@ func (r *reconciler) onRun(old, current *run.Run) {
 }
 
 func (r *reconciler) onPod(old, current *workload.Pod) {
-	if old != nil && current != nil && !scheduler.PodAffectsSchedule(old, current) {
+	if old != nil && current != nil && !intake.PodAffectsSchedule(old, current) {
 		return
 	}
 	if pod := cmp.Or(current, old); concurrency.HasGroupLabel(pod.Labels) || r.isGoverned(pod.Namespace) {

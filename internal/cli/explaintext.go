@@ -12,8 +12,8 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/explain"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // Without --verbose, each of more runs than maxFullRuns gets one line, and a list is cut after maxListed.
@@ -165,7 +165,7 @@ func (e *explainCommand) byTask(tasks []explain.Task, linesOf func(explain.Task)
 
 func joinLine(g explain.Group) string {
 	limit := fmt.Sprint("limit ", g.Limit)
-	if g.Limit == concurrency.NoLimit {
+	if g.Limit == scheduler.NoLimit {
 		limit = "no limit on runs"
 	}
 	line := fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)",

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *run.Run) error {
@@ -64,7 +65,7 @@ func describeGroup(g queue.Group) string {
 	running, waiting := len(g.Running)+g.RunningElsewhere, len(g.Waiting)+g.WaitingElsewhere
 	traits := []string{string(g.Strategy)}
 	switch {
-	case g.Limit == concurrency.NoLimit:
+	case g.Limit == scheduler.NoLimit:
 		traits = append(traits, fmt.Sprintf("%d running", running))
 	case g.Partial:
 		traits = append(traits, fmt.Sprintf("limit %d, %d running", g.Limit, running))

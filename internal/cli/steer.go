@@ -87,7 +87,7 @@ func findControl(index *concurrency.Index, arg string) (func(*concurrency.Contro
 		kind = v1alpha1.KindConcurrencyControl
 	}
 	named := func(c *concurrency.Control) bool { return c.ResourceKind() == kind && c.Name == name }
-	holds := func(c *concurrency.Control) bool { return named(c) && c.Acts() }
+	holds := func(c *concurrency.Control) bool { return named(c) && !c.IsAudit() }
 	switch all := index.All(); {
 	case !slices.ContainsFunc(all, named) && kind == v1alpha1.KindConcurrencyControl:
 		return nil, fmt.Errorf("there is no %s %q here that you can read; name a cluster control as ccc/NAME", kind, name)

@@ -7,13 +7,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tekton-usher/usher/internal/definition"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/intake"
 )
 
 // Confirm makes the live reads that the scheduler asks for.
-func (c Client) Confirm(ctx context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error) {
+func (c Client) Confirm(ctx context.Context, confirmation intake.Confirmation) (intake.Reading, error) {
 	var (
-		reading   = scheduler.Reading{Revisions: map[scheduler.DefinitionKey]string{}}
+		reading   = intake.Reading{Revisions: map[intake.DefinitionKey]string{}}
 		namespace = confirmation.Namespace
 		reads     errgroup.Group
 	)

@@ -12,7 +12,6 @@ import (
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -62,7 +61,7 @@ func (c DefinitionClient) RequestDefinition(ctx context.Context, r *run.Run) (st
 	switch _, err = Requests.Create(ctx, c.Kube, request); {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		return request.Name, nil
-	case scheduler.Refused(err): // Also where the cluster serves no ResolutionRequests.
+	case kube.IsRefused(err): // Also where the cluster serves no ResolutionRequests.
 		return "", fmt.Errorf("%w: %w", definition.ErrUnfetchable, err)
 	default:
 		return "", err

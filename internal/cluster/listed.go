@@ -14,10 +14,10 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/workload"
 )
@@ -28,7 +28,7 @@ type Lookup interface {
 	LocalDefinition(ctx context.Context, r *run.Run) (*definition.Definition, error)
 }
 
-// Listed is a scheduler.Source that is made from lists, where the controller's is made from informers.
+// Listed is a intake.Source that is made from lists, where the controller's is made from informers.
 // It shows the command line and the webhook what the controller sees, and writes nothing.
 type Listed struct {
 	client Client
@@ -41,7 +41,7 @@ type Listed struct {
 	unfinished map[string][]*run.Run
 	pods       map[string][]*workload.Pod
 
-	// These are read when a snapshot first needs them.
+	// These are read when a view first needs them.
 	namespaceLabels map[string]map[string]string
 	definitions     map[definitionKey]*definition.Definition
 	stalls          map[string]map[types.UID]time.Time
@@ -51,7 +51,7 @@ type Listed struct {
 }
 
 type definitionKey struct {
-	scheduler.DefinitionKey
+	intake.DefinitionKey
 
 	namespace string
 }
@@ -77,22 +77,22 @@ func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Se
 	return l
 }
 
-// Snapshot sets the runs against some controls. It reads what those depend on, and does without whatever it may not read.
-func (l *Listed) Snapshot(ctx context.Context, index *concurrency.Index, now time.Time) *scheduler.Snapshot {
-	partition := scheduler.Partition{Index: index, Tekton: l.tekton}
+// View sets the runs against some controls. It reads what those depend on, and does without whatever it may not read.
+func (l *Listed) View(ctx context.Context, index *concurrency.Index, now time.Time) *intake.View {
+	partition := intake.Partition{Index: index, Tekton: l.tekton}
 	for _, name := range slices.Sorted(maps.Keys(sets.KeySet(l.unfinished).Union(sets.KeySet(l.pods)))) {
 		if index.Covers(name, run.PipelineRun) || index.Covers(name, run.TaskRun) {
 			l.readNamespace(ctx, name, index)
 		}
-		partition.Namespaces = append(partition.Namespaces, scheduler.Namespace{Name: name, Labels: l.namespaceLabels[name]})
+		partition.Namespaces = append(partition.Namespaces, intake.Namespace{Name: name, Labels: l.namespaceLabels[name]})
 	}
 	if l.quotas == nil && slices.ContainsFunc(index.All(), func(c *concurrency.Control) bool { return c.WaitsForQuota }) {
 		l.readQuotas(ctx, partition)
 	}
-	options := scheduler.Options{Holds: l.chart.Scope.Holds, GatesMissedRuns: l.chart.GatesMissedRunsIn, SourceIsLive: true}
-	l.load(ctx, scheduler.NewCache(options).Snapshot(l, partition, now).Loads, now)
+	options := intake.Options{Holds: l.chart.Scope.Holds, GatesMissedRuns: l.chart.GatesMissedRunsIn, SourceIsLive: true}
+	l.load(ctx, intake.New(options).View(l, partition, now).Loads, now)
 	options.TrustsStamps = true
-	return scheduler.NewCache(options).Snapshot(l, partition, now)
+	return intake.New(options).View(l, partition, now)
 }
 
 func (l *Listed) readNamespace(ctx context.Context, name string, index *concurrency.Index) {
@@ -102,7 +102,7 @@ func (l *Listed) readNamespace(ctx context.Context, name string, index *concurre
 		}
 	}
 	for _, r := range l.unfinished[name] {
-		key := definitionKey{scheduler.DefinitionKeyOf(r), name}
+		key := definitionKey{intake.DefinitionKeyOf(r), name}
 		if _, isRead := l.definitions[key]; !isRead && index.Covers(name, r.Kind) {
 			l.definitions[key], _ = l.lookup.LocalDefinition(ctx, r)
 		}
@@ -116,7 +116,7 @@ func (l *Listed) readNamespace(ctx context.Context, name string, index *concurre
 	}
 }
 
-func (l *Listed) readQuotas(ctx context.Context, partition scheduler.Partition) {
+func (l *Listed) readQuotas(ctx context.Context, partition intake.Partition) {
 	namespace := ""
 	if len(partition.Namespaces) == 1 {
 		namespace = partition.Key()
@@ -130,7 +130,7 @@ func (l *Listed) readQuotas(ctx context.Context, partition scheduler.Partition) 
 }
 
 // load stops at the first read that is refused, since few tenants may read ResolutionRequests.
-func (l *Listed) load(ctx context.Context, runs []*scheduler.RunInfo, now time.Time) {
+func (l *Listed) load(ctx context.Context, runs []*intake.RunInfo, now time.Time) {
 	const atOnce = 16
 	loads, ctx := errgroup.WithContext(ctx)
 	loads.SetLimit(atOnce)
@@ -147,7 +147,7 @@ func (l *Listed) load(ctx context.Context, runs []*scheduler.RunInfo, now time.T
 	_ = loads.Wait() // The runs that are left are taken to be in the groups of their stamps.
 }
 
-// Definition implements scheduler.Source, as do the methods down to DefaultStorageClass.
+// Definition implements intake.Source, as do the methods down to DefaultStorageClass.
 func (l *Listed) Definition(r *run.Run) definition.Result { return l.loader.Get(r) }
 
 // UnfinishedIn returns a namespace's unfinished runs.
@@ -175,7 +175,7 @@ func (l *Listed) DefaultStorageClass() string { return l.defaultClass }
 
 // CachedDefinition implements definition.Caches.
 func (l *Listed) CachedDefinition(r *run.Run) *definition.Definition {
-	return l.definitions[definitionKey{scheduler.DefinitionKeyOf(r), r.Namespace}]
+	return l.definitions[definitionKey{intake.DefinitionKeyOf(r), r.Namespace}]
 }
 
 // Request finds none, so the loader reads each from the API server.

@@ -11,7 +11,7 @@ import (
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 const (
@@ -37,16 +37,16 @@ func NewPreviewer(cache *ControlCache, chart *config.Config) *Previewer {
 }
 
 // Preview takes nil for the old version of a new control.
-func (p *Previewer) Preview(ctx context.Context, old, edited *concurrency.Control) (scheduler.EditEffect, error) {
+func (p *Previewer) Preview(ctx context.Context, old, edited *concurrency.Control) (waiting.EditEffect, error) {
 	// A tenant's rule may be written to be slow, and every run in the cluster waits for this process.
 	hasRules := edited.HasRules() || old != nil && old.HasRules()
 	if hasRules && edited.Namespace != "" || !p.turns.TryAcquire(1) {
-		return scheduler.EditEffect{}, ErrNoPreview
+		return waiting.EditEffect{}, ErrNoPreview
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)
 	defer cancel()
 	type answer struct {
-		effect scheduler.EditEffect
+		effect waiting.EditEffect
 		err    error
 	}
 	// Rules take no deadline, so the work goes on by itself if it is late.
@@ -60,22 +60,22 @@ func (p *Previewer) Preview(ctx context.Context, old, edited *concurrency.Contro
 	case a := <-answered:
 		return a.effect, a.err
 	case <-ctx.Done():
-		return scheduler.EditEffect{}, ErrNoPreview
+		return waiting.EditEffect{}, ErrNoPreview
 	}
 }
 
-func (p *Previewer) compare(ctx context.Context, old, edited *concurrency.Control) (scheduler.EditEffect, error) {
+func (p *Previewer) compare(ctx context.Context, old, edited *concurrency.Control) (waiting.EditEffect, error) {
 	runs, err := p.runsOf(ctx, old, edited)
 	if err != nil {
-		return scheduler.EditEffect{}, err
+		return waiting.EditEffect{}, err
 	}
 	before, now := concurrency.NewIndex(), time.Now()
 	if old != nil {
 		before = concurrency.NewIndex(old)
 	}
 	listed := NewListed(Client{Kube: p.cache.Client}, p.cache, p.chart, p.cache.Tekton(), runs, nil)
-	was, will := listed.Snapshot(ctx, before, now), listed.Snapshot(ctx, concurrency.NewIndex(edited), now)
-	return scheduler.CompareEdit(was, will, edited), ctx.Err()
+	was, will := listed.View(ctx, before, now), listed.View(ctx, concurrency.NewIndex(edited), now)
+	return waiting.CompareEdit(was, will, edited), ctx.Err()
 }
 
 // runsOf lists the unfinished runs that either version of the control may select.
@@ -85,7 +85,7 @@ func (p *Previewer) runsOf(ctx context.Context, old, edited *concurrency.Control
 	case old == nil:
 	case old.Kind != edited.Kind:
 		resources = append(resources, Runs(old.Kind))
-	case old.Acts() && old.Problem == nil && old.Selector() == edited.Selector() && edited.Namespace == "":
+	case !old.IsAudit() && old.Problem == nil && old.Selector() == edited.Selector() && edited.Namespace == "":
 		resources[0] = resources[0].WithLabels(old.Label())
 	}
 	for _, resource := range resources {

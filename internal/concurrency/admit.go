@@ -132,7 +132,7 @@ func inherited(r *run.Run, key string, index *Index) bool {
 
 func stampGroups(change *run.Change, p Assignment) {
 	for _, membership := range p.Memberships {
-		if membership.Control.Acts() {
+		if !membership.Control.IsAudit() {
 			change.SetLabel(membership.Control.label, membership.Hash)
 		}
 	}
@@ -174,7 +174,7 @@ func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
 	// Under a cancel strategy the label also says from where the run can be superseded, which no edit of the control may change.
 	for _, membership := range assignment.Memberships {
 		c := membership.Control
-		if hash, isStamped := r.Labels[c.label]; isStamped && c.Acts() && c.Cancels() && !c.IsUnchangedSince(r.Arrived()) {
+		if hash, isStamped := r.Labels[c.label]; isStamped && !c.IsAudit() && c.Cancels() && !c.IsUnchangedSince(r.Arrived()) {
 			change.SetLabel(c.label, hash)
 		}
 	}
@@ -188,7 +188,7 @@ func LateLabels(r *run.Run, assignment Assignment, facts Facts) map[string]strin
 	}
 	late := map[string]string{}
 	for _, membership := range assignment.Memberships {
-		if _, isStamped := r.Labels[membership.Control.label]; !isStamped && membership.Control.Acts() {
+		if _, isStamped := r.Labels[membership.Control.label]; !isStamped && !membership.Control.IsAudit() {
 			late[membership.Control.label] = membership.Hash
 		}
 	}

@@ -55,14 +55,9 @@ func (s Membership) LacksAKey() bool {
 	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
 
-// MayBecome reports whether an Undecided membership can turn out to be the other, which is under the same control.
-func (s Membership) MayBecome(other Membership) bool {
-	return slices.EqualFunc(s.Values, other.Values, func(known, value Value) bool { return known.Missing || known == value })
-}
-
 // Governed reports whether any control may hold the run.
 func (p Assignment) Governed() bool {
-	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Memberships, func(s Membership) bool { return s.Control.Acts() })
+	return len(p.Undecided) > 0 || slices.ContainsFunc(p.Memberships, func(s Membership) bool { return !s.Control.IsAudit() })
 }
 
 // IsGated reports whether a control selects the run, or may select it, that keeps started runs at their gates.
@@ -83,7 +78,7 @@ func (p Assignment) controls() (n int) {
 
 // TakesSlot reports whether the run, once started, occupies a slot that others wait for.
 func (p Assignment) TakesSlot() bool {
-	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Membership) bool { return s.Control.Acts() })
+	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Membership) bool { return !s.Control.IsAudit() })
 }
 
 // Governable reports whether controls apply to the run at all. A child
@@ -145,7 +140,7 @@ func (p *Assignment) add(c *Control, r *run.Run, future map[string]string, facts
 	switch isUndecided := slices.ContainsFunc(c.requirements, isOpen) || awaits && membership.LacksAKey(); {
 	case !isUndecided:
 		p.Memberships = append(p.Memberships, membership)
-	case c.Acts():
+	case !c.IsAudit():
 		p.Undecided = append(p.Undecided, membership)
 	}
 }

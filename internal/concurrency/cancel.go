@@ -1,6 +1,8 @@
 package concurrency
 
 import (
+	"slices"
+
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -20,6 +22,29 @@ func CancelByUser(r *run.Run, who string) run.Change {
 	change := setCancelled(r, run.CancelStatus(r.Kind), CancelledWhileWaitingBy(who))
 	change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	return change
+}
+
+// FinishCancel is the rest of the cancel of a run that is Cancelling.
+func FinishCancel(r *run.Run) run.Change {
+	if r.CancelRequested() {
+		return CancelByUser(r, r.Annotations[v1alpha1.AnnotationCancelRequestedBy])
+	}
+	return Cancel(r, run.Cancelled, r.CancelMark.Message)
+}
+
+// GentlestCancel is how a started run is cancelled, whichever of its controls supersedes it.
+func (p Assignment) GentlestCancel() run.Status {
+	has := func(strategy v1alpha1.Strategy) bool {
+		return slices.ContainsFunc(p.Memberships, func(m Membership) bool { return !m.Control.IsAudit() && m.Control.Strategy == strategy })
+	}
+	switch {
+	case has(v1alpha1.StrategyGracefullyStop):
+		return run.StoppedRunFinally
+	case has(v1alpha1.StrategyGracefullyCancel):
+		return run.CancelledRunFinally
+	default:
+		return run.Cancelled
+	}
 }
 
 // CancelledWhileWaitingBy describes a user's cancel.

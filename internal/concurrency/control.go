@@ -1,4 +1,4 @@
-// Package concurrency sets one run against the controls. Package scheduler then sets all runs against each other.
+// Package concurrency sets one run against the controls. Package intake makes a ticket of that, for package scheduler.
 //
 // Compile validates a control, and an Index holds the compiled ones. Assign finds the groups that a run belongs to,
 // and Evaluate what it asks of each. Admit turns an assignment into the stamps and the hold of an arriving run, and ValidateUpdate
@@ -8,6 +8,7 @@ package concurrency
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // Resource is a control of either kind, as it is stored. A namespaced one has no cluster fields.
@@ -32,47 +34,21 @@ type Resource struct {
 // IsCluster reports whether the resource is a ClusterConcurrencyControl.
 func (r *Resource) IsCluster() bool { return r.Kind == v1alpha1.KindClusterConcurrencyControl }
 
-// Unbounded is the MaxLength of a queue that has none.
-const Unbounded = -1
-
-// NoLimit is the Limit of a control that does not count runs.
-const NoLimit = 0
-
 const defaultReserveAfter = 5 * time.Minute
 
 // Control is a control with its defaults applied and its selectors compiled.
 type Control struct {
+	scheduler.Policy
+
 	// Namespace is empty for a cluster control.
 	Namespace, Name string
 	UID             types.UID
 	Generation      int64
-	// Since is the second in which this generation took effect.
-	Since time.Time
 	// Problem says why the control is invalid. Such a control governs nothing.
 	Problem error
-	// Deleted is true of a Tombstone.
-	Deleted bool
 
-	Kind     run.Kind
-	Strategy v1alpha1.Strategy
-	Mode     v1alpha1.ControlMode
-	Message  string
-	// Limit is NoLimit in a control that has only a capacity.
-	Limit int
-	// Capacity has the slots first, unless there is NoLimit, and then the resources by name.
-	Capacity []Capacity
-	// SpansNamespaces is true under scope Cluster.
-	SpansNamespaces bool
-
-	HandoverTimeout *metav1.Duration
-
-	// These are the queue's.
-	Order         v1alpha1.QueueOrder
-	MaxLength     int
-	Timeout       time.Duration
-	FairShare     *v1alpha1.FairShare
-	ReserveAfter  time.Duration
-	WaitsForQuota bool
+	Kind    run.Kind
+	Message string
 
 	// requestsRule and priorityRule are sources. A compiled rule is a hundred times as large, and only package rule keeps a few.
 	requestsRule, priorityRule string
@@ -113,29 +89,32 @@ func compile(r *Resource, now time.Time, mistakes field.ErrorList) *Control {
 	spec := &r.Spec
 	queue := ptr.Deref(spec.Queue, v1alpha1.QueueSpec{})
 	c := &Control{
-		Namespace:       r.Namespace,
-		Name:            r.Name,
-		UID:             r.UID,
-		Generation:      r.Generation,
-		Since:           effectiveSince(r, now),
-		Kind:            cmp.Or(spec.RunKind, run.PipelineRun),
-		Strategy:        cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
-		Mode:            cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
-		Message:         spec.Message,
-		Limit:           int(ptr.Deref(spec.Limit, 1)),
-		Order:           cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
-		MaxLength:       int(ptr.Deref(queue.MaxLength, Unbounded)),
-		Timeout:         ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
-		HandoverTimeout: spec.HandoverTimeout,
-		FairShare:       queue.FairShare,
-		ReserveAfter:    ptr.Deref(queue.ReserveAfter, metav1.Duration{Duration: defaultReserveAfter}).Duration,
-		WaitsForQuota:   queue.WaitForQuota,
-		label:           v1alpha1.LabelGroupPrefix + r.Name,
+		Namespace:  r.Namespace,
+		Name:       r.Name,
+		UID:        r.UID,
+		Generation: r.Generation,
+		Kind:       cmp.Or(spec.RunKind, run.PipelineRun),
+		Message:    spec.Message,
+		label:      v1alpha1.LabelGroupPrefix + r.Name,
+		Policy: scheduler.Policy{
+			Since:           effectiveSince(r, now),
+			Strategy:        cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
+			Mode:            cmp.Or(spec.Mode, v1alpha1.ControlModeEnforce),
+			Limit:           int(ptr.Deref(spec.Limit, 1)),
+			Order:           cmp.Or(queue.Order, v1alpha1.OrderOldestFirst),
+			MaxLength:       int(ptr.Deref(queue.MaxLength, scheduler.Unbounded)),
+			Timeout:         ptr.Deref(queue.Timeout, metav1.Duration{}).Duration,
+			HandoverTimeout: spec.HandoverTimeout,
+			FairShare:       queue.FairShare,
+			ReserveAfter:    ptr.Deref(queue.ReserveAfter, metav1.Duration{Duration: defaultReserveAfter}).Duration,
+			WaitsForQuota:   queue.WaitForQuota,
+		},
 	}
 	if r.IsCluster() {
 		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
+	c.ID = IDOf(c.Namespace, c.ShortName())
 	if len(mistakes) > 0 {
 		c.Problem, c.FairShare, c.Message = summarize(mistakes), nil, ""
 		return c
@@ -202,7 +181,7 @@ const TombstoneLife = 5 * time.Second
 
 // Tombstone stands for the control just after its deletion: it holds runs, and starts and cancels none. It is nil if the control held none.
 func (c *Control) Tombstone() *Control {
-	if c.Problem != nil || !c.Acts() {
+	if c.Problem != nil || c.IsAudit() {
 		return nil
 	}
 	tombstone := *c
@@ -218,14 +197,8 @@ func (c *Control) SelectsNamespace(namespaceLabels map[string]string) bool {
 	return c.namespaces.Matches(labels.Set(namespaceLabels))
 }
 
-// Cancels reports whether the control has one of the cancel strategies.
-func (c *Control) Cancels() bool { return c.Strategy != v1alpha1.StrategyQueue }
-
-// Acts reports whether the control holds runs, and does not just report on them.
-func (c *Control) Acts() bool { return c.Mode != v1alpha1.ControlModeAudit }
-
 // Gates reports whether the control keeps a started run at its gate. The chart's policies say the same in CEL.
-func (c *Control) Gates() bool { return c.Kind == run.PipelineRun && !c.Cancels() && c.Acts() }
+func (c *Control) Gates() bool { return c.Kind == run.PipelineRun && !c.Cancels() && !c.IsAudit() }
 
 // IsUnchangedSince reports whether the control is known to have been as it is now at that time. Since has only the second of an edit.
 func (c *Control) IsUnchangedSince(t time.Time) bool {
@@ -246,13 +219,20 @@ func (c *Control) ResourceKind() string {
 // ShortName is how kubectl takes the control: cc/NAME or ccc/NAME.
 func (c *Control) ShortName() string {
 	if c.Namespace == "" {
-		return "ccc/" + c.Name
+		return clusterPrefix + c.Name
 	}
 	return "cc/" + c.Name
 }
 
-// KeepsStrictOrder reports whether no run may pass one that is ranked above it.
-func (c *Control) KeepsStrictOrder() bool { return c.ReserveAfter == 0 }
+const clusterPrefix = "ccc/"
+
+// IDOf is the ID of the control that a run in this namespace knows by that short name.
+func IDOf(namespace, shortName string) string {
+	if strings.HasPrefix(shortName, clusterPrefix) {
+		return shortName
+	}
+	return namespace + "/" + shortName
+}
 
 func (c *Control) String() string { return c.ResourceKind() + " " + c.Name }
 

@@ -12,29 +12,16 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/units"
 )
-
-// Capacity is how much of one resource each group has.
-type Capacity struct {
-	// Name is empty for the slots, of which each run takes one.
-	Name   string
-	Amount units.Amount
-}
-
-// Need is a run's request for one of its control's resources.
-type Need struct {
-	// Resource is an index into the control's Capacity.
-	Resource int
-	Amount   units.Amount
-}
 
 // Demand is what a run asks of its group under one control, and how it is ranked there.
 type Demand struct {
 	Control *Control
 	// Requests also has the names that the capacity lacks. Needs has only what counts, with the slot.
 	Requests map[string]units.Amount
-	Needs    []Need
+	Needs    []scheduler.Need
 	// Priority is 0 unless the order is Priority, and Share is empty unless there is a fairShare.
 	Priority int64
 	Share    string
@@ -50,14 +37,14 @@ type Demand struct {
 
 func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
 	if spec.Limit == nil && len(spec.Capacity) > 0 {
-		c.Limit = NoLimit
+		c.Limit = scheduler.NoLimit
 	} else {
-		c.Capacity = []Capacity{{Amount: units.Amount(c.Limit) * units.One}}
+		c.Capacity = []scheduler.Capacity{{Amount: units.Amount(c.Limit) * units.One}}
 	}
 	var amountErr error
 	for _, name := range slices.Sorted(maps.Keys(spec.Capacity)) {
 		amount, err := units.ParseAmount(string(spec.Capacity[name]))
-		c.Capacity, amountErr = append(c.Capacity, Capacity{Name: name, Amount: amount}), cmp.Or(amountErr, err)
+		c.Capacity, amountErr = append(c.Capacity, scheduler.Capacity{Name: name, Amount: amount}), cmp.Or(amountErr, err)
 	}
 	c.requestsRule = spec.Requests
 	if spec.Queue != nil {
@@ -67,8 +54,8 @@ func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
 }
 
 // Resources is the Capacity without the slots.
-func (c *Control) Resources() []Capacity {
-	if c.Limit == NoLimit || len(c.Capacity) == 0 {
+func (c *Control) Resources() []scheduler.Capacity {
+	if c.Limit == scheduler.NoLimit || len(c.Capacity) == 0 {
 		return c.Capacity
 	}
 	return c.Capacity[1:]
@@ -93,20 +80,12 @@ func (c *Control) TreatsRunsAlike() bool {
 	return len(c.Resources()) == 0 && c.Order != v1alpha1.OrderPriority && c.FairShare == nil
 }
 
-// Weight is a share's.
-func (c *Control) Weight(share string) int {
-	if c.FairShare == nil {
-		return 1
-	}
-	return int(max(c.FairShare.Weights[share], 1))
-}
-
-var oneSlot = []Need{{Amount: units.One}}
+var oneSlot = []scheduler.Need{{Amount: units.One}}
 
 // NeedsFor sets requests against the control's capacity. The result must not be changed.
-func (c *Control) NeedsFor(requests map[string]units.Amount) []Need {
-	var needs []Need
-	if c.Limit != NoLimit {
+func (c *Control) NeedsFor(requests map[string]units.Amount) []scheduler.Need {
+	var needs []scheduler.Need
+	if c.Limit != scheduler.NoLimit {
 		needs = slices.Clip(oneSlot)
 	}
 	if len(requests) == 0 {
@@ -114,7 +93,7 @@ func (c *Control) NeedsFor(requests map[string]units.Amount) []Need {
 	}
 	for i, capacity := range c.Capacity {
 		if amount := requests[capacity.Name]; amount > 0 && capacity.Name != "" {
-			needs = append(needs, Need{Resource: i, Amount: amount})
+			needs = append(needs, scheduler.Need{Resource: i, Amount: amount})
 		}
 	}
 	return needs
@@ -205,26 +184,14 @@ func annotatedRequests(annotations map[string]string) (requests map[string]units
 }
 
 // Excess says why the run could not start even in an empty group. It is empty for a run that could.
-func (d Demand) Excess() string { return d.Control.Excess(d.Needs) }
-
-// Excess is that of a Demand with these needs.
-func (c *Control) Excess(needs []Need) string {
-	for _, need := range needs {
-		if capacity := c.Capacity[need.Resource]; need.Amount > capacity.Amount {
-			return fmt.Sprintf("the run asks for %s of %s, and the whole capacity is %s", need.Amount, capacity.Name, capacity.Amount)
-		}
+func (d Demand) Excess() string {
+	need, found := d.Control.Exceeded(d.Needs)
+	if !found {
+		return ""
 	}
-	return ""
+	capacity := d.Control.Capacity[need.Resource]
+	return fmt.Sprintf("the run asks for %s of %s, and the whole capacity is %s", need.Amount, capacity.Name, capacity.Amount)
 }
-
-// NeverFits reports whether the run is too large for the control, and not just short of a resource that is switched off with 0.
-func (c *Control) NeverFits(needs []Need) bool {
-	isOff := func(need Need) bool { return c.Capacity[need.Resource].Amount == 0 }
-	return c.Excess(needs) != "" && !slices.ContainsFunc(needs, isOff)
-}
-
-// OversizedGrace is how long a new run that NeverFits waits, in case an admin corrects the control.
-const OversizedGrace = 5 * time.Minute
 
 // Describe shows the requests, the priority and the share, as far as the control has any use for them.
 func (d Demand) Describe() string {

@@ -181,7 +181,7 @@ func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList 
 func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns, gatesMissedRuns bool) []string {
 	var advice []string
 	holdsWithoutWebhook := namespaceLabels[v1alpha1.LabelStrict] == run.True || gatesMissedRuns && c.Gates()
-	if c.Namespace != "" && !c.Cancels() && c.Acts() && !holdsWithoutWebhook {
+	if c.Namespace != "" && !c.Cancels() && !c.IsAudit() && !holdsWithoutWebhook {
 		advice = append(advice,
 			"this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, "+
 				"past the limit. For a real lock, label the namespace "+v1alpha1.LabelStrict+"=true")

@@ -5,15 +5,12 @@ package quota
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/units"
 )
 
@@ -35,11 +32,11 @@ type Allowance struct {
 	Attainable units.Amount
 }
 
-// Tekton gives every task's pod a deadline, and no assistant's.
-const ofTasks, ofAssistants = corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating
+// The scopes that count each kind of pod. Tekton gives every task's pod a deadline, and no assistant's.
+const OfTasks, OfAssistants = corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating
 
-// within names a resource as the quotas of one scope count it, such as "pods (Terminating)".
-func within(scope corev1.ResourceQuotaScope, name corev1.ResourceName) corev1.ResourceName {
+// Within names a resource as the quotas of one scope count it, such as "pods (Terminating)".
+func Within(scope corev1.ResourceQuotaScope, name corev1.ResourceName) corev1.ResourceName {
 	if scope == "" {
 		return name
 	}
@@ -54,13 +51,13 @@ func Of(quota *corev1.ResourceQuota) *Quota {
 		scopes.Insert(requirement.ScopeName)
 	}
 	scope, _ := scopes.PopAny()
-	if isKnown := scope == "" || scope == ofTasks || scope == ofAssistants; !isKnown || len(scopes) > 0 {
+	if isKnown := scope == "" || scope == OfTasks || scope == OfAssistants; !isKnown || len(scopes) > 0 {
 		return view
 	}
 	// The API server enforces the status, and not the spec.
 	for name, quantity := range quota.Status.Hard {
 		hard := units.AmountOf(quantity)
-		view.Room[within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - units.AmountOf(quota.Status.Used[name])}
+		view.Room[Within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - units.AmountOf(quota.Status.Used[name])}
 	}
 	return view
 }
@@ -87,66 +84,6 @@ func Join(quotas []*Quota) Room {
 type Need struct {
 	Resource corev1.ResourceName
 	Amount   units.Amount
-}
-
-// What Tekton gives an affinity assistant, as its requests and its limits.
-const assistantCPU, assistantMemory = 50 * units.One / 1000, 100 * units.One << 20
-
-// NeedsOf lists a run's needs by name. What its first pod will ask for in CPU and memory is not known.
-func NeedsOf(r *run.Run, settings tekton.Settings, defaultClass string) []Need {
-	amounts := map[corev1.ResourceName]units.Amount{}
-	add := func(amount units.Amount, names ...corev1.ResourceName) {
-		for _, name := range names {
-			amounts[name] = amounts[name].Plus(amount)
-		}
-	}
-	addOfPod := func(scope corev1.ResourceQuotaScope, amount units.Amount, names ...corev1.ResourceName) {
-		for _, name := range names {
-			add(amount, name, within(scope, name))
-		}
-	}
-	addOfPod(ofTasks, units.One, corev1.ResourcePods, "count/pods")
-	for range assistantsOf(r, settings.Coschedule) {
-		add(units.One, "count/statefulsets.apps")
-		addOfPod(ofAssistants, units.One, corev1.ResourcePods, "count/pods")
-		addOfPod(ofAssistants, assistantCPU, corev1.ResourceCPU, corev1.ResourceRequestsCPU, corev1.ResourceLimitsCPU)
-		addOfPod(ofAssistants, assistantMemory, corev1.ResourceMemory, corev1.ResourceRequestsMemory, corev1.ResourceLimitsMemory)
-	}
-	for _, w := range r.Workspaces {
-		if w.Template == nil {
-			continue
-		}
-		add(units.One, corev1.ResourcePersistentVolumeClaims, "count/persistentvolumeclaims")
-		add(w.Template.Storage, corev1.ResourceRequestsStorage)
-		if class := ptr.Deref(w.Template.Class, defaultClass); class != "" {
-			prefix := corev1.ResourceName(class + ".storageclass.storage.k8s.io/")
-			add(units.One, prefix+corev1.ResourcePersistentVolumeClaims)
-			add(w.Template.Storage, prefix+corev1.ResourceRequestsStorage)
-		}
-	}
-	var needs []Need
-	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		needs = append(needs, Need{name, amounts[name]})
-	}
-	return needs
-}
-
-func assistantsOf(r *run.Run, mode tekton.Coschedule) int {
-	switch {
-	case r.Kind != run.PipelineRun || mode == tekton.CoscheduleDisabled:
-		return 0
-	case mode.PerRun():
-		return 1
-	}
-	templates, claims := 0, sets.New[string]()
-	for _, w := range r.Workspaces {
-		if w.Template != nil {
-			templates++
-		} else {
-			claims.Insert(w.Claim)
-		}
-	}
-	return templates + len(claims)
 }
 
 // Shortage is a need that a quota has no room for just now. The zero value is none.

@@ -168,6 +168,9 @@ func (r *Run) CouldNotCancel() bool { return r.Reason == "PipelineRunCouldntCanc
 // StuckCancelling reports whether the run will neither finish nor create another task. A graceful cancel goes on to the finally tasks.
 func (r *Run) StuckCancelling() bool { return r.SpecStatus.Abrupt() && r.CouldNotCancel() }
 
+// HasEnded reports whether the run will create no more tasks. Those that it has may still be stopping.
+func (r *Run) HasEnded() bool { return r.Finished() || r.Deleting || r.StuckCancelling() }
+
 // HasStarted reports whether Tekton has given the run a start time.
 func (r *Run) HasStarted() bool { return !r.Started.IsZero() }
 

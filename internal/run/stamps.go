@@ -76,6 +76,9 @@ func CompareCreation(a, b *Run) int {
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
 }
 
+// IsWaitingAnnotation reports whether key holds a held run's waiting line.
+func IsWaitingAnnotation(key string) bool { return key == v1alpha1.AnnotationWaiting }
+
 // IsGroupLabel reports whether key holds a run's group under some control.
 func IsGroupLabel(key string) bool {
 	return strings.HasPrefix(key, v1alpha1.LabelGroupPrefix) || strings.HasPrefix(key, v1alpha1.LabelClusterGroupPrefix)

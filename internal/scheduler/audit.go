@@ -1,92 +1,63 @@
 package scheduler
 
-import (
-	"fmt"
-	"slices"
+import "slices"
 
-	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/run"
-)
-
-// Audit is what a control in Audit mode would have done to a run.
-type Audit struct {
-	Run     *run.Run
-	Control *concurrency.Control
-	// Cancels is false where the run would have waited.
-	Cancels bool
-	Message string
-}
-
-func (c *cycle) audit() []Audit {
-	var audits []Audit
+// audit says what the controls in Audit mode would have done. A cause is that of a cancel, or else of a wait.
+func (c *cycle) audit() (audits []Verdict) {
 	for _, g := range c.groups {
-		if g.Control.Acts() || slices.ContainsFunc(g.entries, func(e *entry) bool { return slices.Contains(e.unranked, g.Control) }) {
-			continue
-		}
-		if g.Control.Cancels() {
+		switch {
+		case !g.IsAudit(), slices.ContainsFunc(g.entries, func(e *entry) bool { return e.Unranked != nil }):
+		case g.Cancels():
 			audits = append(audits, g.auditCancels()...)
-		} else {
+		default:
 			audits = append(audits, c.auditQueue(g)...)
 		}
 	}
 	return audits
 }
 
-func (g *Group) auditCancels() []Audit {
-	var audits []Audit
+func (g *group) auditCancels() (audits []Verdict) {
 	for _, e := range slices.Backward(g.entries) {
 		if !e.state.isLive() {
 			continue
 		}
-		if g.pushesOut(e.member) {
-			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, g.supersededBy())})
+		if e.isPushedOut() {
+			audits = append(audits, Verdict{Ticket: e.Ticket, Cause: e.superseded()})
 		}
-		g.spare(e.member)
+		e.spare()
 	}
 	return audits
 }
 
 // auditQueue lets the runs into an empty copy of the group, oldest first. Nothing is preempted,
 // so a run that arrived in a full group would have waited whatever its rank.
-func (c *cycle) auditQueue(g *Group) []Audit {
-	var audits []Audit
-	replay := newGroup(g.Membership, g.Namespace)
+func (c *cycle) auditQueue(g *group) (audits []Verdict) {
+	replay := newGroup(g.id, g.Policy)
 	for _, e := range g.entries {
-		if !e.state.hasSlot() {
+		if !e.state.HasSlot() {
 			continue
 		}
-		demand := e.DemandUnder(g.Control)
-		if g.Control.NeverFits(demand.Needs) {
-			audits = append(audits, Audit{e.Run, g.Control, true, fmt.Sprintf("%s would cancel this run: %s", g.Control, demand.Excess())})
+		if need, _ := g.Exceeded(e.needs); g.NeverFits(e.needs) {
+			audits = append(audits, Verdict{Ticket: e.Ticket, Cause: Cause{Reason: ExceedsCapacity, Group: g.id, Need: need}})
 			continue
 		}
-		replay.used.reserve(e.needs)
-		why := c.whyHeld(&entry{member: e.member, group: replay, needs: e.needs})
-		if why == "" || e.state != running {
-			continue
+		replay.used.add(e.needs)
+		if cause := c.wouldWaitFor(&entry{member: e.member, group: replay, needs: e.needs}); cause.Reason != "" && e.state.isLive() {
+			audits = append(audits, Verdict{Ticket: e.Ticket, Cause: cause})
 		}
-		if rank := demand.Describe(); rank != "" {
-			why += " (" + rank + ")"
-		}
-		audits = append(audits, Audit{Run: e.Run, Control: g.Control, Message: fmt.Sprintf("%s would hold this run: %s", g, why)})
 	}
 	return audits
 }
 
-func (c *cycle) whyHeld(e *entry) string {
-	control := e.group.Control
+func (c *cycle) wouldWaitFor(e *entry) Cause {
 	// Later the quotas may show the run's own claims.
-	if control.WaitsForQuota && c.New.Has(e.Run.UID) && !e.Run.HasStarted() {
-		if shortage, found := c.Quotas[e.Run.Namespace].Lacks(e.quotaNeeds); found {
-			return "it would wait for " + shortage.String()
+	if e.group.WaitsForQuota && e.Quota.IsFirstLook {
+		if shortage, found := c.Quotas[e.Namespace].Lacks(e.Quota.Needs); found {
+			return Cause{Reason: NoQuota, Group: e.group.id, Shortage: &shortage}
 		}
 	}
-	need, isShort := c.shortOf(e, nil)
-	if !isShort {
-		return ""
+	if need, isShort := c.shortOf(e); isShort {
+		return Cause{Reason: Full, Group: e.group.id, Need: need}
 	}
-	if capacity := control.Capacity[need.Resource]; capacity.Name != "" {
-		return fmt.Sprintf("its capacity of %s is %s", capacity.Name, capacity.Amount)
-	}
-	return fmt.Sprintf("its limit is %d", control.Limit)
+	return Cause{}
 }

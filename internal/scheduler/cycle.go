@@ -4,251 +4,161 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/concurrency"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/times"
 )
 
-// cycle is the working state of one call of Schedule.
+// cycle is the working state of one call of Schedule. A member is a ticket in it, and an entry is a member in one group.
 type cycle struct {
 	*Snapshot
 
 	// members are oldest first, as are the entries of each group.
-	members    []*member
-	groups     []*Group
-	groupsByID map[groupID]*Group
-	// fetching has the held runs that wait for a fetch, oldest first.
-	fetching map[*concurrency.Control][]fetchingRun
-	// cancelling are the runs whose cancel is half done, and stuck those whose cancel cannot get past their gate.
-	cancelling, stuck []*RunInfo
+	members []*member
+	groups  []*group
+	// fetching has, by policy, the runs that may join one of its groups after their fetch, oldest first.
+	fetching map[string][]prospective
 	// due are the runs that may reserve, in the one order of reservations.
 	due []*member
-	// epoch changes whenever a run is given its slots.
+	// epoch changes whenever room is taken, given back or reserved.
 	epoch int
-	// The members' entries, and their lists of those, are taken from these.
-	entryPool   []entry
-	pointerPool []*entry
+	// ends counts the runs that a forecast has ended.
+	ends int
+	// looks counts how often a run has been looked at for its turn.
+	looks int
 
-	starts, cancels []Action
+	starts, cancels []*member
 	next            time.Time
 }
 
-// member is a run during a cycle.
 type member struct {
-	*RunInfo
+	*Ticket
 
-	// arrival is its index in the cycle's members.
-	arrival int
-	state   state
-	// entries has one for each group that the run counts in, and queues those in which it must wait for its turn.
+	// age is its index in the cycle's members.
+	age int
+	// state is the ticket's, until the cycle changes it. A run that has been cancelled while it waited has none.
+	state State
+	// entries has one for each request, and queues those in which the run must wait for its turn.
 	entries, queues []*entry
+	// aside is why a waiting run is out of line for the rest of the cycle, or nil.
+	aside *Cause
 
-	// frozen is true under a paused control, and while the run may not be written to.
-	frozen   bool
-	pausedBy *Group
-	// oversized is a queue in which the run asks for more than the whole capacity.
-	oversized *entry
-	// behindStall is a full group, in which a run whose fetch stalls has kept its slot.
-	behindStall *Group
-	// lacksAssistant is true while another run's affinity assistant keeps the task's from starting.
-	lacksAssistant bool
-	// tentative is true while a run keeps its turn, which is unconfirmed or whose assistant is starting.
-	// It is given slots as any run is, and is not written to.
-	tentative bool
-
-	// quota is shared by the namespace's runs.
-	quota         quota.Room
-	waitsForQuota bool
-	// leavesQuotaFor is the run that has reserved quota against this one.
+	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
+	quota          quota.Room
 	leavesQuotaFor *member
-	// hasItsSlots is true of a tentative run whose turn has come.
-	hasItsSlots bool
 	// reservation is nil unless one has fallen due.
 	reservation *reservation
 
-	// cause and blocker are those of its Wait, once the cycle has decided.
-	cause   cause
-	blocker *Group
-
-	// isRecorded repeats hasRecord, so that a step which is about the few runs with a Record looks into no other RunInfo.
-	isRecorded bool
+	cause Cause
 	// newRecord is nil unless this cycle has changed the run's Record.
 	newRecord *Record
 }
 
-// entry is a run in one group.
 type entry struct {
 	*member
+	*Request
 
-	group    *Group
-	share    *share
-	needs    []concurrency.Need
-	priority int64
-	// queuesHere is false under a control in Audit mode, and where the run has been released past the control.
-	queuesHere bool
+	group *group
+	share *share
+	// needs are the request's, or none while another ticket of its holder has the room.
+	needs []Need
+	// reserves is true while the run's reservation is in force here.
+	reserves bool
+}
+
+type group struct {
+	*Policy
+
+	id      string
+	entries []*entry
+	// shares has just one without a fairShare.
+	shares       []*share
+	sharesByName map[string]*share
+	byHolder     map[types.UID][]*entry
+
+	room
+	line
+	ruleWait ruleWait
+	// survivors are the newest members, which a cancel strategy spares.
+	survivors []*member
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
-	c := &cycle{Snapshot: snapshot, groupsByID: map[groupID]*Group{}, next: snapshot.next}
-	c.fetching = map[*concurrency.Control][]fetchingRun{}
-	// With thousands of runs, allocating each member and entry alone would be most of a cycle's time.
-	members, enrolments := make([]member, 0, len(snapshot.Runs)), 0
-	for _, info := range snapshot.Runs {
-		enrolments += len(info.enrolments)
+	c := &cycle{Snapshot: snapshot, members: make([]*member, len(snapshot.Tickets)), fetching: map[string][]prospective{}}
+	groups := map[string]*group{}
+	for i, ticket := range slices.SortedFunc(slices.Values(snapshot.Tickets), compareAge) {
+		m := &member{Ticket: ticket, age: i, state: ticket.State}
+		c.members[i] = m
+		for j := range ticket.Requests {
+			request := &ticket.Requests[j]
+			g := groups[request.Group]
+			if g == nil {
+				g = newGroup(request.Group, snapshot.Policies[request.Policy])
+				groups[g.id], c.groups = g, append(c.groups, g)
+			}
+			g.add(m, request)
+		}
+		c.setAsideIfUnable(m)
+		c.addProspects(m)
+		c.addUnranked(m)
 	}
-	c.members, c.entryPool, c.pointerPool = make([]*member, 0, len(snapshot.Runs)), make([]entry, enrolments), make([]*entry, 2*enrolments)
-	for _, info := range sortedByArrival(snapshot.Runs) {
-		if info.cancelling {
-			c.cancelling = append(c.cancelling, info)
-		}
-		if info.stuck {
-			c.stuck = append(c.stuck, info)
-		}
-		state := snapshot.stateOf(info)
-		isInAGroup := len(info.enrolments) > 0
-		takesRoom, isBeingReleased := state.hasSlot() && isInAGroup, state.hasSlot() && info.shown == waiting
-		if state == waiting || takesRoom || isBeingReleased {
-			members = append(members, member{RunInfo: info, arrival: len(members), state: state, frozen: snapshot.Backoff.Has(info.uid)})
-			c.add(&members[len(members)-1])
-		}
-	}
-	c.countQuota()
+	c.shareOutQuotas()
 	return c
 }
 
-func (c *cycle) add(m *member) {
-	c.members, m.isRecorded = append(c.members, m), m.hasRecord
-	keepsTurnUntil, isUnconfirmed := c.Unconfirmed[m.uid]
-	m.tentative = m.state == waiting && keepsTurnUntil.After(c.Now)
-	if m.tentative {
-		c.wakeAt(keepsTurnUntil)
+func newGroup(id string, policy *Policy) *group {
+	n := len(policy.Capacity)
+	return &group{Policy: policy, id: id, room: room{used: make(usage, n), promised: make(usage, n)}}
+}
+
+func (g *group) add(m *member, request *Request) {
+	e := &entry{member: m, Request: request, group: g, share: g.shareNamed(request.Share), needs: request.Needs}
+	g.entries, m.entries = append(g.entries, e), append(m.entries, e)
+	if e.isQueue() {
+		m.queues = append(m.queues, e)
 	}
-	c.addAssistantWait(m)
-	if m.state == waiting && m.isFetching() {
-		c.addFetching(m)
-	}
-	if hasLostItsTurn := isUnconfirmed && !keepsTurnUntil.After(c.Now); m.state == waiting && hasLostItsTurn {
-		m.frozen = true
-		return
-	}
-	n := len(m.enrolments)
-	entries := take(&c.entryPool, n)
-	m.entries, m.queues = take(&c.pointerPool, n), take(&c.pointerPool, n)[:0]
-	for i, enrolment := range m.enrolments {
-		g := c.group(m, i)
-		entries[i] = entry{member: m, group: g, share: g.shareNamed(enrolment.share), needs: enrolment.needs, priority: enrolment.priority}
-		m.entries[i], g.entries = &entries[i], append(g.entries, &entries[i])
-		if i < len(m.Memberships) && g.Control.Acts() {
-			m.joinQueue(&entries[i])
+	if e.Holder != "" {
+		if g.byHolder == nil {
+			g.byHolder = map[types.UID][]*entry{}
 		}
-	}
-	c.addUnranked(m)
-}
-
-func take[T any](pool *[]T, n int) []T {
-	taken := (*pool)[:n:n]
-	*pool = (*pool)[n:]
-	return taken
-}
-
-// groups are those of the run's memberships under controls that act.
-func (m *member) groups() []*Group {
-	var groups []*Group
-	for _, e := range m.entries[:min(len(m.Memberships), len(m.entries))] {
-		if e.group.Control.Acts() {
-			groups = append(groups, e.group)
-		}
-	}
-	return groups
-}
-
-func (m *member) joinQueue(e *entry) {
-	control := e.group.Control
-	if len(m.releasedPast) > 0 && m.shown == waiting && slices.Contains(m.releasedPast, control.ShortName()) {
-		return
-	}
-	e.queuesHere, m.queues = true, append(m.queues, e)
-	if len(control.Resources()) > 0 && m.oversized == nil && control.Excess(e.needs) != "" {
-		m.oversized = e
-	}
-	m.waitsForQuota = m.waitsForQuota || control.WaitsForQuota
-	if control.Mode == v1alpha1.ControlModePaused && m.pausedBy == nil {
-		m.frozen, m.pausedBy = true, e.group
+		g.byHolder[e.Holder] = append(g.byHolder[e.Holder], e)
 	}
 }
 
-// group returns that of the run's enrolment with the given index.
-func (c *cycle) group(m *member, i int) *Group {
-	id := m.enrolments[i].group
-	g := c.groupsByID[id]
-	if g != nil && g.Values != nil {
-		return g
+// isGoverned is false under a control in Audit mode, and in a group that the run has only kept.
+func (e *entry) isGoverned() bool { return !e.Kept && !e.group.IsAudit() }
+
+// isQueue reports whether the run must wait for its turn in this group.
+func (e *entry) isQueue() bool { return e.isGoverned() && !e.Exempt }
+
+func (m *member) record() *Record {
+	if m.newRecord != nil {
+		return m.newRecord
 	}
-	membership := slices.Concat(m.Memberships, m.Kept)[i]
-	if g == nil {
-		g = newGroup(membership, id.namespace.Value())
-		c.groupsByID[id], c.groups = g, append(c.groups, g)
-	}
-	g.Values = membership.Values // A Kept one has none.
-	return g
+	return &m.Record
 }
 
-func (c *cycle) anyControl(has func(*concurrency.Control) bool) bool {
-	return slices.ContainsFunc(c.groups, func(g *Group) bool { return has(g.Control) })
+// editRecord returns a record that may be changed.
+func (m *member) editRecord() *Record {
+	m.newRecord = new(*m.record())
+	return m.newRecord
 }
 
-// isInLine is false of a run that is paused or too large, or that waits for a fetch, its assistant or quota.
-// It cannot start, and holds up no other.
-func (m *member) isInLine() bool {
-	if !m.couldUseItsTurn() {
+// isDue reports whether a time has come, and otherwise asks for a decision then.
+func (c *cycle) isDue(t time.Time) bool {
+	if t.After(c.Now) {
+		c.next = times.Earliest(c.next, t)
 		return false
 	}
-	_, lacksQuota := m.lacksQuota()
-	return !lacksQuota
+	return true
 }
 
-func (m *member) couldUseItsTurn() bool {
-	return m.state == waiting && !m.frozen && !m.isFetching() && m.behindStall == nil && !m.lacksAssistant && m.oversized == nil
-}
-
-func (m *member) currentRecord() Record {
-	switch {
-	case m.newRecord != nil:
-		return *m.newRecord
-	case m.isRecorded:
-		return m.record
-	default:
-		return Record{}
+func (c *cycle) cancel(m *member, cause Cause) {
+	if m.state == Waiting {
+		m.state = 0
+	} else {
+		m.state = Stopping
 	}
-}
-
-func (c *cycle) wakeAt(t time.Time) { c.next = times.Earliest(c.next, t) }
-
-func (c *cycle) cancelWaiting(m *member, control *concurrency.Control, reason Reason, why string) {
-	m.state = absent
-	message := control.String() + ": " + why
-	c.cancels = append(c.cancels, Action{Run: m.Run, Change: concurrency.CancelWaiting(m.Run, message), Reason: reason, Message: message})
-}
-
-// changedRecord is a run's new Record.
-type changedRecord struct {
-	*RunInfo
-
-	record Record
-}
-
-// changedRecords also asks for the pass that will write their stamps.
-func (c *cycle) changedRecords() []changedRecord {
-	var changed []changedRecord
-	for _, m := range c.members {
-		if m.newRecord == nil {
-			continue
-		}
-		changed = append(changed, changedRecord{m.RunInfo, *m.newRecord})
-		if m.state == waiting && m.newRecord.stamp(m.RunInfo, false) != "" {
-			c.wakeAt(c.Now.Add(time.Millisecond))
-		}
-	}
-	return changed
+	m.cause, c.cancels = cause, append(c.cancels, m)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // These properties need time to pass, so they play a cluster minute by minute. The model test has the lagging watches.
@@ -91,7 +91,7 @@ func (p *playground) applyQueues() {
 
 func (p *playground) submit(cpu, priority, controls int) *job {
 	p.submitted++
-	b := asking(fmt.Sprint("run", p.submitted), fmt.Sprint("cpu=", cpu)).Annotate(fmt.Sprint(v1alpha1.AnnotationPriority, "=", priority))
+	b := Asking(fmt.Sprint("run", p.submitted), fmt.Sprint("cpu=", cpu)).Annotate(fmt.Sprint(v1alpha1.AnnotationPriority, "=", priority))
 	b.In([]string{Namespace, Namespace, "other"}[p.rng.IntN(3)]).Label("cluster-a=yes")
 	if b.Namespace == Namespace && p.rng.IntN(2) == 0 {
 		delete(b.Labels, "cluster-a")
@@ -169,7 +169,7 @@ func (p *playground) schedule() {
 func (p *playground) isReservedAgainst(j *job) bool {
 	for _, g := range p.Groups() {
 		q := p.queues[slices.IndexFunc(p.queues, func(q queueSpec) bool { return q.name == g.Control.Name })]
-		holdsUp := func(other scheduler.Wait) bool {
+		holdsUp := func(other waiting.Wait) bool {
 			isDue := !other.Passed(g).IsZero() && p.Now().Sub(other.Passed(g)) >= q.reserveAfter
 			return other.Run.Name != j.Name && p.job(other.Run.Name).isUnder(q) && (isDue || q.reserveAfter == 0)
 		}
@@ -232,9 +232,9 @@ func TestSharesWithBacklogsFollowTheirWeights(t *testing.T) {
 		c := clustertest.New(outer, shared+
 			fmt.Sprintf("limit: %d, queue: {fairShare: {weights: {a: %d, b: %d, c: %d}}}", limit, weights[0], weights[1], weights[2]))
 		// The first share has taken every slot before the others come.
-		c.Submit(numbered("a", limit+backlog)...)
+		c.Submit(Numbered("a", limit+backlog)...)
 		running := c.Settle()
-		c.Submit(slices.Concat(numbered("b", backlog), numbered("c", backlog))...)
+		c.Submit(slices.Concat(Numbered("b", backlog), Numbered("c", backlog))...)
 		for range limit {
 			c.Finish(running[0].After.Name)
 			running = append(running[1:], c.Settle()...)

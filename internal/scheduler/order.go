@@ -3,136 +3,190 @@ package scheduler
 import (
 	"cmp"
 	"slices"
-	"sync"
-	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
-// A run that was created while no webhook answered has no arrival stamp, and its creationTimestamp
-// has only the second. Within that second, runs are in the order in which a watch reported them.
-// A Pending run that its creator starts while no webhook answers arrives when the watch reports that.
-
-// Creation is a run's place among those whose creation one watch has reported.
-type Creation struct {
-	// Sequence counts from 1. Zero means that the creation was not seen.
-	Sequence uint64
-	// NotBefore is the latest arrival of the runs that were stored before it.
-	NotBefore time.Time
-	// MissedStart is when the watch reported that the run's creator had started it, if no webhook stamped that.
-	MissedStart time.Time
-}
-
-// Next is the Creation of the run that is stored after r, whose own is c.
-func (c Creation) Next(r *run.Run) Creation {
-	c.Sequence++
-	// A stamp from the future would spoil the order until that time.
-	if arrived := r.Arrived(); arrived.After(c.NotBefore) && arrived.Unix() <= r.Created.Unix() {
-		c.NotBefore = arrived
-	}
-	return c
-}
-
-// SetCreation refines the place of a run that has no stamp of its arrival.
-func (p *RunInfo) SetCreation(c Creation) {
-	p.sequence = c.Sequence
+// compareRank is the order of a queue: by priority, then by the load of the run's share, and then by age.
+func compareRank(a, b *entry) int {
 	switch {
-	case !c.MissedStart.IsZero():
-		p.Arrived, p.stamped, p.arrivedByWatch = c.MissedStart, false, true
-	case !p.stamped && c.NotBefore.Truncate(time.Second).Equal(p.Run.Created):
-		p.Arrived = c.NotBefore
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.share.load != b.share.load:
+		return cmp.Compare(a.share.load, b.share.load)
+	case a.group.Order == v1alpha1.OrderNewestFirst:
+		return cmp.Compare(b.age, a.age)
+	default:
+		return cmp.Compare(a.age, b.age)
 	}
 }
 
-// sortedByArrival copies out the times first, since following a pointer in each comparison takes several times as long.
-func sortedByArrival(runs []*RunInfo) []*RunInfo {
-	type keyed struct {
-		micros int64
-		info   *RunInfo
+// outranks reports whether the run goes before another of the same group.
+func (e *entry) outranks(other *entry) bool { return compareRank(e, other) < 0 }
+
+// share is one tenant's part of a group.
+type share struct {
+	weight float64
+	used   usage
+	// load is the largest part that the share holds of any resource, over its weight.
+	load float64
+	// queue has the runs that are in line, by rank. queue[:first] have left the line, and queue[:next] cannot start before some run ends.
+	queue       []*entry
+	first, next int
+	// ends is the cycle's count when next was found.
+	ends int
+}
+
+func (g *group) shareNamed(name string) *share {
+	if s := g.sharesByName[name]; s != nil {
+		return s
 	}
-	keys := make([]keyed, len(runs))
-	for i, info := range runs {
-		keys[i] = keyed{info.Arrived.UnixMicro(), info}
+	if g.sharesByName == nil {
+		g.sharesByName = map[string]*share{}
 	}
-	slices.SortFunc(keys, func(a, b keyed) int {
-		if a.micros != b.micros {
-			return cmp.Compare(a.micros, b.micros)
+	s := &share{weight: float64(g.Weight(name)), used: make(usage, len(g.used))}
+	g.shares, g.sharesByName[name] = append(g.shares, s), s
+	return s
+}
+
+func (s *share) updateLoad(g *group) {
+	s.load = 0
+	for resource, used := range s.used {
+		if used > 0 {
+			s.load = max(s.load, float64(used)/float64(max(g.Capacity[resource].Amount, 1))/s.weight)
 		}
-		return compareArrival(a.info, b.info)
+	}
+}
+
+// inLine is the share's queue without the runs at its front that have left it.
+func (s *share) inLine() []*entry {
+	for s.first < len(s.queue) && !s.queue[s.first].isInLine() {
+		s.first++
+	}
+	return s.queue[s.first:]
+}
+
+// line is what a group knows of the runs that are in line for it.
+type line struct {
+	// isContested is true if there is no room for all of them.
+	isContested bool
+	// smallest is what every one of them needs at least.
+	smallest []Need
+	firsts   firsts
+}
+
+// fillQueues ranks the runs that are in line within their shares.
+func (g *group) fillQueues() {
+	wanted, isFirst := slices.Clone(g.used), true
+	for _, e := range g.entries {
+		if !e.isQueue() || !e.isInLine() {
+			continue
+		}
+		e.share.queue = append(e.share.queue, e)
+		wanted.add(e.needs)
+		if isFirst {
+			g.smallest, isFirst = slices.Clone(e.needs), false
+		}
+		for i := range g.smallest {
+			g.smallest[i].Amount = min(g.smallest[i].Amount, amountOf(g.smallest[i].Resource, e.needs))
+		}
+	}
+	g.isContested = g.exceeds(wanted)
+	for _, s := range g.shares {
+		slices.SortFunc(s.queue, compareRank)
+	}
+}
+
+func amountOf(resource int, needs []Need) units.Amount {
+	for _, need := range needs {
+		if need.Resource == resource {
+			return need.Amount
+		}
+	}
+	return 0
+}
+
+// hasRoomForNone spares a look at each run of a long queue.
+func (g *group) hasRoomForNone() bool {
+	return slices.ContainsFunc(g.smallest, func(need Need) bool {
+		return need.Amount > 0 && need.Amount > g.Capacity[need.Resource].Amount-g.used[need.Resource]+g.leaving
 	})
-	sorted := make([]*RunInfo, len(keys))
-	for i, key := range keys {
-		sorted[i] = key.info
-	}
-	return sorted
 }
 
-// compareArrival is the one total order of runs.
-func compareArrival(a, b *RunInfo) int {
-	if order := a.Arrived.Compare(b.Arrived); order != 0 {
-		return order
+// head returns the group's best-ranked run that could use its turn now, or nil.
+// One that is blocked holds up no other, until it reserves.
+func (c *cycle) head(g *group) (best *entry) {
+	if g.hasRoomForNone() {
+		return nil
 	}
-	return cmp.Or(a.Run.Created.Compare(b.Run.Created), cmp.Compare(a.sequence, b.sequence), run.CompareCreation(a.Run, b.Run))
-}
-
-// areKnownToBeNewer reports whether runs that compareArrival puts after p, given newest first, really came after it.
-func areKnownToBeNewer(newer []*member, p *RunInfo) bool {
-	// A watch that lags makes a run look newer than it is.
-	if slices.ContainsFunc(newer, func(other *member) bool { return other.arrivedByWatch && other.sequence < p.sequence }) {
-		return false
-	}
-	for _, other := range slices.Backward(newer) {
-		if other.Arrived.Unix() != p.Arrived.Unix() {
-			break
+	for _, s := range g.shares {
+		if s.ends != c.ends {
+			s.next, s.ends = len(s.queue)-len(s.inLine()), c.ends
 		}
-		byStamps := other.stamped && p.stamped
-		byWatch := p.sequence != 0 && other.sequence > p.sequence
-		if !byStamps && !byWatch {
-			return false
+		for _, e := range s.queue[s.next:] {
+			if best != nil && best.outranks(e) {
+				break
+			}
+			starter, obstacle := c.starterFor(e.member)
+			if starter != nil {
+				best = e
+				break
+			}
+			// Only a reservation or a strict order can give way before some run has ended.
+			if e == s.queue[s.next] && obstacle != Reserved && obstacle != OutOfOrder {
+				s.next++
+			}
 		}
 	}
-	return true
+	return best
 }
 
-// creations remembers the Creation of each unfinished PipelineRun. It has a lock of its own, since a watch waits for it.
-type creations struct {
-	mu    sync.Mutex
-	next  Creation
-	byUID map[types.UID]Creation
-}
-
-// ObserveWatch must be told of each version of a PipelineRun that a watch reports, in order. A standby does that too.
-// Old is nil for a creation.
-func (c *Cache) ObserveWatch(old, r *run.Run, now time.Time) {
-	isStartedByItsCreator := old != nil && old.UserPending() && !r.UserPending() && !r.SpecStatus.Cancels()
-	if old != nil && !isStartedByItsCreator {
-		return
+// winner returns the run whose turn it is, given the head of some group. That head must also be
+// the head of its other groups in which runs compete. If it is not, their heads are asked in turn.
+func (c *cycle) winner(head *entry) *member {
+	var asked []*entry
+	for {
+		isAsked := func(e *entry) bool { return e.member == head.member }
+		if i := slices.IndexFunc(asked, isAsked); i >= 0 {
+			return slices.MinFunc(append(asked[i+1:], head), c.compareGroupPrecedence).member
+		}
+		rival := c.rivalOf(head.member)
+		if rival == nil {
+			return head.member
+		}
+		asked, head = append(asked, head), rival
 	}
-	c.creations.mu.Lock()
-	defer c.creations.mu.Unlock()
-	if c.creations.byUID == nil {
-		c.creations.next, c.creations.byUID = Creation{Sequence: 1}, map[types.UID]Creation{}
-	}
-	creation := c.creations.next
-	if isStartedByItsCreator && r.Arrived().Equal(old.Arrived()) {
-		creation.MissedStart = now
-		c.creations.next.NotBefore = slices.MaxFunc([]time.Time{now, creation.NotBefore}, time.Time.Compare)
-	}
-	c.creations.byUID[r.UID] = creation
-	c.creations.next = c.creations.next.Next(r)
 }
 
-// ObserveEnd must be told of each PipelineRun that finishes or is deleted.
-func (c *Cache) ObserveEnd(r *run.Run) {
-	c.creations.mu.Lock()
-	defer c.creations.mu.Unlock()
-	delete(c.creations.byUID, r.UID)
+// rivalOf returns the head of a contested group of the run's, if that is another run.
+// A group that spans namespaces comes first, so that no tenant's own controls can settle the matter without it.
+func (c *cycle) rivalOf(m *member) (rival *entry) {
+	ahead := c.heldBackBy(m)
+	for _, e := range m.queues {
+		holdsItBack := ahead != nil && ahead.group == e.group
+		if !e.group.isContested && !holdsItBack {
+			continue
+		}
+		switch head := c.head(e.group); {
+		case head.member == m:
+		case e.group.SpansNamespaces:
+			return head
+		case rival == nil:
+			rival = head
+		}
+	}
+	return rival
 }
 
-func (c *creations) of(uid types.UID) Creation {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.byUID[uid]
+// compareGroupPrecedence settles between the heads of groups whose orders contradict each other.
+// The group with the least room decides, then one that stays in a namespace, and else the oldest run goes.
+func (c *cycle) compareGroupPrecedence(a, b *entry) int {
+	reach := func(e *entry) int {
+		if e.group.SpansNamespaces {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(c.roomFor(a), c.roomFor(b)), cmp.Compare(reach(a), reach(b)), cmp.Compare(a.age, b.age))
 }

@@ -1,47 +1,17 @@
 package scheduler
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/tekton-usher/usher/internal/quota"
 )
 
-// addQuota counts a started run until one of its pods is on a node. By then its claims and its assistants exist too.
-func (b *builder) addQuota(runs []*RunInfo, dependents *Dependents) {
-	if !slices.ContainsFunc(runs, func(info *RunInfo) bool { return info.quotaNeeds != nil }) {
-		return
-	}
-	var shown []quota.Need
-	for _, info := range runs {
-		r := info.Run
-		if info.quotaNeeds == nil || info.ended || !b.out.stateOf(info).hasSlot() {
-			continue
-		}
-		state := b.state.runs[r.UID]
-		state.hadPod = state.hadPod || dependents.HasScheduledPod.Has(r.UID)
-		// Tekton creates nothing before it has fetched the run's Pipeline.
-		hasBegun := r.HasStarted() && r.Resolved
-		switch until := r.Started.Add(quota.Lag); {
-		case state.hadPod:
-		case !hasBegun:
-			b.out.Uncounted.Insert(r.UID)
-		case until.After(b.out.Now):
-			b.out.Uncounted.Insert(r.UID)
-			b.wakeAt(until)
-		}
-		if !b.out.Uncounted.Has(r.UID) {
-			shown = append(shown, info.quotaNeeds...)
-		}
-	}
-	room := quota.Join(b.source.QuotasIn(b.namespace.Name))
-	b.wakeAt(b.state.outlook.Update(room, shown, b.out.Now))
-	b.out.Quotas[b.namespace.Name] = room
-}
+// A run that lacks quota is out of line, and smaller runs pass it. So that those cannot starve it, it reserves that quota
+// reserveAfter later, against the runs of its own namespace and group that are ranked below it.
 
-// countQuota gives each run under waitForQuota its namespace's room, less what the Uncounted runs are about to take.
-func (c *cycle) countQuota() {
+// shareOutQuotas gives each run under waitForQuota its namespace's room, less what the uncounted runs are about to take.
+func (c *cycle) shareOutQuotas() {
 	if len(c.Quotas) == 0 {
 		return
 	}
@@ -50,66 +20,83 @@ func (c *cycle) countQuota() {
 		rooms[namespace] = maps.Clone(room)
 	}
 	for _, m := range c.members {
-		if room := rooms[m.Run.Namespace]; m.quotaNeeds != nil && len(room) > 0 {
+		if room := rooms[m.Namespace]; m.Quota.Needs != nil && len(room) > 0 {
 			m.quota = room
 		}
-		if m.quota != nil && m.state.hasSlot() && c.Uncounted.Has(m.Run.UID) {
-			m.quota.Take(m.quotaNeeds)
+		if m.Quota.IsUncounted {
+			m.quota.Take(m.Quota.Needs)
 		}
 	}
 }
 
-// lacksQuota returns what a waiting run has to wait for, if anything.
-func (m *member) lacksQuota() (quota.Shortage, bool) {
-	if m.quota == nil || !m.waitsForQuota {
-		return quota.Shortage{}, false
+// quotaQueue returns a queue that has the run wait for quota, or nil.
+func (m *member) quotaQueue() *entry {
+	if m.quota == nil {
+		return nil
 	}
-	if other := m.leavesQuotaFor; other != nil && other.state == waiting {
-		return m.quota.Lacks(m.quotaNeeds, other.quotaNeeds...)
+	if i := slices.IndexFunc(m.queues, func(e *entry) bool { return e.group.WaitsForQuota }); i >= 0 {
+		return m.queues[i]
 	}
-	return m.quota.Lacks(m.quotaNeeds)
+	return nil
 }
 
-func (e *entry) outranks(other *entry) bool {
-	return e.Run.Namespace == other.Run.Namespace && cmp.Or(cmp.Compare(other.priority, e.priority), e.group.compareAge(e, other)) < 0
+// shortage returns the quota that a waiting run has to wait for, or nil.
+func (m *member) shortage() *quota.Shortage {
+	if m.quotaQueue() == nil {
+		return nil
+	}
+	var reserved []quota.Need
+	if other := m.leavesQuotaFor; other != nil && other.state == Waiting {
+		reserved = other.Quota.Needs
+	}
+	if shortage, found := m.quota.Lacks(m.Quota.Needs, reserved...); found {
+		return new(shortage)
+	}
+	return nil
 }
 
+// mayReserveQuota is false where the quota would lie idle for nothing, as beside a claim that nobody deletes.
 func (e *entry) mayReserveQuota() bool {
-	return e.queuesHere && e.group.Control.WaitsForQuota && e.quota != nil && e.couldUseItsTurn() && e.quota.WillHave(e.quotaNeeds)
+	return e.quota != nil && e.isQueue() && e.group.WaitsForQuota && e.couldUseItsTurn() && e.quota.WillHave(e.Quota.Needs)
 }
 
+func (e *entry) outranksInItsNamespace(other *entry) bool {
+	return e.Namespace == other.Namespace && e.outranks(other)
+}
+
+// markPassedForQuota is called once a run has taken its quota. It passes the best-ranked run that is now short of any of that.
 func (c *cycle) markPassedForQuota(taker *member) {
 	for _, own := range taker.queues {
-		if taker.quota == nil || !own.group.Control.WaitsForQuota {
+		if taker.quota == nil || !own.group.WaitsForQuota {
 			continue
 		}
 		first := own
 		for _, e := range own.group.entries {
-			if e.outranks(first) && e.mayReserveQuota() && e.quota.IsShortOfAny(e.quotaNeeds, taker.quotaNeeds) {
+			if e.outranksInItsNamespace(first) && e.mayReserveQuota() && e.quota.IsShortOfAny(e.Quota.Needs, taker.Quota.Needs) {
 				first = e
 			}
 		}
-		if record := first.currentRecord(); first != own && record.passedForQuota.IsZero() {
-			record.passedForQuota = c.Now
-			first.newRecord = &record
+		if first != own && first.record().PassedForQuota.IsZero() {
+			first.editRecord().PassedForQuota = c.Now
 		}
 	}
 }
 
+// reserveQuota goes from the oldest run on. A run that reserves leaves room for no other, so two never wait for each other.
 func (c *cycle) reserveQuota() {
 	var reservers []*member
 	for _, m := range c.members {
-		passed := m.currentRecord().passedForQuota
+		passed := m.Record.PassedForQuota
 		if passed.IsZero() || m.leavesQuotaFor != nil {
 			continue
 		}
 		for _, e := range m.queues {
-			if !e.mayReserveQuota() || passed.Add(e.group.Control.ReserveAfter).After(c.Now) {
+			if !e.mayReserveQuota() || passed.Add(e.group.ReserveAfter).After(c.Now) {
 				continue
 			}
 			reservers = append(reservers, m)
 			for _, other := range e.group.entries {
-				if e.outranks(other) && other.leavesQuotaFor == nil && !slices.Contains(reservers, other.member) {
+				if e.outranksInItsNamespace(other) && other.leavesQuotaFor == nil && !slices.Contains(reservers, other.member) {
 					other.leavesQuotaFor = m
 				}
 			}

@@ -1,97 +1,68 @@
 package scheduler
 
-import (
-	"slices"
-	"time"
-
-	"github.com/tekton-usher/usher/internal/run"
-)
-
-// Reason is why a run is written to.
-type Reason string
-
-// The reasons. Those of cancels are also the reasons of their Events.
-const (
-	ReasonSlotFree        Reason = "SlotFree"
-	ReasonUngoverned      Reason = "Ungoverned"
-	ReasonSuperseded      Reason = "Superseded"
-	ReasonQueueFull       Reason = "QueueFull"
-	ReasonQueueTimeout    Reason = "QueueTimeout"
-	ReasonExceedsCapacity Reason = "ExceedsCapacity"
-	ReasonLeftGoing       Reason = "LeftGoing"
-	// These two finish a cancel that was decided elsewhere.
-	ReasonCancelledByHand Reason = "CancelledByHand"
-	ReasonCancelResumed   Reason = "CancelledByUsher"
-	// ReasonFetchFailed leaves the fetch of a held run's Pipeline to Tekton. The run gets no slot, and stays held at its gate.
-	ReasonFetchFailed Reason = "FetchFailed"
-	// ReasonRecheck writes nothing. The run is only read, to learn whether a release that got no answer was stored.
-	ReasonRecheck Reason = "Recheck"
-)
-
-// Action is one write to a run.
-type Action struct {
-	Run     *run.Run
-	Change  run.Change
-	Reason  Reason
-	Message string
-	// Released is set if the action Starts its run.
-	Released *RunInfo
-}
-
-// Starts reports whether the action releases its run.
-func (a Action) Starts() bool { return a.Reason == ReasonSlotFree || a.Reason == ReasonUngoverned }
-
-// Decision is what to do now. Its groups and waits describe the partition once its actions are done.
-type Decision struct {
-	// Actions has the starts first, in their order.
-	Actions []Action
-	Errands
-
-	Waits  []Wait
-	Groups []*Group
-	Audits []Audit
-	// Problems are new in this decision.
-	Problems []Problem
-	// Next is when the decision changes by time alone. Zero is never.
-	Next time.Time
-
-	records []changedRecord
-}
-
 // Schedule decides which runs to start and which to cancel.
 func Schedule(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
-	c.finishCancels()
-	c.freeFromGates()
 	c.supersede()
-	c.leaveFetchesToTekton()
 	c.refuseOversized()
+	c.lineUp()
 	c.start()
 	c.expire()
 	c.trim()
 	c.excuse()
-	records := c.changedRecords()
-	actions, errands := slices.Concat(c.starts, c.cancels, snapshot.leftGoing), snapshot.Errands
-	errands.Notes = withoutOvertaken(errands.Notes, actions)
-	return Decision{
-		Actions:  actions,
-		Errands:  errands,
-		Audits:   c.audit(),
-		Waits:    c.waits(),
-		Groups:   c.report(),
-		Problems: snapshot.problems,
-		Next:     c.next,
-		records:  records,
-	}
+	decision := c.decision()
+	decision.Audits = c.audit()
+	return decision
 }
 
-// Observe describes the groups as they are now, and decides nothing.
+// Observe describes the groups and the waits as they are now, and decides nothing.
 func Observe(snapshot *Snapshot) Decision {
 	c := newCycle(snapshot)
-	c.countUsage()
-	observed := Decision{Waits: c.waits(), Groups: c.report()}
-	for _, g := range observed.Groups {
-		g.Waiting = g.Ranked()
+	c.lineUp()
+	return c.decision()
+}
+
+func (c *cycle) decision() Decision {
+	d := Decision{Starts: verdictsOf(c.starts), Cancels: verdictsOf(c.cancels), Waits: make([]Verdict, 0, len(c.members))}
+	for _, m := range c.members {
+		if m.state == Waiting {
+			m.cause = c.whyWaiting(m)
+			d.Waits = append(d.Waits, m.verdict())
+		}
 	}
-	return observed
+	for _, g := range c.groups {
+		if described := g.describe(); len(described.Running)+len(described.Waiting) > 0 {
+			d.Groups = append(d.Groups, described)
+		}
+	}
+	d.Next = c.next
+	return d
+}
+
+func verdictsOf(members []*member) []Verdict {
+	var verdicts []Verdict
+	for _, m := range members {
+		verdicts = append(verdicts, m.verdict())
+	}
+	return verdicts
+}
+
+func (m *member) verdict() Verdict {
+	return Verdict{Ticket: m.Ticket, Cause: m.cause, Record: m.newRecord}
+}
+
+func (g *group) describe() *Group {
+	described := &Group{ID: g.id, Used: g.used}
+	for _, e := range g.entries {
+		switch {
+		case e.state.HasSlot():
+			described.Running = append(described.Running, e.Ticket)
+		case e.state == Waiting:
+			described.Waiting = append(described.Waiting, e.Ticket)
+		}
+		if e.reserves {
+			described.Reserving = append(described.Reserving, e.Ticket)
+		}
+	}
+	return described
 }

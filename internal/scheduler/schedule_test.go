@@ -1,294 +1,200 @@
 package scheduler_test
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"pgregory.net/rapid"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/concurrency"
-	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/run"
-	. "github.com/tekton-usher/usher/internal/run/runtest"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/run/runtest"
+	. "github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/units"
 )
 
-func snapshot(c *concurrency.Index, runs ...Builder) *scheduler.Snapshot {
-	w := &scheduler.Snapshot{Now: At(100), Index: c}
-	for _, b := range runs {
-		assignment := concurrency.Assign(b.Run, Current, c)
-		var demands []concurrency.Demand
-		for _, membership := range assignment.Memberships {
-			demands = append(demands, membership.Control.Evaluate(b.Run, Current))
-		}
-		w.Runs = append(w.Runs, scheduler.NewRunInfo(b.Run, assignment, demands...))
+// These tables are of tickets alone. The other files tell stories that take time, through a cluster.
+
+// queue is the policy of a table's one group, which has some CPUs and no limit.
+func queue(cpus units.Amount, edits ...func(*Policy)) *Policy {
+	p := &Policy{
+		ID: "q", Strategy: v1alpha1.StrategyQueue, Capacity: []Capacity{{Name: "cpu", Amount: cpus * units.One}},
+		MaxLength: Unbounded, ReserveAfter: time.Minute,
 	}
-	return w
+	for _, edit := range edits {
+		edit(p)
+	}
+	return p
 }
 
-// outline shows each action as the run and its new spec.status.
-func outline(actions []scheduler.Action) []string {
-	var lines []string
-	for _, a := range actions {
-		after := a.Run.Clone()
-		a.Change.Apply(after)
-		if a.Starts() {
-			lines = append(lines, "start "+after.Name+string(after.SpecStatus))
-		} else {
-			lines = append(lines, string(after.SpecStatus)+" "+after.Name)
+func strict(p *Policy)      { p.ReserveAfter = 0 }
+func newestFirst(p *Policy) { p.Order = v1alpha1.OrderNewestFirst }
+func fair(p *Policy)        { p.FairShare = &v1alpha1.FairShare{} }
+func timesOut(p *Policy)    { p.Timeout = time.Second }
+
+type ticket struct{ *Ticket }
+
+// held asks for one CPU.
+func held(name string) ticket {
+	request := Request{Policy: "q", Group: "q", Needs: []Need{{Amount: units.One}}, ArrivedHere: true}
+	return ticket{&Ticket{ID: types.UID(name), State: Waiting, Requests: []Request{request}}}
+}
+
+func running(name string) ticket { return held(name).in(Running) }
+
+func (t ticket) in(state State) ticket       { t.State = state; return t }
+func (t ticket) cpus(n units.Amount) ticket  { t.Requests[0].Needs[0].Amount = n * units.One; return t }
+func (t ticket) priority(n int64) ticket     { t.Requests[0].Priority = n; return t }
+func (t ticket) share(name string) ticket    { t.Requests[0].Share = name; return t }
+func (t ticket) holder(uid types.UID) ticket { t.Requests[0].Holder = uid; return t }
+func (t ticket) gated(gate Gate) ticket      { t.Gates = append(t.Gates, gate); return t }
+func (t ticket) passedAt(at time.Time) ticket {
+	t.Record.Passed = map[string]time.Time{"q": at}
+	return t
+}
+
+// snapshotOf has the tickets arrive in their order, an hour ago.
+func snapshotOf(policy *Policy, tickets ...ticket) *Snapshot {
+	s := &Snapshot{Now: runtest.At(3600), Policies: map[string]*Policy{"q": policy}}
+	for i, t := range tickets {
+		t.Arrival = Arrival{At: runtest.At(float64(i)), IsStamped: true}
+		s.Tickets = append(s.Tickets, t.Ticket)
+	}
+	return s
+}
+
+// outline has the starts, the cancels and the waits, each with its reason.
+func outline(d Decision) string {
+	var parts []string
+	for i, verdicts := range [][]Verdict{d.Starts, d.Cancels, d.Waits} {
+		for _, v := range verdicts {
+			parts = append(parts, strings.TrimSpace(fmt.Sprint([]string{"start", "cancel", "wait"}[i], " ", v.Ticket.ID, " ", v.Reason)))
 		}
 	}
-	return lines
+	return strings.Join(parts, ", ")
 }
 
 func TestSchedule(t *testing.T) {
-	pr := PipelineRun
-	deleting := func(r *run.Run) { r.Deleting = true }
-	const priority = v1alpha1.AnnotationPriority + "="
+	type tickets = []ticket
+	backoff, unconfirmed := Gate{Reason: Backoff}, Gate{Reason: Unconfirmed, KeepsTurn: true}
 	for name, tc := range map[string]struct {
-		controls                 []string
-		runs                     []Builder
-		active, assumed, backoff types.UID
-		want                     []string
-		next                     time.Time
+		policy  *Policy
+		tickets tickets
+		want    string
 	}{
-		"a queue starts the oldest up to its limit": {
-			controls: []string{"q: strategy: Queue, limit: 2"},
-			runs:     []Builder{pr("c").HeldAt(3), pr("a").HeldAt(1), pr("b").HeldAt(2)},
-			want:     []string{"start a", "start b"},
+		"the oldest goes first":        {queue(1), tickets{held("a"), held("b")}, "start a, wait b Full"},
+		"or the newest":                {queue(1, newestFirst), tickets{held("a"), held("b")}, "start b, wait a Full"},
+		"priority goes before age":     {queue(1), tickets{held("a"), held("b").priority(1)}, "start b, wait a Full"},
+		"so does a share's lower load": {queue(2, fair), tickets{running("x").share("x"), held("a").share("x"), held("b")}, "start b, wait a Full"},
+
+		"a run that fits passes one that does not": {queue(2), tickets{running("x"), held("a").cpus(2), held("b")}, "start b, wait a Full"},
+		"but not in strict order":                  {queue(2, strict), tickets{running("x"), held("a").cpus(2), held("b")}, "wait a Full, wait b OutOfOrder"},
+		"nor once that one reserves": {
+			queue(2), tickets{running("x"), held("a").cpus(2).passedAt(runtest.At(9)), held("b").priority(9)}, "wait a Full, wait b Reserved",
 		},
-		"groups have their own slots, and runs without the key share one": {
-			controls: []string{"q: strategy: Queue, groupBy: [app]"},
-			runs:     []Builder{pr("a").HeldAt(1).Label("app=x"), pr("b").HeldAt(2).Label("app="), pr("c").HeldAt(3), pr("d").HeldAt(4)},
-			want:     []string{"start a", "start b", "start c"},
+		"a run that can never fit holds up no other": {queue(1, strict), tickets{held("a").cpus(2), held("b")}, "start b, wait a TooLarge"},
+
+		"a stopping run keeps its room":               {queue(1), tickets{held("a").in(Stopping), held("b")}, "wait b Full"},
+		"so does a release that may have been stored": {queue(1), tickets{held("a"), held("b").in(Starting).gated(backoff)}, "wait a Full"},
+		"which is sent again after its backoff":       {queue(1), tickets{held("a"), held("b").in(Starting)}, "start b, wait a Full"},
+
+		"a gated run is passed":    {queue(1), tickets{held("a").gated(Gate{Reason: NoAssistant}), held("b")}, "start b, wait a NoAssistant"},
+		"unless it keeps its turn": {queue(1), tickets{held("a").gated(unconfirmed), held("b")}, "wait a InDoubt, wait b Full"},
+		"no timeout cancels it":    {queue(1, timesOut), tickets{running("x"), held("a").gated(backoff), held("b")}, "cancel b QueueTimeout, wait a Full"},
+
+		"tickets of one holder take their room once": {
+			queue(1), tickets{held("a").holder("h"), held("b"), held("c").holder("h")}, "start a, start c, wait b Full",
 		},
-		"a run that usher never held counts": {
-			controls: []string{"q: strategy: Queue"},
-			runs:     []Builder{pr("missed"), pr("b").HeldAt(2)},
+		"and use it whoever waits": {
+			queue(1, strict), tickets{running("a").holder("h"), held("b"), held("c").holder("h")}, "start c, wait b Full",
 		},
-		"a finished run keeps its slot while its pods go on": {
-			controls: []string{"q: strategy: Queue"}, active: "a",
-			runs: []Builder{pr("a").StartedAt(1).EndedAt(5, run.Failed), pr("b").HeldAt(2)},
-		},
-		"a run that is being deleted frees its slot once its pods have stopped": {
-			controls: []string{"q: strategy: Queue"},
-			runs:     []Builder{pr("a").StartedAt(1).With(deleting), pr("gone").HeldAt(2).With(deleting), pr("b").HeldAt(3)},
-			want:     []string{"start b"},
-		},
-		"a release that may have been stored keeps its slot": {
-			controls: []string{"q: strategy: Queue"}, assumed: "b", backoff: "b",
-			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
-		},
-		"a release that may have been stored is sent again after its backoff": {
-			controls: []string{"q: strategy: Queue"}, assumed: "b",
-			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
-			want: []string{"start b"},
-		},
-		"a run that cannot be written to is passed": {
-			controls: []string{"q: strategy: Queue"}, backoff: "a",
-			runs: []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
-			want: []string{"start b"},
-		},
-		"a run cancelled while held never takes a slot": {
-			controls: []string{"q: strategy: Queue"},
-			runs:     []Builder{pr("a").HeldAt(1).Spec(run.Cancelled), pr("b").HeldAt(2)},
-			want:     []string{"start b"},
-		},
-		"a parked run is not started, takes no slot and cancels nothing": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("a").HeldAt(1), pr("parked").ArrivedAt(2).Spec(run.PipelineRunPending)},
-			want:     []string{"start a"},
-		},
-		"a child run takes no slot": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("root").StartedAt(1), pr("child").StartedAt(2).ChildOf(pr("root"))},
-		},
-		"a held run that no control selects is started": {
-			controls: []string{"q: strategy: Queue, mode: Audit", "broken: strategy: Queue, mode: Paused, groupBy: ['a b']"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
-			want:     []string{"start b"},
-		},
-		"of waiting runs the newest survive, and the rest are cancelled plainly": {
-			controls: []string{"c: strategy: GracefullyStop, limit: 2"},
-			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
-			want:     []string{"start b", "start c", "Cancelled a"},
-		},
-		"a started run is cancelled gracefully by default, and the new one waits": {
-			controls: []string{"c:"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
-			want:     []string{"CancelledRunFinally a"},
-		},
-		"a released run is not cancelled before it has a start time": {
-			controls: []string{"c:"},
-			runs:     []Builder{pr("a").StartedAt(1).With(func(r *run.Run) { r.Started = time.Time{} }), pr("b").HeldAt(2)},
-		},
-		"an older run never cancels a newer one": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("late").HeldAt(1.1), pr("new").StartedAt(1.2)},
-			want:     []string{"Cancelled late"},
-		},
-		"a user's cancel is not replaced, and supersedes nothing": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").StartedAt(2).Spec(run.StoppedRunFinally)},
-		},
-		"runs from before the control cancel no started run": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("a").StartedAt(-3), pr("b").StartedAt(-2), pr("c").HeldAt(-1)},
-		},
-		"a run from the control's own second does": {
-			controls: []string{"c: strategy: Cancel"},
-			runs:     []Builder{pr("a").StartedAt(-3), pr("b").StartedAt(-2), pr("c").HeldAt(0)},
-			want:     []string{"Cancelled b", "Cancelled a"},
-		},
-		"the gentlest strategy applies": {
-			controls: []string{"a: strategy: Cancel", "b: strategy: GracefullyCancel, limit: 9"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2)},
-			want:     []string{"CancelledRunFinally a"},
-		},
-		"a run that is itself superseded pushes out no other": {
-			controls: []string{"x: strategy: Cancel, groupBy: [p]", "y: strategy: Cancel, groupBy: [q]"},
-			runs: []Builder{
-				pr("a").StartedAt(1).Label("p=1", "q=1"), pr("b").HeldAt(2).Label("p=2", "q=1"), pr("c").HeldAt(3).Label("p=2", "q=2"),
-			},
-			want: []string{"start c", "Cancelled b"},
-		},
-		"a full queue spares the run that has just made room in it": {
-			controls: []string{"c: strategy: Cancel, groupBy: [pr]", "q: strategy: Queue, queue: {maxLength: 0}"},
-			runs:     []Builder{pr("a").StartedAt(1).Label("pr=1"), pr("b").HeldAt(2).Label("pr=1"), pr("other").HeldAt(3).Label("pr=2")},
-			want:     []string{"Cancelled a", "Cancelled other"},
-		},
-		"a handover waits for its timeout": {
-			controls: []string{"c: strategy: Cancel, handoverTimeout: 1m"},
-			runs:     []Builder{pr("a").StartedAt(1).Spec(run.Cancelled), pr("b").HeldAt(50)},
-			next:     At(110),
-		},
-		"and no longer": {
-			controls: []string{"c: strategy: Cancel, handoverTimeout: 1m"},
-			runs:     []Builder{pr("a").StartedAt(1).Spec(run.Cancelled), pr("b").HeldAt(40)},
-			want:     []string{"start b"},
-		},
-		"a handover passes no run that is staying": {
-			controls: []string{"c: strategy: Cancel, handoverTimeout: 1s"},
-			runs:     []Builder{pr("a").StartedAt(-2), pr("b").HeldAt(-1)},
-		},
-		"a paused control starts and cancels nothing, under any other either": {
-			controls: []string{"p: strategy: Queue, mode: Paused, queue: {timeout: 1s, maxLength: 0}", "c: strategy: Cancel"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
-		},
-		"a run blocked in one group does not hold up another": {
-			controls: []string{"app: strategy: Queue, groupBy: [app]", "all: strategy: Queue, limit: 2"},
-			runs: []Builder{
-				pr("a1").StartedAt(1).Label("app=a"), pr("a2").HeldAt(2).Label("app=a"),
-				pr("b").HeldAt(3).Label("app=b"), pr("c").HeldAt(4).Label("app=c"),
-			},
-			want: []string{"start b"},
-		},
-		"newest first": {
-			controls: []string{"q: strategy: Queue, queue: {order: NewestFirst}"},
-			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
-			want:     []string{"start b"},
-		},
-		"priority, then age; a bad priority is 0": {
-			controls: []string{"q: strategy: Queue, limit: 4, queue: {order: Priority}"},
-			runs: []Builder{
-				pr("low").HeldAt(1).Annotate(priority + "-1"), pr("bad").HeldAt(2).Annotate(priority + "high"),
-				pr("none").HeldAt(3), pr("high").HeldAt(4).Annotate(priority + "7"),
-			},
-			want: []string{"start high", "start bad", "start none", "start low"},
-		},
-		"orders that contradict each other start the oldest": {
-			controls: []string{"a: strategy: Queue, queue: {order: NewestFirst}", "b: strategy: Queue"},
-			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2)},
-			want:     []string{"start a"},
-		},
-		"maxLength counts only those that cannot start, and drops the oldest": {
-			controls: []string{"q: strategy: Queue, queue: {maxLength: 1}"},
-			runs:     []Builder{pr("a").HeldAt(1), pr("b").HeldAt(2), pr("c").HeldAt(3)},
-			want:     []string{"start a", "Cancelled b"},
-		},
-		"a timeout cancels only waiting runs": {
-			controls: []string{"q: strategy: Queue, queue: {timeout: 1m}"},
-			runs:     []Builder{pr("a").StartedAt(1), pr("b").HeldAt(40), pr("c").HeldAt(41)},
-			want:     []string{"Cancelled b"}, next: At(101),
-		},
-		"TaskRuns queue apart from PipelineRuns": {
-			controls: []string{"q: strategy: Queue, runKind: TaskRun, queue: {maxLength: 0}"},
-			runs:     []Builder{pr("p").StartedAt(0), TaskRun("a").HeldAt(1).ChildOf(pr("p")), TaskRun("b").HeldAt(2)},
-			want:     []string{"start a", "TaskRunCancelled b"},
-		},
-		"a cluster control gives each namespace its groups": {
-			controls: []string{"cluster: strategy: Cancel"},
-			runs:     []Builder{pr("a").StartedAt(1).In("other"), pr("b").HeldAt(2)},
-			want:     []string{"start b"},
-		},
-		"unless its scope is the cluster": {
-			controls: []string{"cluster: strategy: Queue, scope: Cluster"},
-			runs:     []Builder{pr("a").StartedAt(1).In("other"), pr("b").HeldAt(2)},
-		},
-		"a run whose Pipeline is being fetched waits, and holds up no other": {
-			controls: []string{"q: strategy: Queue, groupBy: [tekton.dev/pipeline]", "all: strategy: Queue"},
-			runs:     []Builder{pr("remote").HeldAt(1).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }), pr("b").HeldAt(2)},
-			want:     []string{"start b"},
+		"and are counted once": {
+			queue(2), tickets{running("a").holder("h"), running("b").holder("h"), held("c").holder("other"), held("d")}, "start c, wait d Full",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := snapshot(Controls(tc.controls...), tc.runs...)
-			w.HasActiveDependents, w.Assumed, w.Backoff = sets.New(tc.active), sets.New(tc.assumed), sets.New(tc.backoff)
-			plan := scheduler.Schedule(w)
-			if diff := cmp.Diff(tc.want, outline(plan.Actions)); diff != "" {
-				t.Errorf("actions (-want +got):\n%s", diff)
-			}
-			// A pass that only writes a record follows at once.
-			if plan.Next.Sub(w.Now) == time.Millisecond {
-				plan.Next = time.Time{}
-			}
-			if !plan.Next.Equal(tc.next) {
-				t.Errorf("next plan at %s; want %s", plan.Next, tc.next)
+			if got := outline(Schedule(snapshotOf(tc.policy, tc.tickets...))); got != tc.want {
+				t.Errorf("got  %s\nwant %s", got, tc.want)
 			}
 		})
 	}
 }
 
-func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
-	const selects, groups = "selector: {matchLabels: {tekton.dev/pipeline: build, app: a}}", "groupBy: [tekton.dev/pipeline]"
-	remote := func(r *run.Run) { r.Ref, r.Resolved = &run.Ref{Resolver: "git"}, true }
-	for name, tc := range map[string]struct {
-		spec, label string
-		arrived     float64
-		want        string
-	}{
-		"the control selects on the name":             {selects, "app=a", 1, "[CancelledRunFinally old]"},
-		"the control groups by the name":              {groups, "app=a", 1, "[CancelledRunFinally old]"},
-		"the control is paused":                       {selects + ", strategy: Cancel, mode: Paused", "app=a", 1, "[]"},
-		"the control may have named another pipeline": {selects, "app=a", -1, "[]"},
-		"its user took it out of the control":         {selects, "app=b", 1, "[]"},
-		"its user gave it another pipeline's name":    {selects, v1alpha1.LabelPipeline + "=other", 1, "[]"},
-	} {
-		c := Controls("c: " + tc.spec)
-		next := PipelineRun("new").HeldAt(2).Label("app=a", v1alpha1.LabelPipeline+"=build").With(remote)
-		stamp := v1alpha1.LabelGroupPrefix + "c=" + concurrency.Assign(next.Run, Current, c).Memberships[0].Hash
-		old := PipelineRun("old").StartedAt(tc.arrived).Label("app=a", v1alpha1.LabelPipeline+"=old", stamp, tc.label).With(remote)
-		if got := fmt.Sprint(outline(scheduler.Schedule(snapshot(c, old, next)).Actions)); got != tc.want {
-			t.Errorf("%s: got %s; want %s", name, got, tc.want)
-		}
+func TestForecastPutsGatedRunsLastAndOversizedOnesBehindThem(t *testing.T) {
+	paused := Gate{Reason: Paused, Group: "q"}
+	snapshot := snapshotOf(queue(1), running("x"), held("huge").cpus(2), held("a").gated(paused), held("b").gated(paused).priority(1), held("c"))
+	if got := fmt.Sprint(Forecast(snapshot)["q"]); got != "[c b a huge]" {
+		t.Errorf("got %s", got)
 	}
 }
 
-func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
-	c := Controls("q: strategy: Queue, groupBy: [app]")
-	a := PipelineRun("a").HeldAt(1).Label("app=shop", v1alpha1.LabelGroupPrefix+"deleted=abc")
-	scheduler.Schedule(snapshot(c, a)).Actions[0].Change.Apply(a.Run)
-	if _, stale := a.Labels[v1alpha1.LabelGroupPrefix+"deleted"]; stale {
-		t.Error("the release kept the label of a control that is gone")
+// The other side calls Schedule again and again, and ends the run that has been running longest.
+func TestForecastIsTheOrderInWhichScheduleStartsRuns(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		policy := queue(4, rapid.SliceOf(rapid.SampledFrom([]func(*Policy){strict, newestFirst, fair})).Draw(t, "policy")...)
+		tickets := []ticket{running("first").cpus(4)}
+		for i := range rapid.IntRange(1, 12).Draw(t, "runs") {
+			next := held(fmt.Sprint(i)).cpus(units.Amount(rapid.IntRange(1, 4).Draw(t, "cpus"))).priority(rapid.Int64Range(0, 1).Draw(t, "priority"))
+			if policy.FairShare != nil {
+				next.share(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "share"))
+			}
+			if rapid.IntRange(0, 4).Draw(t, "passed") == 4 && !policy.KeepsStrictOrder() {
+				next.passedAt(runtest.At(float64(100 - i)))
+			}
+			tickets = append(tickets, next)
+		}
+		snapshot := snapshotOf(policy, tickets...)
+		forecast := Forecast(snapshot)["q"]
+
+		var started []types.UID
+		for going := []*Ticket{tickets[0].Ticket}; len(going) > 0; going = going[1:] {
+			snapshot.Tickets = slices.DeleteFunc(snapshot.Tickets, func(t *Ticket) bool { return t == going[0] })
+			decision := Schedule(snapshot)
+			for _, start := range decision.Starts {
+				start.Ticket.State, going, started = Running, append(going, start.Ticket), append(started, start.Ticket.ID)
+			}
+			for _, wait := range decision.Waits {
+				if wait.Record != nil {
+					wait.Ticket.Record = *wait.Record
+				}
+			}
+		}
+		if diff := cmp.Diff(started, forecast); diff != "" {
+			t.Fatalf("(-started +forecast):\n%s", diff)
+		}
+	})
+}
+
+func TestSnapshotThatIsReadFromJSONGivesTheSameDecision(t *testing.T) {
+	c := clustertest.New(t, shared+"capacity: {cpu: 4}, queue: {waitForQuota: true, fairShare: {weights: {a: 2}}, timeout: 1h}",
+		"newest: strategy: Cancel, groupBy: [pr], handoverTimeout: 1m, selector: {matchLabels: {ci: 'yes'}}")
+	c.SetClaimQuota("a", 1, 0)
+	c.Submit(runtest.Asking("old", "cpu=1").Label("ci=yes", "pr=1"), runtest.Asking("new", "cpu=1").Label("ci=yes", "pr=1"),
+		runtest.Asking("claim", "cpu=1").In("a").Template("data"), runtest.Asking("large", "cpu=4").In("a"),
+		runtest.Asking("remote", "cpu=1").With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
+	snapshot := c.LiveView(c.Controls.Get("", "")).Snapshot
+
+	encoded, err := json.Marshal(snapshot)
+	var decoded Snapshot
+	if err := errors.Join(err, json.Unmarshal(encoded, &decoded)); err != nil {
+		t.Fatal(err)
 	}
-	a.Label("app=blog")
-	plan := scheduler.Schedule(snapshot(c, a, PipelineRun("shop").HeldAt(2).Label("app=shop"),
-		PipelineRun("blog").HeldAt(3).Label("app=blog")))
-	if len(plan.Actions) > 0 || len(plan.Waits) != 2 {
-		t.Errorf("got %v; want both groups full", outline(plan.Actions))
+	const want = "start new, cancel old Superseded, wait claim NoQuota, wait large Full, wait remote Fetching"
+	if got := outline(Schedule(&decoded)); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if diff := cmp.Diff(Schedule(snapshot), Schedule(&decoded)); diff != "" {
+		t.Errorf("(-original +decoded):\n%s", diff)
+	}
+	if again, _ := json.Marshal(snapshot); string(again) != string(encoded) {
+		t.Error("Schedule has changed its snapshot")
 	}
 }

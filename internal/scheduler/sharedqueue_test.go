@@ -34,27 +34,11 @@ func notes(s *clustertest.Cluster) int {
 	return len(slices.DeleteFunc(s.Requests.Take(), func(request string) bool { return !strings.HasPrefix(request, "note ") }))
 }
 
-// asking takes requests as name=quantity.
-func asking(name string, requests ...string) Builder {
-	b := PipelineRun(name)
-	for _, request := range requests {
-		b.Annotate(v1alpha1.AnnotationRequestPrefix + request)
-	}
-	return b
-}
-
-func numbered(namespace string, n int) (runs []Builder) {
-	for i := range n {
-		runs = append(runs, PipelineRun(fmt.Sprint(namespace, i)).In(namespace))
-	}
-	return runs
-}
-
 func TestNewcomerGoesBeforeAnotherSharesBacklog(t *testing.T) {
 	s := clustertest.New(t, shared+"limit: 3, queue: {fairShare: {}}")
-	s.Submit(numbered("flood", 200)...)
+	s.Submit(Numbered("flood", 200)...)
 	s.Want("flood0", "flood1", "flood2")
-	s.Submit(numbered("quiet", 1)...)
+	s.Submit(Numbered("quiet", 1)...)
 	s.Finish("flood0")
 	s.Want("quiet0")
 	s.Finish("quiet0")
@@ -70,12 +54,12 @@ func TestRank(t *testing.T) {
 	}{
 		"shares take turns by their weights": {
 			[]string{shared + "limit: 4, queue: {fairShare: {weights: {a: 3}}}"},
-			slices.Concat(numbered("b", 5), numbered("a", 5)),
+			slices.Concat(Numbered("b", 5), Numbered("a", 5)),
 			[]string{"b0", "a0", "a1", "a2"},
 		},
 		"namespaces with the same label are one share": {
 			[]string{shared + "limit: 2, queue: {fairShare: {namespaceLabel: team}}"},
-			slices.Concat(numbered("a", 1), numbered("b", 1), numbered("c", 1)),
+			slices.Concat(Numbered("a", 1), Numbered("b", 1), Numbered("c", 1)),
 			[]string{"a0", "c0"},
 		},
 		"a run's own label can name its share": {
@@ -85,7 +69,7 @@ func TestRank(t *testing.T) {
 		},
 		"a share's load is its largest part of any resource": {
 			[]string{shared + "limit: 4, capacity: {cpu: 100}, queue: {fairShare: {}}"},
-			slices.Concat([]Builder{asking("big0", "cpu=60").In("a"), asking("big1", "cpu=1").In("a")}, numbered("b", 5)),
+			slices.Concat([]Builder{Asking("big0", "cpu=60").In("a"), Asking("big1", "cpu=1").In("a")}, Numbered("b", 5)),
 			[]string{"big0", "b0", "b1", "b2"},
 		},
 		"priority goes before fairness": {
@@ -105,12 +89,12 @@ func TestRank(t *testing.T) {
 		},
 		"a control that another keeps from ever filling has no say in the order": {
 			[]string{"a: strategy: Queue, limit: 3", "b: strategy: Queue, limit: 2, queue: {order: Priority}"},
-			append(numbered(Namespace, 5), pr("hot0").Annotate(annotate+"1"), pr("hot1").Annotate(annotate+"1")),
+			append(Numbered(Namespace, 5), pr("hot0").Annotate(annotate+"1"), pr("hot1").Annotate(annotate+"1")),
 			[]string{"hot0", "hot1"},
 		},
 		"a tenant's contradicting controls do not take it past another share": {
 			[]string{shared + "queue: {" + byKind + "}", "a: strategy: Queue", "b: strategy: Queue, queue: {order: NewestFirst}"},
-			append(numbered(Namespace, 2), pr("release").In("b").Label("kind=release")),
+			append(Numbered(Namespace, 2), pr("release").In("b").Label("kind=release")),
 			[]string{"release"},
 		},
 		"a lock keeps its order under the cluster's priorities": {
@@ -125,27 +109,27 @@ func TestRank(t *testing.T) {
 		},
 		"each resource has its own room, and an unknown one is unlimited": {
 			[]string{"q: strategy: Queue, capacity: {arm64: 2, s390x: 1}"},
-			[]Builder{asking("z0", "s390x=1"), asking("z1", "s390x=1"), asking("arm", "arm64=2"), asking("other", "gpu=99"), pr("nothing")},
+			[]Builder{Asking("z0", "s390x=1"), Asking("z1", "s390x=1"), Asking("arm", "arm64=2"), Asking("other", "gpu=99"), pr("nothing")},
 			[]string{"z0", "arm", "other", "nothing"},
 		},
 		"a run that can never fit holds up no other": {
 			[]string{"q: strategy: Queue, capacity: {memory: 1Gi}"},
-			[]Builder{asking("huge", "memory=1e99"), asking("just-over", "memory=1025Mi"), asking("all", "memory=1024Mi")},
+			[]Builder{Asking("huge", "memory=1e99"), Asking("just-over", "memory=1025Mi"), Asking("all", "memory=1024Mi")},
 			[]string{"all"},
 		},
 		"a negative request adds no room": {
 			[]string{"q: strategy: Queue, capacity: {cpu: 1}"},
-			[]Builder{asking("negative", "cpu=-5"), asking("a", "cpu=1"), asking("b", "cpu=1")},
+			[]Builder{Asking("negative", "cpu=-5"), Asking("a", "cpu=1"), Asking("b", "cpu=1")},
 			[]string{"negative", "a"},
 		},
 		"strict order holds back only the runs that need the same": {
 			[]string{"q: strategy: Queue, capacity: {cpu: 4, gpu: 1}, queue: {reserveAfter: 0s}"},
-			[]Builder{asking("a", "cpu=2"), asking("big", "cpu=4"), asking("small", "cpu=1"), asking("gpu", "gpu=1")},
+			[]Builder{Asking("a", "cpu=2"), Asking("big", "cpu=4"), Asking("small", "cpu=1"), Asking("gpu", "gpu=1")},
 			[]string{"a", "gpu"},
 		},
 		"strict orders that contradict each other start the oldest": {
 			[]string{"a: strategy: Queue, queue: {reserveAfter: 0s}", "b: strategy: Queue, queue: {reserveAfter: 0s, order: NewestFirst}"},
-			numbered(Namespace, 3),
+			Numbered(Namespace, 3),
 			[]string{"ci0"},
 		},
 	} {
@@ -161,22 +145,22 @@ func TestRank(t *testing.T) {
 
 func TestPassedRunReservesAfterFiveMinutesAlsoAcrossAFailover(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4}")
-	s.Submit(asking("a", "cpu=2"), asking("big", "cpu=3"))
+	s.Submit(Asking("a", "cpu=2"), Asking("big", "cpu=3"))
 	s.Want("a")
 	s.WantWhy("big", "3 of cpu")
 
 	// The time counts from the passing, and not from the arrival.
 	s.Pass(time.Hour)
-	s.Submit(asking("b", "cpu=1"))
+	s.Submit(Asking("b", "cpu=1"))
 	s.Want("b")
 	s.FailOver()
 	s.Pass(4 * time.Minute)
-	s.Submit(asking("c", "cpu=1"))
+	s.Submit(Asking("c", "cpu=1"))
 	s.Want("c")
 
 	s.Pass(time.Minute)
 	s.Finish("a")
-	s.Submit(asking("d", "cpu=1"))
+	s.Submit(Asking("d", "cpu=1"))
 	s.Want()
 	s.WantWhy("d", "reserved")
 	s.Finish("b")
@@ -189,7 +173,7 @@ func TestPassedRunReservesAfterFiveMinutesAlsoAcrossAFailover(t *testing.T) {
 func TestReservationDoesNotOvertakeAnOlderRunThatAsksForTheSame(t *testing.T) {
 	for request, want := range map[string]string{"cpu=3": "older", "cpu=4": "younger"} {
 		s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4}, queue: {reserveAfter: 1m}")
-		s.Submit(asking("a", "cpu=2"), asking("older", request), asking("younger", "cpu=3"), asking("small", "cpu=1"))
+		s.Submit(Asking("a", "cpu=2"), Asking("older", request), Asking("younger", "cpu=3"), Asking("small", "cpu=1"))
 		outOfLine := s.Copy("older")
 		s.Delete("older")
 		s.Want("a", "small")
@@ -206,13 +190,13 @@ func TestReservationDoesNotOvertakeAnOlderRunThatAsksForTheSame(t *testing.T) {
 func TestOnlyTheFirstOfABacklogReserves(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4, token: 1}, queue: {reserveAfter: 1m}")
 	for i := range 50 {
-		s.Submit(asking(fmt.Sprint("build", i), "cpu=1", "token=1"))
+		s.Submit(Asking(fmt.Sprint("build", i), "cpu=1", "token=1"))
 	}
-	s.Submit(asking("wide", "cpu=3"))
+	s.Submit(Asking("wide", "cpu=3"))
 	s.Want("build0", "wide")
 	s.Pass(time.Hour)
 	s.Finish("wide")
-	s.Submit(asking("a", "cpu=1"), asking("b", "cpu=1"), asking("c", "cpu=1"))
+	s.Submit(Asking("a", "cpu=1"), Asking("b", "cpu=1"), Asking("c", "cpu=1"))
 	s.Want("a", "b")
 	if n := notes(s); n != 1 {
 		t.Errorf("%d records were written; want one, for the first build", n)
@@ -241,10 +225,10 @@ func TestRunThatItsOwnNamespaceBlocksReservesNothingInTheCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := clustertest.New(t, capacity)
-			s.Submit(asking("holder", "cpu=1"), asking("big", "cpu=4").Label("big=yes"), asking("passer", "cpu=1").In("b"))
+			s.Submit(Asking("holder", "cpu=1"), Asking("big", "cpu=4").Label("big=yes"), Asking("passer", "cpu=1").In("b"))
 			s.Want("holder", "passer")
 			s.Pass(time.Hour)
-			s.Submit(asking("neighbour", "cpu=1").In("b").Label("free=yes"))
+			s.Submit(Asking("neighbour", "cpu=1").In("b").Label("free=yes"))
 			s.Want()
 			s.SetControls(capacity, control)
 			s.Want("neighbour")
@@ -257,7 +241,7 @@ func TestTimeUnderAPauseDoesNotCountTowardsTheTimeout(t *testing.T) {
 	for name, failover := range map[string]int{"one leader": -1, "a failover during the pause": 0, "a failover after it": 1} {
 		t.Run(name, func(t *testing.T) {
 			s := clustertest.New(t, lock)
-			s.Submit(numbered(Namespace, 2)...)
+			s.Submit(Numbered(Namespace, 2)...)
 			s.Want("ci0")
 			s.Pass(20 * time.Second)
 			for i, controls := range [][]string{{lock, freeze}, {lock}} {
@@ -320,7 +304,7 @@ func TestWhatAStartedRunHoldsCannotBeLowered(t *testing.T) {
 
 func TestDeletedRunHoldsItsRequestsUntilItsPodHasStopped(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4}")
-	s.Submit(asking("big", "cpu=4"), asking("small", "cpu=1"))
+	s.Submit(Asking("big", "cpu=4"), Asking("small", "cpu=1"))
 	s.Want("big")
 	labels := s.Copy("big").Label(v1alpha1.LabelPipelineRun+"=big", v1alpha1.LabelPipelineRunUID+"=big").Labels
 	s.Pods.Put(&workload.Pod{Namespace: Namespace, Owner: run.Owner{Kind: run.TaskRun, UID: "task"}, Labels: labels})
@@ -335,7 +319,7 @@ func TestDeletedRunHoldsItsRequestsUntilItsPodHasStopped(t *testing.T) {
 
 func TestEditOfAWaitingRunDoesNotRaiseItsPriority(t *testing.T) {
 	s := clustertest.New(t, shared+"queue: {"+byKind+"}")
-	s.Submit(numbered(Namespace, 4)...)
+	s.Submit(Numbered(Namespace, 4)...)
 	s.Want("ci0")
 	s.Store(s.Copy("ci3").Label("kind=release").Run)
 	s.Finish("ci0")
@@ -366,16 +350,16 @@ func TestEditOfAWaitingRunsPipelineDoesNotRaiseItsPriority(t *testing.T) {
 
 func TestRecordOfAnotherRunCountsForNothing(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4}")
-	s.Store(asking("copy", "cpu=4").
+	s.Store(Asking("copy", "cpu=4").
 		Annotate(v1alpha1.AnnotationQueueRecord + `={"uid":"original","controls":{"cc/q":{"holds":{"requests":{}}}}}`).Run)
-	s.Submit(asking("small", "cpu=1"))
+	s.Submit(Asking("small", "cpu=1"))
 	s.Want()
 }
 
 // Later releases must read what this one has stored.
 func TestStoredRecordKeepsItsFormat(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, capacity: {cpu: 4}, queue: {timeout: 1h, fairShare: {label: app}, "+byKind+"}")
-	s.Submit(asking("a", "cpu=1500m", "memory=1Gi").Label("app=x"), asking("big", "cpu=4").Label("app=y"), asking("b", "cpu=1").Label("app=x"))
+	s.Submit(Asking("a", "cpu=1500m", "memory=1Gi").Label("app=x"), Asking("big", "cpu=4").Label("app=y"), Asking("b", "cpu=1").Label("app=x"))
 	s.Clock.SetTime(At(1))
 	s.Want("a", "b")
 	s.Store(s.Copy("big").Label("kind=release").Run)
@@ -409,7 +393,7 @@ func TestRuleThatFailsForARunNeitherCancelsNorStrandsIt(t *testing.T) {
 func TestNoPassEvaluatesARuleItself(t *testing.T) {
 	s := clustertest.New(t, `q: strategy: Queue, queue: {order: Priority, priority: "params.l.map(a, size(params.l.map(b, 1)))[0] + int(labels.n)"}`)
 	list := run.Value{Text: "[" + strings.Repeat(`"",`, 59) + `""]`, Structured: true}
-	for i, b := range numbered(Namespace, 40) {
+	for i, b := range Numbered(Namespace, 40) {
 		b.Label(fmt.Sprint("n=", i)).Params = run.Params{{Name: "l", Value: list}}
 		s.Submit(b)
 	}
@@ -463,7 +447,7 @@ func TestStartedRunCountsAgainstTheQuotaUntilItShowsThere(t *testing.T) {
 func TestAuditReportsWhatTheNewFieldsWouldDo(t *testing.T) {
 	s := clustertest.New(t, "q: strategy: Queue, mode: Audit, capacity: {cpu: 4}, queue: {waitForQuota: true, fairShare: {}, "+byKind+"}")
 	s.SetClaimQuota(Namespace, 1, 0)
-	s.Submit(asking("huge", "cpu=5"), asking("a", "cpu=3"), asking("b", "cpu=2").Label("kind=release"), PipelineRun("claim").Template("data"))
+	s.Submit(Asking("huge", "cpu=5"), Asking("a", "cpu=3"), Asking("b", "cpu=2").Label("kind=release"), PipelineRun("claim").Template("data"))
 	s.Want()
 	for i, want := range []string{
 		"huge: ConcurrencyControl q would cancel this run: the run asks for 5 of cpu, and the whole capacity is 4",
@@ -478,15 +462,15 @@ func TestAuditReportsWhatTheNewFieldsWouldDo(t *testing.T) {
 
 func TestObservedPositionsFollowTheShares(t *testing.T) {
 	s := clustertest.New(t, shared+"limit: 2, queue: {fairShare: {}}")
-	s.Submit(numbered("a", 5)...)
+	s.Submit(Numbered("a", 5)...)
 	s.Want("a0", "a1")
-	s.Submit(numbered("b", 3)...)
+	s.Submit(Numbered("b", 3)...)
 	s.Want()
 	var got []string
 	for _, info := range s.Groups()[0].Ranked() {
 		got = append(got, info.Run.Name)
 	}
-	if want := []string{"b0", "b1", "a2", "b2", "a3", "a4"}; !slices.Equal(got, want) {
+	if want := []string{"b0", "a2", "b1", "a3", "b2", "a4"}; !slices.Equal(got, want) {
 		t.Errorf("got %v; want %v", got, want)
 	}
 }
@@ -495,7 +479,7 @@ func TestLockTakesTheTurnOfAReleaseThatWaitsBehindItAndKeepsItsOrder(t *testing.
 	for _, reserveAfter := range []string{"0s", "5m"} {
 		t.Run(reserveAfter, func(t *testing.T) {
 			s := clustertest.New(t, shared+"queue: {"+byKind+"}", "lock: strategy: Queue, queue: {reserveAfter: "+reserveAfter+"}")
-			s.Submit(numbered("other", 2)...)
+			s.Submit(Numbered("other", 2)...)
 			s.Want("other0")
 			s.Submit(PipelineRun("v1"), PipelineRun("v2"), PipelineRun("v3").Label("kind=release"))
 			s.Finish("other0")
@@ -513,7 +497,7 @@ func TestLockTakesTheTurnOfAReleaseThatWaitsBehindItAndKeepsItsOrder(t *testing.
 func TestOneStartOutOfTurnPassesOneOtherShare(t *testing.T) {
 	s := clustertest.New(t, shared+"queue: {fairShare: {}, "+byKind+"}", "lock: strategy: Queue")
 	for team := range 20 {
-		s.Submit(numbered(fmt.Sprint("team-", team), 1)...)
+		s.Submit(Numbered(fmt.Sprint("team-", team), 1)...)
 	}
 	s.Submit(PipelineRun("v1"), PipelineRun("v2").Label("kind=release"))
 	s.Want("v1")
@@ -525,7 +509,7 @@ func TestOneStartOutOfTurnPassesOneOtherShare(t *testing.T) {
 func TestEditDoesNotRaiseAPriorityWhileTheRulesAreBehind(t *testing.T) {
 	const costly = "params.l.map(a, size(params.l.map(b, 1)))[0] + size(labels)"
 	s := clustertest.New(t, `q: strategy: Queue, queue: {order: Priority, priority: "`+costly+`"}`)
-	runs := numbered(Namespace, 30)
+	runs := Numbered(Namespace, 30)
 	for _, b := range runs {
 		b.Params = run.Params{{Name: "l", Value: run.Value{Text: "[" + strings.Repeat(`"",`, 59) + `""]`, Structured: true}}}
 		s.Submit(b)
@@ -542,7 +526,7 @@ func TestEditDoesNotRaiseAPriorityWhileTheRulesAreBehind(t *testing.T) {
 func BenchmarkPass(b *testing.B) {
 	c := clustertest.New(b, shared+"limit: 1, capacity: {cpu: 9}, queue: {fairShare: {}, "+byKind+"}")
 	for i := range 10_000 {
-		c.Submit(asking(fmt.Sprint(i), "cpu=1").In(fmt.Sprint("team-", i%200)))
+		c.Submit(Asking(fmt.Sprint(i), "cpu=1").In(fmt.Sprint("team-", i%200)))
 	}
 	c.Settle()
 	for b.Loop() {
@@ -567,7 +551,7 @@ func TestTenantsOwnControlsKeepNoStrictPoolIdle(t *testing.T) {
 			s := clustertest.New(t, shared+"limit: 10, queue: {reserveAfter: 0s}", db, tc.lock)
 			s.Submit(tc.runs...)
 			s.Want("holder")
-			s.Submit(numbered("other", 2)...)
+			s.Submit(Numbered("other", 2)...)
 			s.Want("other0", "other1")
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
@@ -73,7 +74,7 @@ type runState struct {
 
 // trueLine is a line that was found to say what a run waits for.
 type trueLine struct {
-	wait scheduler.Wait
+	wait Wait
 	line string
 }
 
@@ -92,12 +93,12 @@ func NewBoard() *Board {
 
 // Due takes all waits, and returns the notices to write now, those at the front of their queues first.
 // Whoever tries one must call Begin first. One that is not tried is due again the next time.
-func (b *Board) Due(waits []scheduler.Wait, find scheduler.Finder, now time.Time) []Notice {
+func (b *Board) Due(waits []Wait, find occupancy.Finder, now time.Time) []Notice {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.learnFromStarts(find, now)
 	notices := b.removeLeftovers(find, now)
-	queues := map[*scheduler.Group]*queue{}
+	queues := map[*Group]*queue{}
 	for _, wait := range waits {
 		r := find(wait.Run.Namespace, wait.Run.AsOwner())
 		// A patch that has to create the annotations would make a release fail that had found none.
@@ -109,7 +110,7 @@ func (b *Board) Due(waits []scheduler.Wait, find scheduler.Finder, now time.Time
 			continue
 		}
 		shown, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
-		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.IsInDoubt() {
+		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.Reason() == scheduler.InDoubt {
 			continue
 		}
 		state := b.stateOf(r)
@@ -156,7 +157,7 @@ func (b *Board) stateOf(r *run.Run) *runState {
 }
 
 // learnFromStarts forgets the runs that are no longer held. Those that had their turn add to their group's pace.
-func (b *Board) learnFromStarts(find scheduler.Finder, now time.Time) {
+func (b *Board) learnFromStarts(find occupancy.Finder, now time.Time) {
 	var started []*runState
 	for uid, state := range b.runs {
 		r := find(state.namespace, state.owner)
@@ -198,11 +199,11 @@ func (s *runState) count(line uint64, now time.Time) {
 }
 
 // follow notes the run's way up its queue. A wait that takes in a pause, or a wait for quota, says nothing about the queue's pace.
-func (s *runState) follow(wait scheduler.Wait, q *queue, at place, now time.Time) {
+func (s *runState) follow(wait Wait, q *queue, at place, now time.Time) {
 	switch {
 	case !wait.HasCause():
 		return
-	case !wait.IsForItsTurn():
+	case !wait.isForItsTurn():
 		s.sightings = nil
 		return
 	case s.group != q.key:

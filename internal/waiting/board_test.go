@@ -130,9 +130,9 @@ func TestLineNamesTheControlTheCauseAndThePosition(t *testing.T) {
 
 func TestLineUnderAFullPoolAndTeamsOwnControls(t *testing.T) {
 	const pool = "cluster: strategy: Queue, scope: Cluster, limit: 2"
-	for name, tc := range map[string]struct{ own, last string }{
-		"a lock":  {lock, "position 3: waiting for a slot in ConcurrencyControl lock"},
-		"a pause": {lock + ", mode: Paused", "position 4-5: waiting while ConcurrencyControl lock is paused"},
+	for name, tc := range map[string]struct{ own, last, next string }{
+		"a lock":  {lock, "position 3: waiting for a slot in ConcurrencyControl lock", "position 2"},
+		"a pause": {lock + ", mode: Paused", "position 4-5: waiting while ConcurrencyControl lock is paused", "position 1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := queueOf(t, 3, pool, tc.own)
@@ -142,8 +142,8 @@ func TestLineUnderAFullPoolAndTeamsOwnControls(t *testing.T) {
 				t.Errorf("the run behind %s has the line %q", name, c.Line("3"))
 			}
 			next := slices.IndexFunc([]string{"a", "b", "c"}, func(name string) bool { return c.Line(name) != "" })
-			if line := c.Line(string(rune('a' + next))); !strings.HasPrefix(line, "position 1: waiting for a slot in ClusterConcurrencyControl") {
-				t.Errorf("the run that gets the pool's next slot has the line %q", line)
+			if line := c.Line(string(rune('a' + next))); !strings.HasPrefix(line, tc.next+": waiting for a slot in Cluster") {
+				t.Errorf("the other team's first run has the line %q", line)
 			}
 		})
 	}
@@ -355,4 +355,21 @@ func TestOnlyRunUnderALockIsNotToldOfASlotWhileItWaitsForItsLiveRead(t *testing.
 	if c.after(0); c.Line("only") != "" {
 		t.Errorf("the line is %q", c.Line("only"))
 	}
+}
+
+func TestRunWhoseReservationIsDueIsToldThatItIsNext(t *testing.T) {
+	cpus := func(name string, n, priority int) Builder {
+		return PipelineRun(name).Annotate(fmt.Sprint(v1alpha1.AnnotationRequestPrefix, "cpu=", n), fmt.Sprint(v1alpha1.AnnotationPriority, "=", priority))
+	}
+	c := newCluster(t, "q: strategy: Queue, capacity: {cpu: 4}, queue: {order: Priority}")
+	c.Submit(cpus("going", 2, 0), cpus("large", 4, 0), cpus("passer", 1, 0))
+	c.after(0)
+	c.Pass(time.Hour)
+	c.Submit(cpus("a", 1, 9), cpus("b", 1, 9), cpus("c", 1, 9))
+	if c.after(0); !strings.HasPrefix(c.Line("large"), "position 1:") || !strings.HasPrefix(c.Line("c"), "position 4-5:") {
+		t.Errorf("the lines are %q and %q", c.Line("large"), c.Line("c"))
+	}
+	c.Finish("going")
+	c.Finish("passer")
+	c.Want("large")
 }

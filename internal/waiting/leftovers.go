@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // maxRemovals ends the tries at a run whose updates are refused.
@@ -48,7 +48,7 @@ func isLeftover(r *run.Run) bool {
 	return hasLine && wasHeld && !r.SpecStatus.Pending() && !r.Held()
 }
 
-func (b *Board) removeLeftovers(find scheduler.Finder, now time.Time) []Notice {
+func (b *Board) removeLeftovers(find occupancy.Finder, now time.Time) []Notice {
 	for _, state := range b.observed.takeAll() {
 		b.leftovers[state.owner.UID] = state
 	}

@@ -1,6 +1,3 @@
-// Package waiting decides what the annotation usher.tekton.dev/waiting of each held run says, and when it is worth a write.
-//
-// It only describes the scheduler's decisions, and none of those depends on it. Like the scheduler it has no client and no clock.
 package waiting
 
 import (

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // A start is estimated from how long earlier runs took to get from a like position to their start.
@@ -35,7 +33,7 @@ type paceKey struct {
 	namespace, hash, capacity string
 }
 
-func paceKeyOf(g *scheduler.Group) paceKey {
+func paceKeyOf(g *Group) paceKey {
 	return paceKey{control: g.Control.UID, namespace: g.Namespace, hash: g.Hash, capacity: fmt.Sprint(g.Control.Capacity)}
 }
 

@@ -1,12 +1,12 @@
 package waiting
 
-import "github.com/tekton-usher/usher/internal/scheduler"
+import "github.com/tekton-usher/usher/internal/intake"
 
 // queue is a group's waiting runs in their order.
 type queue struct {
 	key       paceKey
-	positions map[*scheduler.RunInfo]int
-	places    map[*scheduler.RunInfo]place
+	positions map[*intake.RunInfo]int
+	places    map[*intake.RunInfo]place
 }
 
 // place is what a run's wait mostly depends on. Under a fairShare, that is its position among the runs of its own share.
@@ -16,14 +16,14 @@ type place struct {
 }
 
 // queueOf ranks each group once. A run without a blocker is in an empty queue.
-func queueOf(g *scheduler.Group, known map[*scheduler.Group]*queue) *queue {
+func queueOf(g *Group, known map[*Group]*queue) *queue {
 	if g == nil {
 		return &queue{}
 	}
 	if known[g] != nil {
 		return known[g]
 	}
-	q := &queue{key: paceKeyOf(g), positions: map[*scheduler.RunInfo]int{}, places: map[*scheduler.RunInfo]place{}}
+	q := &queue{key: paceKeyOf(g), positions: map[*intake.RunInfo]int{}, places: map[*intake.RunInfo]place{}}
 	inShare := map[string]int{}
 	for i, info := range g.Ranked() {
 		demand := info.DemandUnder(g.Control)

@@ -16,11 +16,11 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/workload"
 )
@@ -116,6 +116,10 @@ func (a api) CachedDefinition(r *run.Run) *definition.Definition {
 	return nil
 }
 
+func (a api) Definition(r *run.Run) definition.Result {
+	return definition.OnArrival(r, a.CachedDefinition(r))
+}
+
 func (a api) StalledFetches(string) (stalls map[types.UID]time.Time) {
 	a.locked(func() { stalls = maps.Clone(a.stalls) })
 	return stalls
@@ -155,11 +159,11 @@ func (a api) Evaluate(control *concurrency.Control, r *run.Run, facts concurrenc
 	return control.Evaluate(r, facts)
 }
 
-func (a api) Confirm(_ context.Context, confirmation scheduler.Confirmation) (scheduler.Reading, error) {
+func (a api) Confirm(_ context.Context, confirmation intake.Confirmation) (intake.Reading, error) {
 	namespace := confirmation.Namespace
 	a.Requests.Add("read " + namespace)
-	reading := scheduler.Reading{
-		NamespaceLabels: a.labelsOf(namespace), Controls: a.Controls.Get("", "").For(namespace), Revisions: map[scheduler.DefinitionKey]string{},
+	reading := intake.Reading{
+		NamespaceLabels: a.labelsOf(namespace), Controls: a.Controls.Get("", "").For(namespace), Revisions: map[intake.DefinitionKey]string{},
 	}
 	for key := range confirmation.Definitions {
 		reading.Revisions[key] = definition.Found(a.Pipelines.Get(namespace, key.Name)).Revision

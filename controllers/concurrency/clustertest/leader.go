@@ -16,8 +16,9 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	controller "github.com/tekton-usher/usher/controllers/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // leader is what a failover loses.
@@ -186,14 +187,18 @@ func (c *Cluster) Want(want ...string) {
 }
 
 // Waits are those of the latest decisions.
-func (c *Cluster) Waits() []scheduler.Wait {
-	_, waits := c.Controller.Queues()
+func (c *Cluster) Waits() (waits []waiting.Wait) {
+	for _, queues := range c.Controller.Queues() {
+		waits = append(waits, queues.Waits()...)
+	}
 	return waits
 }
 
 // Groups are those of the latest decisions.
-func (c *Cluster) Groups() []*scheduler.Group {
-	groups, _ := c.Controller.Queues()
+func (c *Cluster) Groups() (groups []*waiting.Group) {
+	for _, queues := range c.Controller.Queues() {
+		groups = append(groups, queues.Groups()...)
+	}
 	return groups
 }
 
@@ -233,4 +238,13 @@ func (c *Cluster) Line(name string) string {
 func (c *Cluster) Status(control string) v1alpha1.ControlStatus {
 	c.Controller.Report(c.context())
 	return c.storedStatus(control)
+}
+
+// LiveView sets the cluster's runs against some controls, as the command line and the webhook do.
+func (c *Cluster) LiveView(controls *concurrency.Index) *intake.View {
+	partition := intake.Partition{Index: controls, Tekton: api{c}.Tekton()}
+	for _, ns := range c.Namespaces.All() {
+		partition.Namespaces = append(partition.Namespaces, intake.Namespace{Name: ns.Name, Labels: ns.Labels})
+	}
+	return intake.New(intake.Options{Holds: c.Env.Config.Scope.Holds, SourceIsLive: true}).View(api{c}, partition, c.Now())
 }

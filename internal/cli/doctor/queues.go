@@ -15,7 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // releasePatience is how long a run that nothing holds back is watched. A deleted control holds its runs for half of that.
@@ -30,9 +30,9 @@ func (d *Doctor) queues(ctx context.Context) (string, []Finding, error) {
 	}
 	stranded, strandedErr := d.strandedRuns(ctx, reader, queues)
 	blocked, blockedErr := d.blockedByQuota(ctx, queues)
-	waiting := slices.DeleteFunc(slices.Clone(queues.Waits), func(w scheduler.Wait) bool { return !d.examines(w.Run) })
-	fact := display.Count(len(waiting), "held run") + ", none of which should have started"
-	if unseen := slices.DeleteFunc(waiting, func(w scheduler.Wait) bool { return w.HasCause() || queues.SeesAllOf(w) }); len(unseen) > 0 {
+	held := slices.DeleteFunc(slices.Clone(queues.Waits), func(w waiting.Wait) bool { return !d.examines(w.Run) })
+	fact := display.Count(len(held), "held run") + ", none of which should have started"
+	if unseen := slices.DeleteFunc(held, func(w waiting.Wait) bool { return w.HasCause() || queues.SeesAllOf(w) }); len(unseen) > 0 {
 		fact = "no run is known to be stranded"
 		d.skip("queues", "you may not see what holds back "+display.Count(len(unseen), "run")+": usher queue shows what usher has noted on each")
 	}
@@ -85,7 +85,7 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 	for _, g := range queues.Groups {
 		for _, info := range g.Running {
 			r := info.Run
-			wasDueToWait := g.Control.Acts() && r.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
+			wasDueToWait := !g.Control.IsAudit() && r.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
 			passedGate := r.Released() && r.GateIsOpen()
 			if wasDueToWait && !wasSeen(r) && !passedGate && !r.Finished() && d.examines(r) {
 				missed[g.Control] = append(missed[g.Control], r)

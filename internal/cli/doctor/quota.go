@@ -15,10 +15,11 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // quotaPatience is how long after its start a run is given to create its claims.
@@ -29,8 +30,8 @@ func (d *Doctor) blockedByQuota(ctx context.Context, queues *queue.Queues) ([]Fi
 	var findings []Finding
 	known := map[string]*namespaceQuota{}
 	for _, g := range queues.Groups {
-		isExamined := slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(info *scheduler.RunInfo) bool { return d.examines(info.Run) })
-		if !isExamined || len(g.Waiting) == 0 || !g.Control.Acts() || g.Control.Cancels() {
+		isExamined := slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), func(info *intake.RunInfo) bool { return d.examines(info.Run) })
+		if !isExamined || len(g.Waiting) == 0 || g.Control.IsAudit() || g.Control.Cancels() {
 			continue
 		}
 		idle, shortages := map[string][]string{}, map[string]quota.Shortage{}
@@ -56,7 +57,7 @@ func (d *Doctor) blockedByQuota(ctx context.Context, queues *queue.Queues) ([]Fi
 	return findings, nil
 }
 
-func quotaFinding(g *scheduler.Group, namespace string, idle []string, shortage quota.Shortage) Finding {
+func quotaFinding(g *waiting.Group, namespace string, idle []string, shortage quota.Shortage) Finding {
 	c, in := g.Control, ""
 	if c.Namespace != "" {
 		in = " -n " + c.Namespace
@@ -99,7 +100,7 @@ func (q *namespaceQuota) lacks(r *run.Run) (quota.Shortage, bool) {
 		return w.Template == nil ||
 			q.claims.HasAny(tekton.ClaimName(w.Template.Name, w.Name, r.UID), tekton.RunAssistantClaimName(w.Template.Name, w.Name, r.Name, r.UID))
 	})
-	for _, need := range quota.NeedsOf(missing, tekton.Settings{Coschedule: tekton.CoscheduleDisabled}, q.defaultClass) {
+	for _, need := range intake.QuotaNeedsOf(missing, tekton.Settings{Coschedule: tekton.CoscheduleDisabled}, q.defaultClass) {
 		isOfAClaim := !strings.HasSuffix(string(need.Resource), string(corev1.ResourcePods))
 		if allowance, isLimited := q.room[need.Resource]; isLimited && isOfAClaim && need.Amount > allowance.Free {
 			return quota.Shortage{Quota: allowance.Quota, Need: need}, true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // demand evaluates the control's rules as the controller will. Admission has already warned of a bad request annotation.
@@ -49,7 +50,7 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 	if excess := demand.Excess(); excess != "" {
 		fate := "hold this run until its capacity is raised"
 		if c.NeverFits(demand.Needs) {
-			fate = fmt.Sprintf("cancel this run after %.0f minutes", concurrency.OversizedGrace.Minutes())
+			fate = fmt.Sprintf("cancel this run after %.0f minutes", scheduler.OversizedGrace.Minutes())
 		}
 		e.warn(out, fmt.Sprintf("%s%s will %s: %s", s.label, c, fate, excess))
 	}

@@ -7,13 +7,12 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // waitingEntry describes a held run at a position in a group, or in none if g is nil.
 // What the user cannot see is taken from the line that the controller keeps on the run.
-func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position int) Entry {
+func (s *Queues) waitingEntry(wait waiting.Wait, g *waiting.Group, position int) Entry {
 	entry := s.entry(wait.RunInfo)
 	noted := waiting.Parse(wait.Run.Annotations[v1alpha1.AnnotationWaiting])
 	entry.WaitingFor = wait.Why()
@@ -43,14 +42,14 @@ func (s *Queues) waitingEntry(wait scheduler.Wait, g *scheduler.Group, position 
 }
 
 // SeesAllOf reports whether the user could read everything that may hold the run back.
-func (s *Queues) SeesAllOf(wait scheduler.Wait) bool {
+func (s *Queues) SeesAllOf(wait waiting.Wait) bool {
 	spans := func(m concurrency.Membership) bool { return m.Control.SpansNamespaces }
 	isInAPartialGroup := s.read != "" && slices.ContainsFunc(wait.Memberships, spans)
 	return !s.lacksClusterControls && !isInAPartialGroup
 }
 
 // clusterControlsOf names those that selected the run when it arrived.
-func clusterControlsOf(wait scheduler.Wait) string {
+func clusterControlsOf(wait waiting.Wait) string {
 	var names []string
 	for _, label := range slices.Sorted(maps.Keys(wait.Run.Labels)) {
 		if name, found := strings.CutPrefix(label, v1alpha1.LabelClusterGroupPrefix); found {

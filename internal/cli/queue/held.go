@@ -84,7 +84,7 @@ func AtGates(ctx context.Context, c *kube.Client, namespace string, runs []*run.
 	}
 	client := cluster.Client{Kube: c}
 	listed := cluster.NewListed(client, client, chartOf(ctx, c), tekton.Settings{}, unseen, nil)
-	for _, info := range listed.Snapshot(ctx, concurrency.NewIndex(controls.Compiled()...), time.Now()).Runs {
+	for info := range listed.View(ctx, concurrency.NewIndex(controls.Compiled()...), time.Now()).Runs() {
 		if info.Missed {
 			gated = append(gated, info.Run)
 		}

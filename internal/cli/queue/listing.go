@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,8 +9,9 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/units"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
@@ -94,9 +94,9 @@ const (
 // Listing describes the snapshot. Given a run, it keeps only that run's groups, and those of its held tasks.
 func (s *Queues) Listing(only *run.Run) Listing {
 	listing := Listing{Retries: s.retries}
-	waits := make(map[types.UID]scheduler.Wait, len(s.Waits))
+	waits := make(map[types.UID]waiting.Wait, len(s.Waits))
 	tasks := s.heldTasksOf(only)
-	isAskedFor := func(p *scheduler.RunInfo) bool {
+	isAskedFor := func(p *intake.RunInfo) bool {
 		return s.isShown(p) && (only == nil || p.Run.UID == only.UID || tasks.Has(p.Run.UID))
 	}
 	for _, wait := range s.Waits {
@@ -117,7 +117,7 @@ func (s *Queues) Listing(only *run.Run) Listing {
 	return listing
 }
 
-func (s *Queues) isShown(p *scheduler.RunInfo) bool {
+func (s *Queues) isShown(p *intake.RunInfo) bool {
 	return s.shown == "" || p.Run.Namespace == s.shown
 }
 
@@ -125,14 +125,14 @@ func (s *Queues) isShown(p *scheduler.RunInfo) bool {
 func (s *Queues) heldTasksOf(only *run.Run) sets.Set[types.UID] {
 	tasks := sets.New[types.UID]()
 	for _, wait := range s.Waits {
-		if only != nil && slices.ContainsFunc(scheduler.Ancestors(wait.Run, s.find), func(r *run.Run) bool { return r.UID == only.UID }) {
+		if only != nil && slices.ContainsFunc(occupancy.Ancestors(wait.Run, s.find), func(r *run.Run) bool { return r.UID == only.UID }) {
 			tasks.Insert(wait.Run.UID)
 		}
 	}
 	return tasks
 }
 
-func (s *Queues) group(g *scheduler.Group, waits map[types.UID]scheduler.Wait) Group {
+func (s *Queues) group(g *waiting.Group, waits map[types.UID]waiting.Wait) Group {
 	c := g.Control
 	group := Group{
 		ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(), Hash: g.Hash, Strategy: c.Strategy,
@@ -143,10 +143,10 @@ func (s *Queues) group(g *scheduler.Group, waits map[types.UID]scheduler.Wait) G
 			group.Running = append(group.Running, s.entry(p).with(p.DemandUnder(c)))
 		}
 	}
-	for i, p := range g.Waiting {
+	for i, p := range g.Ranked() {
 		if s.isShown(p) {
 			entry := s.waitingEntry(waits[p.Run.UID], g, i+1).with(p.DemandUnder(c))
-			entry.Reservation = s.describeReservation(waits[p.Run.UID], g)
+			entry.Reservation = waits[p.Run.UID].Reservation(g, s.Now)
 			group.Waiting = append(group.Waiting, entry)
 		}
 	}
@@ -157,9 +157,9 @@ func (s *Queues) group(g *scheduler.Group, waits map[types.UID]scheduler.Wait) G
 	return group
 }
 
-func (s *Queues) entry(p *scheduler.RunInfo) Entry {
+func (s *Queues) entry(p *intake.RunInfo) Entry {
 	r := p.Run
-	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrived.UTC()}
+	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrival.At.UTC()}
 	if r.IsChild() {
 		entry.Task = r.Labels[v1alpha1.LabelPipelineTask]
 	}
@@ -170,8 +170,8 @@ func (s *Queues) entry(p *scheduler.RunInfo) Entry {
 	case r.Finished() || r.Deleting || r.SpecStatus.Cancels() || r.Cancelling():
 		entry.State = Stopping
 	}
-	if !p.Arrived.IsZero() && until.After(p.Arrived) {
-		entry.WaitSeconds = int64(until.Sub(p.Arrived).Seconds())
+	if !p.Arrival.At.IsZero() && until.After(p.Arrival.At) {
+		entry.WaitSeconds = int64(until.Sub(p.Arrival.At).Seconds())
 	}
 	return entry
 }
@@ -182,20 +182,4 @@ func (e Entry) with(demand concurrency.Demand) Entry {
 		e.Priority = &demand.Priority
 	}
 	return e
-}
-
-func (s *Queues) describeReservation(wait scheduler.Wait, g *scheduler.Group) string {
-	passed := wait.Passed(g)
-	if passed.IsZero() || g.Control.KeepsStrictOrder() {
-		return ""
-	}
-	why := "a run ranked below it took room that it needs at " + passed.UTC().Format(time.RFC3339)
-	switch due := passed.Add(g.Control.ReserveAfter); {
-	case wait.Reserves(g):
-		return "reserves its request, since " + why
-	case due.After(s.Now):
-		return fmt.Sprintf("will reserve its request %s after %s", g.Control.ReserveAfter, why)
-	default:
-		return "will reserve its request once it is next in line, since " + why
-	}
 }

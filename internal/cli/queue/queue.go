@@ -14,9 +14,10 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
+	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // Reader reads the queues of a namespace, or of all if Namespace is empty.
@@ -36,7 +37,8 @@ type Reader struct {
 
 // Queues is the scheduler's view of the queues at one moment.
 type Queues struct {
-	scheduler.Decision
+	Groups []*waiting.Group
+	Waits  []waiting.Wait
 
 	Index *concurrency.Index
 	Runs  []*run.Run
@@ -44,7 +46,7 @@ type Queues struct {
 	Notes []string
 
 	retries []Retry
-	find    scheduler.Finder
+	find    occupancy.Finder
 	// read and shown are the namespace whose runs were read, and the one whose runs are listed. Empty is all.
 	read, shown string
 	// lacksClusterControls is true for a user who may not list them.
@@ -80,7 +82,7 @@ func (r Reader) readNow(ctx context.Context, now time.Time) (*Queues, error) {
 	return r.Read(ctx, runs, now)
 }
 
-func (q *Queues) isPartial(g *scheduler.Group) bool { return g.Control.SpansNamespaces && q.read != "" }
+func (q *Queues) isPartial(g *waiting.Group) bool { return g.Control.SpansNamespaces && q.read != "" }
 
 // Runs lists the runs of both kinds.
 func (r Reader) Runs(ctx context.Context) ([]*run.Run, error) {
@@ -112,7 +114,8 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	}
 	client := cluster.Client{Kube: r.Client}
 	listed := cluster.NewListed(client, client, chart, settings, runs, pods)
-	q.find, q.Decision = listed.Find, scheduler.Observe(listed.Snapshot(ctx, q.Index, now))
+	observed := waiting.Observe(listed.View(ctx, q.Index, now))
+	q.find, q.Groups, q.Waits = listed.Find, observed.Groups(), observed.Waits()
 	return q, ctx.Err()
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // Command is something that a person, or an uninstall, does to a held run.
@@ -90,7 +89,7 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 	client := cluster.Client{Kube: c}
 	if r.Cancelling() {
 		// No command undoes a cancel, and there may be no controller left to finish it.
-		_, err := client.ChangeRun(ctx, r, scheduler.FinishCancel(r).Change, time.Now())
+		_, err := client.ChangeRun(ctx, r, concurrency.FinishCancel(r), time.Now())
 		return cmp.Or(err, ErrNotHeld)
 	}
 	if o.starts && r.HasStarted() {

@@ -18,7 +18,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 const (
@@ -77,7 +77,7 @@ func MarkControlsIdle(ctx context.Context, c *kube.Client, why string) error {
 	var writes errgroup.Group
 	writes.SetLimit(writers)
 	for _, control := range controls.All {
-		status := scheduler.IdleStatus(control.Control, control.Status, why, time.Now())
+		status := waiting.IdleStatus(control.Control, control.Status, why, time.Now())
 		writes.Go(func() error {
 			return kube.IgnoreNotFound(cluster.Client{Kube: c}.WriteStatus(ctx, control.Control, status))
 		})

@@ -3,6 +3,7 @@ package runtest
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 	"time"
 
@@ -125,6 +126,23 @@ func Runs(builders ...Builder) []*run.Run {
 	runs := make([]*run.Run, len(builders))
 	for i, b := range builders {
 		runs[i] = b.Run
+	}
+	return runs
+}
+
+// Asking is a PipelineRun with requests, which it takes as name=quantity.
+func Asking(name string, requests ...string) Builder {
+	b := PipelineRun(name)
+	for _, request := range requests {
+		b.Annotate(v1alpha1.AnnotationRequestPrefix + request)
+	}
+	return b
+}
+
+// Numbered are PipelineRuns that are named after their namespace, from 0.
+func Numbered(namespace string, n int) (runs []Builder) {
+	for i := range n {
+		runs = append(runs, PipelineRun(namespace+strconv.Itoa(i)).In(namespace))
 	}
 	return runs
 }

@@ -1,0 +1,116 @@
+package assume
+
+import (
+	"maps"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/units"
+)
+
+// Record is what a leader knows of a run and could not work out again. An annotation on the run has a copy for the next leader.
+// Most runs need none. Its maps are by the controls' IDs. They are shared, so a change makes a copy.
+type Record struct {
+	// Queue is the scheduler's part.
+	Queue scheduler.Record
+	// Holds is set when the run starts, and no later edit of the run or of a rule changes it.
+	Holds map[string]*Holding
+	// Ceilings has one once an edit of the run would have raised its priority.
+	Ceilings map[string]*Ceiling
+}
+
+// Holding is what a started run holds.
+type Holding struct {
+	// Requests is nil if the control had no capacity.
+	Requests   map[string]units.Amount `json:"requests,omitzero"`
+	Share      string                  `json:"share,omitempty"`
+	RuleFailed bool                    `json:"ruleFailed,omitzero"`
+}
+
+// Ceiling is the highest priority that a run may have under one rule.
+type Ceiling struct {
+	Priority int64 `json:"priority"`
+	// Rule is a hash of the rule's source.
+	Rule string `json:"rule"`
+}
+
+// storedRecord is the annotation. Later releases must go on reading it.
+type storedRecord struct {
+	// UID keeps a record that was copied, or passed down to a task, from counting.
+	UID types.UID `json:"uid"`
+	// Controls is by their short names.
+	Controls       map[string]storedControl `json:"controls,omitempty"`
+	ExcusedSeconds float64                  `json:"excusedSeconds,omitzero"`
+	ExcusedSince   time.Time                `json:"excusedSince,omitzero"`
+}
+
+type storedControl struct {
+	Holds   *Holding  `json:"holds,omitzero"`
+	Passed  time.Time `json:"passed,omitzero"`
+	Ceiling *Ceiling  `json:"ceiling,omitzero"`
+}
+
+// StoredOn returns the run's record. It is empty if the annotation is missing, damaged or another run's.
+func StoredOn(r *run.Run) Record {
+	var stored storedRecord
+	annotation, found := r.Annotations[v1alpha1.AnnotationQueueRecord]
+	if !found || json.Unmarshal([]byte(annotation), &stored) != nil || stored.UID != r.UID {
+		return Record{}
+	}
+	excused := time.Duration(stored.ExcusedSeconds * float64(time.Second))
+	record := Record{Holds: map[string]*Holding{}, Ceilings: map[string]*Ceiling{}, Queue: scheduler.Record{
+		Passed:  map[string]time.Time{},
+		Excused: scheduler.Stopwatch{Total: excused, Since: stored.ExcusedSince},
+		// Only an alert depends on how much of that was a pause, so it is not stored.
+		Paused: scheduler.Stopwatch{Total: excused},
+	}}
+	for shortName, under := range stored.Controls {
+		id := concurrency.IDOf(r.Namespace, shortName)
+		record.Holds[id], record.Ceilings[id] = under.Holds, under.Ceiling
+		if !under.Passed.IsZero() {
+			record.Queue.Passed[id] = under.Passed
+		}
+	}
+	return record
+}
+
+// Annotation is the part of the record that is worth a write, or empty. For a run that has started, that is only what it holds.
+func (r Record) Annotation(uid types.UID, groups []concurrency.Membership, hasStarted bool) string {
+	stored := storedRecord{UID: uid}
+	for _, membership := range groups {
+		c := membership.Control
+		if c.IsAudit() {
+			continue
+		}
+		under := storedControl{Holds: r.Holds[c.ID]}
+		if !hasStarted {
+			under = storedControl{Passed: r.Queue.Passed[c.ID], Ceiling: r.Ceilings[c.ID]}
+		}
+		if under != (storedControl{}) {
+			stored.Controls = With(stored.Controls, c.ShortName(), under)
+		}
+		if c.Timeout > 0 && !hasStarted {
+			stored.ExcusedSeconds, stored.ExcusedSince = r.Queue.Excused.Total.Seconds(), r.Queue.Excused.Since
+		}
+	}
+	if len(stored.Controls) == 0 && stored.ExcusedSeconds == 0 && stored.ExcusedSince.IsZero() {
+		return ""
+	}
+	encoded, _ := json.Marshal(stored, json.Deterministic(true), apijson.Options) // Only a year beyond 9999 fails.
+	return string(encoded)
+}
+
+// With returns a copy of one of a record's maps, with one more entry.
+func With[V any](entries map[string]V, key string, value V) map[string]V {
+	copied := make(map[string]V, len(entries)+1)
+	maps.Copy(copied, entries)
+	copied[key] = value
+	return copied
+}

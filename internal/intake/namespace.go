@@ -1,0 +1,199 @@
+package intake
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tekton-usher/usher/internal/assume"
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/occupancy"
+	"github.com/tekton-usher/usher/internal/quota"
+	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/workload"
+)
+
+// namespaceState is what is remembered of one namespace.
+type namespaceState struct {
+	runs map[types.UID]*runState
+	// views counts those in which the namespace's part was made anew, and last is the latest such part.
+	views int
+	last  *part
+
+	// labels and settings are what the runs' assignments were made under.
+	labels   map[string]string
+	settings settings
+
+	outlook quota.Outlook
+	// awaitsAnswers is true if the last view left an Evaluation unanswered.
+	awaitsAnswers bool
+	confirmation  assume.Attempt
+	// reading is the answer to the last Confirmation, until a view has looked at it.
+	reading *reading
+}
+
+type settings struct {
+	controls     concurrency.Revision
+	tekton       tekton.Settings
+	defaultClass string
+}
+
+// pass is what the namespaces of one view have in common.
+type pass struct {
+	*Intake
+
+	source       Source
+	partition    Partition
+	now          time.Time
+	defaultClass string
+	// awaitedAnswers is true if the last view left any of the partition's Evaluations unanswered.
+	awaitedAnswers bool
+}
+
+// partOf makes a namespace's part anew, unless nothing can have changed it.
+func (p pass) partOf(ns Namespace) *part {
+	state := p.namespaces[ns.Name]
+	if state == nil {
+		state = &namespaceState{runs: map[types.UID]*runState{}, outlook: quota.Outlook{}}
+	}
+	current := settings{p.partition.Index.RevisionFor(ns.Name), p.partition.Tekton.In(ns.Name), p.defaultClass}
+	isRelabelled := !maps.Equal(state.labels, ns.Labels) || (state.labels == nil) != (ns.Labels == nil)
+	reassigns := isRelabelled || state.settings != current
+	if last := state.last; !p.touched.take(ns.Name) && !reassigns && last != nil && last.lastsBeyond(p.now) {
+		return last
+	}
+	state.labels, state.settings, state.awaitsAnswers = ns.Labels, current, false
+	state.views++
+	b := &builder{
+		pass: p, namespace: ns, state: state, reassigns: reassigns, isRelabelled: isRelabelled,
+		out: &part{runs: make(map[types.UID]*RunInfo, len(state.runs)), policies: map[string]*scheduler.Policy{}},
+	}
+	b.build()
+	p.namespaces[ns.Name], state.last = state, b.out
+	if len(state.runs) == 0 && !state.confirmation.InFlight {
+		delete(p.namespaces, ns.Name)
+	}
+	return b.out
+}
+
+func (p *part) lastsBeyond(now time.Time) bool {
+	return p.isEmpty() && (p.next.IsZero() || p.next.After(now))
+}
+
+// builder makes one namespace's part of a view.
+type builder struct {
+	pass
+
+	namespace Namespace
+	state     *namespaceState
+	out       *part
+	// reassigns is true when the controls, the namespace's labels or the cluster's settings have changed.
+	reassigns, isRelabelled bool
+
+	tree *occupancy.Tree
+	// quotaInUse has the needs of the started runs that the quotas show.
+	quotaInUse []quota.Need
+	// stalls and assistantPods are the source's, once a run has needed them.
+	stalls        map[types.UID]time.Time
+	assistantPods []*workload.Pod
+}
+
+func (b *builder) build() {
+	name := b.namespace.Name
+	runs := b.source.UnfinishedIn(name)
+	writes := make([]assume.Status, len(runs))
+	for i, r := range runs {
+		runs[i], writes[i] = b.Writes.Observe(r)
+	}
+	b.tree = occupancy.Find(runs, b.Strays.Counted(name, b.source.PodsIn(name), b.now), b.source.Find, b.now)
+	b.wakeAt(b.tree.Next)
+	for _, r := range b.tree.Finished {
+		_, status := b.Writes.Observe(r)
+		runs, writes = append(runs, r), append(writes, status)
+	}
+
+	reading, isGoverned := b.takeReading(), b.governedKinds()
+	var doubtful []*RunInfo
+	for i, r := range runs {
+		state := b.state.runs[r.UID]
+		// A run that finishes between two looks at the source is in the list twice.
+		isAdded := state != nil && state.lastView == b.state.views
+		matters := isGoverned[r.Kind] || r.Held() || r.Cancelling() || r.GateIsClosed() || writes[i].IsBusy || b.isLeftover(r)
+		if isAdded || !matters {
+			continue
+		}
+		if state == nil {
+			state = &runState{record: assume.StoredOn(r)}
+			b.state.runs[r.UID] = state
+		}
+		state.lastView = b.state.views
+		state.observeWrites(writes[i])
+		if b.addRun(r, state, reading); state.conditions.confirmation != notAwaited {
+			doubtful = append(doubtful, state.info)
+		}
+	}
+	b.addConfirmation(doubtful, reading)
+	b.addTombstones()
+	b.addStrayPods()
+	b.forgetTheRest()
+	b.addQuota()
+	slices.SortFunc(b.out.Chores, func(a, b Chore) int { return compareArrival(a.RunInfo, b.RunInfo) })
+}
+
+func (b *builder) governedKinds() map[run.Kind]bool {
+	governs := func(kind run.Kind) bool { return b.partition.Index.Governs(b.namespace.Name, b.namespace.Labels, kind) }
+	return map[run.Kind]bool{run.PipelineRun: governs(run.PipelineRun) || b.mayGate(), run.TaskRun: governs(run.TaskRun)}
+}
+
+// addRun adds the run's ticket, and the errands that it calls for.
+func (b *builder) addRun(r *run.Run, state *runState, reading *reading) {
+	isNew := state.info == nil || len(state.info.unranked) > 0
+	b.assign(r, state, reading)
+	info := state.info
+	b.addIfUnheld(state)
+	b.addNote(state)
+	b.addEvaluations(state)
+	// Tekton fetches for a run that has started, and an old one would fail that run if it met a request of usher's.
+	if info.IsHeld() && info.AwaitsDefinition && state.definition.State == definition.Loading && !info.isAtGate() {
+		b.out.loads = append(b.out.loads, info)
+	}
+	b.followGrace(state)
+	state.setTicket(b.conditionsOf(state, isNew))
+	b.addTicket(info, state.ticket)
+	b.addChore(state)
+}
+
+func (b *builder) addTicket(info *RunInfo, ticket *scheduler.Ticket) {
+	b.out.runs[info.Run.UID] = info
+	if ticket == nil {
+		return
+	}
+	b.out.tickets = append(b.out.tickets, ticket)
+	for _, memberships := range [][]concurrency.Membership{info.groups, info.Undecided} {
+		for _, membership := range memberships {
+			b.out.policies[membership.Control.ID] = &membership.Control.Policy
+		}
+	}
+}
+
+func (b *builder) wakeAt(t time.Time) {
+	if t.After(b.now) {
+		b.out.next = times.Earliest(b.out.next, t)
+	}
+}
+
+// holds is true of a namespace that is not known yet, so that a started run keeps its slots there.
+func (b *builder) holds(r *run.Run) bool {
+	return b.namespace.Labels == nil || b.options.Holds(r.Kind, b.namespace.Labels, r.Labels)
+}
+
+// mayClearUp reports whether usher may cancel a task, or delete a pod, that Tekton has left behind.
+func (b *builder) mayClearUp(r *run.Run) bool {
+	return !b.options.Audit && b.namespace.Labels != nil && b.holds(r)
+}

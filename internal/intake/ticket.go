@@ -1,0 +1,188 @@
+package intake
+
+import (
+	"slices"
+	"time"
+	"unique"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// conditions are what a ticket depends on besides its RunInfo. They change without any change to the run.
+type conditions struct {
+	state scheduler.State
+	// backsOff is true while the run may not be written to.
+	backsOff                bool
+	confirmation, assistant awaited
+	// isUncounted and isFirstLook are those of scheduler.QuotaUse.
+	isUncounted, isFirstLook bool
+}
+
+// awaited is how a held run waits for something that mostly comes within seconds.
+type awaited uint8
+
+const (
+	notAwaited awaited = iota
+	keepingTurn
+	// overdue means that other runs pass this one from now on.
+	overdue
+)
+
+func (b *builder) awaitedUntil(deadline time.Time) awaited {
+	if b.wakeAt(deadline); deadline.After(b.now) {
+		return keepingTurn
+	}
+	return overdue
+}
+
+func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
+	info, writes := state.info, state.writes
+	// A run at its gate may have created a task after all, which it then cannot be asked to take back.
+	mayHaveATask := info.isAtGate() && b.tree.Active.Has(info.Run.UID)
+	c := conditions{
+		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask,
+		confirmation: b.awaitsConfirmation(state), assistant: b.awaitsAssistant(info),
+	}
+	b.wakeAt(writes.Write.RetryAt)
+	if info.quotaNeeds != nil {
+		c.isUncounted, c.isFirstLook = c.state.HasSlot() && b.isUncounted(state), isNew && !info.Run.HasStarted()
+	}
+	if c.isFirstLook {
+		b.Touch(b.namespace.Name) // The next look is no first one.
+	}
+	return c
+}
+
+// stateOf adds what the run itself does not show.
+func (b *builder) stateOf(state *runState) scheduler.State {
+	info := state.info
+	isCancelling := state.writes.IsCancelling || b.isLeftover(info.Run)
+	switch {
+	case info.hasEnded && b.tree.Active.Has(info.Run.UID):
+		return scheduler.Stopping
+	case info.IsHeld() && state.writes.MayHaveStarted, info.isAtGate() && b.tree.Active.Has(info.Run.UID):
+		return scheduler.Starting
+	case info.IsHeld() && isCancelling:
+		return absent
+	case info.shown == scheduler.Running && isCancelling:
+		return scheduler.Stopping
+	default:
+		return info.shown
+	}
+}
+
+func (s *runState) setTicket(c conditions) {
+	if s.ticket == nil || s.conditions != c {
+		s.ticket, s.conditions = s.info.ticket(c), c
+	}
+}
+
+// ticket is nil for a run that takes no room and wants none.
+func (p *RunInfo) ticket(c conditions) *scheduler.Ticket {
+	isWaiting := c.state == scheduler.Waiting
+	if takesRoom := c.state.HasSlot() && len(p.groups) > 0; !isWaiting && !takesRoom && c.state != scheduler.Starting {
+		return nil
+	}
+	t := &scheduler.Ticket{
+		ID: p.Run.UID, Namespace: p.Run.Namespace, Arrival: p.Arrival, State: c.state, Record: p.record.Queue,
+		Quota:           scheduler.QuotaUse{Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook},
+		LacksDefinition: p.LacksDefinition, Resumes: p.wasReleased(), NeverFitted: p.fit == neverFitted,
+		FetchedAt: p.fetchedAt, RulesAskedAt: p.rules.askedAt,
+	}
+	// A run that no live read confirms is in no group, since nobody knows which are its own.
+	if !isWaiting || c.confirmation != overdue {
+		t.Requests = p.requests(isWaiting)
+	}
+	t.Gates = p.gates(c, t.Requests)
+	if isWaiting && p.isFetching() {
+		t.Prospects = p.prospects()
+	}
+	return t
+}
+
+// gates is the one place in which a run is kept from starting, whatever room there is.
+func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []scheduler.Gate) {
+	add := func(applies bool, gate scheduler.Gate) {
+		if applies {
+			gates = append(gates, gate)
+		}
+	}
+	for i, request := range requests {
+		isPaused := !request.Kept && !request.Exempt && p.groups[i].Control.IsPaused()
+		add(isPaused, scheduler.Gate{Reason: scheduler.Paused, Group: request.Group})
+	}
+	isWaiting := c.state == scheduler.Waiting
+	add(isWaiting && p.isStalled, scheduler.Gate{Reason: scheduler.Stalled, Since: p.fetchingSince})
+	add(p.IsHeld() && p.AwaitsDefinition, scheduler.Gate{Reason: scheduler.Fetching, Since: p.fetchingSince})
+	if isWaiting {
+		mayBePaused := slices.ContainsFunc(p.Undecided, func(m concurrency.Membership) bool { return m.Control.IsPaused() })
+		add(mayBePaused, scheduler.Gate{Reason: scheduler.MayBePaused})
+		add(p.isUnranked(), scheduler.Gate{Reason: scheduler.Unranked})
+		add(c.assistant != notAwaited, scheduler.Gate{Reason: scheduler.NoAssistant, KeepsTurn: c.assistant == keepingTurn})
+		add(c.confirmation != notAwaited, scheduler.Gate{Reason: scheduler.Unconfirmed, KeepsTurn: c.confirmation == keepingTurn})
+	}
+	add(c.backsOff, scheduler.Gate{Reason: scheduler.Backoff})
+	return gates
+}
+
+// requests has one for each of the run's groups, in their order.
+func (p *RunInfo) requests(isWaiting bool) []scheduler.Request {
+	var releasedPast []string
+	// A run that the webhook has missed may have brought that annotation from its original.
+	if isCopy := p.Missed && !p.Arrival.IsStamped; p.IsHeld() && !isCopy {
+		releasedPast = concurrency.ReleasedPast(p.Run)
+	}
+	requests := make([]scheduler.Request, len(p.groups))
+	for i, membership := range p.groups {
+		c, demand := membership.Control, p.DemandUnder(membership.Control)
+		requests[i] = scheduler.Request{
+			Policy: c.ID, Group: p.GroupID(membership), Values: valuesOf(membership),
+			Needs: demand.Needs, Priority: demand.Priority, Share: demand.Share,
+			Kept: i >= len(p.Memberships), Exempt: slices.Contains(releasedPast, c.ShortName()),
+			ArrivedHere: p.arrivedIn(membership), Unranked: p.rankingUnder(c, isWaiting),
+		}
+	}
+	return requests
+}
+
+func (p *RunInfo) prospects() (prospects []scheduler.Prospect) {
+	for _, membership := range p.Memberships {
+		prospects = append(prospects, scheduler.Prospect{Policy: membership.Control.ID, Group: p.GroupID(membership)})
+	}
+	for _, membership := range p.Undecided {
+		prospects = append(prospects, scheduler.Prospect{Policy: membership.Control.ID, Values: valuesOf(membership)})
+	}
+	return prospects
+}
+
+// GroupID is the scheduler's name for one of the run's groups.
+func (p *RunInfo) GroupID(membership concurrency.Membership) string {
+	id := membership.Control.ID + " " + membership.Hash
+	if !membership.Control.SpansNamespaces {
+		id += " in " + p.Run.Namespace
+	}
+	// Thousands of runs then share one string.
+	return unique.Make(id).Value()
+}
+
+func valuesOf(membership concurrency.Membership) []*string {
+	values := make([]*string, len(membership.Values))
+	for i := range values {
+		if !membership.Values[i].Missing {
+			values[i] = &membership.Values[i].Text
+		}
+	}
+	return values
+}
+
+// arrivedIn reports whether the run had this group when it arrived.
+func (p *RunInfo) arrivedIn(membership concurrency.Membership) bool {
+	if membership.Control.IsUnchangedSince(p.Arrival.At) {
+		return true // If its label says otherwise, its user has moved it.
+	}
+	if hash, isStamped := p.Run.Labels[membership.Control.Label()]; isStamped {
+		return hash == membership.Hash
+	}
+	return !membership.LacksAKey() // It arrived before the control selected it.
+}

@@ -1,0 +1,149 @@
+package waiting
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/scheduler"
+)
+
+// Wait is a run that stays held.
+type Wait struct {
+	*intake.RunInfo
+
+	// Blocker is the group that keeps it waiting, or nil if the cause lies in none.
+	Blocker *Group
+
+	verdict *scheduler.Verdict
+}
+
+// Reason is the kind of the wait's cause.
+func (w Wait) Reason() scheduler.Reason { return w.verdict.Reason }
+
+// Why says what the run waits for. It names no other run.
+func (w Wait) Why() string {
+	switch w.Reason() {
+	case scheduler.Fetching:
+		if len(w.Undecided) > 0 {
+			return fmt.Sprintf("waiting for its %s to be fetched, since %s depends on it", w.definitionKind(), w.Control())
+		}
+		return fmt.Sprintf("waiting for its %s to be fetched, before it takes a slot", w.definitionKind())
+	case scheduler.Stalled:
+		return "waiting for a fetch that has failed or hangs, and keeping no slot in a shared queue meanwhile"
+	case scheduler.OlderFetch:
+		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", w.definitionKind(), w.Blocker)
+	case scheduler.NoAssistant:
+		return "waiting for its affinity assistant, since another run's has the disk or the node that it needs, and keeping no slot meanwhile"
+	case scheduler.NoQuota:
+		return fmt.Sprintf("waiting for %s, since %s waits for quota", w.verdict.Shortage, w.Control())
+	case scheduler.Paused:
+		if w.Control().Deleted {
+			return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", w.Control())
+		}
+		return fmt.Sprintf("waiting while %s is paused", w.Control())
+	case scheduler.Reserved:
+		return fmt.Sprintf("waiting in %s, where the free room is reserved for a run that others have passed", w.Blocker)
+	case scheduler.OutOfOrder:
+		return fmt.Sprintf("waiting for the runs ahead of it in %s, which keeps strict order", w.Blocker)
+	case scheduler.TooLarge:
+		return w.whyTooLarge()
+	case scheduler.Full:
+		return w.whyFull()
+	default:
+		return "has a slot, and is waiting for usher's controller to start it"
+	}
+}
+
+func (w Wait) definitionKind() string { return strings.TrimSuffix(string(w.Run.Kind), "Run") }
+
+func (w Wait) whyTooLarge() string {
+	why := fmt.Sprintf("waiting for a larger capacity in %s: %s", w.Blocker, w.DemandUnder(w.Control()).Excess())
+	if w.verdict.CancelsAt.IsZero() {
+		return why
+	}
+	return fmt.Sprintf("%s. Without one, usher cancels the run at %s UTC", why, w.verdict.CancelsAt.UTC().Format(time.DateTime))
+}
+
+func (w Wait) whyFull() string {
+	control, need := w.Control(), w.verdict.Need
+	switch capacity := control.Capacity[need.Resource]; {
+	case control.Cancels() && w.LacksDefinition:
+		return fmt.Sprintf("waiting for an older run to end in %s, which it does not supersede, since its Pipeline does not exist", w.Blocker)
+	case control.Cancels():
+		return fmt.Sprintf("waiting for an older run to stop in %s", w.Blocker)
+	case capacity.Name == "":
+		return fmt.Sprintf("waiting for a slot in %s, whose limit is %d", w.Blocker, control.Limit)
+	default:
+		return fmt.Sprintf("waiting for %s of %s in %s, whose capacity is %s", need.Amount, capacity.Name, w.Blocker, capacity.Amount)
+	}
+}
+
+// Control is the one that the run waits for, or nil.
+func (w Wait) Control() *concurrency.Control {
+	switch {
+	case w.Blocker != nil:
+		return w.Blocker.Control
+	case len(w.Undecided) > 0:
+		return w.Undecided[0].Control
+	default:
+		return nil
+	}
+}
+
+// Explanation is Why, and then the message of the control that the run waits for.
+func (w Wait) Explanation() string {
+	control := w.Control()
+	if control == nil || control.Message == "" {
+		return w.Why()
+	}
+	const maxWhy = 700 // A group with many keys must not crowd the message out of an Event.
+	return display.Truncate(w.Why(), maxWhy) + ". The control says: " + control.Message
+}
+
+// HasCause is false of a run that no control keeps waiting, as far as the view shows.
+func (w Wait) HasCause() bool { return hasCause(w.Reason()) }
+
+func hasCause(reason scheduler.Reason) bool { return reason != "" && reason != scheduler.InDoubt }
+
+// isForItsTurn reports whether the run starts as its queue moves up. A pause, a quota and a fetch end in their own time.
+func (w Wait) isForItsTurn() bool {
+	isQueued := w.Reason() == scheduler.Full || w.Reason() == scheduler.Reserved || w.Reason() == scheduler.OutOfOrder
+	return isQueued && !w.Control().Cancels()
+}
+
+func (w Wait) record() *scheduler.Record { return cmp.Or(w.verdict.Record, &w.verdict.Ticket.Record) }
+
+// UnpausedSince is the run's arrival, put off by the time that it has been paused. It is zero in a pause, which somebody has chosen.
+// Nobody has chosen a wait for quota, so that counts.
+func (w Wait) UnpausedSince() time.Time {
+	if w.Reason() == scheduler.Paused {
+		return time.Time{}
+	}
+	return w.Arrival.At.Add(w.record().Paused.Total)
+}
+
+// Passed is when the run was first passed in the group, or zero. It reserves from the control's ReserveAfter later.
+func (w Wait) Passed(g *Group) time.Time { return w.record().Passed[g.Control.ID] }
+
+// Reservation says why the run reserves room in the group, or when it will. It is empty for a run that has not been passed there.
+func (w Wait) Reservation(g *Group, now time.Time) string {
+	passed := w.Passed(g)
+	if passed.IsZero() || g.Control.KeepsStrictOrder() {
+		return ""
+	}
+	why := "a run ranked below it took room that it needs at " + passed.UTC().Format(time.RFC3339)
+	switch {
+	case slices.Contains(g.scheduled.Reserving, w.verdict.Ticket):
+		return "reserves its request, since " + why
+	case passed.Add(g.Control.ReserveAfter).After(now):
+		return fmt.Sprintf("will reserve its request %s after %s", g.Control.ReserveAfter, why)
+	default:
+		return "will reserve its request once it is next in line, since " + why
+	}
+}
