@@ -24,7 +24,7 @@ import (
 type Deps struct {
 	Env
 
-	Cache  *cluster.ControllerCache
+	Cache  *Cache
 	Client cluster.Client
 }
 

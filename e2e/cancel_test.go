@@ -14,6 +14,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -197,7 +198,7 @@ func TestCancellingAHeldRunStartsNothing(t *testing.T) {
 
 	Same(t, "spec.status", s.Await("held", Cancelled).SpecStatus, run.Cancelled)
 	Same(t, "the number of its pods", len(s.PodsOf("held")), 0)
-	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
+	Same(t, "the number of claims", len(List(s, volumeapi.Claims)), 0)
 }
 
 func TestTaskThatTektonsCancelOverlookedIsCancelled(t *testing.T) {

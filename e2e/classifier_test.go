@@ -20,7 +20,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -46,7 +46,7 @@ func TestClassifierKnowsWhatTheResolversReallySay(t *testing.T) {
 	}
 	var samples []sample
 	provoke := func(fault string, class resolution.Class, ref pipelinev1.ResolverRef) {
-		_, err := cluster.Requests.Create(t.Context(), env.Client, newRequest(s, fmt.Sprint("sample-", len(samples)), ref, nil))
+		_, err := resolutionapi.Requests.Create(t.Context(), env.Client, newRequest(s, fmt.Sprint("sample-", len(samples)), ref, nil))
 		Must(t, err)
 		samples = append(samples, sample{Fault: fault, Resolver: string(ref.Resolver), Class: class})
 	}
@@ -136,7 +136,7 @@ func TestNoStepOfAFetchFailsForGoodWhenItsOriginBreaks(t *testing.T) {
 		kinds = slices.AppendSeq(kinds, maps.Keys(origin.Forges))
 	}
 	ask := func(name string, from Origin) {
-		_, err := cluster.Requests.Create(t.Context(), env.Client, newRequest(s, name, from.Ref("task"), nil))
+		_, err := resolutionapi.Requests.Create(t.Context(), env.Client, newRequest(s, name, from.Ref("task"), nil))
 		Must(t, err)
 	}
 	broken := map[string]Origin{}

@@ -11,7 +11,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -80,7 +80,7 @@ func TestReadmesControlLocksARemotePipeline(t *testing.T) {
 			awaitSlotWait(t, s, "third")
 			Contains(t, s.Usher("queue").Stdout, "environment=prod", "1 of 1 running")
 			runInTurn(t, s, "first", "second", "third")
-			Same(t, "the number of requests", len(List(s, cluster.Requests)), 4)
+			Same(t, "the number of requests", len(List(s, resolutionapi.Requests)), 4)
 		})
 	}
 }
@@ -110,7 +110,7 @@ func TestEarlyFetchCostsTheOriginNothing(t *testing.T) {
 	for _, s := range []*Space{governed, plain} {
 		server := inGit(t, deployLabel)
 		s.Await(s.Submit(PipelineRun("deploy").RemotePipeline(server.Ref("pipeline"))).Name, Succeeded)
-		Same(t, "the number of ResolutionRequests", len(List(s, cluster.Requests)), 1)
+		Same(t, "the number of ResolutionRequests", len(List(s, resolutionapi.Requests)), 1)
 	}
 }
 
@@ -156,7 +156,7 @@ func TestTaskLimitReadsARemoteTask(t *testing.T) {
 	s.AwaitPod("taskrun/alone")
 	s.Submit(PipelineRun("pipeline").Long().RemoteTask(server.Ref("task")))
 	runInTurn(t, s, "taskrun/alone", "taskrun/pipeline-work")
-	Same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
+	Same(t, "the number of requests", len(List(s, resolutionapi.Requests)), 2)
 }
 
 // Usher cannot build the request for a reference of this size, and Tekton can.

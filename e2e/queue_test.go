@@ -16,7 +16,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -269,7 +269,7 @@ func TestRemotePipelineIsQueuedByItsName(t *testing.T) {
 	Must(t, server.Set(t.Context(), origin.Refuse))
 	s.EndPod("first")
 	s.Await("second", Succeeded)
-	Same(t, "the number of requests", len(List(s, cluster.Requests)), 2)
+	Same(t, "the number of requests", len(List(s, resolutionapi.Requests)), 2)
 
 	s.Submit(PipelineRun("broken").RemotePipeline(server.Ref("pipeline", "url=ftp://127.0.0.1/x")))
 	Same(t, "the reason", s.Await("broken", Failed).Reason, "CouldntGetPipeline")

@@ -17,7 +17,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -51,7 +51,7 @@ func TestFlakyOriginFailsARunOnlyOnPlainTekton(t *testing.T) {
 	Contains(t, s.AwaitEvent(saved, "ResolutionRetried"), "attempt 2", "connection refused")
 	Must(t, from.Set(t.Context(), origin.Healthy))
 	s.Await(saved, Succeeded)
-	Same(t, "the number of Events", len(s.Events(saved, "ResolutionRetried")), List(s, cluster.Requests)[0].Attempt()-1)
+	Same(t, "the number of Events", len(s.Events(saved, "ResolutionRetried")), List(s, resolutionapi.Requests)[0].Attempt()-1)
 }
 
 func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
@@ -106,7 +106,7 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 		}
 	}
 	// A closed port counts nothing. An attempt is two fetches, as recording its failure wakes the resolver once more.
-	for _, request := range List(s, cluster.Requests) {
+	for _, request := range List(s, resolutionapi.Requests) {
 		if request.Attempt() > 15 {
 			t.Errorf("%s took %d attempts; want at most 15", request.Owner.Name, request.Attempt())
 		}
@@ -124,7 +124,9 @@ func TestRetriedRunOutlivesARestartOfTheResolvers(t *testing.T) {
 		Must(t, origins[resolver].Set(t.Context(), origin.Refuse))
 		s.Submit(PipelineRun(resolver).RemoteTask(origins[resolver].Ref("task")))
 	}
-	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == len(origins), "not every run has asked") })
+	Eventually(t, func() error {
+		return Unless(len(List(s, resolutionapi.Requests)) == len(origins), "not every run has asked")
+	})
 	Must(t, resolvers.Start())
 	for name, from := range origins {
 		s.Await(name, State{Name: "been retried", Reached: func(*run.Run) bool { return len(s.Events(name, "ResolutionRetried")) > 0 }})
@@ -156,7 +158,7 @@ func TestPermanentFaultFailsAtOnceInTheSameWords(t *testing.T) {
 		Same(t, "the message", particulars.ReplaceAllString(s.Await(name, Failed).Message, ""),
 			particulars.ReplaceAllString(plain.Await(name, Failed).Message, ""))
 	}
-	for _, request := range List(s, cluster.Requests) {
+	for _, request := range List(s, resolutionapi.Requests) {
 		_, retried := request.Record()
 		Same(t, "whether "+request.Owner.Name+" was held back", retried, false)
 	}
@@ -167,13 +169,13 @@ func TestSpentBudgetFailsWithTheRealCause(t *testing.T) {
 	from := env.StartOrigin(t, "http")
 	s.Submit(PipelineRun("mistyped").RemoteTask(from.Ref("tsak")))
 	s.Await("mistyped", Failed)
-	request := List(s, cluster.Requests)[0]
+	request := List(s, resolutionapi.Requests)[0]
 	Contains(t, messageOf(s, "mistyped"), "tsak.yaml' is not found", fmt.Sprintf("usher gave up after %d attempts", request.Attempt()))
 	Same(t, "whether it was retried", request.Attempt() > 2, true)
 }
 
-func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *cluster.NewRequest {
-	return &cluster.NewRequest{
+func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []metav1.OwnerReference) *resolutionapi.NewRequest {
+	return &resolutionapi.NewRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: "resolution.tekton.dev/v1beta1", Kind: "ResolutionRequest"},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: s.Name, Name: name, Labels: map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)}, OwnerReferences: owners,
@@ -185,7 +187,7 @@ func newRequest(s *Space, name string, ref pipelinev1.ResolverRef, owners []meta
 func awaitOutcome(t *testing.T, s *Space, name string) (request *resolution.Request) {
 	t.Helper()
 	Eventually(t, func() (err error) {
-		request, err = cluster.Requests.Get(t.Context(), env.Client, s.Name, name)
+		request, err = resolutionapi.Requests.Get(t.Context(), env.Client, s.Name, name)
 		return Unless(err == nil && request.Outcome() != run.Unfinished, "request %s is unfinished (%v)", name, err)
 	})
 	return request
@@ -197,11 +199,11 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	s, from := env.Space(t), env.AnyOrigin(t)
 	owner := s.Submit(PipelineRun("owner").UserPending())
 	owned, unowned := newRequest(s, "owned", from.Ref("task"), env.OwnedBy(owner)), newRequest(s, "unowned", from.Ref("task"), nil)
-	create := func(c *kube.Client, request *cluster.NewRequest) error {
-		_, err := cluster.Requests.Create(t.Context(), c, request)
+	create := func(c *kube.Client, request *resolutionapi.NewRequest) error {
+		_, err := resolutionapi.Requests.Create(t.Context(), c, request)
 		return err
 	}
-	for _, request := range []*cluster.NewRequest{owned, unowned} {
+	for _, request := range []*resolutionapi.NewRequest{owned, unowned} {
 		Must(t, create(env.Client, request))
 		awaitOutcome(t, s, request.Name)
 		Same(t, "whether a second create exists already on today's Tekton", apierrors.IsAlreadyExists(create(env.Client, request)), true)
@@ -213,6 +215,6 @@ func TestSecondCreateOfARequestSucceedsOnAnOldTekton(t *testing.T) {
 	defer setTektonVersion(t, "v0.46.0")()
 	Eventually(t, func() error { return create(env.Client, again) })
 	Same(t, "whether a request without a run exists already", apierrors.IsAlreadyExists(create(env.Client, unowned)), true)
-	Eventually(t, func() error { return Unless(len(List(s, cluster.Requests)) == 2, "the duplicate is still there") })
+	Eventually(t, func() error { return Unless(len(List(s, resolutionapi.Requests)) == 2, "the duplicate is still there") })
 	Same(t, "the number of fetches for the duplicate", unused.Requests(), 0)
 }

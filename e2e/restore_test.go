@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -28,7 +28,7 @@ func backUp(t *testing.T, s *Space, name string) (claim *corev1.PersistentVolume
 func checkLeftAlone(t *testing.T, s *Space, name, when string) {
 	t.Helper()
 	awaitSweep(t, s, "sweep-"+when)
-	if claim, err := cluster.Claims.Get(t.Context(), env.Client, s.Name, name); err != nil || claim.Terminating() || len(claim.Owners) > 0 {
+	if claim, err := volumeapi.Claims.Get(t.Context(), env.Client, s.Name, name); err != nil || claim.Terminating() || len(claim.Owners) > 0 {
 		t.Fatalf("%s, the claim is %+v (%v); want it kept, with no owner", when, claim, err)
 	}
 }

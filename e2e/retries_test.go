@@ -13,7 +13,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/resolution"
 )
 
@@ -27,7 +27,7 @@ func failing(t *testing.T, from Origin, fault origin.Fault) Origin {
 func awaitRequests(t *testing.T, s *Space, n int, what string, is func(*resolution.Request) bool) (found []*resolution.Request) {
 	t.Helper()
 	Eventually(t, func() error {
-		found = slices.DeleteFunc(List(s, cluster.Requests), func(r *resolution.Request) bool { return !is(r) })
+		found = slices.DeleteFunc(List(s, resolutionapi.Requests), func(r *resolution.Request) bool { return !is(r) })
 		return Unless(len(found) == n, "%d requests are %s; want %d", len(found), what, n)
 	})
 	return found
@@ -58,7 +58,7 @@ func TestCancelEndsARunsRetries(t *testing.T) {
 	s.Await("fixed", Succeeded)
 	s.Await("stopped", Finished)
 	Contains(t, messageOf(s, "stopped"), "connection refused", "the run is ending")
-	awaitRequests(t, s, 3, "ended with their runs", (*resolution.Request).EndedWithItsRun)
+	awaitRequests(t, s, 3, "ended with their runs", endedWithItsRun)
 	Contains(t, s.Usher("doctor").Stdout, "no stored run was lost")
 }
 
@@ -136,7 +136,7 @@ func TestFailureOfARequestThatWasPausedIsKept(t *testing.T) {
 	// Tekton has dealt with the failure by the time that it has dealt with a later request.
 	Must(t, from.Set(t.Context(), origin.Healthy))
 	s.Await(s.Submit(PipelineRun("after").RemoteTask(from.Ref("task"))).Name, Succeeded)
-	ended := awaitRequests(t, s, 1, "ended with its run", (*resolution.Request).EndedWithItsRun)[0]
+	ended := awaitRequests(t, s, 1, "ended with its run", endedWithItsRun)[0]
 	Same(t, "the generation that counts as observed",
 		s.Kubectl("get", "resolutionrequest", ended.Name, "-o", "jsonpath={.status.observedGeneration}").Stdout, fmt.Sprint(ended.Generation))
 }
@@ -225,7 +225,7 @@ func TestRetryIsExplainedWithoutItsCredentials(t *testing.T) {
 	Contains(t, queue, "attempt ", "usher gives up by 20", "stepaction.yaml")
 	Contains(t, doctor, "Origin "+from.Address, "stepaction.yaml")
 	var records string
-	for _, request := range List(s, cluster.Requests) {
+	for _, request := range List(s, resolutionapi.Requests) {
 		records += fmt.Sprint(request.StatusAnnotations)
 	}
 	Contains(t, records, "stepaction.yaml")
@@ -236,3 +236,5 @@ func TestRetryIsExplainedWithoutItsCredentials(t *testing.T) {
 		Same(t, "whether a credential is in "+where, strings.Contains(text, "s3cr3t"), false)
 	}
 }
+
+func endedWithItsRun(r *resolution.Request) bool { return r.Ending() == resolution.RunEnding }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -79,7 +79,7 @@ func TestCancelledRunNeverReadsAsASuccess(t *testing.T) {
 			Same(t, "the number of pods of "+name, len(s.PodsOf(name)), 0)
 		}
 	}
-	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
+	Same(t, "the number of claims", len(List(s, volumeapi.Claims)), 0)
 }
 
 func TestRunCreatedWithAGracefulCancelRunsNoFinallyTask(t *testing.T) {
@@ -92,7 +92,7 @@ func TestRunCreatedWithAGracefulCancelRunsNoFinallyTask(t *testing.T) {
 	s.Submit(copied)
 	s.Await("copied", Cancelled)
 	Same(t, "the number of its pods", len(s.PodsOf("copied")), 0)
-	Same(t, "the number of claims", len(List(s, cluster.Claims)), 0)
+	Same(t, "the number of claims", len(List(s, volumeapi.Claims)), 0)
 }
 
 func TestReportOfItsStartDoesNotUndoARunsCancel(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
@@ -35,7 +36,7 @@ func claimOf(r *run.Run, workspace string) string { return tekton.ClaimName("", 
 
 func claimNames(s *Space) []string {
 	var names []string
-	for _, claim := range List(s, cluster.Claims) {
+	for _, claim := range List(s, volumeapi.Claims) {
 		if !claim.Terminating() {
 			names = append(names, claim.Name)
 		}
@@ -46,7 +47,7 @@ func claimNames(s *Space) []string {
 func awaitGone(t *testing.T, s *Space, claim string) {
 	t.Helper()
 	Eventually(t, func() error {
-		found, err := kube.Optional(cluster.Claims.Get(t.Context(), env.Client, s.Name, claim))
+		found, err := kube.Optional(volumeapi.Claims.Get(t.Context(), env.Client, s.Name, claim))
 		return Unless(found == nil && err == nil, "claim %s is still there (%v)", claim, err)
 	})
 }
@@ -104,7 +105,7 @@ func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 			}
 			// A claim is safe from leaking once usher has seen it, which takes milliseconds.
 			Eventually(t, func() error {
-				return Unless(!slices.ContainsFunc(List(s, cluster.Claims), func(c *volumes.Claim) bool {
+				return Unless(!slices.ContainsFunc(List(s, volumeapi.Claims), func(c *volumes.Claim) bool {
 					return len(c.Owners) == 0 && !c.Terminating()
 				}), "a claim has no owner")
 			})
@@ -118,7 +119,7 @@ func TestEveryEndingLeavesNoClaimInAnyMode(t *testing.T) {
 			}
 			up()
 			Within(t, time.Minute, func() error {
-				claims := List(s, cluster.Claims)
+				claims := List(s, volumeapi.Claims)
 				return Unless(len(claims) == kept &&
 					!slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "%d claims are left; want %d, none Terminating", len(claims), kept)
 			})

@@ -3,7 +3,6 @@ package mutators
 import (
 	"context"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -13,7 +12,7 @@ import (
 func DropWaiting(_ context.Context, req *admission.Request[run.Revision]) (admission.Result, error) {
 	var change run.Change
 	if !req.Object.SpecStatus.Pending() && !req.Object.Held() && !req.Object.ManagedElsewhere {
-		change.DropAnnotation(v1alpha1.AnnotationWaiting)
+		change.DropWaitingLine()
 	}
 	return admission.Result{Patch: change.Apply(req.Object.Run)}, nil
 }

@@ -19,16 +19,13 @@ import (
 )
 
 // Retry keeps a ResolutionRequest from being stored as failed while its fault may still pass.
-func Retry(
-	policy resolution.Policy, outages Outages, clk clock.PassiveClock, exhausted prometheus.Counter,
-) admission.Step[resolution.Request] {
+func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheus.Counter) admission.Step[resolution.Request] {
 	return func(_ context.Context, req *admission.Request[resolution.Request]) (admission.Result, error) {
 		now := clk.Now().UTC()
 		verdict := policy.Judge(req.OldObject, req.Object, now)
 		condition := "/status/conditions/" + strconv.Itoa(req.Object.ConditionIndex)
 		switch verdict.Ruling {
 		case resolution.Postpone:
-			outages.note(req)
 			ops, err := recordFailure(req, condition, verdict.Record, now)
 			return admission.Result{Patch: ops}, err
 		case resolution.Refuse:
@@ -37,9 +34,10 @@ func Retry(
 				"usher is retrying this request, or another of its run, until "+verdict.Until.Format(time.RFC3339)), nil
 		case resolution.GiveUp:
 			exhausted.Inc()
-			return admission.Result{Patch: []patch.Op{
-				req.OldObject.MarkObserved(), patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message),
-			}}, nil
+			ops := append(req.Object.AnnotateStatus(v1alpha1.StatusAnnotationRetriesEnded, string(resolution.BudgetSpent)), req.OldObject.MarkObserved())
+			return admission.Result{
+				Patch: append(ops, patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)),
+			}, nil
 		default:
 			if _, wasRetried := req.OldObject.Retrying(); wasRetried && req.Object.Outcome() == run.Failed {
 				return admission.Result{Patch: []patch.Op{req.OldObject.MarkObserved()}}, nil
@@ -65,10 +63,6 @@ func recordFailure(
 	if err != nil {
 		return nil, err
 	}
-	const annotations = resolution.StatusAnnotationsPath
 	ops := []patch.Op{patch.ReplaceJSON(conditionPath, condition), req.OldObject.MarkObserved()}
-	if req.Object.StatusAnnotations == nil {
-		ops = append(ops, patch.AddJSON(annotations, patch.EmptyObject))
-	}
-	return append(ops, patch.Add(patch.Member(annotations, v1alpha1.StatusAnnotationRetry), record.String())), nil
+	return append(ops, req.Object.AnnotateStatus(v1alpha1.StatusAnnotationRetry, record.String())...), nil
 }

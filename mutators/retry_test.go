@@ -44,7 +44,7 @@ func TestRetryLeavesTheStoredConditionAndNoTraceOfTheFailure(t *testing.T) {
 	stored, failed := fmt.Appendf(nil, request, waiting),
 		fmt.Appendf(nil, request, `{"type":"Succeeded","status":"False","reason":"ResolutionTimedOut"}`)
 	clk := clocktesting.NewFakeClock(runtest.At(1))
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, mutators.NewOutages(clk), clk,
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute}, clk,
 		prometheus.NewCounter(prometheus.CounterOpts{Name: "c"}))
 	write := func() admission.Result {
 		req := &admission.Request[resolution.Request]{}
@@ -81,7 +81,7 @@ func TestReinvokedHookGivesUpOnce(t *testing.T) {
 	stored.Labels = runtest.Pairs(v1alpha1.LabelResolverType + "=vault")
 	exhausted := prometheus.NewCounter(prometheus.CounterOpts{Name: "c"})
 	clk := clocktesting.NewFakeClock(runtest.At(100))
-	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, mutators.NewOutages(clk), clk, exhausted)
+	step := mutators.Retry(resolution.Policy{Budget: time.Minute, Classifier: classifier}, clk, exhausted)
 	for range 2 {
 		req := &admission.Request[resolution.Request]{OldObject: stored}
 		if err := json.Unmarshal(failed, &req.Object); err != nil {

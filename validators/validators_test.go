@@ -10,6 +10,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
@@ -128,9 +129,9 @@ func TestEdit(t *testing.T) {
 		want   string
 	}{
 		"an edit without an effect":     {edited: pool + ", limit: 5", want: "allowed"},
-		"only the message":              {edited: pool + ", message: hello", err: cluster.ErrNoPreview, want: "allowed"},
+		"only the message":              {edited: pool + ", message: hello", err: concurrencyapi.ErrNoPreview, want: "allowed"},
 		"cancels are counted":           {edited: pool + ", limit: 5", effect: waiting.EditEffect{Cancels: 2}, want: "warning: cancels 2 runs"},
-		"a count that takes too long":   {edited: pool + ", limit: 5", err: cluster.ErrNoPreview, want: "warning: up to 7 waiting runs"},
+		"a count that takes too long":   {edited: pool + ", limit: 5", err: concurrencyapi.ErrNoPreview, want: "warning: up to 7 waiting runs"},
 		"a resource that loses its cap": {edited: "strategy: Queue, capacity: {memroy: 1}", want: "warning: no longer has memory"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -90,7 +90,7 @@ func answer(w http.ResponseWriter, r *http.Request, route Route, bodies inFlight
 	}
 	body.Reset() // Nothing that was decoded points into it.
 	w.Header().Set("Content-Type", contentTypeJSON)
-	_, _ = w.Write(appendReview(body.AvailableBuffer(), v.uid, v.Result)) // A caller that has gone cannot be told.
+	_ = writeReview(w, v.uid, v.Result) // A caller that has gone cannot be told.
 	return v, nil
 }
 

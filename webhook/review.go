@@ -1,16 +1,18 @@
 package webhook
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"strconv"
+	"io"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/internal/admission"
+	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/patch"
 )
 
@@ -19,10 +21,6 @@ const (
 	reviewKind       = "AdmissionReview"
 )
 
-// The API server's decoder allows both. Checking names would also cost an
-// allocation for every object that is skipped.
-var decodeOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // ReadReview decodes an AdmissionReview, and its objects as T, in one pass.
 func ReadReview[T any](body []byte) (*admission.Request[T], error) {
 	var review struct {
@@ -30,7 +28,7 @@ func ReadReview[T any](body []byte) (*admission.Request[T], error) {
 		Kind       string                `json:"kind"`
 		Request    *admission.Request[T] `json:"request"`
 	}
-	if err := json.Unmarshal(body, &review, decodeOptions); err != nil {
+	if err := json.Unmarshal(body, &review, apijson.Options); err != nil {
 		return nil, describe(err)
 	}
 	switch {
@@ -56,25 +54,18 @@ func describe(err error) error {
 	return fmt.Errorf("malformed JSON: %w", err)
 }
 
-// appendReview appends the answer. An encoder takes three times as long, which is a
-// sixth of the whole handler's time for a small run: see BenchmarkAnswer.
-func appendReview(to []byte, uid string, result admission.Result) []byte {
-	to = append(to, `{"apiVersion":"`+reviewAPIVersion+`","kind":"`+reviewKind+`","response":{"uid":`...)
-	to = strconv.AppendBool(append(patch.AppendQuoted(to, uid), `,"allowed":`...), result.Denial == nil)
-	switch {
-	case result.Denial != nil:
-		to = strconv.AppendInt(append(to, `,"status":{"code":`...), int64(result.Denial.Code), 10)
-		if seconds := result.Denial.RetryAfterSeconds; seconds > 0 {
-			to = fmt.Appendf(to, `,"details":{"retryAfterSeconds":%d}`, seconds)
+// writeReview writes the answer.
+func writeReview(w io.Writer, uid string, result admission.Result) error {
+	response := &admissionv1.AdmissionResponse{UID: types.UID(uid), Allowed: result.Denial == nil, Warnings: result.Warnings}
+	switch denial := result.Denial; {
+	case denial != nil:
+		response.Result = &metav1.Status{Code: denial.Code, Message: denial.Message}
+		if denial.RetryAfterSeconds > 0 {
+			response.Result.Details = &metav1.StatusDetails{RetryAfterSeconds: denial.RetryAfterSeconds}
 		}
-		to = append(patch.AppendQuoted(append(to, `,"message":`...), result.Denial.Message), '}')
 	case len(result.Patch) > 0:
-		to = append(to, `,"patchType":"`+admissionv1.PatchTypeJSONPatch+`","patch":"`...)
-		to = append(base64.StdEncoding.AppendEncode(to, patch.Encode(result.Patch)), '"')
+		response.PatchType, response.Patch = new(admissionv1.PatchTypeJSONPatch), patch.Encode(result.Patch)
 	}
-	if len(result.Warnings) > 0 {
-		warnings, _ := json.Marshal(result.Warnings, decodeOptions) // Strings cannot fail under these options.
-		to = append(append(to, `,"warnings":`...), warnings...)
-	}
-	return append(to, "}}"...)
+	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: reviewAPIVersion, Kind: reviewKind}, Response: response}
+	return json.MarshalWrite(w, &review, apijson.Options)
 }

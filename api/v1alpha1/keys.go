@@ -34,6 +34,9 @@ const (
 // No decision reads it, so it is no stamp.
 const AnnotationWaiting = "usher.tekton.dev/waiting"
 
+// AnnotationWaitingDetails comes and goes with AnnotationWaiting. It has that line's position, start and control as JSON, for usher itself.
+const AnnotationWaitingDetails = "usher.tekton.dev/waiting-details"
+
 // Keys that usher writes when a task cannot join its affinity assistant.
 const (
 	// AnnotationMoves, on an assistant's StatefulSet, is the JSON record of where usher has moved it, and for which tasks.
@@ -79,12 +82,12 @@ const (
 	AnnotationAttemptTime = "usher.tekton.dev/attempt-time"
 	// AnnotationKnown is "reference" or "host" if that is known to be no typo, and this lengthens the budget.
 	AnnotationKnown = "usher.tekton.dev/known"
-	// AnnotationInOutage marks a request that was created while its origin was failing in its namespace.
-	AnnotationInOutage = "usher.tekton.dev/in-outage"
 	// StatusAnnotationDeferredUntil, in status.annotations, keeps a fetched request unfinished while another of its run is retried.
 	StatusAnnotationDeferredUntil = "usher.tekton.dev/deferred-until"
 	// StatusAnnotationRetry, in status.annotations, is the JSON record of the failures so far.
 	StatusAnnotationRetry = "usher.tekton.dev/retry"
+	// StatusAnnotationRetriesEnded, in status.annotations, says why usher has let the request fail: BudgetSpent or RunEnding.
+	StatusAnnotationRetriesEnded = "usher.tekton.dev/retries-ended"
 	// ResolverTypeDuplicate marks an absorbed duplicate. No resolver serves it.
 	ResolverTypeDuplicate = "usher-duplicate"
 )

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/kube"
 )
 
@@ -23,8 +25,8 @@ const (
 
 // The APIs that usher can start without. Installers create CRDs one at a time, and in any order.
 var (
-	controlAPIs = []kube.API{cluster.Controls.API, cluster.ClusterControls.API}
-	requestAPIs = []kube.API{cluster.Requests.API}
+	controlAPIs = []kube.API{concurrencyapi.Controls.API, concurrencyapi.ClusterControls.API}
+	requestAPIs = []kube.API{resolutionapi.Requests.API}
 )
 
 // concern is a part of a server that comes on when the cluster serves the APIs that it needs.

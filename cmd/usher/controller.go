@@ -115,7 +115,7 @@ func (s *controllerServer) addConcerns(ctx context.Context, mgr manager.Manager,
 	if err := s.awaitTekton(ctx, client); err != nil {
 		return err
 	}
-	cache, recorder := cluster.NewControllerCache(client, s.TektonNamespace, s.Concurrency == config.Audit), events.NewRecorder(client)
+	cache, recorder := controllers.NewCache(client, s.TektonNamespace, s.Concurrency == config.Audit), events.NewRecorder(client)
 	deps := controllers.Deps{
 		Env: controllers.Env{
 			Config: &s.Config, Events: recorder, Clock: clock.RealClock{},

@@ -8,7 +8,10 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/admission"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/affinity"
+	"github.com/tekton-usher/usher/internal/cluster/affinityapi"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
@@ -21,7 +24,7 @@ import (
 // routes wires the mutators and validators. The chart's rules send requests to
 // these paths. Each is served in every mode, since rules and pods change at
 // different moments of an upgrade.
-func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *metrics.Webhook) []webhook.Route {
+func routes(cfg *config.Config, controlCache *concurrencyapi.ControlCache, measured *metrics.Webhook) []webhook.Route {
 	const create, update = admissionv1.Create, admissionv1.Update
 	runs := func(operations ...admissionv1.Operation) webhook.Accepts {
 		return webhook.Accepts{Group: "tekton.dev", Kinds: []string{string(run.PipelineRun), string(run.TaskRun)}, Operations: operations}
@@ -37,9 +40,12 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 	}
 	clk := clock.RealClock{}
 	// These share a route with the mutations, since a hook of their own would be one more call for every run.
+	readNamesakes := func(ctx context.Context, task *run.Run) (affinity.Namesakes, error) {
+		return affinityapi.ReadNamesakes(ctx, controlCache.Cache, task)
+	}
 	affinityChecks := []admission.Step[run.Run]{
 		enforced(cfg.Affinity, validators.TwoClaims(controlCache)),
-		enforced(cfg.Affinity, validators.Predecessor(controlCache.ReadNamesakes, clk)),
+		enforced(cfg.Affinity, validators.Predecessor(readNamesakes, clk)),
 	}
 	arrival := func(lookup mutators.Lookup) []admission.Step[run.Run] {
 		if cfg.Concurrency != config.Enforce {
@@ -52,11 +58,10 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 		return isNeeded || cfg.Duplicates == config.AbsorbAlways
 	}
 	requestExists := func(ctx context.Context, namespace, name string) (bool, error) {
-		request, err := kube.Optional(cluster.Requests.Get(ctx, controlCache.Client, namespace, name))
+		request, err := kube.Optional(resolutionapi.Requests.Get(ctx, controlCache.Client, namespace, name))
 		return request != nil, err
 	}
 
-	outages := mutators.NewOutages(clk)
 	return []webhook.Route{
 		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
 		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
@@ -68,15 +73,15 @@ func routes(cfg *config.Config, controlCache *cluster.ControlCache, measured *me
 			mutators.DropPlaceholderName(cfg.TektonUser()), mutators.KeepSpecOfHeld, mutators.KeepCancelMark, mutators.DropWaiting),
 		webhook.NewRoute("/mutate/runs/own", runs(update), mutators.KeepSpec),
 		webhook.NewRoute("/mutate/resolutionrequests", requests(create),
-			enforced(cfg.Resolution, outages.Mark), enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
+			enforced(cfg.Resolution, mutators.Duplicate(absorbs, requestExists))),
 		webhook.NewRoute("/mutate/resolutionrequests/status", requests(update),
-			enforced(cfg.Resolution, mutators.Retry(cfg.Retry, outages, clk, measured.RetriesExhausted))),
+			enforced(cfg.Resolution, mutators.Retry(cfg.Retry, clk, measured.RetriesExhausted))),
 		webhook.NewRoute("/mutate/probe", runs(create), mutators.Probe),
 
 		webhook.NewRoute("/validate/runs/stamps", runs(update), enforced(cfg.Concurrency, validators.Stamps)),
 		webhook.NewRoute("/validate/runs/cleanup", runs(create), validators.Cleanup(controlCache, cfg.Claims, cfg.Volumes == config.Enforce)),
 		webhook.NewRoute("/validate/controls", controls, validators.Control(controlCache, cfg.GatesMissedRuns()),
-			enforced(cfg.Concurrency, validators.Edit(cluster.NewPreviewer(controlCache, cfg).Preview))),
+			enforced(cfg.Concurrency, validators.Edit(concurrencyapi.NewPreviewer(controlCache, cfg).Preview))),
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tekton-usher/usher/certs"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/metrics"
@@ -45,7 +46,7 @@ func (s *webhookServer) run(ctx context.Context) error {
 	reloader := &certs.Reloader{
 		Log: slog.Default(), Clock: clock.RealClock{}, Expiry: measured.CertificateExpiry, Invalid: measured.CertificateInvalid,
 	}
-	controlCache := cluster.NewControlCache(cluster.NewClusterCache(client, s.TektonNamespace), false)
+	controlCache := concurrencyapi.NewControlCache(cluster.NewCache(client, s.TektonNamespace), false)
 	s.readiness.WaitingFor("its caches to fill")
 	if err := certs.WatchSecret(ctx, client.Core.Secrets(s.Namespace), s.TLSSecret, reloader.Load); err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/affinityapi"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/workload"
 )
@@ -24,11 +25,11 @@ const (
 
 // Setup adds the reconciler, whose keys are the pods of tasks and of assistants.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	r := newReconciler(deps.Env, deps.Cache, deps.Client)
+	r := newReconciler(deps.Env, deps.Cache, affinityapi.Client{Client: deps.Client})
 	return controllers.Register(mgr, "affinity", workers, r, func(queue controllers.Queue) { watch(deps.Cache, queue) })
 }
 
-func watch(c *cluster.ControllerCache, queue controllers.Queue) {
+func watch(c *controllers.Cache, queue controllers.Queue) {
 	check := func(pods ...*workload.Pod) {
 		for _, pod := range pods {
 			if affinity.IsWaiting(pod) {

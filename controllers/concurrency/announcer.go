@@ -32,12 +32,8 @@ type announcer struct {
 
 // announce begins one round. The namespaces take turns at the limiter, and what a round has no time for is decided again in the next.
 func (a *announcer) announce(ctx context.Context) {
-	var waits []waiting.Wait
-	for _, queues := range a.reports.latest().queues {
-		waits = append(waits, queues.Waits()...)
-	}
 	byNamespace := map[string][]waiting.Notice{}
-	for _, notice := range a.board.Due(waits, a.find, a.Clock.Now()) {
+	for _, notice := range a.board.Due(a.reports.latest().queues, a.find, a.Clock.Now()) {
 		byNamespace[notice.Run.Namespace] = append(byNamespace[notice.Run.Namespace], notice)
 	}
 	ends := a.Clock.Now().Add(reportEvery)
@@ -59,7 +55,7 @@ func (a *announcer) announce(ctx context.Context) {
 func (a *announcer) write(ctx context.Context, notice waiting.Notice) {
 	ctx, cancel := context.WithTimeout(ctx, errandTimeout)
 	defer cancel()
-	_, err := a.client.ChangeRun(ctx, notice.Run, notice.Change(), a.Clock.Now())
+	_, err := a.client.ChangeRun(ctx, notice.Run, notice.Line.Change(), a.Clock.Now())
 	a.Metrics.WaitingLines.Inc()
 	if err != nil {
 		// Mostly the run has just started.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -40,7 +40,7 @@ type Caches interface {
 	QuotasIn(namespace string) []*quota.Quota
 	DefaultStorageClass() string
 	Index() *concurrency.Index
-	Stored(control *concurrency.Control) *cluster.Control
+	Stored(control *concurrency.Control) *concurrencyapi.Control
 	Tekton() tekton.Settings
 	WaitForSchedulingCaches(ctx context.Context) error
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -25,13 +25,15 @@ import (
 
 const (
 	// reportEvery coalesces a control's status writes, however fast its queue moves.
-	reportEvery   = 2 * time.Second
-	statusWriters = 8
+	reportEvery = 2 * time.Second
+	// reportAgainAfter puts right a status that someone else has changed, and lets idle series expire.
+	reportAgainAfter = time.Minute
+	statusWriters    = 8
 )
 
 type controlCache interface {
 	Index() *concurrency.Index
-	Stored(control *concurrency.Control) *cluster.Control
+	Stored(control *concurrency.Control) *concurrencyapi.Control
 	Tekton() tekton.Settings
 }
 
@@ -47,11 +49,15 @@ type reporter struct {
 	client     statusWriter
 	namespaces *intake.Partitioner
 	reports    *reports
+
+	// reported is what the last round was about, at reportedAt. It is nil if that round left anything to check.
+	reported   *summary
+	reportedAt time.Time
 }
 
 func (r *reporter) report(ctx context.Context) {
 	latest := r.reports.latest()
-	if len(latest.queues) == 0 {
+	if len(latest.queues) == 0 || latest == r.reported && r.Clock.Since(r.reportedAt) < reportAgainAfter {
 		return
 	}
 	groups := map[*concurrency.Control][]*waiting.Group{}
@@ -64,7 +70,9 @@ func (r *reporter) report(ctx context.Context) {
 	if r.Metrics.Controls.IsOn() {
 		r.setControlSeries(latest, groups)
 	}
-	r.writeStatuses(ctx, latest, groups)
+	if r.reported, r.reportedAt = latest, r.Clock.Now(); r.writeStatuses(ctx, latest, groups) > 0 {
+		r.reported = nil
+	}
 }
 
 func (r *reporter) setGauges(latest *summary) {
@@ -87,7 +95,8 @@ func (r *reporter) setGauges(latest *summary) {
 	r.Metrics.OldestUnpaused.Set(float64(max(oldestUnpaused.Unix(), 0)))
 }
 
-func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups map[*concurrency.Control][]*waiting.Group) {
+// writeStatuses returns how many were not up to date.
+func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups map[*concurrency.Control][]*waiting.Group) (stale int) {
 	index := r.controls.Index()
 	clusterIsCounted := !slices.ContainsFunc(r.namespaces.Names(), func(name string) bool {
 		return latest.byNamespace[name].clusterControls != index.RevisionFor("")
@@ -98,6 +107,7 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups ma
 	for _, c := range index.All() {
 		stored := r.controls.Stored(c)
 		if stored == nil {
+			stale++
 			continue
 		}
 		status := waiting.Status(c, groups[c], r.surroundingsOf(c), stored.Status, r.Clock.Now())
@@ -110,6 +120,7 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups ma
 			isCounted = latest.byNamespace[c.Namespace].controls == index.RevisionFor(c.Namespace)
 		}
 		if isCounted && !equality.Semantic.DeepEqual(status, stored.Status) {
+			stale++
 			writes.Go(func() error { return r.writeStatus(ctx, c, status) })
 		}
 	}
@@ -118,6 +129,7 @@ func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups ma
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "cannot write a control's status, and will try again")
 	}
+	return stale
 }
 
 func (r *reporter) writeStatus(ctx context.Context, c *concurrency.Control, status v1alpha1.ControlStatus) error {

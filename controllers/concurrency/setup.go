@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/tekton-usher/usher/controllers"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
@@ -20,7 +20,7 @@ const linesPerSecond = 20
 
 // Setup adds the reconciler, the reporter of statuses and gauges, and the announcer of waits.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	client := liveClient{cluster.DefinitionClient{Client: deps.Client, Tekton: deps.Cache.Tekton}}
+	client := liveClient{concurrencyapi.DefinitionClient{Client: concurrencyapi.Client{Client: deps.Client}, Tekton: deps.Cache.Tekton}}
 	c := New(deps.Env, deps.Cache, client, &Lanes{}, flowcontrol.NewTokenBucketRateLimiter(linesPerSecond, linesPerSecond))
 	c.FollowCreations(deps.Cache.PipelineRuns.OnWatch, deps.Cache.PipelineRuns.OnChange)
 	watched := controllers.NewWatchdog("concurrency", c, deps.Clock)
@@ -34,7 +34,9 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	})
 }
 
-type liveClient struct{ cluster.DefinitionClient }
+type liveClient struct {
+	concurrencyapi.DefinitionClient
+}
 
 func (liveClient) Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand {
 	return control.Evaluate(r, facts)
@@ -48,7 +50,7 @@ func everyRound(step func(context.Context)) manager.RunnableFunc {
 	}
 }
 
-func watchesOf(cache *cluster.ControllerCache) Watches {
+func watchesOf(cache *controllers.Cache) Watches {
 	return Watches{
 		Namespaces: cache.Namespaces.OnChange, Runs: cache.OnRunChange, Pods: cache.Pods.OnChange, AssistantPods: cache.AssistantPods.OnChange,
 		Requests: cache.Requests.OnChange, Quotas: cache.Quotas.OnChange, Controls: cache.OnEdit,
@@ -58,7 +60,7 @@ func watchesOf(cache *cluster.ControllerCache) Watches {
 		},
 		Settings: func(changed func()) {
 			cache.OnTektonChange(changed)
-			cache.StorageClasses.OnChange(func(_, _ *cluster.StorageClass) { changed() })
+			cache.StorageClasses.OnChange(func(_, _ *concurrencyapi.StorageClass) { changed() })
 		},
 	}
 }

@@ -60,8 +60,7 @@ func writesFor(view *intake.View, decision scheduler.Decision) []write {
 	}
 	decided := runsOf(slices.Concat(starts, cancels))
 	others = slices.DeleteFunc(others, func(w write) bool { return decided.Has(w.Run.UID) })
-	isCancel := func(w write) bool { return w.Kind == assume.Cancel }
-	return slices.Concat(slices.DeleteFunc(slices.Clone(others), isCancel), starts, slices.DeleteFunc(others, func(w write) bool { return !isCancel(w) }), cancels)
+	return slices.Concat(starts, others, cancels)
 }
 
 func newWrite(info *intake.RunInfo, kind assume.Kind, change run.Change, reason events.Reason, message string) write {

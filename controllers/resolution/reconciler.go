@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -61,7 +62,8 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 	if deps.Config.Resolution == config.Audit {
 		return setupAudit(mgr, deps)
 	}
-	return controllers.Register(mgr, "resolution", workers, newReconciler(deps.Env, deps.Cache, deps.Client), func(queue controllers.Queue) {
+	r := newReconciler(deps.Env, deps.Cache, resolutionapi.Client{Client: deps.Client})
+	return controllers.Register(mgr, "resolution", workers, r, func(queue controllers.Queue) {
 		deps.Cache.Requests.OnChange(func(old, current *resolution.Request) {
 			queue.Add(controllers.Key(cmp.Or(current, old).Namespace, ""))
 		})
@@ -121,7 +123,7 @@ func (r *reconciler) take(ctx context.Context, step resolution.Step) error {
 		return err
 	}
 	r.written.Set(version, struct{}{}, time.Minute)
-	if _, isSpent := resolution.SpentBudget(step.Message); isSpent {
+	if step.Ending == resolution.BudgetSpent {
 		r.Metrics.RetriesExhausted.Inc()
 	}
 	if step.Verb == resolution.Attempt {

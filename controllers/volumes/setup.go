@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
@@ -22,13 +23,13 @@ const (
 
 // Setup adds the reconciler.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	r := newReconciler(deps.Env, deps.Cache, deps.Client)
+	r := newReconciler(deps.Env, deps.Cache, volumeapi.Client{Client: deps.Client})
 	r.remember(deps.Cache)
 	return controllers.Register(mgr, "volumes", workers, r, func(queue controllers.Queue) { r.watch(deps.Cache, queue) })
 }
 
 // remember runs on a standby too, in case it takes over in the next minutes.
-func (r *reconciler) remember(c *cluster.ControllerCache) {
+func (r *reconciler) remember(c *controllers.Cache) {
 	c.Claims.OnCreate(r.memory.observeCreation)
 	c.Claims.OnChange(func(_, current *volumes.Claim) {
 		if current != nil {
@@ -45,7 +46,7 @@ func (r *reconciler) remember(c *cluster.ControllerCache) {
 	})
 }
 
-func (r *reconciler) watch(c *cluster.ControllerCache, queue controllers.Queue) {
+func (r *reconciler) watch(c *controllers.Cache, queue controllers.Queue) {
 	soon := func(namespace string) { queue.AddAfter(controllers.Key("", namespace), coalesce) }
 	c.Claims.OnChange(func(old, current *volumes.Claim) {
 		claim := cmp.Or(current, old)

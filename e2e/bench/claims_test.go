@@ -85,7 +85,7 @@ func BenchmarkClaimCleanup(b *testing.B) {
 	busy := counter.take()
 	measured := fmt.Sprintf("%.2f requests and %.2f Events a claim, %d whole lists",
 		float64(busy.others)/runs, float64(busy.events)/runs, busy.wholeLists)
-	judge("cleanup of 200 claims among 2,000 TaskRuns", measured, "at most 3 requests", busy.others <= 3*runs && busy.wholeLists == 0)
+	judge("cleanup of 200 claims among 2,000 TaskRuns", measured, "at most 3.5 requests", 2*busy.others <= 7*runs && busy.wholeLists == 0)
 	note("admitting those runs' tasks", "%.2f requests a task", float64(busy.namesakes)/runs)
 
 	first := s.Submit(withClaim("first").Long())

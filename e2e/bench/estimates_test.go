@@ -59,7 +59,7 @@ func simulateEstimates(c *clustertest.Cluster, jobs []*job) (e estimates) {
 			}
 		}
 		for _, r := range c.Announce() {
-			start := waiting.Parse(c.Line(r.Name)).Start
+			start := waiting.LineOn(c.Run(r.Name)).Start
 			if _, found := first[r.Name]; !found && !start.From.IsZero() {
 				first[r.Name] = promise{start, at}
 			}

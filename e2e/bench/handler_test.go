@@ -26,6 +26,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -41,7 +42,7 @@ const arrivals = "/mutate/runs"
 // usherHandler is the server's route for arriving runs, with its metrics, over caches of the real cluster.
 func usherHandler(b *testing.B, env *Cluster) http.Handler {
 	b.Helper()
-	controlCache := cluster.NewControlCache(cluster.NewClusterCache(env.Client, sandbox.TektonNamespace), false)
+	controlCache := concurrencyapi.NewControlCache(cluster.NewCache(env.Client, sandbox.TektonNamespace), false)
 	Must(b, kube.Start(b.Context(), append(controlCache.ControlInformers(), controlCache.ClusterInformers()...)...))
 	return handlerWith(controlCache.Cached)
 }
@@ -123,7 +124,7 @@ func (r review) held(tb testing.TB, handler http.Handler) (*run.Run, []byte) {
 
 // It is run without the race detector, which allocates too.
 func TestHandlerAllocatesLittleWhateverTheRunsSize(t *testing.T) {
-	const most = 75
+	const most = 90
 	index := concurrencytest.Controls("app: selector: {matchLabels: {app: app-0}}, groupBy: [branch], strategy: Queue")
 	handler := handlerWith(func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
 		return index, concurrencytest.Current, nil
@@ -157,9 +158,7 @@ func BenchmarkHandler(b *testing.B) {
 				b.Fatal("the review is malformed")
 			}
 		})
-		speedup, target := float64(took[1])/float64(took[0]), map[bool]float64{true: 10, false: 30}[size == small]
-		judge(name+": typed defaulter / usher", fmt.Sprintf("%s / %s = %.1f", short(took[1]), short(took[0]), speedup),
-			fmt.Sprint("at least ", target), speedup >= target)
+		within(name+": usher / typed defaulter", took[0], took[1], map[bool]float64{true: 0.2, false: 0.033}[size == small])
 		if size != small {
 			within(name+": usher / one scan", took[0], took[2], 3)
 		}

@@ -7,11 +7,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 )
 
@@ -33,18 +35,36 @@ func BenchmarkIsolation(b *testing.B) {
 	env.Process("tekton-controller").Freeze()
 	leader := leaderProcess(b, env)
 	// Each measurement has a queue of its own, so that all are equally long.
-	measure := func(meanwhile func()) (taken samples, cpu time.Duration) {
+	prepare := func() *relay {
 		r := newRelay(b, lockedSpace(b, env), samplesEach, PipelineRun)
 		settledWrites(b, env)
 		settledLines(b, env)
-		before := cpuTime(b, leader)
-		taken = repeat(samplesEach, func() time.Duration {
-			meanwhile()
-			return r.handOver()
+		return r
+	}
+	// A sample of CPU time covers enough handovers to include a round of the announcer and the reporter.
+	const batch = 20
+	handOver := func(r *relay, meanwhile func()) (taken, cpu samples) {
+		cpu = repeat(samplesEach/batch, func() time.Duration {
+			before := cpuTime(b, leader)
+			taken = append(taken, repeat(batch, func() time.Duration {
+				meanwhile()
+				return r.handOver()
+			})...)
+			return (cpuTime(b, leader) - before) / batch
 		})
-		return taken, (cpuTime(b, leader) - before) / samplesEach
+		return taken, cpu
+	}
+	measure := func(meanwhile func()) (taken, cpu samples) { return handOver(prepare(), meanwhile) }
+	idle := func() samples {
+		settledLines(b, env)
+		return repeat(5, func() time.Duration {
+			before := cpuTime(b, leader)
+			time.Sleep(2 * time.Second)
+			return cpuTime(b, leader) - before
+		})
 	}
 	alone, cpuAlone := measure(func() {})
+	idleAlone := idle()
 
 	measureUncoveredNamespace(b, env)
 
@@ -77,6 +97,18 @@ func BenchmarkIsolation(b *testing.B) {
 	besideQueue, cpuBesideQueue := measure(func() {})
 	within("leader's CPU for a handover beside 10,000 waiting / alone", cpuBesideQueue, cpuAlone, 1.5)
 	compare("handover beside 10,000 waiting / alone", besideQueue, alone, 1.2)
+	within("leader's CPU in two idle seconds beside 10,000 waiting / alone", idle(), idleAlone, 1.5)
+
+	// These have no lines yet, so usher is writing those at its full rate.
+	const arrived = 3000
+	r, crowded := prepare(), env.Space(b)
+	crowded.Control("paused", "strategy: Queue, mode: Paused")
+	storeCopies(b, env, crowded.Submit(PipelineRun("new")), arrived-1, func(_ int, manifest string) string {
+		return strings.ReplaceAll(manifest, v1alpha1.AnnotationWaiting, "example.com/unused")
+	})
+	awaitHeld(b, env, waiting+arrived)
+	_, cpuBesideArrivals := handOver(r, func() {})
+	within("leader's CPU for a handover beside 3,000 that have just arrived / alone", cpuBesideArrivals, cpuAlone, 1.5)
 }
 
 func measureUncoveredNamespace(b *testing.B, env *Cluster) {

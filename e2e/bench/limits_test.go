@@ -92,7 +92,7 @@ func BenchmarkGrowth(b *testing.B) {
 		usual, tenfold := input.prepare(b, 1), input.prepare(b, 10)
 		took := inTurns(tenfold, usual)
 		note("ten times a "+input.what, "time %s / %s = %.1f, allocated bytes %.1f",
-			short(took[0]), short(took[1]), float64(took[0])/float64(took[1]), allocated(tenfold)/allocated(usual))
+			short(took[0].median()), short(took[1].median()), float64(took[0].median())/float64(took[1].median()), allocated(tenfold)/allocated(usual))
 	}
 }
 
@@ -114,7 +114,7 @@ func BenchmarkUninstall(b *testing.B) {
 			left, err := queue.Held(b.Context(), env.Client, "")
 			Must(b, err)
 			Same(b, "the number of runs that are still held", len(left), 0)
-			within("uninstall with 10,000 held, "+fate+" / Helm's timeout", took, helmsTimeout, 0.67)
+			within("uninstall with 10,000 held, "+fate+" / Helm's timeout", samples{took}, samples{helmsTimeout}, 0.67)
 		})
 	}
 }

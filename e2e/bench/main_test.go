@@ -1,7 +1,7 @@
 // Package bench_test measures the figures in docs/performance.md.
 //
 // Each figure is a ratio of things that were measured in turns in one run, so
-// that it holds on another machine. A missed target is reported, and fails nothing.
+// that it holds on another machine. A target that is missed by more than the figure's own noise fails the run.
 package bench_test
 
 import (
@@ -18,7 +18,10 @@ import (
 	"github.com/tekton-usher/usher/e2e/sandbox"
 )
 
-var table = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+var (
+	table     = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	hasMissed bool
+)
 
 func TestMain(m *testing.M) {
 	if name := os.Getenv(peerVariable); name != "" {
@@ -26,7 +29,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	code := m.Run()
-	if err := table.Flush(); err != nil {
+	if err := table.Flush(); err != nil || hasMissed {
 		code = 1
 	}
 	os.Exit(code)
@@ -37,19 +40,68 @@ func note(what, format string, args ...any) {
 	fmt.Fprintf(table, "%s\t%s\t\t\n", what, fmt.Sprintf(format, args...))
 }
 
-func judge(what, measured, target string, met bool) {
-	fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", what, measured, target, map[bool]string{true: "met", false: "MISSED"}[met])
+// verdict is how a figure stands to its target.
+type verdict string
+
+const (
+	met         verdict = "met"
+	withinNoise verdict = "missed, within the noise"
+	missed      verdict = "MISSED"
+)
+
+func report(what, measured, target string, v verdict) {
+	hasMissed = hasMissed || v == missed
+	fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", what, measured, target, v)
 }
 
-func within(what string, ours, theirs time.Duration, times float64) {
-	ratio := float64(ours) / float64(theirs)
-	judge(what, fmt.Sprintf("%s / %s = %.2f", short(ours), short(theirs), ratio), fmt.Sprintf("at most %g", times), ratio <= times)
+// judge is for a figure that has no noise, such as a count of writes.
+func judge(what, measured, target string, isMet bool) {
+	report(what, measured, target, map[bool]verdict{true: met, false: missed}[isMet])
 }
 
-// compare is within for the medians, with the 99th percentiles beside them.
+// atMost takes a figure, and the least that it could be for all that its samples say.
+func atMost(figure, least, target float64) verdict {
+	switch {
+	case figure <= target:
+		return met
+	case least <= target:
+		return withinNoise
+	default:
+		return missed
+	}
+}
+
+// within sets the ratio of two medians against a target.
+func within(what string, ours, theirs samples, times float64) {
+	ratio, least, most := ratioOf(ours, theirs)
+	measured := fmt.Sprintf("%s / %s = %.2f (%.2f to %.2f)", short(ours.median()), short(theirs.median()), ratio, least, most)
+	report(what, measured, fmt.Sprintf("at most %g", times), atMost(ratio, least, times))
+}
+
+func ratioOf(ours, theirs samples) (ratio, least, most float64) {
+	ourLeast, ourMost := ours.medianRange()
+	theirLeast, theirMost := theirs.medianRange()
+	return float64(ours.median()) / float64(theirs.median()), float64(ourLeast) / float64(theirMost), float64(ourMost) / float64(theirLeast)
+}
+
+// compare is within, with the 99th percentiles beside it.
 func compare(what string, ours, theirs samples, times float64) {
-	within(what+", median", ours.median(), theirs.median(), times)
+	within(what+", median", ours, theirs, times)
 	note(what+", p99", "%s / %s", short(ours.quantile(0.99)), short(theirs.quantile(0.99)))
+}
+
+func TestMissFailsOnlyBeyondTheNoise(t *testing.T) {
+	around := func(median, spread time.Duration) (s samples) {
+		for i := range time.Duration(101) {
+			s = append(s, median+(i-50)*spread/50)
+		}
+		return s
+	}
+	for want, ours := range map[verdict]samples{met: around(1400, 0), withinNoise: around(1600, 1000), missed: around(1600, 100)} {
+		if ratio, least, _ := ratioOf(ours, around(1000, 0)); atMost(ratio, least, 1.5) != want {
+			t.Errorf("a ratio of %.2f, and at least %.2f, is not %q", ratio, least, want)
+		}
+	}
 }
 
 // short keeps three digits.
@@ -69,8 +121,14 @@ func (s samples) quantile(q float64) time.Duration {
 
 func (s samples) median() time.Duration { return s.quantile(0.5) }
 
-// inTurns returns each contender's median time. A turn is long enough to include its share of garbage collection.
-func inTurns(contenders ...func()) []time.Duration {
+// medianRange is where the true median lies with a confidence of 95%, whatever the distribution.
+func (s samples) medianRange() (least, most time.Duration) {
+	margin := min(0.98/math.Sqrt(float64(len(s))), 0.5)
+	return s.quantile(0.5 - margin), s.quantile(0.5 + margin)
+}
+
+// inTurns returns each contender's times. A turn is long enough to include its share of garbage collection.
+func inTurns(contenders ...func()) []samples {
 	const rounds, turn = 21, 200 * time.Millisecond
 	taken := make([]samples, len(contenders))
 	for range rounds {
@@ -83,11 +141,7 @@ func inTurns(contenders ...func()) []time.Duration {
 			taken[i] = append(taken[i], time.Since(start)/time.Duration(calls))
 		}
 	}
-	medians := make([]time.Duration, len(contenders))
-	for i := range taken {
-		medians[i] = taken[i].median()
-	}
-	return medians
+	return taken
 }
 
 // start gives a benchmark a sandbox of its own, so that none measures another's leftovers.

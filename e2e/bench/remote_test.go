@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -45,7 +46,10 @@ func BenchmarkUngovernedRemoteRun(b *testing.B) {
 			fmt.Sprintf("%s (%s) - %s (%s)", short(ours.median()), short(ours.quantile(0.99)), short(theirs.median()), short(theirs.quantile(0.99))),
 			"at most 1s", ours.median()-theirs.median() <= time.Second)
 		sent, plainSent := origins[governed].Requests(), origins[plain].Requests()
-		judge(what+"requests to the origin", fmt.Sprintf("%d / %d", sent, plainSent), "no more", sent <= plainSent)
+		// Tekton's resolver repeats some fetches by chance, and such counts differ by about the square root of their sum.
+		noise := 2 * math.Sqrt(float64(max(sent+plainSent-2*runs, 0)))
+		report(what+"requests to the origin", fmt.Sprintf("%d / %d", sent, plainSent), "no more",
+			atMost(float64(sent), float64(sent)-noise, float64(plainSent)))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -28,7 +28,7 @@ func awaitFetched(b *testing.B, s *Space, n int) time.Duration {
 	began := time.Now()
 	Eventually(b, func() error {
 		fetched := 0
-		for _, r := range List(s, cluster.Requests) {
+		for _, r := range List(s, resolutionapi.Requests) {
 			if r.Fetched {
 				fetched++
 			}
@@ -55,7 +55,7 @@ func BenchmarkRetryOutage(b *testing.B) {
 			s.Await(fmt.Sprint("run-", i), Succeeded)
 		}
 		took, what := time.Since(returned), fmt.Sprintf("%d runs in an outage of a minute (%s)", runs, fault)
-		judge(what+": requests a run", fmt.Sprintf("%.2f", requests), "at most 3", requests <= 3)
+		judge(what+": requests a run", fmt.Sprintf("%.2f", requests), "at most 4: three, and the probes", requests <= 4)
 		judge(what+": all have succeeded after", fmt.Sprintf("%s, fetched after %s", short(took), short(fetched)), "30s", took <= 30*time.Second)
 	}
 }
@@ -75,7 +75,7 @@ func BenchmarkRetryHang(b *testing.B) {
 		})
 	}
 	if len(took) == 2 {
-		within("A healthy fetch 75 s after 48 runs began to hang, beside plain Tekton", took[0], took[1], 1.05)
+		within("A healthy fetch 75 s after 48 runs began to hang, beside plain Tekton", samples{took[0]}, samples{took[1]}, 1.05)
 	}
 }
 
@@ -104,7 +104,7 @@ func BenchmarkRetryNeighbour(b *testing.B) {
 	})
 	Eventually(b, func() error {
 		settled := 0
-		for _, r := range List(neighbour, cluster.Requests) {
+		for _, r := range List(neighbour, resolutionapi.Requests) {
 			if record, found := r.Record(); found && r.Outcome() == run.Unfinished && time.Since(record.First) > 10*time.Second {
 				settled++
 			}

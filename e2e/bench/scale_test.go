@@ -36,7 +36,7 @@ func compareWithOnePatch(b *testing.B, what string, ours, plain *relay) {
 	for range handovers {
 		taken, floor = append(taken, ours.handOver()), append(floor, plain.startByHand())
 	}
-	compare(what+" / one patch", taken, floor, 3)
+	compare(what+" / one patch", taken, floor, 2.5)
 	note(what+": waiting lines written meanwhile", "%d", linesWritten(b, ours.Cluster)-linesBefore)
 	moved := settledWrites(b, ours.Cluster).since(before)
 	judge(what+": writes for 100", fmt.Sprintf("%d patches, %d Events", moved.runs, moved.events), "one patch each", moved.runs == handovers)

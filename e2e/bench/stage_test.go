@@ -49,14 +49,20 @@ func storeCopies(b *testing.B, env *Cluster, original *run.Run, n int, edit func
 func storeQueue(b *testing.B, s *Space, first *Builder, position, n int) {
 	b.Helper()
 	name := s.Submit(first).Name
-	var line waiting.Line
+	var told *run.Run
 	Eventually(b, func() error {
-		line = waiting.Parse(s.Get(name).Annotations[v1alpha1.AnnotationWaiting])
-		return Unless(line.Position == waiting.StepOf(position), "%s has the line %q", name, line)
+		told = s.Get(name)
+		step := waiting.LineOn(told).Position
+		return Unless(step.From <= position && position <= step.To, "%s has the line %q", name, waiting.LineOn(told))
 	})
-	storeCopies(b, s.Cluster, s.Get(name), n, func(i int, manifest string) string {
-		const prefix = `"position `
-		return strings.Replace(manifest, prefix+line.Position.String(), prefix+waiting.StepOf(position+1+i).String(), 1)
+	storeCopies(b, s.Cluster, told, n, func(i int, manifest string) string {
+		line, copied := waiting.LineOn(told), told.Clone()
+		line.Position = waiting.StepOf(position + 1 + i)
+		line.Change().Apply(copied)
+		for _, key := range []string{v1alpha1.AnnotationWaiting, v1alpha1.AnnotationWaitingDetails} {
+			manifest = strings.Replace(manifest, string(patch.Quote(told.Annotations[key])), string(patch.Quote(copied.Annotations[key])), 1)
+		}
+		return manifest
 	})
 }
 

@@ -113,3 +113,18 @@ func BenchmarkWrites(b *testing.B) {
 	quiet.runs += linesWritten(b, env) - lines
 	judge("writes: an idle minute", strconv.Itoa(quiet.runs+quiet.statuses+quiet.events+quiet.others), "none", quiet == writes{})
 }
+
+// Each write stores the whole run again, and large installations are limited by etcd.
+func BenchmarkLinesOfLargeRuns(b *testing.B) {
+	const runs, size = 200, 100_000
+	env := start(b)
+	s := governedSpace(b, env)
+	env.Process("tekton-controller").Freeze()
+	r := newRelay(b, s, runs, func(name string) *Builder { return governed(b, name, size) })
+	settledLines(b, env)
+	stored := s.Get(relayRun(runs)).Size
+	repeat(runs, r.handOver)
+	each := float64(settledLines(b, env)) / runs
+	measured := fmt.Sprintf("%.2f, which store %.0f KB", each, each*float64(stored)/1000)
+	judge("waiting lines for each of 200 queued runs of 100 KB", measured, "at most 2", each <= 2)
+}

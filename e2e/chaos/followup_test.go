@@ -8,7 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -48,7 +48,7 @@ func TestClaimIsKeptForARunThatIsStoredDuringTheLastRead(t *testing.T) {
 
 	s.Submit(PipelineRun("later").Template("data").Annotate(onCompletion))
 	s.AwaitEvent("later", "ClaimDeleted")
-	kept, err := cluster.Claims.Get(t.Context(), env.Client, s.Name, claim)
+	kept, err := volumeapi.Claims.Get(t.Context(), env.Client, s.Name, claim)
 	Must(t, err)
 	Same(t, "whether the claim was deleted", kept.Terminating(), false)
 

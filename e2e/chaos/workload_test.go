@@ -17,6 +17,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/times"
@@ -55,7 +56,7 @@ func (s *soak) furnish() {
 		space.Create(strings.Join(manifests, "---\n"))
 		mine := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: space.Name, Name: "mine"}, Spec: ClaimSpec()}
 		space.Kubectl("create", "quota", "roomy", "--hard", "persistentvolumeclaims=1000")
-		_, err := cluster.Claims.Create(s.t.Context(), env.Client, mine)
+		_, err := volumeapi.Claims.Create(s.t.Context(), env.Client, mine)
 		Must(s.t, err)
 	}
 	shared := ControlManifest("shared", "selector: {matchLabels: {shared: 'yes'}}, strategy: Queue, scope: Cluster, limit: 3, "+

@@ -16,6 +16,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -181,7 +182,7 @@ func (s *side) haveAllEnded() bool {
 
 func (s *side) result() result {
 	found := result{}
-	tasks, claims := List(s.Space, cluster.TaskRuns), List(s.Space, cluster.Claims)
+	tasks, claims := List(s.Space, cluster.TaskRuns), List(s.Space, volumeapi.Claims)
 	for _, name := range runNames {
 		o := outcome{Run: s.Get(name), tasks: map[string]int{}}
 		for _, task := range tasks {

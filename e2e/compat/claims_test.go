@@ -8,7 +8,7 @@ import (
 
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -34,7 +34,7 @@ func TestClaimsStayTerminating(t *testing.T) {
 	var stuck int
 	Eventually(t, func() error {
 		stuck = strings.Count(before.Usher("doctor").Stdout, "stuck Terminating")
-		left := len(List(before, cluster.Claims))
+		left := len(List(before, volumeapi.Claims))
 		return Unless(stuck == left, "%d claims are left, and %d are stuck", left, stuck)
 	})
 	if t.Logf("on plain Tekton, %d of %d claims stay Terminating", stuck, 2*runs); stuck == 0 {

@@ -13,6 +13,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/resolution"
 )
 
@@ -88,7 +89,7 @@ func TestAlreadyExists(t *testing.T) {
 		s.Await(fmt.Sprint("run-", i), Succeeded)
 	}
 	Eventually(t, func() error {
-		requests := List(s, cluster.Requests)
+		requests := List(s, resolutionapi.Requests)
 		return Unless(len(requests) == runs &&
 			!slices.ContainsFunc(requests, (*resolution.Request).IsDuplicate), "%d requests are left", len(requests))
 	})
@@ -115,7 +116,7 @@ func checkAPIVersion(t *testing.T, env *Cluster, from Origin) {
 	s.Await("second", Succeeded)
 	Contains(t, s.AwaitEvent("second", "Released"), "took a slot")
 	Same(t, "the number of requests, which usher and Tekton share",
-		len(slices.DeleteFunc(List(s, cluster.Requests), (*resolution.Request).IsDuplicate)), 2)
+		len(slices.DeleteFunc(List(s, resolutionapi.Requests), (*resolution.Request).IsDuplicate)), 2)
 	owners := s.Kubectl("get", "resolutionrequests", "-o", "jsonpath={..ownerReferences[*].apiVersion}").Stdout
 	subjects := s.Kubectl("get", "events", "--field-selector=source=usher", "-o", "jsonpath={..involvedObject.apiVersion}").Stdout
 	Same(t, "the owners' API versions", strings.Join(slices.Compact(strings.Fields(owners)), " "), cluster.TektonV1beta1)

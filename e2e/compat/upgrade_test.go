@@ -13,7 +13,7 @@ import (
 	"github.com/tekton-usher/usher/e2e/history"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -87,9 +87,9 @@ func startFetch(t *testing.T, env *Cluster) fetch {
 // finish has the installed release record a failure of its own on top of the stored ones, and then heals the origin.
 func (f fetch) finish(t *testing.T) {
 	t.Helper()
-	stored, _ := List(f.Space, cluster.Requests)[0].Record()
+	stored, _ := List(f.Space, resolutionapi.Requests)[0].Record()
 	Eventually(t, func() error {
-		record, _ := List(f.Space, cluster.Requests)[0].Record()
+		record, _ := List(f.Space, resolutionapi.Requests)[0].Record()
 		return Unless(record.Attempt > stored.Attempt && record.First.Equal(stored.First), "the record went from %v to %v", stored, record)
 	})
 	Must(t, f.from.Set(t.Context(), origin.Healthy))

@@ -17,6 +17,8 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/patch"
 	"github.com/tekton-usher/usher/internal/run"
@@ -138,7 +140,7 @@ func (c *Cluster) AwaitStatus(
 ) (status v1alpha1.ControlStatus) {
 	tb.Helper()
 	Eventually(tb, func() error {
-		control, err := cluster.ControlsIn(namespace).Get(tb.Context(), c.Client, namespace, name)
+		control, err := concurrencyapi.ControlsIn(namespace).Get(tb.Context(), c.Client, namespace, name)
 		if err != nil {
 			return err
 		}
@@ -315,7 +317,7 @@ func SetStatus(name string, status run.Status, more ...string) []string {
 func (s *Space) AwaitClaims(n int) (claims []*volumes.Claim) {
 	s.tb.Helper()
 	Eventually(s.tb, func() error {
-		claims = List(s, cluster.Claims)
+		claims = List(s, volumeapi.Claims)
 		return Unless(len(claims) == n &&
 			!slices.ContainsFunc(claims, (*volumes.Claim).Terminating), "there are %d claims, or some are Terminating; want %d", len(claims), n)
 	})

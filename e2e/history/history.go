@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -52,15 +55,15 @@ func Record(ctx context.Context, c *kube.Client, namespace string) (*Recorder, e
 		return kube.Whole[concurrency.Resource](api.Path, api.Plural)
 	}
 	return r, kube.Start(ctx,
-		follow(r, kube.NewInformer(c, asStored(cluster.Controls.API), namespace, nil), ofControl),
-		follow(r, kube.NewInformer(c, asStored(cluster.ClusterControls.API), "", nil), ofControl),
-		follow(r, kube.NewInformer(c, cluster.Requests, namespace, nil), func(v *resolution.Request) (Event, string) {
+		follow(r, kube.NewInformer(c, asStored(concurrencyapi.Controls.API), namespace, nil), ofControl),
+		follow(r, kube.NewInformer(c, asStored(concurrencyapi.ClusterControls.API), "", nil), ofControl),
+		follow(r, kube.NewInformer(c, resolutionapi.Requests, namespace, nil), func(v *resolution.Request) (Event, string) {
 			return Event{Request: v}, v.ResourceVersion
 		}),
 		follow(r, kube.NewInformer(c, cluster.PipelineRuns, namespace, nil), ofRun),
 		follow(r, kube.NewInformer(c, cluster.TaskRuns, namespace, nil), ofRun),
 		follow(r, kube.NewInformer(c, pods, namespace, nil), func(v *workload.Pod) (Event, string) { return Event{Pod: v}, v.ResourceVersion }),
-		follow(r, kube.NewInformer(c, cluster.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) {
+		follow(r, kube.NewInformer(c, volumeapi.Claims, namespace, nil), func(v *volumes.Claim) (Event, string) {
 			return Event{Claim: v}, v.ResourceVersion
 		}),
 	)

@@ -13,7 +13,7 @@ import (
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -98,7 +98,7 @@ func TestValuesReachTheServers(t *testing.T) {
 
 	server := env.StartOrigin(t, "http")
 	s.Await(s.Submit(PipelineRun("gone").RemoteTask(Remote("http", "url="+server.URL()+"/gone.yaml"))).Name, Failed)
-	if _, retried := List(s, cluster.Requests)[0].Record(); retried {
+	if _, retried := List(s, resolutionapi.Requests)[0].Record(); retried {
 		t.Error("the admin's pattern was not used")
 	}
 	Must(t, server.Set(t.Context(), origin.Refuse))

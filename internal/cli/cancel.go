@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tekton-usher/usher/internal/cli/queue"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 )
 
 func newCancel() *cobra.Command {
@@ -25,8 +25,8 @@ CONTROL is the name of a ConcurrencyControl, or ccc/NAME for a ClusterConcurrenc
   # Clear one group, named by its hash or as "usher queue" shows it
   usher cancel --waiting deploy --group example.com/app=shop --dry-run`,
 		ValidArgsFunction: s.completer(func(ctx context.Context, r queue.Reader) (names []string) {
-			controls, _ := cluster.Controls.List(ctx, r.Client, r.Namespace)
-			return mapped(controls, func(c *cluster.Control) string { return c.Name })
+			controls, _ := concurrencyapi.Controls.List(ctx, r.Client, r.Namespace)
+			return mapped(controls, func(c *concurrencyapi.Control) string { return c.Name })
 		}),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !waiting || len(args) != 1 {

@@ -1,33 +1,27 @@
-// Package cluster reads and writes the cluster in terms of usher's small views: its resources, its caches and its live reads.
+// Package cluster reads and writes what all of usher needs, in terms of small views: runs, pods, namespaces and Tekton's settings.
+//
+// It imports no decision. The packages below it add what one concern needs.
 package cluster
 
 import (
-	"errors"
 	"maps"
-	"time"
 
-	"github.com/go-json-experiment/json"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "sigs.k8s.io/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/apijson"
-	"github.com/tekton-usher/usher/internal/concurrency"
-	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
-	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
-	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
 const (
-	corePath      = "/api/v1"
-	controlsPath  = "/apis/tekton.dev/v1alpha1"
+	// CorePath is that of the core API group.
+	CorePath      = "/api/v1"
+	isAssistant   = tekton.LabelComponent + "=" + tekton.ComponentAssistant
 	admissionPath = "/apis/admissionregistration.k8s.io/v1"
 )
 
@@ -43,24 +37,11 @@ var Tekton = &kube.Group{APIVersions: []string{TektonV1, TektonV1beta1}, Witness
 
 // The resources that more than one part of usher uses.
 var (
-	PipelineRuns = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun}
-	TaskRuns     = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "taskruns"}, Read: readRun}
-	Pipelines    = kube.Resource[definition.Definition]{API: kube.API{Group: Tekton, Plural: "pipelines"}, Read: definition.Read}
-	Tasks        = kube.Resource[definition.Definition]{API: kube.API{Group: Tekton, Plural: "tasks"}, Read: definition.Read}
-	// Requests leave out what was fetched.
-	Requests = kube.Resource[resolution.Request]{
-		API: kube.API{Path: "/apis/resolution.tekton.dev/v1beta1", Plural: "resolutionrequests"}, Read: readRequest,
-	}
-
-	Controls        = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "concurrencycontrols"}, Read: readControl}
-	ClusterControls = kube.Resource[Control]{API: kube.API{Path: controlsPath, Plural: "clusterconcurrencycontrols"}, Read: readControl}
-
-	Namespaces = kube.Resource[Namespace]{API: kube.API{Path: corePath, Plural: "namespaces"}, Read: kube.Viewed(NamespaceOf)}
-	Claims     = kube.Resource[volumes.Claim]{
-		API: kube.API{Path: corePath, Plural: "persistentvolumeclaims"}, Read: kube.Viewed(volumes.ClaimOf),
-	}
+	PipelineRuns   = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "pipelineruns"}, Read: readRun}
+	TaskRuns       = kube.Resource[run.Run]{API: kube.API{Group: Tekton, Plural: "taskruns"}, Read: readRun}
+	Namespaces     = kube.Resource[Namespace]{API: kube.API{Path: CorePath, Plural: "namespaces"}, Read: kube.Viewed(NamespaceOf)}
 	UnfinishedPods = kube.Resource[workload.Pod]{
-		API: kube.API{Path: corePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(workload.PodOf),
+		API: kube.API{Path: CorePath, Plural: "pods"}, Fields: "status.phase!=Succeeded,status.phase!=Failed", Read: kube.Viewed(workload.PodOf),
 	}
 	TaskPods   = UnfinishedPods.WithLabels(v1alpha1.LabelTaskRun)
 	OtherPods  = UnfinishedPods.WithLabels("!" + v1alpha1.LabelTaskRun)
@@ -69,12 +50,14 @@ var (
 		Read: kube.Viewed[appsv1.StatefulSet](workload.AssistantOf),
 	}
 
+	AssistantPods = UnfinishedPods.WithLabels(isAssistant)
+
 	OwnFlags = kube.Resource[tekton.OwnFlags]{
 		API: ConfigMaps.API, Labels: tekton.OwnFlagsSelector,
 		Read: kube.Viewed(func(m *corev1.ConfigMap) *tekton.OwnFlags { return tekton.ReadOwnFlags(m.Namespace, m.Data) }),
 	}.Named(tekton.OwnFlagsConfigMap)
 
-	ConfigMaps         = kube.Whole[corev1.ConfigMap](corePath, "configmaps")
+	ConfigMaps         = kube.Whole[corev1.ConfigMap](CorePath, "configmaps")
 	Deployments        = kube.Whole[appsv1.Deployment]("/apis/apps/v1", "deployments")
 	MutatingWebhooks   = kube.Whole[admissionregistrationv1.MutatingWebhookConfiguration](admissionPath, "mutatingwebhookconfigurations")
 	ValidatingWebhooks = kube.Whole[admissionregistrationv1.ValidatingWebhookConfiguration](admissionPath, "validatingwebhookconfigurations")
@@ -91,30 +74,16 @@ func Runs(kind run.Kind) kube.Resource[run.Run] {
 	return PipelineRuns
 }
 
-// ControlsIn is the resource for the controls of a namespace, or for cluster controls if it is empty.
-func ControlsIn(namespace string) kube.Resource[Control] {
-	if namespace == "" {
-		return ClusterControls
-	}
-	return Controls
-}
-
 func readRun(data []byte) (*run.Run, error) {
 	r, err := run.Read(data)
 	if err == nil {
+		r.Size = len(data)
 		r.Compact()
 	}
 	if err == nil && !r.Finished() {
 		r.Mentions = run.MentionsIn(data)
 	}
 	return r, err
-}
-
-func readRequest(data []byte) (*resolution.Request, error) {
-	request := new(resolution.Request)
-	err := json.Unmarshal(data, request, apijson.Options)
-	request.Data = ""
-	return request, err
 }
 
 // Namespace is usher's view of a namespace.
@@ -136,30 +105,5 @@ func NamespaceOf(ns *corev1.Namespace) *Namespace {
 	return &Namespace{Name: ns.Name, Labels: ns.Labels, Settings: settings}
 }
 
-// Control is a compiled control and its stored status.
-type Control struct {
-	*concurrency.Control
-
-	Status v1alpha1.ControlStatus
-}
-
-// readControl also takes a control whose spec has the wrong shape, as the
-// experimental project's CRD allowed, so that its status can say so.
-func readControl(data []byte) (*Control, error) {
-	var resource concurrency.Resource
-	malformed := kjson.UnmarshalCaseSensitivePreserveInts(data, &resource)
-	if malformed != nil {
-		var rest struct {
-			metav1.PartialObjectMetadata
-
-			Status v1alpha1.ControlStatus `json:"status"`
-		}
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &rest); err != nil {
-			return nil, err
-		}
-		resource = concurrency.Resource{TypeMeta: rest.TypeMeta, ObjectMeta: rest.ObjectMeta, Status: rest.Status}
-	}
-	control := concurrency.CompileStored(&resource, time.Now())
-	control.Problem = errors.Join(malformed, control.Problem)
-	return &Control{Control: control, Status: resource.Status}, nil
-}
+// IsObjectName reports whether an object could have that name, so that it is safe in a path.
+func IsObjectName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }

@@ -17,6 +17,11 @@ func NewRunCache(c *kube.Client, namespace string) *RunCache {
 	return newRunCache(c, namespace, PipelineRuns, TaskRuns)
 }
 
+// NewAbridgedRunCache is for all namespaces, and keeps few of a run's parameters.
+func NewAbridgedRunCache(c *kube.Client) *RunCache {
+	return newRunCache(c, "", abridged(PipelineRuns), abridged(TaskRuns))
+}
+
 func newRunCache(c *kube.Client, namespace string, pipelineRuns, taskRuns kube.Resource[run.Run]) *RunCache {
 	unfinished := func(r *run.Run) bool { return !r.Finished() }
 	return &RunCache{

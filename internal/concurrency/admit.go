@@ -103,7 +103,7 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 		// The gate's policies read a child's annotation after this.
 		isParentsGate := key == v1alpha1.AnnotationGate && r.IsChild()
 		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan && !isParentsGate
-		if isStamp || key == v1alpha1.AnnotationWaiting {
+		if isStamp || run.IsWaitingAnnotation(key) {
 			change.DropAnnotation(key)
 		}
 	}
@@ -156,7 +156,7 @@ func Release(r *run.Run) run.Change {
 	var change run.Change
 	change.DropLabel(v1alpha1.LabelHeld)
 	change.SetLabel(v1alpha1.LabelReleased, run.True)
-	change.DropAnnotation(v1alpha1.AnnotationWaiting)
+	change.DropWaitingLine()
 	change.OpenGate(r)
 	change.SetStatus(run.StatusNone)
 	return change

@@ -54,7 +54,7 @@ func CancelledWhileWaitingBy(who string) string { return "cancelled while waitin
 func RequestCancel(who string) run.Change {
 	var change run.Change
 	change.SetAnnotation(v1alpha1.AnnotationCancelRequestedBy, who)
-	change.DropAnnotation(v1alpha1.AnnotationWaiting)
+	change.DropWaitingLine()
 	return change
 }
 
@@ -125,7 +125,7 @@ func Cancel(r *run.Run, status run.Status, why string) run.Change {
 func setCancelled(r *run.Run, status run.Status, why string) run.Change {
 	var change run.Change
 	change.SetStatus(status)
-	change.DropAnnotation(v1alpha1.AnnotationWaiting)
+	change.DropWaitingLine()
 	// Tekton writes a started run's status often, so that is only touched where something is known to misread it.
 	isReported := r.Labels[labelManagedBy] == pipelinesAsCode
 	mayBeMisread := !r.HasStarted() || isReported

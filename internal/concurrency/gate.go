@@ -30,7 +30,7 @@ func WasAdmitted(r *run.Run) bool {
 func LeaveFetchToTekton(r *run.Run) run.Change {
 	var change run.Change
 	change.DropLabel(v1alpha1.LabelHeld)
-	change.DropAnnotation(v1alpha1.AnnotationWaiting)
+	change.DropWaitingLine()
 	change.CloseGate(r)
 	change.SetStatus(run.StatusNone)
 	return change

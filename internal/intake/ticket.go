@@ -138,7 +138,7 @@ func (p *RunInfo) requests(isWaiting bool) []scheduler.Request {
 		c, demand := membership.Control, p.DemandUnder(membership.Control)
 		requests[i] = scheduler.Request{
 			Policy: c.ID, Group: p.GroupID(membership), Values: valuesOf(membership),
-			Needs: demand.Needs, Priority: demand.Priority, Share: demand.Share,
+			Needs: demand.Needs, Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
 			Kept: i >= len(p.Memberships), Exempt: slices.Contains(releasedPast, c.ShortName()),
 			ArrivedHere: p.arrivedIn(membership), Unranked: p.rankingUnder(c, isWaiting),
 		}

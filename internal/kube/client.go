@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/discovery"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -29,8 +30,9 @@ type Client struct {
 	Core         corev1client.CoreV1Interface
 	Coordination coordinationv1client.CoordinationV1Interface
 
-	rest   rest.Interface
-	dryRun bool
+	discovery *discovery.DiscoveryClient
+	rest      rest.Interface
+	dryRun    bool
 	// apiVersions holds the APIVersion of each *Group, once that is known.
 	apiVersions *sync.Map
 }
@@ -48,12 +50,13 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 	core, coreErr := corev1client.NewForConfigAndClient(config, httpClient)
 	coordination, coordinationErr := coordinationv1client.NewForConfigAndClient(config, httpClient)
+	discoverer, discoveryErr := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.GroupVersion = &schema.GroupVersion{}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientForConfigAndClient(config, httpClient)
-	err = errors.Join(err, coreErr, coordinationErr)
-	return &Client{Core: core, Coordination: coordination, rest: client, apiVersions: new(sync.Map)}, err
+	err = errors.Join(err, coreErr, coordinationErr, discoveryErr)
+	return &Client{Core: core, Coordination: coordination, discovery: discoverer, rest: client, apiVersions: new(sync.Map)}, err
 }
 
 // DryRun returns a client whose writes of a Resource pass through admission and are not stored. The typed clients take that as an option.

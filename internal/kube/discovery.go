@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -33,7 +32,7 @@ func (c *Client) APIVersion(ctx context.Context, group *Group) (string, error) {
 func (c *Client) Discover(ctx context.Context, group *Group) (string, error) {
 	var chosen string
 	for _, apiVersion := range group.APIVersions {
-		witness, err := c.describe(ctx, "/apis/"+apiVersion, group.Witness)
+		witness, err := c.describe(ctx, apiVersion, group.Witness)
 		if err != nil {
 			return "", err
 		}
@@ -77,7 +76,7 @@ func (c *Client) Serves(ctx context.Context, apis ...API) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if found, err := c.describe(ctx, path, api.Plural); found == nil {
+		if found, err := c.describe(ctx, strings.TrimPrefix(strings.TrimPrefix(path, "/apis/"), "/api/"), api.Plural); found == nil {
 			return false, err
 		}
 	}
@@ -85,14 +84,10 @@ func (c *Client) Serves(ctx context.Context, apis ...API) (bool, error) {
 }
 
 // describe returns what discovery says of a resource, or nil if it is not served.
-func (c *Client) describe(ctx context.Context, path, plural string) (found *metav1.APIResource, err error) {
-	body, err := Optional(do(ctx, c.rest.Get().AbsPath(path)))
-	if body == nil {
-		return nil, err
-	}
-	var list metav1.APIResourceList
-	if err := json.Unmarshal(body, &list); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
+func (c *Client) describe(ctx context.Context, apiVersion, plural string) (found *metav1.APIResource, err error) {
+	list, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, apiVersion)
+	if err != nil {
+		return nil, IgnoreNotFound(err)
 	}
 	if i := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }); i >= 0 {
 		found = &list.APIResources[i]
@@ -102,13 +97,9 @@ func (c *Client) describe(ctx context.Context, path, plural string) (found *meta
 
 // ServerVersion is the version of Kubernetes.
 func (c *Client) ServerVersion(ctx context.Context) (string, error) {
-	body, err := do(ctx, c.rest.Get().AbsPath("/version"))
+	info, err := c.discovery.ServerVersionWithContext(ctx)
 	if err != nil {
 		return "", err
 	}
-	var info struct {
-		GitVersion string `json:"gitVersion"`
-	}
-	err = json.Unmarshal(body, &info)
-	return info.GitVersion, err
+	return info.GitVersion, nil
 }

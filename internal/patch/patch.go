@@ -7,14 +7,18 @@ package patch
 import (
 	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tekton-usher/usher/internal/apijson"
 )
 
 // Op is one operation.
 type Op struct {
-	Op, Path string
+	Op   string `json:"op"`
+	Path string `json:"path"`
 	// Value is nil in an operation that takes none.
-	Value jsontext.Value
+	Value jsontext.Value `json:"value,omitzero"`
 }
 
 // Values for AddJSON and TestJSON.
@@ -50,38 +54,16 @@ func TestJSON(path string, value jsontext.Value) Op { return Op{Op: "test", Path
 var keyEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // Member is the path of key in the object at parent.
-func Member(parent, key string) string {
-	// Each of usher's keys has one slash, and is escaped here in one allocation.
-	if prefix, name, ok := strings.Cut(key, "/"); ok && !strings.Contains(key, "~") && !strings.Contains(name, "/") {
-		return parent + "/" + prefix + "~1" + name
-	}
-	return parent + "/" + keyEscaper.Replace(key)
-}
+func Member(parent, key string) string { return parent + "/" + keyEscaper.Replace(key) }
 
 // Quote returns s as a JSON string.
-func Quote(s string) jsontext.Value { return AppendQuoted(make([]byte, 0, len(s)+2), s) }
-
-// AppendQuoted appends s as a JSON string.
-func AppendQuoted(to []byte, s string) []byte {
-	// The only error is invalid UTF-8, which AppendQuote has then replaced.
-	to, _ = jsontext.AppendQuote(to, s)
-	return to
+func Quote(s string) jsontext.Value {
+	quoted, _ := jsontext.AppendQuote(nil, s) // The only error is invalid UTF-8, which has then been replaced.
+	return quoted
 }
 
-// Encode returns the patch as the API server takes it. It is written by hand for the webhook's sake: see its BenchmarkAnswer.
+// Encode returns the patch as the API server takes it.
 func Encode(ops []Op) []byte {
-	const typicalOp = 128
-	encoded := append(make([]byte, 0, typicalOp*len(ops)), '[')
-	for i, op := range ops {
-		if i > 0 {
-			encoded = append(encoded, ',')
-		}
-		encoded = AppendQuoted(append(encoded, `{"op":`...), op.Op)
-		encoded = AppendQuoted(append(encoded, `,"path":`...), op.Path)
-		if op.Value != nil {
-			encoded = append(append(encoded, `,"value":`...), op.Value...)
-		}
-		encoded = append(encoded, '}')
-	}
-	return append(encoded, ']')
+	encoded, _ := json.Marshal(ops, apijson.Options) // Each value is JSON that usher has encoded or decoded.
+	return encoded
 }

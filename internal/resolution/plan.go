@@ -34,7 +34,7 @@ const (
 	// Attempt wakes the resolver, and Amend stores any other Edit.
 	Attempt Verb = "Attempt"
 	Amend   Verb = "Amend"
-	// Fail ends the retries with the step's reason and message.
+	// Fail ends the retries with the step's ending, reason and message.
 	Fail Verb = "Fail"
 	// Defer has Tekton take a fetched request for unfinished, until the step's Until or a Deliver.
 	Defer   Verb = "Defer"
@@ -48,6 +48,7 @@ type Step struct {
 	Verb            Verb
 	Request         *Request
 	Edit            Edit
+	Ending          Ending
 	Reason, Message string
 	Until           time.Time
 }
@@ -146,8 +147,12 @@ func (p *planner) attempt(r Retry) {
 	p.add(Step{Verb: Attempt, Request: r.Request, Edit: Edit{AttemptAt: p.Now}})
 }
 
-func (p *planner) fail(r Retry, message string) {
-	p.add(Step{Verb: Fail, Request: r.Request, Reason: r.Record.Reason, Message: message})
+func (p *planner) fail(r Retry, ending Ending) {
+	message := r.giveUp().Message
+	if ending == RunEnding {
+		message = Redact(r.Record.Cause) + runIsEnding
+	}
+	p.add(Step{Verb: Fail, Request: r.Request, Ending: ending, Reason: r.Record.Reason, Message: message})
 }
 
 // planRequest does what does not depend on a probe.
@@ -156,11 +161,11 @@ func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool) {
 	isOut := p.isOut(r)
 	switch {
 	case p.isEnding(r.Owner):
-		p.fail(r, Redact(r.Record.Cause)+runIsEnding)
+		p.fail(r, RunEnding)
 	case p.deadlineWith(r, precedent).After(deadline):
 		p.add(Step{Verb: Amend, Request: r.Request, Edit: Edit{Precedent: precedent, Paused: r.Paused || r.canPause() && !isOut}})
 	case isOut && p.isDue(deadline.Add(lastChance)):
-		p.fail(r, r.giveUp().Message)
+		p.fail(r, BudgetSpent)
 	case isOut:
 		p.isDue(r.asked().Add(p.turn))
 		if !r.Paused && r.canPause() && p.isDue(r.asked().Add(p.pauseAfter)) {
@@ -175,7 +180,7 @@ func (p *planner) planRequest(r Retry, o outage, outageIsSlow bool) {
 		if p.deservesLastAttempt(r, o) {
 			p.attempt(r)
 		} else {
-			p.fail(r, r.giveUp().Message)
+			p.fail(r, BudgetSpent)
 		}
 	case outageIsSlow && !r.Paused && r.canPause(): // Any of them may be hanging, in the fetch that its record caused.
 		p.add(Step{Verb: Amend, Request: r.Request, Edit: Edit{Paused: true}})

@@ -244,7 +244,7 @@ func TestEndOfARunEndsItsRetries(t *testing.T) {
 		r.Owner = task.AsOwner()
 		s.run(20)
 		end(parent.Run, task.Run)
-		if s.run(1); r.Outcome() != run.Failed || !r.EndedWithItsRun() || !strings.HasPrefix(r.Condition.Message, refused) {
+		if s.run(1); r.Outcome() != run.Failed || r.Ending() != resolution.RunEnding || !strings.HasPrefix(r.Condition.Message, refused) {
 			t.Errorf("after %s the condition is %+v", name, r.Condition)
 		}
 	}

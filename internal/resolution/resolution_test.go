@@ -296,7 +296,7 @@ func TestStaleWriteUndoesNothing(t *testing.T) {
 		record := resolution.Record{Attempt: 1, First: At(0), Since: At(0), Last: At(at), Class: resolution.Transient}
 		return Pairs(v1alpha1.StatusAnnotationRetry + "=" + record.String())
 	}
-	timeout, inOutage := run.Condition{Status: "False", Reason: resolution.ReasonTimedOut}, Pairs(v1alpha1.AnnotationInOutage+"=true")
+	timeout := run.Condition{Status: "False", Reason: resolution.ReasonTimedOut}
 	type request = resolution.Request
 	for name, tc := range map[string]struct {
 		old, updated request
@@ -307,12 +307,6 @@ func TestStaleWriteUndoesNothing(t *testing.T) {
 		"the hook's own, seen again": {request{StatusAnnotations: recordAt(1)}, request{StatusAnnotations: recordAt(2)}, resolution.Pass},
 		"data replaces the record":   {request{StatusAnnotations: recordAt(2)}, request{Fetched: true}, resolution.Pass},
 		"a timeout over the data":    {request{Fetched: true}, request{Condition: timeout}, resolution.Refuse},
-		"the first write in an outage": {
-			request{Annotations: inOutage, ConditionIndex: -1, Created: At(2)}, request{}, resolution.Refuse,
-		},
-		"unless it has a record": {
-			request{Annotations: inOutage, ConditionIndex: -1, Created: At(2)}, request{StatusAnnotations: recordAt(2)}, resolution.Pass,
-		},
 	} {
 		if got := policy.Judge(&tc.old, &tc.updated, At(3)).Ruling; got != tc.want {
 			t.Errorf("%s: got ruling %d; want %d", name, got, tc.want)

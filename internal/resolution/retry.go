@@ -3,7 +3,6 @@ package resolution
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -15,9 +14,7 @@ import (
 const (
 	// slowAnswer is how long a failure may take before its origin is probed as sparingly as one that hangs.
 	slowAnswer = 10 * time.Second
-	// firstAnswer is how long the first attempt on an origin that is down may take, with the backoff of the git and bundle resolvers.
-	firstAnswer = 4 * time.Second
-	maxCause    = 2048
+	maxCause   = 2048
 )
 
 // Ruling is what happens to a write to a request's status.
@@ -52,7 +49,7 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 		return Verdict{}
 	}
 	failure := updated.Condition
-	if ending.MatchString(failure.Message) {
+	if updated.Ending() != "" {
 		return Verdict{} // That is the controller's write, or the API server is calling the hook again for the same one.
 	}
 	record, retrying := old.Record()
@@ -89,14 +86,12 @@ func (p Policy) Judge(old, updated *Request, now time.Time) Verdict {
 // refusesEarlyOrStale finds the writes of Tekton's that it is to repeat later, from a newer copy.
 func refusesEarlyOrStale(old, updated *Request, now time.Time) (until time.Time, isRefused bool) {
 	stored, _ := old.Record()
-	written, hasRecord := updated.Record()
+	written, _ := updated.Record()
 	switch inProgress := updated.Outcome() == run.Unfinished && !updated.Fetched; {
 	case updated.Outcome() == run.Succeeded:
 		until = updated.DeferredUntil()
 	case old.Fetched && old.Outcome() == run.Unfinished && updated.Outcome() == run.Failed, inProgress && written.Last.Before(stored.Last):
 		return now, true // An older Tekton answers a conflict by writing its own copy of the status over the data or the record.
-	case inProgress && !hasRecord && old.ConditionIndex < 0 && old.Annotations[v1alpha1.AnnotationInOutage] != "":
-		until = old.Created.Add(firstAnswer) // That write would make the resolver fetch a second time.
 	}
 	return until, now.Before(until)
 }
@@ -134,11 +129,6 @@ const (
 	runIsEnding = " (usher stopped retrying, as the run is ending)"
 )
 
-var (
-	gaveUp = regexp.MustCompile(`(?:` + regexp.QuoteMeta(timeoutHint) + `)? \(usher gave up after \d+ attempts?\)$`)
-	ending = regexp.MustCompile(gaveUp.String() + `|` + regexp.QuoteMeta(runIsEnding) + `$`)
-)
-
 func (r Retry) giveUp() Verdict {
 	message := Redact(r.Record.Cause)
 	if r.Record.Symptom == Timeout || r.Attempt() > r.Record.Attempt+1 {
@@ -148,11 +138,16 @@ func (r Retry) giveUp() Verdict {
 	return Verdict{Ruling: GiveUp, Reason: r.Record.Reason, Message: message}
 }
 
-// SpentBudget reports whether a failure is one that usher has given up on, and returns the resolver's own words.
-func SpentBudget(message string) (cause string, isSpent bool) {
-	cause = gaveUp.ReplaceAllString(message, "")
-	return cause, cause != message
-}
+// Ending is why usher has let a request fail. The failure's message says the same for people.
+type Ending string
 
-// EndedWithItsRun reports whether usher has failed the request because its run was ending.
-func (r *Request) EndedWithItsRun() bool { return strings.HasSuffix(r.Condition.Message, runIsEnding) }
+// The endings.
+const (
+	BudgetSpent Ending = "BudgetSpent"
+	RunEnding   Ending = "RunEnding"
+)
+
+// Ending is empty unless usher has ended the request's retries.
+func (r *Request) Ending() Ending {
+	return Ending(r.StatusAnnotations[v1alpha1.StatusAnnotationRetriesEnded])
+}

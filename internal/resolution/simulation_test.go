@@ -148,7 +148,7 @@ func (s *simulation) fetch(r *resolution.Request) {
 
 func (s *simulation) fail(r *resolution.Request, reason, message string) {
 	failure := run.Condition{Status: "False", Reason: reason, Message: message, LastTransitionTime: s.now}
-	switch verdict := s.policy.Judge(r, &resolution.Request{Condition: failure}, s.now); verdict.Ruling {
+	switch verdict := s.policy.Judge(r, &resolution.Request{Condition: failure, StatusAnnotations: r.StatusAnnotations}, s.now); verdict.Ruling {
 	case resolution.Refuse:
 		return
 	case resolution.Postpone:
@@ -198,6 +198,7 @@ func (s *simulation) plan(namespace string) {
 func (s *simulation) take(step resolution.Step, r *resolution.Request) {
 	switch step.Verb {
 	case resolution.Fail:
+		r.StatusAnnotations[v1alpha1.StatusAnnotationRetriesEnded] = string(step.Ending)
 		s.fail(r, step.Reason, step.Message)
 	case resolution.Defer:
 		r.Condition.Status, r.StatusAnnotations[v1alpha1.StatusAnnotationDeferredUntil] = "Unknown", step.Until.Format(time.RFC3339)

@@ -18,7 +18,6 @@ const (
 
 var (
 	heldPath          = patch.Member(LabelsPath, v1alpha1.LabelHeld)
-	waitingPath       = patch.Member(AnnotationsPath, v1alpha1.AnnotationWaiting)
 	cancelRequestPath = patch.Member(AnnotationsPath, v1alpha1.AnnotationCancelRequestedBy)
 )
 
@@ -66,6 +65,13 @@ func (c *Change) SetAnnotation(key, value string) {
 // DropAnnotation removes an annotation if it is there.
 func (c *Change) DropAnnotation(key string) {
 	c.annotations = c.annotations.with(edit{key: key, drop: true})
+}
+
+// DropWaitingLine removes a held run's waiting line if it is there.
+func (c *Change) DropWaitingLine() {
+	for _, key := range waitingAnnotations {
+		c.DropAnnotation(key)
+	}
 }
 
 // SetStatus sets spec.status.
@@ -144,8 +150,10 @@ func (c Change) Conditional(r *Run) []patch.Op {
 	view := r.Clone()
 	// The waiting line may have come or gone since r was read. A patch can only remove what is there, so it adds the line first.
 	mayHaveLine := r.SpecStatus.Pending() && r.Annotations != nil
-	if mayHaveLine && slices.Contains(c.annotations, edit{key: v1alpha1.AnnotationWaiting, drop: true}) {
-		ops, view.Annotations[v1alpha1.AnnotationWaiting] = append(ops, patch.Add(waitingPath, "")), ""
+	for _, key := range waitingAnnotations {
+		if mayHaveLine && slices.Contains(c.annotations, edit{key: key, drop: true}) {
+			ops, view.Annotations[key] = append(ops, patch.Add(patch.Member(AnnotationsPath, key), "")), ""
+		}
 	}
 	return append(ops, c.Apply(view)...)
 }

@@ -105,6 +105,8 @@ type Run struct {
 	// CancelMark is the condition that usher writes before it sets spec.status to Cancelled, or nil.
 	CancelMark *Condition
 
+	// Size is that of the stored run, in bytes of JSON. It is 0 in admission.
+	Size int
 	// Mentions are of an unfinished run in a cache.
 	Mentions Mentions
 	// Excess says which limit the manifest is past, if any. The view then lacks what is beyond the limit.

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,8 +77,10 @@ func CompareCreation(a, b *Run) int {
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.UID, b.UID))
 }
 
+var waitingAnnotations = []string{v1alpha1.AnnotationWaiting, v1alpha1.AnnotationWaitingDetails}
+
 // IsWaitingAnnotation reports whether key holds a held run's waiting line.
-func IsWaitingAnnotation(key string) bool { return key == v1alpha1.AnnotationWaiting }
+func IsWaitingAnnotation(key string) bool { return slices.Contains(waitingAnnotations, key) }
 
 // IsGroupLabel reports whether key holds a run's group under some control.
 func IsGroupLabel(key string) bool {

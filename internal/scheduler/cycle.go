@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -87,7 +86,7 @@ type group struct {
 func newCycle(snapshot *Snapshot) *cycle {
 	c := &cycle{Snapshot: snapshot, members: make([]*member, len(snapshot.Tickets)), fetching: map[string][]prospective{}}
 	groups := map[string]*group{}
-	for i, ticket := range slices.SortedFunc(slices.Values(snapshot.Tickets), compareAge) {
+	for i, ticket := range oldestFirst(snapshot.Tickets) {
 		m := &member{Ticket: ticket, age: i, state: ticket.State}
 		c.members[i] = m
 		for j := range ticket.Requests {

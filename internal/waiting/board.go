@@ -2,12 +2,13 @@ package waiting
 
 import (
 	"cmp"
-	"hash/maphash"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/occupancy"
@@ -15,201 +16,187 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-const (
-	// A line that a run has had before waits firstGap after the last write, and twice as long each time, up to lastGap.
-	// So a run that swings between two steps, or two causes, costs few writes.
-	firstGap, lastGap = 5 * time.Second, 10 * time.Minute
-	// maxLines is how many lines of a run are remembered. After that, each counts as one that it has had.
-	maxLines = 64
-)
-
-// Notice is a line that a run should get. An empty line removes the annotation.
+// Notice is a line that a run should get. An empty line removes it.
 type Notice struct {
 	Run  *run.Run
 	Line Line
 
 	position int
-	from     place
 }
 
-// Change is the notice's write.
-func (n Notice) Change() run.Change {
-	var change run.Change
-	if n.Line == (Line{}) {
-		change.DropAnnotation(v1alpha1.AnnotationWaiting)
-	} else {
-		change.SetAnnotation(v1alpha1.AnnotationWaiting, n.Line.String())
-	}
-	return change
-}
-
-// Board remembers what the held runs have been told, and how fast their queues move. A new leader starts with an empty one.
-// It leaves alone the lines that are still true, and gives no estimates until it has seen some runs start.
+// Board keeps the held runs' waiting lines true, with few writes. It also learns how fast their queues move.
+//
+// A new leader starts with an empty one. It leaves alone the lines that are still true, and gives no estimates until it has seen some runs start.
+// A round looks only at new decisions, at the runs that have changed and at the lines that are still to be written.
 type Board struct {
-	observed inbox
+	changed inbox
 
-	mu        sync.Mutex
-	runs      map[types.UID]*runState
-	paces     paces
-	leftovers map[types.UID]*runState
-	seed      maphash.Seed
+	mu   sync.Mutex
+	runs map[types.UID]*runState
+	// open has the runs whose line may not be true.
+	open map[types.UID]*runState
+	// current are the decisions of the last round.
+	current sets.Set[*Queues]
+	paces   paces
 }
 
 type runState struct {
 	namespace string
 	owner     run.Owner
 
-	// checked spares the rounds a queue that stands still. Each decision has groups of its own, so its waits equal no earlier ones.
-	checked trueLine
+	// want is what the latest decision about the run says, and from is that decision. Without one, the run is to have no line.
+	want     Line
+	position int
+	from     *Queues
 
-	// told has a hash of each line that a write was tried for.
-	told    []uint64
-	repeats int
-	toldAt  time.Time
-
-	// sightings become samples when the run starts. There is one for each step that it has been at in that group.
-	group     paceKey
-	sightings []sighting
-}
-
-// trueLine is a line that was found to say what a run waits for.
-type trueLine struct {
-	wait Wait
-	line string
-}
-
-func newRunState(r *run.Run) *runState { return &runState{namespace: r.Namespace, owner: r.AsOwner()} }
-
-type sighting struct {
-	place
-
-	at time.Time
+	writes   writes
+	progress progress
 }
 
 // NewBoard returns an empty board.
 func NewBoard() *Board {
-	return &Board{runs: map[types.UID]*runState{}, leftovers: map[types.UID]*runState{}, paces: paces{}, seed: maphash.MakeSeed()}
+	return &Board{runs: map[types.UID]*runState{}, open: map[types.UID]*runState{}, paces: paces{}}
 }
 
-// Due takes all waits, and returns the notices to write now, those at the front of their queues first.
+// Observe must be told of each change to a run. Old is nil for a run that is new to the informer, and current for a deleted one.
+func (b *Board) Observe(old, current *run.Run) {
+	if old != nil && old.Held() {
+		b.changed.add(old)
+	}
+	if current != nil && isLeftover(current) && (old == nil || !isLeftover(old)) {
+		b.changed.add(current)
+	}
+}
+
+// isLeftover is true of a line that has outlived the hold, as when a user cancels a TaskRun,
+// starts a run while the webhook is down, or Tekton writes back a stale copy.
+func isLeftover(r *run.Run) bool {
+	_, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
+	wasHeld := r.Released() || r.Labels[v1alpha1.LabelHeld] == run.True || r.GateIsClosed()
+	return hasLine && wasHeld && !r.SpecStatus.Pending() && !r.Held()
+}
+
+// inbox has the runs that have changed since the last round. It has a lock of its own, since a watch waits for it and a round takes long.
+type inbox struct {
+	mu   sync.Mutex
+	runs map[types.UID]*runState
+}
+
+func (i *inbox) add(r *run.Run) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.runs == nil {
+		i.runs = map[types.UID]*runState{}
+	}
+	i.runs[r.UID] = &runState{namespace: r.Namespace, owner: r.AsOwner()}
+}
+
+func (i *inbox) takeAll() map[types.UID]*runState {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	runs := i.runs
+	i.runs = nil
+	return runs
+}
+
+// Due takes the latest decision for each partition, and returns the notices to write now, those at the front of their queues first.
 // Whoever tries one must call Begin first. One that is not tried is due again the next time.
-func (b *Board) Due(waits []Wait, find occupancy.Finder, now time.Time) []Notice {
+func (b *Board) Due(latest []*Queues, find occupancy.Finder, now time.Time) (notices []Notice) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.learnFromStarts(find, now)
-	notices := b.removeLeftovers(find, now)
-	queues := map[*Group]*queue{}
-	for _, wait := range waits {
-		r := find(wait.Run.Namespace, wait.Run.AsOwner())
-		// A patch that has to create the annotations would make a release fail that had found none.
-		if r == nil || !r.Held() || r.Annotations == nil {
-			continue
-		}
-		// Tekton would lose the Pipeline's labels over a write of usher's.
-		if isBeingResolved := !r.SpecStatus.Pending() && !r.Resolved; isBeingResolved {
-			continue
-		}
-		shown, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]
-		if isAboutToStart := !wait.HasCause() && !hasLine; isAboutToStart || wait.Reason() == scheduler.InDoubt {
-			continue
-		}
-		state := b.stateOf(r)
-		if state.checked == (trueLine{wait, shown}) {
-			continue
-		}
-		q := queueOf(wait.Blocker, queues)
-		at := q.places[wait.RunInfo]
-		state.follow(wait, q, at, now)
-		position := q.positions[wait.RunInfo]
-		notice := Notice{Run: r, Line: newLine(position, wait.Explanation()), position: position, from: at}
-		if Parse(shown).gist() == notice.Line {
-			state.checked = trueLine{wait, shown}
-		} else if state.mayWrite(b.hash(notice.Line), now) {
-			notices = append(notices, notice)
+	b.takeChanges(find, now)
+	for _, queues := range latest {
+		if !b.current.Has(queues) {
+			b.review(queues, find, now)
 		}
 	}
-	slices.SortStableFunc(notices, func(a, b Notice) int { return cmp.Compare(a.position, b.position) })
+	b.current = sets.New(latest...)
+	for uid, state := range b.open {
+		r := find(state.namespace, state.owner)
+		switch line, isTrue := b.lineFor(r, state); {
+		case isTrue:
+			delete(b.open, uid)
+			if r == nil || !r.Held() {
+				delete(b.runs, uid)
+			}
+		case state.writes.allow(line, now):
+			notices = append(notices, Notice{Run: r, Line: line, position: state.position})
+		}
+	}
+	slices.SortFunc(notices, func(a, b Notice) int {
+		return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.Run.UID, b.Run.UID))
+	})
 	return notices
+}
+
+// takeChanges opens the lines of the runs that have changed. Those that have had their turn add to their group's pace.
+func (b *Board) takeChanges(find occupancy.Finder, now time.Time) {
+	changed := b.changed.takeAll()
+	for _, uid := range slices.Sorted(maps.Keys(changed)) {
+		state := cmp.Or(b.runs[uid], changed[uid])
+		if r := find(state.namespace, state.owner); r == nil || !r.Held() {
+			if r != nil && r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] == "" {
+				b.paces.learn(state.progress, now)
+			}
+			state = changed[uid]
+		}
+		b.runs[uid], b.open[uid] = state, state
+	}
+}
+
+// review notes what a new decision says of each run that waits.
+func (b *Board) review(queues *Queues, find occupancy.Finder, now time.Time) {
+	places, lines := map[*Group]map[types.UID]place{}, sharedLines{}
+	for _, wait := range queues.Waits() {
+		r := find(wait.Run.Namespace, wait.Run.AsOwner())
+		if r == nil || !r.Held() || wait.Reason() == scheduler.InDoubt {
+			continue
+		}
+		if _, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]; !wait.HasCause() && !hasLine {
+			continue // It is about to start.
+		}
+		if wait.Blocker != nil && places[wait.Blocker] == nil {
+			places[wait.Blocker] = placesIn(wait.Blocker)
+		}
+		state, at := b.runs[r.UID], places[wait.Blocker][r.UID]
+		if state == nil {
+			state = &runState{namespace: r.Namespace, owner: r.AsOwner()}
+			b.runs[r.UID] = state
+		}
+		state.progress.follow(wait, at, now)
+		want := lines.of(wait)
+		want.Position = StepOf(at.position)
+		if want != state.want || !b.current.Has(state.from) {
+			b.open[r.UID] = state
+		}
+		state.want, state.position, state.from = want, at.position, queues
+	}
+}
+
+// lineFor returns the line that a run should have, unless nothing is to be written to it.
+func (b *Board) lineFor(r *run.Run, state *runState) (_ Line, isTrue bool) {
+	switch {
+	case r == nil || !r.Held():
+		return Line{}, r == nil || !isLeftover(r) || state.writes.areRefused()
+	// A patch that has to create the annotations would make a release fail that had found none.
+	// And Tekton would lose the Pipeline's labels over a write of usher's to a run that it is resolving.
+	case !b.current.Has(state.from), r.Annotations == nil, !r.SpecStatus.Pending() && !r.Resolved:
+		return Line{}, true
+	}
+	shown, want := LineOn(r).gist(), state.want
+	if r.Size > largeRun && state.position > 0 {
+		want.Position = coarseStep(state.position, shown.Position)
+	}
+	return want, shown == want
 }
 
 // Begin adds the estimate to a notice that is about to be written, and counts the write, whatever becomes of it.
 func (b *Board) Begin(notice Notice, now time.Time) Notice {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	state := cmp.Or(b.runs[notice.Run.UID], b.leftovers[notice.Run.UID])
-	if state == nil {
-		return notice
-	}
-	state.count(b.hash(notice.Line), now)
-	if known := b.paces[state.group]; known != nil && len(state.sightings) > 0 {
-		notice.Line.Start = known.estimate(notice.from, now)
+	if state := b.runs[notice.Run.UID]; state != nil {
+		state.writes.count(notice.Line, now)
+		notice.Line.Start = b.paces.estimate(state.progress, now)
 	}
 	return notice
-}
-
-func (b *Board) hash(line Line) uint64 { return maphash.Comparable(b.seed, line.gist()) }
-
-func (b *Board) stateOf(r *run.Run) *runState {
-	if b.runs[r.UID] == nil {
-		b.runs[r.UID] = newRunState(r)
-	}
-	return b.runs[r.UID]
-}
-
-// learnFromStarts forgets the runs that are no longer held. Those that had their turn add to their group's pace.
-func (b *Board) learnFromStarts(find occupancy.Finder, now time.Time) {
-	var started []*runState
-	for uid, state := range b.runs {
-		r := find(state.namespace, state.owner)
-		if r != nil && r.Held() {
-			continue
-		}
-		delete(b.runs, uid)
-		if r != nil && r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] == "" && len(state.sightings) > 0 {
-			started = append(started, state)
-		}
-	}
-	slices.SortFunc(started, func(a, b *runState) int { return cmp.Compare(a.owner.UID, b.owner.UID) })
-	for _, state := range started {
-		var samples []sample
-		for _, s := range state.sightings {
-			samples = append(samples, sample{place: s.place, waited: now.Sub(s.at)})
-		}
-		b.paces.add(state.group, samples, now)
-	}
-}
-
-func (s *runState) hasHad(line uint64) bool {
-	return len(s.told) >= maxLines || slices.Contains(s.told, line)
-}
-
-// mayWrite also spaces out the tries at a run whose updates are refused, and waits for the informer to show a write.
-func (s *runState) mayWrite(line uint64, now time.Time) bool {
-	const maxDoublings = 10
-	return !s.hasHad(line) || !now.Before(s.toldAt.Add(min(firstGap<<min(s.repeats, maxDoublings), lastGap)))
-}
-
-func (s *runState) count(line uint64, now time.Time) {
-	s.toldAt = now
-	if s.hasHad(line) {
-		s.repeats++
-	} else {
-		s.told = append(s.told, line)
-	}
-}
-
-// follow notes the run's way up its queue. A wait that takes in a pause, or a wait for quota, says nothing about the queue's pace.
-func (s *runState) follow(wait Wait, q *queue, at place, now time.Time) {
-	switch {
-	case !wait.HasCause():
-		return
-	case !wait.isForItsTurn():
-		s.sightings = nil
-		return
-	case s.group != q.key:
-		s.group, s.sightings = q.key, nil
-	}
-	if !slices.ContainsFunc(s.sightings, func(seen sighting) bool { return StepOf(seen.position) == StepOf(at.position) }) {
-		s.sightings = append(s.sightings, sighting{place: at, at: now})
-	}
 }

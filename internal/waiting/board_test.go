@@ -188,6 +188,26 @@ func TestRunCostsOneWriteAStep(t *testing.T) {
 	}
 }
 
+func TestLargeRunCostsTwoWritesAndItsLineStaysTrue(t *testing.T) {
+	const last = 200
+	c := newCluster(t, lock)
+	for i := range last + 1 {
+		c.Submit(PipelineRun(fmt.Sprint(i)).With(func(r *run.Run) { r.Size = 100_000 }))
+	}
+	for i := range last {
+		c.after(time.Minute)
+		if shown := waiting.LineOn(c.Run("200")).Position; shown.From > last-i || shown.To < last-i {
+			t.Fatalf("at position %d the line is %q", last-i, c.Line("200"))
+		}
+		c.Finish(fmt.Sprint(i))
+	}
+	for name, n := range c.writes {
+		if n > 2 {
+			t.Errorf("run %s has cost %d writes", name, n)
+		}
+	}
+}
+
 func TestNothingIsWrittenWhileTheQueueStandsStill(t *testing.T) {
 	c := queueOf(t, 30, lock)
 	c.finish(0, 10)
@@ -230,13 +250,13 @@ func TestLineThatWasEditedIsPutRight(t *testing.T) {
 	}
 }
 
-func TestRoundMakesNoLinesForAQueueThatStandsStill(t *testing.T) {
-	allocations := func(held int) float64 {
-		c := queueOf(t, held, lock)
-		return testing.AllocsPerRun(1, func() { c.Announce() })
-	}
-	if few, many := allocations(10), allocations(1000); many > few {
-		t.Errorf("a round allocates %v times for 10 runs, and %v times for 1,000", few, many)
+func TestRoundLooksAtNoRunOfAQueueThatStandsStill(t *testing.T) {
+	c := queueOf(t, 100, lock)
+	board, latest, looks := waiting.NewBoard(), c.Controller.Queues(), 0
+	board.Due(latest, c.find, c.Now())
+	board.Due(latest, func(string, run.Owner) *run.Run { looks++; return nil }, c.Now())
+	if looks > 0 {
+		t.Errorf("it has looked at %d runs", looks)
 	}
 }
 
@@ -276,7 +296,7 @@ func TestLineGoesWithTheHold(t *testing.T) {
 
 func TestStartIsEstimatedOnceFiveRunsHaveHadTheirTurn(t *testing.T) {
 	c := queueOf(t, 15, lock)
-	start := func(name string) waiting.Window { return waiting.Parse(c.Line(name)).Start }
+	start := func(name string) waiting.Window { return waiting.LineOn(c.Run(name)).Start }
 	c.finish(0, 4)
 	if !start("14").From.IsZero() {
 		t.Errorf("after four runs the line is %q", c.Line("14"))
@@ -308,11 +328,11 @@ func TestStartIsEstimatedOnceFiveRunsHaveHadTheirTurn(t *testing.T) {
 // An informer calls Observe, so the next run's end would reach the scheduler only after the round.
 func TestObserveDoesNotWaitForARound(t *testing.T) {
 	c := queueOf(t, 1, lock)
-	board, waits := waiting.NewBoard(), c.Waits()
+	board, latest := waiting.NewBoard(), c.Controller.Queues()
 	held := c.Copy("1").Run
 	c.Store(c.Copy("1").Spec(run.Cancelled).EndedAt(1, run.Failed).Run)
 
-	board.Due(waits, func(namespace string, owner run.Owner) *run.Run {
+	board.Due(latest, func(namespace string, owner run.Owner) *run.Run {
 		observed := make(chan struct{})
 		go func() {
 			board.Observe(held, c.Copy("1").Run)
@@ -331,18 +351,20 @@ func TestObserveDoesNotWaitForARound(t *testing.T) {
 	}
 }
 
-// BenchmarkDue is one round over 10,000 runs in 200 shares, all of whose lines are true.
+// BenchmarkDue is the first round after a decision about 10,000 runs in 200 shares, all of whose lines are true.
 func BenchmarkDue(b *testing.B) {
 	c := newCluster(b, "cluster: strategy: Queue, scope: Cluster, limit: 1, queue: {fairShare: {}}")
 	for i := range 10_000 {
 		c.Submit(PipelineRun(fmt.Sprint(i)).In(fmt.Sprint("team-", i%200)))
 	}
 	c.after(0)
-	board, waits := waiting.NewBoard(), c.Waits()
-	board.Due(waits, c.find, c.Now())
 	for b.Loop() {
-		if due := board.Due(waits, c.find, c.Now()); len(due) > 0 {
-			b.Fatalf("%d lines are due", len(due))
+		b.StopTimer()
+		c.LabelNamespace(Namespace, "at="+fmt.Sprint(b.Elapsed().Nanoseconds()))
+		c.Settle()
+		b.StartTimer()
+		if told := c.Announce(); len(told) > 0 {
+			b.Fatalf("%d lines are due", len(told))
 		}
 	}
 }

@@ -1,26 +1,33 @@
 package waiting
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
-// Line is the annotation's value:
+// Line is what a held run is told. Its String is the annotation for people:
 //
 //	position 6-10, likely to start between 2026-03-02 14:05 and 14:20 UTC: waiting for a slot in ...
 //
 // What users wrote is all in Why, which comes last, so none of it can be taken for a position.
+// A second annotation has the other fields as JSON, so that no program has to read those words.
 type Line struct {
 	// Position is zero while the run has no group yet, and Start while too little is known.
-	Position Step
-	Start    Window
-	Why      string
+	Position Step   `json:"position,omitzero"`
+	Start    Window `json:"start,omitzero"`
+	// ControlKind and Control name the one that the run waits for, if any.
+	ControlKind string `json:"controlKind,omitempty"`
+	Control     string `json:"control,omitempty"`
+	Why         string `json:"-"`
 }
 
 // Step is a range of positions in a queue, both included.
@@ -80,28 +87,56 @@ func (l Line) String() string {
 	}
 }
 
-// newLine makes users' text safe for any terminal, and leaves room for the position and the start.
-func newLine(position int, why string) Line {
-	const room = 128
-	return Line{Position: StepOf(position), Why: display.Truncate(display.Printable(why), run.MaxWaitingLine-room)}
-}
-
-var linePrefix = regexp.MustCompile(`^position (\d+)(?:-(\d+))?(?:, likely to start between (\S+) (\S+) and (?:(\S+) )?(\S+) UTC)?: `)
-
-// Parse reads a line back. Whatever it cannot read is left zero, since anyone who may edit a run may edit this.
-func Parse(text string) Line {
-	parts := linePrefix.FindStringSubmatch(text)
-	if parts == nil {
+// LineOn returns the line that a run has. Whatever it cannot read is left zero, since anyone who may edit a run may edit this.
+func LineOn(r *run.Run) Line {
+	var line Line
+	text := r.Annotations[v1alpha1.AnnotationWaiting]
+	err := json.Unmarshal([]byte(r.Annotations[v1alpha1.AnnotationWaitingDetails]), &line)
+	why, agrees := strings.CutPrefix(text, line.String())
+	if err != nil || !agrees {
 		return Line{Why: text}
 	}
-	first, last, fromDay, fromTime, toDay, toTime := parts[1], parts[2], parts[3], parts[4], parts[5], parts[6]
-	line := Line{Why: text[len(parts[0]):]}
-	line.Position.From, _ = strconv.Atoi(first)
-	line.Position.To, _ = strconv.Atoi(cmp.Or(last, first))
-	line.Start.From, _ = time.Parse(minuteLayout, fromDay+" "+fromTime)
-	line.Start.To, _ = time.Parse(minuteLayout, cmp.Or(toDay, fromDay)+" "+toTime)
+	line.Why = why
 	return line
 }
 
+// Change is the write that gives a run the line, or takes its line away if this one is empty.
+func (l Line) Change() (change run.Change) {
+	if l.Why == "" {
+		change.DropWaitingLine()
+		return change
+	}
+	details, _ := json.Marshal(l) // Only a year beyond 9999 fails.
+	change.SetAnnotation(v1alpha1.AnnotationWaiting, l.String())
+	change.SetAnnotation(v1alpha1.AnnotationWaitingDetails, string(details))
+	return change
+}
+
+// lineOf has no position yet. It makes users' text safe for any terminal, and leaves room for the position and the start.
+func lineOf(wait Wait) Line {
+	const room = 128
+	line := Line{Why: display.Truncate(display.Printable(wait.Explanation()), run.MaxWaitingLine-room)}
+	if control := wait.Control(); control != nil {
+		line.ControlKind, line.Control = control.ResourceKind(), control.Name
+	}
+	return line
+}
+
+// sharedLines lets the thousands of runs that wait for their turn in one group share their words.
+type sharedLines map[scheduler.Cause]Line
+
+func (s sharedLines) of(wait Wait) Line {
+	if !wait.isForItsTurn() && wait.Reason() != scheduler.Paused {
+		return lineOf(wait)
+	}
+	if _, isKnown := s[wait.verdict.Cause]; !isKnown {
+		s[wait.verdict.Cause] = lineOf(wait)
+	}
+	return s[wait.verdict.Cause]
+}
+
 // gist leaves out the start, which alone is no reason for a write.
-func (l Line) gist() Line { return Line{Position: l.Position, Why: l.Why} }
+func (l Line) gist() Line {
+	l.Start = Window{}
+	return l
+}

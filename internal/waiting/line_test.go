@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
@@ -22,7 +24,7 @@ func TestLineIsReadBackAsItWasWritten(t *testing.T) {
 	at := func(day, hour, minute int) time.Time { return time.Date(2026, 3, day, hour, minute, 0, 0, time.UTC) }
 	for text, line := range map[string]waiting.Line{
 		"waiting for a fetch":      {Why: "waiting for a fetch"},
-		"position 2: for a slot":   {Position: waiting.StepOf(2), Why: "for a slot"},
+		"position 2: for a slot":   {Position: waiting.StepOf(2), ControlKind: "ConcurrencyControl", Control: "c", Why: "for a slot"},
 		"position 1: position 9: ": {Position: waiting.StepOf(1), Why: "position 9: "},
 		"position 6-10, likely to start between 2026-03-02 14:05 and 14:20 UTC: for a slot": {
 			Position: waiting.StepOf(7), Start: waiting.Window{From: at(2, 14, 5), To: at(2, 14, 20)}, Why: "for a slot",
@@ -34,8 +36,13 @@ func TestLineIsReadBackAsItWasWritten(t *testing.T) {
 		if got := line.String(); got != text {
 			t.Errorf("got %q; want %q", got, text)
 		}
-		if got := waiting.Parse(text); got != line {
+		r := runtest.PipelineRun("a").Run
+		line.Change().Apply(r)
+		if got := waiting.LineOn(r); got != line {
 			t.Errorf("%q is read as %+v", text, got)
+		}
+		if r.Annotations[v1alpha1.AnnotationWaiting] = "soon"; waiting.LineOn(r) != (waiting.Line{Why: "soon"}) {
+			t.Errorf("an edited line is read as %+v", waiting.LineOn(r))
 		}
 	}
 }

@@ -37,9 +37,64 @@ func paceKeyOf(g *Group) paceKey {
 	return paceKey{control: g.Control.UID, namespace: g.Namespace, hash: g.Hash, capacity: fmt.Sprint(g.Control.Capacity)}
 }
 
+// place is where a run is in its queue.
+type place struct {
+	group    *paceKey
+	position int
+	// rank is what the run's wait mostly depends on.
+	rank rank
+}
+
+// rank has the run's position among those of its own share.
+type rank struct {
+	position int
+	priority int64
+}
+
+func placesIn(g *Group) map[types.UID]place {
+	key, places, inShare := paceKeyOf(g), make(map[types.UID]place, len(g.Waiting)), map[string]int{}
+	for i, info := range g.Ranked() {
+		demand := info.DemandUnder(g.Control)
+		inShare[demand.Share]++
+		places[info.Run.UID] = place{group: &key, position: i + 1, rank: rank{position: inShare[demand.Share], priority: demand.Priority}}
+	}
+	return places
+}
+
+// progress is a run's way up one queue.
+type progress struct {
+	group *paceKey
+	now   rank
+	// steps has when the run first came to each step. They become samples when it starts.
+	steps []reached
+}
+
+type reached struct {
+	rank
+
+	at time.Time
+}
+
+// follow takes each new place. A wait that takes in a pause, or a wait for quota, says nothing about the queue's pace.
+func (p *progress) follow(wait Wait, at place, now time.Time) {
+	switch {
+	case !wait.HasCause():
+		return
+	case !wait.isForItsTurn():
+		*p = progress{}
+		return
+	case p.group == nil || *p.group != *at.group:
+		*p = progress{group: at.group}
+	}
+	p.now = at.rank
+	if !slices.ContainsFunc(p.steps, func(step reached) bool { return StepOf(step.position) == StepOf(at.rank.position) }) {
+		p.steps = append(p.steps, reached{rank: at.rank, at: now})
+	}
+}
+
 // sample is how long a run still had to wait, from one of its places.
 type sample struct {
-	place
+	rank
 
 	waited time.Duration
 }
@@ -53,10 +108,17 @@ type pace struct {
 
 type paces map[paceKey]*pace
 
-// add takes the samples of one run. With too many groups, it forgets the one that has been still the longest.
-func (ps paces) add(key paceKey, samples []sample, now time.Time) {
+// learn takes the progress of a run that has just started. With too many groups, it forgets the one that has been still the longest.
+func (ps paces) learn(started progress, now time.Time) {
+	if started.group == nil {
+		return
+	}
+	key := *started.group
 	p := cmp.Or(ps[key], &pace{})
-	p.runs, p.samples, p.added = p.runs+1, append(p.samples, samples...), now
+	p.runs, p.added = p.runs+1, now
+	for _, step := range started.steps {
+		p.samples = append(p.samples, sample{rank: step.rank, waited: now.Sub(step.at)})
+	}
 	p.samples = p.samples[max(len(p.samples)-maxSamples, 0):]
 	if ps[key] = p; len(ps) > maxPaces {
 		delete(ps, slices.MinFunc(slices.Collect(maps.Keys(ps)), func(a, b paceKey) int { return ps[a].added.Compare(ps[b].added) }))
@@ -64,7 +126,11 @@ func (ps paces) add(key paceKey, samples []sample, now time.Time) {
 }
 
 // estimate is zero while too little is known.
-func (p *pace) estimate(from place, now time.Time) Window {
+func (ps paces) estimate(waiting progress, now time.Time) Window {
+	if waiting.group == nil || ps[*waiting.group] == nil {
+		return Window{}
+	}
+	p, from := ps[*waiting.group], waiting.now
 	alike := slices.DeleteFunc(slices.Clone(p.samples), func(s sample) bool { return s.priority != from.priority })
 	if min(p.runs, len(alike)) < minRuns {
 		return Window{}

@@ -5,7 +5,6 @@
 {{- define "usher.cel.holdLabel" }}({{ . }}.metadata.?labels[?'tekton.dev/ok-to-start'].orValue('') == 'true'){{ end }}
 {{- define "usher.cel.failed" }}{{ . }}.?status.?conditions.orValue([]).exists(c, c.type == 'Succeeded' && c.status == 'False'){{ end }}
 {{- define "usher.cel.deferred" }}object.?status.?annotations[?'usher.tekton.dev/deferred-until'].hasValue(){{ end }}
-{{- define "usher.cel.firstWriteInOutage" }}(object.metadata.?annotations[?'usher.tekton.dev/in-outage'].hasValue() && !oldObject.?status.?conditions.hasValue()){{ end }}
 {{- define "usher.cel.record" }}{{ . }}.?status.?annotations[?'usher.tekton.dev/retry'].orValue(''){{ end }}
 {{- define "usher.cel.changesRecord" }}({{ include "usher.cel.record" "object" }} != {{ include "usher.cel.record" "oldObject" }} && object.?status.?data.orValue('') == ''){{ end }}
 {{- define "usher.cel.firstCondition" }}{{ . }}.?status.?conditions[?0]{{ end }}

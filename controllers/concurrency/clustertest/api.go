@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -125,8 +125,8 @@ func (a api) StalledFetches(string) (stalls map[types.UID]time.Time) {
 	return stalls
 }
 
-func (a api) Stored(control *concurrency.Control) *cluster.Control {
-	return &cluster.Control{Control: control, Status: a.storedStatus(control.Name)}
+func (a api) Stored(control *concurrency.Control) *concurrencyapi.Control {
+	return &concurrencyapi.Control{Control: control, Status: a.storedStatus(control.Name)}
 }
 
 func (c *Cluster) storedStatus(control string) (status v1alpha1.ControlStatus) {
@@ -224,11 +224,6 @@ func (a api) patch(seen *run.Run, ops []patch.Op, apply func(*run.Run)) (*run.Ru
 	}
 	write := Write{Seen: seen, Before: before, After: before.Clone()}
 	apply(write.After)
-	if write.Verb() != "note" || !a.isAnnouncing {
-		after := write.After.Clone()
-		delete(after.Annotations, v1alpha1.AnnotationWaiting)
-		a.note("%s %s %q %s %v %v", write.Verb(), after.Name, after.SpecStatus, after.Started, after.Labels, after.Annotations)
-	}
 	if a.OnWrite != nil {
 		a.OnWrite(write)
 	}

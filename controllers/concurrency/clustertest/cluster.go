@@ -51,15 +51,14 @@ type Cluster struct {
 	// OnWrite, if set, is told of each write of the controller's to a run, just before that is stored.
 	OnWrite func(Write)
 
-	mu        sync.Mutex
-	version   int
-	homes     map[string]string
-	specs     map[*concurrency.Control]string
-	stalls    map[types.UID]time.Time
-	statuses  map[string]v1alpha1.ControlStatus
-	writes    []Write
-	recorded  []events.Event
-	recording recording
+	mu       sync.Mutex
+	version  int
+	homes    map[string]string
+	specs    map[*concurrency.Control]string
+	stalls   map[types.UID]time.Time
+	statuses map[string]v1alpha1.ControlStatus
+	writes   []Write
+	recorded []events.Event
 }
 
 // New takes controls as SetControls does. The chart's gate is off until Miss is called.
@@ -79,7 +78,6 @@ func New(tb testing.TB, controls ...string) *Cluster {
 		stalls: map[types.UID]time.Time{}, statuses: map[string]v1alpha1.ControlStatus{},
 	}
 	c.Clock.SetTime(runtest.At(0))
-	c.record(tb)
 	c.Env.Events, c.Env.Clock = recorder{c}, sleepless{c.Clock}
 	c.Controls.Put(concurrency.NewIndex())
 	c.LabelNamespace(runtest.Namespace)
@@ -281,7 +279,6 @@ type recorder struct{ *Cluster }
 
 func (r recorder) Record(event events.Event) {
 	r.Fixture.Record(event)
-	r.note("event %s %s %s", event.About.Name, event.Reason, event.Message)
 	r.locked(func() { r.recorded = append(r.recorded, event) })
 }
 

@@ -29,9 +29,8 @@ type leader struct {
 	// Lanes is nil unless InBackground has been called.
 	Lanes *controller.Lanes
 
-	isAnnouncing bool
-	due          sets.Set[string]
-	timers       map[string]time.Time
+	due    sets.Set[string]
+	timers map[string]time.Time
 }
 
 // Job is a request of the controller's, with the recording of its result.
@@ -219,8 +218,6 @@ func (c *Cluster) WantWhy(name, part string) {
 
 // Announce is a round of the announcer. It returns the runs whose waiting lines it has written.
 func (c *Cluster) Announce() (told []*run.Run) {
-	c.isAnnouncing = true
-	defer func() { c.isAnnouncing = false }()
 	c.Controller.Announce(c.context())
 	c.RunJobs()
 	for _, write := range c.TakeWrites() {

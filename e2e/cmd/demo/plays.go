@@ -13,6 +13,8 @@ import (
 	"github.com/tekton-usher/usher/e2e/origin"
 	"github.com/tekton-usher/usher/e2e/sandbox"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -117,24 +119,24 @@ func deletedRun(ctx context.Context, s *stage) outcome {
 	s.await(ctx, name, func() bool {
 		return slices.ContainsFunc(list(ctx, s, cluster.TaskPods), (*workload.Pod).Scheduled)
 	})
-	made := len(list(ctx, s, cluster.Claims))
+	made := len(list(ctx, s, volumeapi.Claims))
 	s.kubectl(ctx, "", "delete", "pipelinerun", name)
-	if s.within(ctx, grace, func() bool { return len(list(ctx, s, cluster.Claims)) == 0 }) {
+	if s.within(ctx, grace, func() bool { return len(list(ctx, s, volumeapi.Claims)) == 0 }) {
 		return outcome{display.Count(made, "claim") + " gone", made == 2}
 	}
-	return outcome{text: display.Count(len(list(ctx, s, cluster.Claims)), "claim") + " leaked"}
+	return outcome{text: display.Count(len(list(ctx, s, volumeapi.Claims)), "claim") + " leaked"}
 }
 
 func deletedClaim(ctx context.Context, s *stage) outcome {
 	s.await(ctx, s.create(ctx, cases.TemplateClaims), nil)
 	s.within(ctx, grace, func() bool { return len(list(ctx, s, cluster.Assistants)) == 0 })
-	claims := list(ctx, s, cluster.Claims)
+	claims := list(ctx, s, volumeapi.Claims)
 	if len(claims) == 0 {
 		return outcome{text: "no claim was made"}
 	}
 	name := claims[0].Name
 	has := func(condition func(*volumes.Claim) bool) bool {
-		return slices.ContainsFunc(list(ctx, s, cluster.Claims), func(c *volumes.Claim) bool { return c.Name == name && condition(c) })
+		return slices.ContainsFunc(list(ctx, s, volumeapi.Claims), func(c *volumes.Claim) bool { return c.Name == name && condition(c) })
 	}
 	// Kubernetes puts the finalizer back, which is why this order fails.
 	s.kubectl(ctx, "", "patch", "pvc", name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
@@ -158,7 +160,7 @@ func flakyOrigin(ctx context.Context, s *stage) outcome {
 	back := time.Now().Add(20 * time.Second)
 	s.await(ctx, name, func() bool { return time.Now().After(back) })
 	s.err = errors.Join(s.err, server.Set(ctx, origin.Healthy))
-	r, requests := s.await(ctx, name, nil), list(ctx, s, cluster.Requests)
+	r, requests := s.await(ctx, name, nil), list(ctx, s, resolutionapi.Requests)
 	if r.Outcome != run.Succeeded || len(requests) == 0 {
 		return outcome{text: r.Reason}
 	}

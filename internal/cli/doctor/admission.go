@@ -14,6 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/display"
@@ -58,7 +59,7 @@ func (i *installation) holding(ctx context.Context) (string, []Finding, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	controls, err := cluster.ReadControls(ctx, i.Client, i.Namespace)
+	controls, err := concurrencyapi.ReadControls(ctx, i.Client, i.Namespace)
 	if err != nil {
 		return "", nil, err
 	}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/affinityapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/workload"
@@ -28,12 +30,12 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 	if err != nil || len(tasks) == 0 {
 		return fact, nil, err
 	}
-	nodes, err := cluster.Nodes.List(ctx, d.Client, "")
+	nodes, err := affinityapi.Nodes.List(ctx, d.Client, "")
 	if err != nil {
 		return "", nil, fmt.Errorf("why TaskRun %s waits: %w", tasks[0].Key(), err)
 	}
 	var findings []Finding
-	situations, reader := map[string]affinity.Situation{}, &onceReader{Client: cluster.Client{Kube: d.Client}, pods: map[string][]*workload.Pod{}}
+	situations, reader := map[string]affinity.Situation{}, &onceReader{Client: affinityapi.Client{Client: cluster.Client{Kube: d.Client}}, pods: map[string][]*workload.Pod{}}
 	for _, task := range tasks {
 		situation, isRead := situations[task.Namespace]
 		if !isRead {
@@ -84,7 +86,7 @@ func (d *Doctor) situationIn(ctx context.Context, namespace string, tasks []*wor
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(pod *workload.Pod) bool { return pod.Namespace != namespace })
 	assistantPods, podsErr := cluster.AssistantPods.List(ctx, d.Client, namespace)
 	assistants, assistantsErr := cluster.Assistants.List(ctx, d.Client, namespace)
-	claims, claimsErr := cluster.Claims.List(ctx, d.Client, namespace)
+	claims, claimsErr := volumeapi.Claims.List(ctx, d.Client, namespace)
 	situation := affinity.Situation{Now: d.Now, Nodes: nodes, Pods: append(tasks, assistantPods...), Assistants: assistants, Claims: claims}
 	return situation, errors.Join(podsErr, assistantsErr, claimsErr)
 }
@@ -103,7 +105,7 @@ func (d *Doctor) remedyFor(decision affinity.Decision) string {
 
 // onceReader reads each node's pods once.
 type onceReader struct {
-	cluster.Client
+	affinityapi.Client
 
 	pods map[string][]*workload.Pod
 }

@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 )
 
 func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
-	controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	controls, err := concurrencyapi.ReadControls(ctx, d.Client, d.Namespace)
 	if err != nil {
 		return "", nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/affinity"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/volumes"
@@ -58,7 +59,7 @@ func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
 }
 
 func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
-	claims, err := cluster.Claims.List(ctx, d.Client, d.Namespace)
+	claims, err := volumeapi.Claims.List(ctx, d.Client, d.Namespace)
 	if err != nil {
 		return "", nil, err
 	}
@@ -74,7 +75,7 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 	settings, _ := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace) // The version check reports this.
 	var findings []Finding
 	for _, name := range sets.List(namespaces) {
-		objects, err := cluster.ReadVolumes(ctx, d.Client, name)
+		objects, err := volumeapi.ReadVolumes(ctx, d.Client, name)
 		if err != nil {
 			return "", nil, err
 		}

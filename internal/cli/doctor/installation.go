@@ -14,6 +14,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -130,7 +131,7 @@ func (d *Doctor) usher(ctx context.Context) {
 		}
 		d.seesEveryRun = i.knowsChart() && !i.hasOwnConditions("pipelineruns")
 	}
-	if served, _ := d.Client.Serves(ctx, cluster.Controls.API); served && d.installed {
+	if served, _ := d.Client.Serves(ctx, concurrencyapi.Controls.API); served && d.installed {
 		d.check(ctx, "controls", d.controls)
 		d.check(ctx, "queues", d.queues)
 	}
@@ -139,9 +140,9 @@ func (d *Doctor) usher(ctx context.Context) {
 // leftovers is the check of a cluster without usher.
 func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 	held, heldErr := queue.Held(ctx, d.Client, d.Namespace)
-	controls, controlsErr := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	controls, controlsErr := concurrencyapi.ReadControls(ctx, d.Client, d.Namespace)
 	if d.Namespace != "" {
-		controls.All = slices.DeleteFunc(controls.All, func(c *cluster.Control) bool { return c.Namespace == "" })
+		controls.All = slices.DeleteFunc(controls.All, func(c *concurrencyapi.Control) bool { return c.Namespace == "" })
 	}
 	findings, gateErr := d.leftoverGate(ctx)
 	if len(held) > 0 {

@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/cli/queue"
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
@@ -83,10 +84,10 @@ type namespaceQuota struct {
 }
 
 func (d *Doctor) readQuota(ctx context.Context, namespace string) (*namespaceQuota, error) {
-	quotas, quotasErr := cluster.Quotas.List(ctx, d.Client, namespace)
-	claims, claimsErr := cluster.Claims.List(ctx, d.Client, namespace)
-	classes, _ := cluster.StorageClasses.List(ctx, d.Client, "") // Without them, only a quota on the default class is overlooked.
-	q := &namespaceQuota{room: quota.Join(quotas), claims: sets.New[string](), defaultClass: cluster.DefaultClass(classes)}
+	quotas, quotasErr := concurrencyapi.Quotas.List(ctx, d.Client, namespace)
+	claims, claimsErr := volumeapi.Claims.List(ctx, d.Client, namespace)
+	classes, _ := concurrencyapi.StorageClasses.List(ctx, d.Client, "") // Without them, only a quota on the default class is overlooked.
+	q := &namespaceQuota{room: quota.Join(quotas), claims: sets.New[string](), defaultClass: concurrencyapi.DefaultClass(classes)}
 	for _, claim := range claims {
 		q.claims.Insert(claim.Name)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -21,7 +21,7 @@ import (
 const maxCause = 300
 
 func (d *Doctor) requests(ctx context.Context) (string, []Finding, error) {
-	requests, err := kube.Optional(cluster.Requests.List(ctx, d.Client, d.Namespace))
+	requests, err := kube.Optional(resolutionapi.Requests.List(ctx, d.Client, d.Namespace))
 	return "no fetch is being retried, and no stored run was lost to a transient error of its origin",
 		append(outages(requests), d.lostRuns(requests)...), err
 }
@@ -59,12 +59,14 @@ func outages(requests []*resolution.Request) (findings []Finding) {
 func (d *Doctor) lostRuns(requests []*resolution.Request) (findings []Finding) {
 	byRun := map[string]Finding{}
 	for _, request := range requests {
-		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() || request.EndedWithItsRun() {
+		if request.Outcome() != run.Failed || request.Owner.Kind == "" || request.IsDuplicate() || request.Ending() == resolution.RunEnding {
 			continue
 		}
-		failure := request.Condition
-		cause, retried := resolution.SpentBudget(failure.Message)
-		class := d.patterns.Classify(request.Resolver(), failure.Reason, cause)
+		failure, retried := request.Condition, request.Ending() == resolution.BudgetSpent
+		class := d.patterns.Classify(request.Resolver(), failure.Reason, failure.Message)
+		if record, found := request.Record(); found && retried {
+			class = record.Class
+		}
 		// A "not found" that never worked, and that outlasted usher's retries, is a missing file.
 		isLikelyATypo := retried && class == resolution.Ambiguous && request.Precedent() == resolution.NoPrecedent
 		if class == resolution.Permanent || isLikelyATypo {

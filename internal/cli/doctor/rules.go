@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
@@ -86,7 +87,7 @@ func (i *installation) rules(ctx context.Context) (string, []Finding, error) {
 			Remedy:  "look at what injects the CA: cert-manager's injector, or " + i.logs(controllerPart),
 		})
 	}
-	served, err := i.Client.Serves(ctx, cluster.Controls.API, cluster.ClusterControls.API)
+	served, err := i.Client.Serves(ctx, concurrencyapi.Controls.API, concurrencyapi.ClusterControls.API)
 	if err == nil && !served && i.settings.Concurrency != config.Disabled {
 		findings = append(findings, i.restorable("", "the cluster lacks a CRD of the controls, so no run is held"))
 	}

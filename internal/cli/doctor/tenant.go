@@ -10,6 +10,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -18,7 +19,7 @@ const askTheAdmin = "ask the cluster's admin to run usher doctor"
 
 // asTenant learns from one dry run whether usher is there, and whether it acts in the namespace.
 func (d *Doctor) asTenant(ctx context.Context) {
-	hasCRDs, servesErr := d.Client.Serves(ctx, cluster.Controls.API)
+	hasCRDs, servesErr := d.Client.Serves(ctx, concurrencyapi.Controls.API)
 	answer, err := cluster.Probe(ctx, d.Client, d.Namespace, nil)
 	isNotCalled := errors.Is(err, cluster.ErrNotCalled)
 	d.installed = err == nil || (hasCRDs && !isNotCalled)
@@ -45,7 +46,7 @@ func (d *Doctor) asTenant(ctx context.Context) {
 
 // unstamped tells a dry run that the chart's rules mean to leave out from one that they have lost.
 func (d *Doctor) unstamped(ctx context.Context) (string, []Finding, error) {
-	controls, err := cluster.ReadControls(ctx, d.Client, d.Namespace)
+	controls, err := concurrencyapi.ReadControls(ctx, d.Client, d.Namespace)
 	if !slices.ContainsFunc(controls.All, claimsToHoldPipelineRuns) {
 		return "would not hold such a PipelineRun in this namespace", nil, err
 	}
@@ -60,7 +61,7 @@ func (d *Doctor) unstamped(ctx context.Context) (string, []Finding, error) {
 	}}, nil
 }
 
-func claimsToHoldPipelineRuns(c *cluster.Control) bool {
+func claimsToHoldPipelineRuns(c *concurrencyapi.Control) bool {
 	ready := meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady)
 	return c.Namespace != "" && c.Kind == run.PipelineRun && ready != nil &&
 		(ready.Reason == v1alpha1.ReasonEnforcing || ready.Reason == v1alpha1.ReasonPaused)

@@ -45,7 +45,6 @@ func (e *explainer) childOf(out *Run, parent subject, expander *run.Expander, ta
 		s.lacksDefinition = parent.hasPlaceholders && len(inline.Steps) == 0
 		s.lacksLabels = s.lacksDefinition
 	}
-	e.size.addWork(lineBytes * (len(child.Labels) + len(child.Annotations) + len(child.Params)))
 	return s
 }
 
@@ -83,7 +82,7 @@ func (e *explainer) joinTask(out *Run, explained *Task, child subject) {
 // mayJoinByItsTasks lists the controls for TaskRuns, for a run whose tasks are not known.
 func (e *explainer) mayJoinByItsTasks(out *Run, s subject) {
 	for _, c := range e.controlsFor(s.Namespace) {
-		if e.size.addWork(e.sizeOf(c)); c.Kind == run.TaskRun && c.SelectsNamespace(s.facts.NamespaceLabels) {
+		if c.Kind == run.TaskRun && c.SelectsNamespace(s.facts.NamespaceLabels) {
 			e.matched.Insert(c)
 			out.MayJoin = append(out.MayJoin, Miss{Control: c.String(), Why: "it governs TaskRuns, and this run's tasks are not known"})
 			e.size.addLine(c.Name)

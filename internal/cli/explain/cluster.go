@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
@@ -50,7 +51,7 @@ func (in *input) complete(ctx context.Context, c *kube.Client) error {
 }
 
 func (in *input) completeDefinition(ctx context.Context, c *kube.Client, key definitionKey) error {
-	data, err := kube.Optional(cluster.Definitions(key.kind).GetJSON(ctx, c, key.namespace, key.name))
+	data, err := kube.Optional(concurrencyapi.Definitions(key.kind).GetJSON(ctx, c, key.namespace, key.name))
 	if data != nil {
 		in.definitions[key], err = readDefinition(data, "")
 	}
@@ -58,7 +59,7 @@ func (in *input) completeDefinition(ctx context.Context, c *kube.Client, key def
 }
 
 func (in *input) completeNamespace(ctx context.Context, c *kube.Client, name string) error {
-	live, err := cluster.ReadControls(ctx, c, name)
+	live, err := concurrencyapi.ReadControls(ctx, c, name)
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,6 @@ func (e *explainer) learnDefinition(out *Run, s *subject) {
 		return
 	}
 	s.facts.Definition = definition.Found(d.Definition)
-	e.size.addWork(d.Size())
 	if definition.IsRemote(s.Run) && d.file != "" && s.Ref.Resolver != "cluster" {
 		e.note(out, fmt.Sprintf("%sthis takes %s in %s for the remote one", s.label, d.Name, d.file))
 	}

@@ -55,7 +55,6 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 		e.warn(out, fmt.Sprintf("%s%s will %s: %s", s.label, c, fate, excess))
 	}
 	e.size.addLine(group.Demand, group.Reservation)
-	e.size.addWork(int(demand.Cost) + lineBytes*(len(r.Params)+len(r.Labels)+len(r.Annotations))) //nolint:gosec // A cost has a small limit.
 }
 
 // unknownInputOf returns a parameter, label or annotation that the control reads, and whose value is unknown. A rule reads what it names.

@@ -130,13 +130,8 @@ func (e *explainer) admitControls(report *Report) (fromFiles []controlInput) {
 func (e *explainer) controlsFor(namespace string) []*concurrency.Control {
 	if _, isKnown := e.byNamespace[namespace]; !isKnown {
 		e.byNamespace[namespace] = e.index.For(namespace)
-		e.size.addWork(lineBytes * len(e.byNamespace[namespace]))
 	}
 	return e.byNamespace[namespace]
-}
-
-func (e *explainer) sizeOf(c *concurrency.Control) int {
-	return e.controls[e.controlIndex[keyOf(c)]].size
 }
 
 func (e *explainer) control(c controlInput) Findings {

@@ -36,7 +36,7 @@ func (e *explainer) indexFor(s subject) (*concurrency.Index, []Miss) {
 	)
 	for _, c := range e.controlsFor(s.Namespace) {
 		key := ""
-		if e.size.addWork(e.sizeOf(c)); c.Kind == s.Kind && c.SelectsNamespace(s.facts.NamespaceLabels) {
+		if c.Kind == s.Kind && c.SelectsNamespace(s.facts.NamespaceLabels) {
 			key = s.labelInDoubt(c, future)
 		}
 		if key == "" {
@@ -140,7 +140,7 @@ func (e *explainer) misses(out *Run, s subject) {
 	}
 	future := concurrency.FutureLabels(s.Run, s.facts)
 	for _, c := range controls {
-		if e.size.addWork(e.sizeOf(c)); e.size.isPastLimit() {
+		if e.size.isPastLimit() {
 			return
 		}
 		if joined.Has(c.String()) {

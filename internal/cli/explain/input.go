@@ -42,7 +42,6 @@ type controlInput struct {
 	*concurrency.Control
 
 	source string
-	size   int
 	// mistakes are what the API server refuses before usher is asked.
 	mistakes []error
 	// replacedAt is the source of a later control of the same name.
@@ -157,7 +156,7 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 		mistakes = append(mistakes, field.Required(field.NewPath("spec"), ""))
 	}
 	mistakes = append(mistakes, schemaMistakes(o, &resource)...)
-	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), size: len(o.JSON), mistakes: mistakes}
+	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), mistakes: mistakes}
 	in.putControl(control)
 	return nil
 }

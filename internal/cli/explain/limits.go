@@ -61,7 +61,7 @@ func (in *input) countCreated(o manifest.Object, size int) error {
 	return nil
 }
 
-// reportSize is an estimate of the report's bytes, and of the work behind them.
+// reportSize is an estimate of the report's bytes.
 type reportSize int
 
 var errReportTooLarge = fmt.Errorf("the report would be larger than the limit of %d MiB: explain fewer runs or controls at a time",
@@ -74,8 +74,5 @@ func (s *reportSize) addLine(texts ...string) {
 		*s += reportSize(len(strconv.QuoteToASCII(text)))
 	}
 }
-
-// addWork counts a look at some bytes of input, which costs less than a line of that length.
-func (s *reportSize) addWork(size int) { *s += reportSize(size / 8) }
 
 func (s reportSize) isPastLimit() bool { return s > maxReportBytes }

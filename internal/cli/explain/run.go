@@ -27,7 +27,6 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	r, ns := in.run.Clone(), e.namespace(in.run.Namespace)
 	out := Run{Source: in.Position(), Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, GenerateName: r.GenerateName, Mutated: in.JSON}
 	e.size.addLine(out.Source, r.Namespace, r.Name, r.GenerateName)
-	e.size.addWork(lineBytes * len(ns.Labels))
 	s := e.subjectOf(&out, in, r, ns.Labels)
 	reach := e.reachOf(ctx, r, ns.Labels)
 	if reach.why != "" {

@@ -30,8 +30,6 @@ func (e *explainer) tasks(out *Run, s subject, tasks []definition.Task, settings
 	workspaces, specs, placed := affinity.WorkspacesByName(r), settings.byTask(), map[string][]placedTask{}
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
-		e.size.addWork(len(task.Spec) + lineBytes*len(task.Workspaces) + (lineBytes+len(r.Name))*len(r.Workspaces) +
-			len(r.Annotations[v1alpha1.AnnotationAffinityPlan]))
 		if e.size.isPastLimit() {
 			return
 		}
@@ -84,9 +82,6 @@ func (e *explainer) checkNodes(out *Run, task placedTask, earlier []placedTask, 
 		shared = "the claim of workspace " + bound[len(bound)-1].Name
 	}
 	for _, other := range earlier {
-		if e.size.addWork(lineBytes * task.nodes.size()); e.size.isPastLimit() {
-			return
-		}
 		if label := task.nodes.conflictWith(other.nodes); label != "" {
 			e.warn(out, fmt.Sprintf("tasks %s and %s share %s, and select different nodes by %s. They take turns while usher moves "+
 				"the assistant. If a volume cannot follow, as a node-local one cannot, one of them never starts", other.name, task.name, shared, label))

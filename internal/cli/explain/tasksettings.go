@@ -91,10 +91,3 @@ func (a nodeLabels) conflictWith(b nodeLabels) string {
 	}
 	return ""
 }
-
-func (a nodeLabels) size() (values int) {
-	for _, set := range a {
-		values += 1 + set.Len()
-	}
-	return values
-}

@@ -48,7 +48,14 @@ type Reader struct {
 // counts are of what has been read so far.
 type counts struct{ bytes, convertedBytes, objects int }
 
-const notAnObject = "not a Kubernetes object: "
+// notAnObjectError is that of a well-formed document which is something else.
+type notAnObjectError struct{ error }
+
+func (e notAnObjectError) Unwrap() error { return e.error }
+
+func (o Object) notAnObject(why string) error {
+	return notAnObjectError{o.Errorf("", "not a Kubernetes object: %s", why)}
+}
 
 var errTooManyObjects = fmt.Sprintf("the input has more documents and list items than the limit of %d", MaxObjects)
 
@@ -105,13 +112,8 @@ func load(file string, input io.Reader) ([]byte, error) {
 }
 
 func (r *Reader) parse(file string, data []byte) ([]Object, error) {
-	switch r.bytes += len(data); {
-	case r.bytes > MaxBytes:
+	if r.bytes += len(data); r.bytes > MaxBytes {
 		return nil, &Error{File: file, Cause: fmt.Sprintf("larger than the limit of %d MiB for all files together", MaxBytes>>20)}
-	case bytes.IndexByte(data, 0) >= 0:
-		return nil, &Error{
-			File: file, Line: lineAt(data, bytes.IndexByte(data, 0)), Cause: "not text: it has a NUL byte; UTF-16 needs a byte-order mark",
-		}
 	}
 	// YAML takes a lone CR for a line break too, and would read only the first of the documents behind it.
 	documents, err := r.split(file, []byte(lineBreaks.Replace(string(data))))
@@ -235,7 +237,7 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 		return objects, nil
 	case '{':
 	default:
-		return nil, o.Errorf("", notAnObject+"a mapping with apiVersion and kind was expected")
+		return nil, o.notAnObject("a mapping with apiVersion and kind was expected")
 	}
 	var head struct {
 		APIVersion string         `json:"apiVersion"`
@@ -249,7 +251,7 @@ func (r *Reader) flatten(objects []Object, o Object, depth int) ([]Object, error
 	itemKind, isList := strings.CutSuffix(o.Kind, "List")
 	switch {
 	case o.APIVersion == "" || o.Kind == "":
-		return nil, o.Errorf("", notAnObject+"apiVersion or kind is missing")
+		return nil, o.notAnObject("apiVersion or kind is missing")
 	case !isList || head.Items == nil:
 		return append(objects, o), nil
 	case depth == maxListDepth:
@@ -288,7 +290,7 @@ func (o Object) Embedded(at jsontext.Pointer, value jsontext.Value) (Object, err
 		return embedded, err
 	}
 	if embedded.APIVersion, embedded.Kind = head.APIVersion, head.Kind; head.APIVersion == "" || head.Kind == "" {
-		return embedded, embedded.Errorf("", notAnObject+"apiVersion or kind is missing")
+		return embedded, embedded.notAnObject("apiVersion or kind is missing")
 	}
 	return embedded, nil
 }

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"path/filepath"
 	"regexp"
@@ -24,9 +23,8 @@ var (
 )
 
 // isMeantForTekton is false of a well-formed file that only mentions Tekton's objects, as a playbook or a Kustomize patch does.
-func isMeantForTekton(data []byte, err error) bool {
-	text := bytes.ReplaceAll(data, []byte{0}, nil) // It may be UTF-16 without its mark.
-	if problem, ok := errors.AsType[*Error](err); ok && strings.HasPrefix(problem.Cause, notAnObject) && !ownListKind.Match(text) {
+func isMeantForTekton(text []byte, err error) bool {
+	if _, isWellFormed := errors.AsType[notAnObjectError](err); isWellFormed && !ownListKind.Match(text) {
 		return ownTektonField.Match(text)
 	}
 	return anyTektonField.Match(text)

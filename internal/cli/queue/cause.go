@@ -14,7 +14,7 @@ import (
 // What the user cannot see is taken from the line that the controller keeps on the run.
 func (s *Queues) waitingEntry(wait waiting.Wait, g *waiting.Group, position int) Entry {
 	entry := s.entry(wait.RunInfo)
-	noted := waiting.Parse(wait.Run.Annotations[v1alpha1.AnnotationWaiting])
+	noted := waiting.LineOn(wait.Run)
 	entry.WaitingFor = wait.Why()
 	isCounted := g != nil && !s.isPartial(g)
 	if isCounted {
@@ -23,15 +23,16 @@ func (s *Queues) waitingEntry(wait waiting.Wait, g *waiting.Group, position int)
 	if noted.Start.To.After(s.Now) {
 		entry.LikelyStart = noted.Start
 	}
-	isAboutThisGroup := g == nil || strings.Contains(noted.Why, g.Control.String()+" ")
+	isForAClusterControl := noted.ControlKind == v1alpha1.KindClusterConcurrencyControl
+	isAboutThisGroup := g == nil || noted.ControlKind == g.Control.ResourceKind() && noted.Control == g.Control.Name
 	switch {
 	case s.SeesAllOf(wait):
-	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl) && isAboutThisGroup && !isCounted:
+	case isForAClusterControl && isAboutThisGroup && !isCounted:
 		entry.WaitingFor = noted.Why
 		if entry.PositionRange = noted.Position; noted.Position.From == noted.Position.To {
 			entry.Position, entry.PositionRange = noted.Position.From, waiting.Step{}
 		}
-	case strings.Contains(noted.Why, v1alpha1.KindClusterConcurrencyControl):
+	case isForAClusterControl:
 		entry.WaitingFor = waiting.Line{Position: noted.Position, Why: noted.Why}.String()
 	case !wait.HasCause() && noted.Why != "":
 		entry.WaitingFor = "as usher last noted: " + noted.Why

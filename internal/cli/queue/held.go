@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -78,12 +79,12 @@ func AtGates(ctx context.Context, c *kube.Client, namespace string, runs []*run.
 	if len(unseen) == 0 {
 		return gated, nil
 	}
-	controls, err := cluster.ReadControls(ctx, c, namespace)
+	controls, err := concurrencyapi.ReadControls(ctx, c, namespace)
 	if err != nil {
 		return nil, err
 	}
-	client := cluster.Client{Kube: c}
-	listed := cluster.NewListed(client, client, chartOf(ctx, c), tekton.Settings{}, unseen, nil)
+	client := concurrencyapi.Client{Client: cluster.Client{Kube: c}}
+	listed := concurrencyapi.NewListed(client, client, chartOf(ctx, c), tekton.Settings{}, unseen, nil)
 	for info := range listed.View(ctx, concurrency.NewIndex(controls.Compiled()...), time.Now()).Runs() {
 		if info.Missed {
 			gated = append(gated, info.Run)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -112,15 +113,15 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	if err != nil || settings.Version == "" {
 		settings.Version = tekton.Development
 	}
-	client := cluster.Client{Kube: r.Client}
-	listed := cluster.NewListed(client, client, chart, settings, runs, pods)
+	client := concurrencyapi.Client{Client: cluster.Client{Kube: r.Client}}
+	listed := concurrencyapi.NewListed(client, client, chart, settings, runs, pods)
 	observed := waiting.Observe(listed.View(ctx, q.Index, now))
 	q.find, q.Groups, q.Waits = listed.Find, observed.Groups(), observed.Waits()
 	return q, ctx.Err()
 }
 
 func (q *Queues) readControls(ctx context.Context, r Reader, mode config.Mode) error {
-	live, err := cluster.ReadControls(ctx, r.Client, r.Namespace)
+	live, err := concurrencyapi.ReadControls(ctx, r.Client, r.Namespace)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/kube/kubetest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 const (
@@ -35,8 +36,17 @@ func held(name string, arrived float64, labels ...string) string {
 	return pipelineRun(name, arrived, strings.Join(append(labels, v1alpha1.LabelHeld+": 'true'"), ", "), "spec: {status: PipelineRunPending}")
 }
 
-func noted(manifest, line string) string {
-	return strings.Replace(manifest, "annotations: {", fmt.Sprintf("annotations: {%s: %q, ", v1alpha1.AnnotationWaiting, line), 1)
+// noted gives a run the line that the controller would, about a cluster control.
+func noted(manifest, control string, position int, why string) string {
+	line, r := waiting.Line{Position: waiting.StepOf(position), Control: control, Why: why}, &run.Run{}
+	if control != "" {
+		line.ControlKind = v1alpha1.KindClusterConcurrencyControl
+	}
+	line.Change().Apply(r)
+	for key, value := range r.Annotations {
+		manifest = strings.Replace(manifest, "annotations: {", fmt.Sprintf("annotations: {%s: %q, ", key, value), 1)
+	}
+	return manifest
 }
 
 func elsewhere(manifest string) string {
@@ -99,7 +109,7 @@ func TestListing(t *testing.T) {
 			objects: []string{lock, strings.Replace(namespace, "team: a", v1alpha1.LabelIgnore+": 'true'", 1), pipelineRun("a", 1, "", "spec: {}")},
 		},
 		"a tenant is given the cluster control, the cause and the position from the run's line": {
-			objects:   []string{shared, noted(held("a", 1), "position 101-200: "+forSlot), noted(held("b", 2), "position 2: "+forSlot)},
+			objects:   []string{shared, noted(held("a", 1), "shared", 101, forSlot), noted(held("b", 2), "shared", 2, forSlot)},
 			forbidden: "clusterconcurrencycontrols",
 			want:      []string{"a 0 or 101-200: " + forSlot, "b 2 or 0: " + forSlot, note},
 		},
@@ -108,11 +118,11 @@ func TestListing(t *testing.T) {
 			want: []string{"a 0 or 0: may be waiting for ClusterConcurrencyControl shared, but usher has not noted that on the run yet", note},
 		},
 		"a tenant is not sent after a cluster control, where the line names none": {
-			objects: []string{lock, noted(held("a", 1), "has a slot")}, forbidden: "clusterconcurrencycontrols",
+			objects: []string{lock, noted(held("a", 1), "", 0, "has a slot")}, forbidden: "clusterconcurrencycontrols",
 			want: []string{"lock: a Waiting 1, 99 s", "as usher last noted: has a slot", note},
 		},
 		"a tenant is told of a freeze that began after the run arrived": {
-			objects:   []string{lock, noted(held("a", 1), "position 3: waiting while ClusterConcurrencyControl freeze is paused")},
+			objects:   []string{lock, noted(held("a", 1), "freeze", 3, "waiting while ClusterConcurrencyControl freeze is paused")},
 			forbidden: "clusterconcurrencycontrols",
 			want:      []string{"lock: a Waiting 1, 99 s", "position 3: waiting while ClusterConcurrencyControl freeze is paused", note},
 		},

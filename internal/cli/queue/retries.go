@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -25,7 +25,7 @@ func (q *Queues) readRetries(ctx context.Context, r Reader) error {
 	if r.Only == nil {
 		return nil
 	}
-	requests, err := kube.Optional(cluster.Requests.List(ctx, r.Client, r.Only.Namespace))
+	requests, err := kube.Optional(resolutionapi.Requests.List(ctx, r.Client, r.Only.Namespace))
 	for _, request := range requests {
 		retry, retrying := request.Retrying()
 		isItsTask := func(task *run.Run) bool { return task.UID == request.Owner.UID && task.Parent.UID == r.Only.UID }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/waiting"
@@ -73,13 +74,13 @@ func RemoveController(ctx context.Context, c *kube.Client, namespace string) err
 
 // MarkControlsIdle writes into the status of every control that it governs nothing, and why.
 func MarkControlsIdle(ctx context.Context, c *kube.Client, why string) error {
-	controls, err := cluster.ReadControls(ctx, c, "")
+	controls, err := concurrencyapi.ReadControls(ctx, c, "")
 	var writes errgroup.Group
 	writes.SetLimit(writers)
 	for _, control := range controls.All {
 		status := waiting.IdleStatus(control.Control, control.Status, why, time.Now())
 		writes.Go(func() error {
-			return kube.IgnoreNotFound(cluster.Client{Kube: c}.WriteStatus(ctx, control.Control, status))
+			return kube.IgnoreNotFound(concurrencyapi.Client{Client: cluster.Client{Kube: c}}.WriteStatus(ctx, control.Control, status))
 		})
 	}
 	return errors.Join(err, controls.ClusterErr, writes.Wait())

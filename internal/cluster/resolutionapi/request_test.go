@@ -1,11 +1,11 @@
-package cluster_test
+package resolutionapi_test
 
 import (
 	"encoding/json"
 	"strings"
 	"testing"
 
-	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
@@ -31,7 +31,7 @@ func TestEarlyRequestHasTheRunsParametersInPlace(t *testing.T) {
 		},
 		"a long reference": {`{"name":"p","value":"` + strings.Repeat("x", 20<<10) + `"}`, "larger than the limit of 16 KiB"},
 	} {
-		request, err := cluster.RequestFor(manifest(tc.params), tekton.Settings{Version: tekton.Development})
+		request, err := resolutionapi.RequestFor(manifest(tc.params), tekton.Settings{Version: tekton.Development})
 		got, _ := json.Marshal(request)
 		if err != nil {
 			got = []byte(err.Error())
@@ -43,7 +43,7 @@ func TestEarlyRequestHasTheRunsParametersInPlace(t *testing.T) {
 }
 
 func TestEarlyRequestForATaskHasTheTaskRunsContext(t *testing.T) {
-	request, err := cluster.RequestFor([]byte(`{"apiVersion":"tekton.dev/v1","kind":"TaskRun","metadata":{"name":"a"},"spec":{"taskRef":`+
+	request, err := resolutionapi.RequestFor([]byte(`{"apiVersion":"tekton.dev/v1","kind":"TaskRun","metadata":{"name":"a"},"spec":{"taskRef":`+
 		`{"resolver":"git","params":[{"name":"p","value":"$(context.taskRun.name)-$(context.task.retry-count)"}]}}}`), tekton.Settings{})
 	if err != nil || request.Spec.Params[0].Value.StringVal != "a-0" || request.OwnerReferences[0].Kind != "TaskRun" {
 		t.Errorf("got %+v, %v", request, err)

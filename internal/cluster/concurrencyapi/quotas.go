@@ -1,4 +1,4 @@
-package cluster
+package concurrencyapi
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
@@ -16,7 +17,7 @@ import (
 // The resources that queue.waitForQuota depends on.
 var (
 	Quotas = kube.Resource[quota.Quota]{
-		API: kube.API{Path: corePath, Plural: "resourcequotas"}, Read: kube.Viewed[corev1.ResourceQuota](quota.Of),
+		API: kube.API{Path: cluster.CorePath, Plural: "resourcequotas"}, Read: kube.Viewed[corev1.ResourceQuota](quota.Of),
 	}
 
 	StorageClasses = kube.Resource[StorageClass]{
@@ -47,9 +48,3 @@ func DefaultClass(classes []*StorageClass) string {
 		return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.Name, b.Name))
 	}).Name
 }
-
-// QuotasIn returns a namespace's ResourceQuotas.
-func (c *ControllerCache) QuotasIn(namespace string) []*quota.Quota { return c.Quotas.In(namespace) }
-
-// DefaultStorageClass is empty if the cluster has none.
-func (c *ControllerCache) DefaultStorageClass() string { return DefaultClass(c.StorageClasses.All()) }

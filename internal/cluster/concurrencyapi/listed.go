@@ -1,4 +1,4 @@
-package cluster
+package concurrencyapi
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -24,7 +26,7 @@ import (
 
 // Lookup finds single objects: a Client from the API server, and a ControlCache mostly from memory.
 type Lookup interface {
-	Namespace(ctx context.Context, name string) (*Namespace, error)
+	Namespace(ctx context.Context, name string) (*cluster.Namespace, error)
 	LocalDefinition(ctx context.Context, r *run.Run) (*definition.Definition, error)
 }
 
@@ -107,10 +109,10 @@ func (l *Listed) readNamespace(ctx context.Context, name string, index *concurre
 			l.definitions[key], _ = l.lookup.LocalDefinition(ctx, r)
 		}
 		if _, isRead := l.assistantPods[name]; !isRead && r.Kind == run.TaskRun && r.Held() {
-			l.assistantPods[name], _ = AssistantPods.List(ctx, l.client.Kube, name)
+			l.assistantPods[name], _ = cluster.AssistantPods.List(ctx, l.client.Kube, name)
 		}
 		if l.stalls[name] == nil && r.IsResolving() && r.Held() {
-			requests, _ := Requests.List(ctx, l.client.Kube, name)
+			requests, _ := resolutionapi.Requests.List(ctx, l.client.Kube, name)
 			l.stalls[name] = resolution.StalledFetches(requests)
 		}
 	}

@@ -1,10 +1,11 @@
-package cluster
+package concurrencyapi
 
 import (
 	"context"
 
 	"k8s.io/utils/clock"
 
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -13,19 +14,17 @@ import (
 
 // ControlCache caches what assigning a run to its groups needs: the controls, Pipelines and Tasks.
 type ControlCache struct {
-	*ClusterCache
+	*cluster.Cache
 	*liveIndex
 
 	Controls, ClusterControls *kube.Informer[Control]
 	Pipelines, Tasks          *kube.Informer[definition.Definition]
-
-	liveReads namespaceLimiter
 }
 
 // NewControlCache prepares the caches, which ControlInformers lists. With audit, its index has every control in Audit mode.
-func NewControlCache(env *ClusterCache, audit bool) *ControlCache {
+func NewControlCache(env *cluster.Cache, audit bool) *ControlCache {
 	c := &ControlCache{
-		ClusterCache:    env,
+		Cache:           env,
 		liveIndex:       newLiveIndex(clock.RealClock{}, audit),
 		Controls:        kube.NewInformer(env.Client, Controls, "", nil),
 		ClusterControls: kube.NewInformer(env.Client, ClusterControls, "", nil),
@@ -83,9 +82,20 @@ func (c *ControlCache) LocalDefinition(ctx context.Context, r *run.Run) (d *defi
 	if d = c.CachedDefinition(r); definition.LocalName(r) == "" || d != nil && !d.IsStub() {
 		return d, nil
 	}
-	err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
-		d, err = Client{Kube: c.Client}.LocalDefinition(ctx, r)
+	err = c.InTurn(ctx, r.Namespace, func() (err error) {
+		d, err = Client{Client: cluster.Client{Kube: c.Client}}.LocalDefinition(ctx, r)
 		return err
 	})
 	return d, err
+}
+
+// GetPipeline reads a run's Pipeline whole. It is nil if the run has none in its namespace.
+func (c *ControlCache) GetPipeline(ctx context.Context, r *run.Run) (pipeline []byte, err error) {
+	if name := definition.LocalName(r); cluster.IsObjectName(name) {
+		err = c.InTurn(ctx, r.Namespace, func() (err error) {
+			pipeline, err = kube.Optional(Pipelines.GetJSON(ctx, c.Client, r.Namespace, name))
+			return err
+		})
+	}
+	return pipeline, err
 }

@@ -1,4 +1,4 @@
-package cluster
+package concurrencyapi
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/kube"
@@ -73,18 +74,18 @@ func (p *Previewer) compare(ctx context.Context, old, edited *concurrency.Contro
 	if old != nil {
 		before = concurrency.NewIndex(old)
 	}
-	listed := NewListed(Client{Kube: p.cache.Client}, p.cache, p.chart, p.cache.Tekton(), runs, nil)
+	listed := NewListed(Client{Client: cluster.Client{Kube: p.cache.Client}}, p.cache, p.chart, p.cache.Tekton(), runs, nil)
 	was, will := listed.View(ctx, before, now), listed.View(ctx, concurrency.NewIndex(edited), now)
 	return waiting.CompareEdit(was, will, edited), ctx.Err()
 }
 
 // runsOf lists the unfinished runs that either version of the control may select.
 func (p *Previewer) runsOf(ctx context.Context, old, edited *concurrency.Control) (runs []*run.Run, err error) {
-	resources := []kube.Resource[run.Run]{Runs(edited.Kind)}
+	resources := []kube.Resource[run.Run]{cluster.Runs(edited.Kind)}
 	switch {
 	case old == nil:
 	case old.Kind != edited.Kind:
-		resources = append(resources, Runs(old.Kind))
+		resources = append(resources, cluster.Runs(old.Kind))
 	case !old.IsAudit() && old.Problem == nil && old.Selector() == edited.Selector() && edited.Namespace == "":
 		resources[0] = resources[0].WithLabels(old.Label())
 	}

@@ -1,4 +1,4 @@
-package cluster
+package concurrencyapi
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tekton-usher/usher/internal/apijson"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/resolution"
@@ -29,7 +31,7 @@ func (c Client) LocalDefinition(ctx context.Context, r *run.Run) (*definition.De
 }
 
 func readDefinition(ctx context.Context, c *kube.Client, namespace string, kind run.Kind, name string) (*definition.Definition, error) {
-	if !isObjectName(name) {
+	if !cluster.IsObjectName(name) {
 		return nil, nil //nolint:nilnil // No object can have such a name, which is Tekton's to report.
 	}
 	return kube.Optional(Definitions(kind).Get(ctx, c, namespace, name))
@@ -47,18 +49,18 @@ type DefinitionClient struct {
 // RequestDefinition makes the very request that Tekton will make for the run.
 func (c DefinitionClient) RequestDefinition(ctx context.Context, r *run.Run) (string, error) {
 	// The cached run has only digests of its long parameters.
-	manifest, err := Runs(r.Kind).GetJSON(ctx, c.Kube, r.Namespace, r.Name)
+	manifest, err := cluster.Runs(r.Kind).GetJSON(ctx, c.Kube, r.Namespace, r.Name)
 	if err != nil {
 		return "", err
 	}
-	request, err := RequestFor(manifest, c.Tekton())
+	request, err := resolutionapi.RequestFor(manifest, c.Tekton())
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("%w: %w", definition.ErrUnfetchable, err)
 	case c.ReadOnly:
 		return request.Name, nil
 	}
-	switch _, err = Requests.Create(ctx, c.Kube, request); {
+	switch _, err = resolutionapi.Requests.Create(ctx, c.Kube, request); {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		return request.Name, nil
 	case kube.IsRefused(err): // Also where the cluster serves no ResolutionRequests.
@@ -70,7 +72,7 @@ func (c DefinitionClient) RequestDefinition(ctx context.Context, r *run.Run) (st
 
 // GetRequest reads a ResolutionRequest with its data, or nil.
 func (c DefinitionClient) GetRequest(ctx context.Context, namespace, name string) (*resolution.Request, error) {
-	data, err := Requests.GetJSON(ctx, c.Kube, namespace, name)
+	data, err := resolutionapi.Requests.GetJSON(ctx, c.Kube, namespace, name)
 	if err != nil {
 		return nil, kube.IgnoreNotFound(err)
 	}

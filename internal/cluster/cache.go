@@ -11,8 +11,8 @@ import (
 	"github.com/tekton-usher/usher/internal/tekton"
 )
 
-// ClusterCache caches what every concern needs: namespaces, and Tekton's settings.
-type ClusterCache struct { //nolint:revive // It is named like ControlCache and RunCache beside it.
+// Cache caches what every concern needs: namespaces, and Tekton's settings.
+type Cache struct {
 	Client     *kube.Client
 	Namespaces *kube.Informer[Namespace]
 
@@ -22,6 +22,7 @@ type ClusterCache struct { //nolint:revive // It is named like ControlCache and 
 	ownFlagsEdits   atomic.Int64
 	tektonNamespace string
 	settings        atomic.Pointer[parsedSettings]
+	liveReads       namespaceLimiter
 }
 
 type parsedSettings struct {
@@ -30,9 +31,9 @@ type parsedSettings struct {
 	value         tekton.Settings
 }
 
-// NewClusterCache prepares the caches, which ClusterInformers lists.
-func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
-	cache := &ClusterCache{
+// NewCache prepares the caches, which ClusterInformers lists.
+func NewCache(c *kube.Client, tektonNamespace string) *Cache {
+	cache := &Cache{
 		Client:          c,
 		Namespaces:      kube.NewInformer(c, Namespaces, "", nil),
 		info:            kube.NewInformer(c, ConfigMaps.Named(tekton.InfoConfigMap), tektonNamespace, nil),
@@ -45,12 +46,12 @@ func NewClusterCache(c *kube.Client, tektonNamespace string) *ClusterCache {
 }
 
 // ClusterInformers are those to start.
-func (c *ClusterCache) ClusterInformers() []kube.Cache {
+func (c *Cache) ClusterInformers() []kube.Cache {
 	return []kube.Cache{c.Namespaces, c.info, c.flags, c.ownFlags}
 }
 
 // Tekton returns Tekton's current settings.
-func (c *ClusterCache) Tekton() tekton.Settings {
+func (c *Cache) Tekton() tekton.Settings {
 	info, flags := c.info.Get(c.tektonNamespace, tekton.InfoConfigMap), c.flags.Get(c.tektonNamespace, tekton.FlagsConfigMap)
 	parsed, edits := c.settings.Load(), c.ownFlagsEdits.Load()
 	if parsed == nil || parsed.info != info || parsed.flags != flags || parsed.ownFlagsEdits != edits {
@@ -61,18 +62,23 @@ func (c *ClusterCache) Tekton() tekton.Settings {
 }
 
 // OnTektonChange calls changed whenever Tekton's settings may have changed.
-func (c *ClusterCache) OnTektonChange(changed func()) {
+func (c *Cache) OnTektonChange(changed func()) {
 	c.info.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 	c.flags.OnChange(func(_, _ *corev1.ConfigMap) { changed() })
 	c.ownFlags.OnChange(func(_, _ *tekton.OwnFlags) { changed() })
 }
 
 // Namespace reads live on a miss: CI systems create a namespace and its first run in one breath.
-func (c *ClusterCache) Namespace(ctx context.Context, name string) (*Namespace, error) {
+func (c *Cache) Namespace(ctx context.Context, name string) (*Namespace, error) {
 	if ns := c.Namespaces.Get("", name); ns != nil {
 		return ns, nil
 	}
 	return Namespaces.Get(ctx, c.Client, "", name)
+}
+
+// InTurn makes a live read for a tenant's request, once few others of its namespace are under way.
+func (c *Cache) InTurn(ctx context.Context, namespace string, read func() error) error {
+	return c.liveReads.do(ctx, namespace, read)
 }
 
 // ReadTekton reads Tekton's settings live.

@@ -1,11 +1,13 @@
-package cluster_test
+package controllers_test
 
 import (
 	"context"
 	"net/http"
 	"testing"
 
+	"github.com/tekton-usher/usher/controllers"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/kube/kubetest"
@@ -40,7 +42,7 @@ func TestEachConcernWaitsOnlyForItsOwnWatches(t *testing.T) {
 			t.Parallel()
 			server := kubetest.Start(t)
 			server.Store(namespace)
-			c := cluster.NewControllerCache(server.Client, "tekton-pipelines", false)
+			c := controllers.NewCache(server.Client, "tekton-pipelines", false)
 			must(t, kube.Start(t.Context(), c.Informers()...))
 			must(t, kube.WaitForCacheSync(t.Context(), c.Informers()...))
 
@@ -58,11 +60,11 @@ func TestEachConcernWaitsOnlyForItsOwnWatches(t *testing.T) {
 }
 
 // admissionCache has what the server has now, and sees nothing that is stored later.
-func admissionCache(t *testing.T, server *kubetest.Server) *cluster.ControlCache {
+func admissionCache(t *testing.T, server *kubetest.Server) *concurrencyapi.ControlCache {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	c := cluster.NewControlCache(cluster.NewClusterCache(server.Client, "tekton-pipelines"), false)
+	c := concurrencyapi.NewControlCache(cluster.NewCache(server.Client, "tekton-pipelines"), false)
 	must(t, kube.Start(ctx, append(c.ClusterInformers(), c.ControlInformers()...)...))
 	server.TakeRequests()
 	return c
@@ -78,7 +80,7 @@ func isGoverned(t *testing.T, lookup func(context.Context, *run.Run) (*concurren
 func TestStrictLookupFindsAControlThatTheCacheLacks(t *testing.T) {
 	server := kubetest.Start(t)
 	server.Store(namespace)
-	c := cluster.NewControlCache(cluster.NewClusterCache(server.Client, "tekton-pipelines"), false)
+	c := concurrencyapi.NewControlCache(cluster.NewCache(server.Client, "tekton-pipelines"), false)
 	server.Store(lock)
 	if r := PipelineRun("a").Run; isGoverned(t, c.Cached, r) || !isGoverned(t, c.Live, r) {
 		t.Error("want the run governed by the live read alone")

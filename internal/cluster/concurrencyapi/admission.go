@@ -1,4 +1,4 @@
-package cluster
+package concurrencyapi
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
@@ -35,7 +36,7 @@ func (c *ControlCache) Live(ctx context.Context, r *run.Run) (*concurrency.Index
 	if err == nil && concurrency.Admit(r, facts, index, time.Time{}).Assignment.Governed() {
 		return index, facts, nil
 	}
-	err = c.liveReads.do(ctx, r.Namespace, func() (err error) {
+	err = c.InTurn(ctx, r.Namespace, func() (err error) {
 		index, facts, err = c.readLive(ctx, r)
 		return err
 	})
@@ -54,13 +55,13 @@ func (c *ControlCache) readLive(ctx context.Context, r *run.Run) (*concurrency.I
 	}
 	// Only cluster controls look at the namespace.
 	if index.Covers("", r.Kind) {
-		ns, err := Namespaces.Get(ctx, c.Client, "", r.Namespace)
+		ns, err := cluster.Namespaces.Get(ctx, c.Client, "", r.Namespace)
 		if err != nil {
 			return nil, facts, err
 		}
 		facts.NamespaceLabels = ns.Labels
 	}
-	local, err := Client{Kube: c.Client}.LocalDefinition(ctx, r)
+	local, err := Client{Client: cluster.Client{Kube: c.Client}}.LocalDefinition(ctx, r)
 	facts.Definition = definition.OnArrival(r, local)
 	return index, facts, err
 }
