@@ -59,7 +59,7 @@ func (c *cycle) trim() {
 		if g.MaxLength == Unbounded {
 			continue
 		}
-		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isQueue() || !e.isQueued() })
+		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isQueue || !e.isQueued() })
 		// The group has room, and nobody knows yet how many of these runs will have to wait.
 		if slices.ContainsFunc(queue, func(e *entry) bool { return c.isAboutToStart(e.member) }) {
 			continue

@@ -16,6 +16,8 @@ type cycle struct {
 	// members are oldest first, as are the entries of each group.
 	members []*member
 	groups  []*group
+	// exceptions are the mostly few members that have a gate, a record or a need of quota. The steps about those look at no other.
+	exceptions []*member
 	// fetching has, by policy, the runs that may join one of its groups after their fetch, oldest first.
 	fetching map[string][]prospective
 	// due are the runs that may reserve, in the one order of reservations.
@@ -27,7 +29,7 @@ type cycle struct {
 	// looks counts how often a run has been looked at for its turn.
 	looks int
 
-	starts, cancels []*member
+	starts, cancels []judged
 	next            time.Time
 }
 
@@ -40,8 +42,9 @@ type member struct {
 	state State
 	// entries has one for each request, and queues those in which the run must wait for its turn.
 	entries, queues []*entry
-	// aside is why a waiting run is out of line for the rest of the cycle, or nil.
-	aside *Cause
+	// aside is why a waiting run is out of line for the rest of the cycle, or nil. One that backsOff is out of line too.
+	aside    *Cause
+	backsOff bool
 
 	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
 	quota          quota.Room
@@ -49,9 +52,15 @@ type member struct {
 	// reservation is nil unless one has fallen due.
 	reservation *reservation
 
-	cause Cause
 	// newRecord is nil unless this cycle has changed the run's Record.
 	newRecord *Record
+}
+
+// judged is a verdict, before the run's record is final.
+type judged struct {
+	*member
+
+	cause Cause
 }
 
 type entry struct {
@@ -62,6 +71,8 @@ type entry struct {
 	share *share
 	// needs are the request's, or none while another ticket of its holder has the room.
 	needs []Need
+	// isQueue is true if the run must wait for its turn in this group.
+	isQueue bool
 	// reserves is true while the run's reservation is in force here.
 	reserves bool
 }
@@ -85,10 +96,17 @@ type group struct {
 
 func newCycle(snapshot *Snapshot) *cycle {
 	c := &cycle{Snapshot: snapshot, members: make([]*member, len(snapshot.Tickets)), fetching: map[string][]prospective{}}
+	// One allocation for each member and entry would be a third of a handover in a long queue.
+	requests := 0
+	for _, ticket := range snapshot.Tickets {
+		requests += len(ticket.Requests)
+	}
+	members, entries, pointers := make([]member, len(c.members)), make([]entry, requests), make([]*entry, 2*requests)
 	groups := map[string]*group{}
 	for i, ticket := range oldestFirst(snapshot.Tickets) {
-		m := &member{Ticket: ticket, age: i, state: ticket.State}
-		c.members[i] = m
+		m, n := &members[i], len(ticket.Requests)
+		*m = member{Ticket: ticket, age: i, state: ticket.State, entries: pointers[:0:n], queues: pointers[n : n : 2*n]}
+		c.members[i], pointers = m, pointers[2*n:]
 		for j := range ticket.Requests {
 			request := &ticket.Requests[j]
 			g := groups[request.Group]
@@ -96,7 +114,12 @@ func newCycle(snapshot *Snapshot) *cycle {
 				g = newGroup(request.Group, snapshot.Policies[request.Policy])
 				groups[g.id], c.groups = g, append(c.groups, g)
 			}
-			g.add(m, request)
+			entries[0] = entry{member: m, Request: request, group: g, share: g.shareNamed(request.Share), needs: request.Needs}
+			g.add(&entries[0])
+			entries = entries[1:]
+		}
+		if m.isException() {
+			c.exceptions = append(c.exceptions, m)
 		}
 		c.setAsideIfUnable(m)
 		c.addProspects(m)
@@ -111,11 +134,10 @@ func newGroup(id string, policy *Policy) *group {
 	return &group{Policy: policy, id: id, room: room{used: make(usage, n), promised: make(usage, n)}}
 }
 
-func (g *group) add(m *member, request *Request) {
-	e := &entry{member: m, Request: request, group: g, share: g.shareNamed(request.Share), needs: request.Needs}
-	g.entries, m.entries = append(g.entries, e), append(m.entries, e)
-	if e.isQueue() {
-		m.queues = append(m.queues, e)
+func (g *group) add(e *entry) {
+	g.entries, e.entries = append(g.entries, e), append(e.entries, e)
+	if e.isQueue = e.isGoverned() && !e.Exempt; e.isQueue {
+		e.queues = append(e.queues, e)
 	}
 	if e.Holder != "" {
 		if g.byHolder == nil {
@@ -128,8 +150,9 @@ func (g *group) add(m *member, request *Request) {
 // isGoverned is false under a control in Audit mode, and in a group that the run has only kept.
 func (e *entry) isGoverned() bool { return !e.Kept && !e.group.IsAudit() }
 
-// isQueue reports whether the run must wait for its turn in this group.
-func (e *entry) isQueue() bool { return e.isGoverned() && !e.Exempt }
+func (t *Ticket) isException() bool {
+	return len(t.Gates) > 0 || t.Quota.Needs != nil || !t.Record.isZero()
+}
 
 func (m *member) record() *Record {
 	if m.newRecord != nil {
@@ -139,7 +162,10 @@ func (m *member) record() *Record {
 }
 
 // editRecord returns a record that may be changed.
-func (m *member) editRecord() *Record {
+func (c *cycle) editRecord(m *member) *Record {
+	if m.newRecord == nil && !m.isException() {
+		c.exceptions = append(c.exceptions, m)
+	}
 	m.newRecord = new(*m.record())
 	return m.newRecord
 }
@@ -159,5 +185,5 @@ func (c *cycle) cancel(m *member, cause Cause) {
 	} else {
 		m.state = Stopping
 	}
-	m.cause, c.cancels = cause, append(c.cancels, m)
+	c.cancels = append(c.cancels, judged{m, cause})
 }

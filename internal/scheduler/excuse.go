@@ -12,7 +12,11 @@ const briefFetch = 5 * time.Second
 
 // excuse stops the timeout's clock for the runs that are paused or wait for quota or a slow fetch, and starts it again for the others.
 func (c *cycle) excuse() {
-	for _, m := range c.members {
+	candidates := c.exceptions
+	if len(c.fetching) > 0 {
+		candidates = c.members // Any may be waiting for an older run's fetch.
+	}
+	for _, m := range candidates {
 		if m.state != Waiting || len(m.queues) == 0 && m.fetch() == nil {
 			continue
 		}
@@ -23,7 +27,7 @@ func (c *cycle) excuse() {
 		}
 		excused, paused := m.record().Excused.runningSince(since, c.Now), m.record().Paused.runningSince(pausedSince, c.Now)
 		if excused != m.record().Excused || paused != m.record().Paused {
-			record := m.editRecord()
+			record := c.editRecord(m)
 			record.Excused, record.Paused = excused, paused
 		}
 	}

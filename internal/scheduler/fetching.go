@@ -98,7 +98,7 @@ func keepsTurnUntil(older, younger *member) time.Time {
 func (e *entry) keepsSlotWhileStalled() bool {
 	g := e.group
 	isOwnLock := g.KeepsStrictOrder() && !g.SpansNamespaces && g.FairShare == nil && g.Order != v1alpha1.OrderNewestFirst
-	return isOwnLock && e.hasYieldedSlots() && e.isQueue()
+	return isOwnLock && e.hasYieldedSlots() && e.isQueue
 }
 
 // setAsideBehindStalls takes the runs that wait for such a slot out of line, so that they hold up no other team in a shared queue.
@@ -108,7 +108,7 @@ func (c *cycle) setAsideBehindStalls() {
 			continue
 		}
 		for _, e := range g.entries {
-			if e.state == Waiting && e.aside == nil && e.isQueue() && !c.fits(e) {
+			if e.state == Waiting && e.aside == nil && e.isQueue && !c.fits(e) {
 				e.aside = &Cause{Reason: OlderFetch, Group: g.id}
 			}
 		}

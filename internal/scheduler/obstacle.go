@@ -8,6 +8,7 @@ func (c *cycle) setAsideIfUnable(m *member) {
 		return
 	}
 	// A backoff ends within seconds, so any other cause says more.
+	m.backsOff = m.Gate(Backoff) != nil
 	if i := slices.IndexFunc(m.Gates, func(g Gate) bool { return !g.KeepsTurn && g.Reason != Backoff }); i >= 0 {
 		m.aside = &Cause{Reason: m.Gates[i].Reason, Group: m.Gates[i].Group}
 		return
@@ -22,7 +23,7 @@ func (c *cycle) setAsideIfUnable(m *member) {
 
 // couldUseItsTurn is isInLine, but for quota.
 func (m *member) couldUseItsTurn() bool {
-	return m.state == Waiting && m.aside == nil && m.allGates(keepsTurn)
+	return m.state == Waiting && m.aside == nil && !m.backsOff
 }
 
 // isInLine reports whether the run competes for room.

@@ -80,7 +80,7 @@ type line struct {
 func (g *group) fillQueues() {
 	wanted, isFirst := slices.Clone(g.used), true
 	for _, e := range g.entries {
-		if !e.isQueue() || !e.isInLine() {
+		if !e.isQueue || !e.isInLine() {
 			continue
 		}
 		e.share.queue = append(e.share.queue, e)
@@ -151,7 +151,7 @@ func (c *cycle) winner(head *entry) *member {
 		if i := slices.IndexFunc(asked, isAsked); i >= 0 {
 			return slices.MinFunc(append(asked[i+1:], head), c.compareGroupPrecedence).member
 		}
-		rival := c.rivalOf(head.member)
+		rival := c.rivalOf(head)
 		if rival == nil {
 			return head.member
 		}
@@ -159,13 +159,13 @@ func (c *cycle) winner(head *entry) *member {
 	}
 }
 
-// rivalOf returns the head of a contested group of the run's, if that is another run.
+// rivalOf returns the head of another contested group of the run's, if that is another run.
 // A group that spans namespaces comes first, so that no tenant's own controls can settle the matter without it.
-func (c *cycle) rivalOf(m *member) (rival *entry) {
-	ahead := c.heldBackBy(m)
+func (c *cycle) rivalOf(own *entry) (rival *entry) {
+	m, ahead := own.member, c.heldBackBy(own.member)
 	for _, e := range m.queues {
 		holdsItBack := ahead != nil && ahead.group == e.group
-		if !e.group.isContested && !holdsItBack {
+		if e == own || !e.group.isContested && !holdsItBack {
 			continue
 		}
 		switch head := c.head(e.group); {

@@ -19,7 +19,7 @@ func (c *cycle) shareOutQuotas() {
 	for namespace, room := range c.Quotas {
 		rooms[namespace] = maps.Clone(room)
 	}
-	for _, m := range c.members {
+	for _, m := range c.exceptions {
 		if room := rooms[m.Namespace]; m.Quota.Needs != nil && len(room) > 0 {
 			m.quota = room
 		}
@@ -57,7 +57,7 @@ func (m *member) shortage() *quota.Shortage {
 
 // mayReserveQuota is false where the quota would lie idle for nothing, as beside a claim that nobody deletes.
 func (e *entry) mayReserveQuota() bool {
-	return e.quota != nil && e.isQueue() && e.group.WaitsForQuota && e.couldUseItsTurn() && e.quota.WillHave(e.Quota.Needs)
+	return e.quota != nil && e.isQueue && e.group.WaitsForQuota && e.couldUseItsTurn() && e.quota.WillHave(e.Quota.Needs)
 }
 
 func (e *entry) outranksInItsNamespace(other *entry) bool {
@@ -77,7 +77,7 @@ func (c *cycle) markPassedForQuota(taker *member) {
 			}
 		}
 		if first != own && first.record().PassedForQuota.IsZero() {
-			first.editRecord().PassedForQuota = c.Now
+			c.editRecord(first.member).PassedForQuota = c.Now
 		}
 	}
 }
@@ -85,7 +85,7 @@ func (c *cycle) markPassedForQuota(taker *member) {
 // reserveQuota goes from the oldest run on. A run that reserves leaves room for no other, so two never wait for each other.
 func (c *cycle) reserveQuota() {
 	var reservers []*member
-	for _, m := range c.members {
+	for _, m := range c.exceptions {
 		passed := m.Record.PassedForQuota
 		if passed.IsZero() || m.leavesQuotaFor != nil {
 			continue

@@ -38,14 +38,14 @@ func (c *cycle) markPassed(taker *entry) {
 				continue
 			}
 			if s == taker.share {
-				first.setPassed(c.Now)
+				c.setPassed(first, c.Now)
 			}
 			if best == nil || first.outranks(best) {
 				best = first
 			}
 		}
 		if best != nil {
-			best.setPassed(c.Now)
+			c.setPassed(best, c.Now)
 		}
 	}
 }
@@ -79,12 +79,12 @@ func waitsForAnyway(m, taker *member) bool {
 func (e *entry) passed() time.Time { return e.record().Passed[e.Policy] }
 
 // setPassed keeps the earliest time.
-func (e *entry) setPassed(at time.Time) {
+func (c *cycle) setPassed(e *entry, at time.Time) {
 	if e.passed().IsZero() || at.Before(e.passed()) {
 		passed := map[string]time.Time{}
 		maps.Copy(passed, e.record().Passed)
 		passed[e.Policy] = at.UTC()
-		e.editRecord().Passed = passed
+		c.editRecord(e.member).Passed = passed
 	}
 }
 
@@ -92,7 +92,7 @@ func (e *entry) setPassed(at time.Time) {
 // They were out of line at the time, as while a release was under way, and its reservation would overtake them.
 func (c *cycle) passOlderEquals() {
 	asksTheSame := func(a, b *entry) bool { return a.share == b.share && slices.Equal(a.needs, b.needs) }
-	for _, m := range c.members {
+	for _, m := range c.exceptions {
 		if len(m.Record.Passed) == 0 || !m.isInLine() {
 			continue
 		}
@@ -103,7 +103,7 @@ func (c *cycle) passOlderEquals() {
 			}
 			for _, other := range e.share.queue[:slices.Index(e.share.queue, e)] {
 				if other.age < m.age && slices.EqualFunc(other.queues, m.queues, asksTheSame) {
-					other.setPassed(passed)
+					c.setPassed(other, passed)
 				}
 			}
 		}
@@ -126,8 +126,8 @@ func (c *cycle) waitsAtHome(m *member) bool {
 }
 
 func (c *cycle) findDue() {
-	for _, m := range c.members {
-		if m.state != Waiting || len(m.record().Passed) == 0 {
+	for _, m := range c.exceptions {
+		if m.state != Waiting {
 			continue
 		}
 		for _, e := range m.queues {
@@ -140,7 +140,9 @@ func (c *cycle) findDue() {
 			c.due = append(c.due, m)
 		}
 	}
-	slices.SortStableFunc(c.due, func(a, b *member) int { return a.reservation.dueAt.Compare(b.reservation.dueAt) })
+	slices.SortFunc(c.due, func(a, b *member) int {
+		return cmp.Or(a.reservation.dueAt.Compare(b.reservation.dueAt), cmp.Compare(a.age, b.age))
+	})
 }
 
 // updateReservations works out what is promised in each group.

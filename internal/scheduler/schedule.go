@@ -26,8 +26,7 @@ func (c *cycle) decision() Decision {
 	d := Decision{Starts: verdictsOf(c.starts), Cancels: verdictsOf(c.cancels), Waits: make([]Verdict, 0, len(c.members))}
 	for _, m := range c.members {
 		if m.state == Waiting {
-			m.cause = c.whyWaiting(m)
-			d.Waits = append(d.Waits, m.verdict())
+			d.Waits = append(d.Waits, Verdict{Ticket: m.Ticket, Cause: c.whyWaiting(m), Record: m.newRecord})
 		}
 	}
 	for _, g := range c.groups {
@@ -39,20 +38,16 @@ func (c *cycle) decision() Decision {
 	return d
 }
 
-func verdictsOf(members []*member) []Verdict {
+func verdictsOf(all []judged) []Verdict {
 	var verdicts []Verdict
-	for _, m := range members {
-		verdicts = append(verdicts, m.verdict())
+	for _, j := range all {
+		verdicts = append(verdicts, Verdict{Ticket: j.Ticket, Cause: j.cause, Record: j.newRecord})
 	}
 	return verdicts
 }
 
-func (m *member) verdict() Verdict {
-	return Verdict{Ticket: m.Ticket, Cause: m.cause, Record: m.newRecord}
-}
-
 func (g *group) describe() *Group {
-	described := &Group{ID: g.id, Used: g.used}
+	described := &Group{ID: g.id, Used: g.used, Waiting: make([]*Ticket, 0, len(g.entries))}
 	for _, e := range g.entries {
 		switch {
 		case e.state.HasSlot():

@@ -27,7 +27,7 @@ func (c *cycle) start() {
 		switch {
 		// Its release has failed. Its control may have been paused since, or have less room.
 		case m.state == Starting && len(m.Gates) == 0 && c.fullestQueue(m) == nil:
-			c.starts = append(c.starts, m)
+			c.starts = append(c.starts, judged{member: m})
 		case len(m.queues) == 0 && m.isInLine():
 			c.admit(m)
 		}
@@ -59,13 +59,14 @@ func (c *cycle) admit(m *member) {
 	}
 	m.quota.Take(m.Quota.Needs)
 	c.markPassedForQuota(m)
+	start := judged{member: m}
+	if slices.ContainsFunc(m.queues, func(e *entry) bool { return e.group.HandoverTimeout != nil && e.group.exceeds(e.group.used) }) {
+		start.cause.Reason = HandoverTimedOut
+	}
 	if len(m.Gates) > 0 {
 		m.aside = &Cause{Reason: InDoubt} // The room is its own, once its gate is lifted.
 	} else {
-		m.state, c.starts = Running, append(c.starts, m)
-	}
-	if slices.ContainsFunc(m.queues, func(e *entry) bool { return e.group.HandoverTimeout != nil && e.group.exceeds(e.group.used) }) {
-		m.cause.Reason = HandoverTimedOut
+		m.state, c.starts = Running, append(c.starts, start)
 	}
 	c.updateReservations()
 }

@@ -106,6 +106,10 @@ type Record struct {
 	Excused, Paused Stopwatch
 }
 
+func (r *Record) isZero() bool {
+	return len(r.Passed) == 0 && r.PassedForQuota.IsZero() && r.Excused == Stopwatch{} && r.Paused == Stopwatch{}
+}
+
 // Stopwatch adds up stretches of time.
 type Stopwatch struct {
 	Total time.Duration
