@@ -75,6 +75,29 @@ func TestEachStrategyEndsTheOlderRunItsOwnWay(t *testing.T) {
 	}
 }
 
+func TestGracefulStopWaitsOnlyForTheTaskThatHasStarted(t *testing.T) {
+	env.Needs(t, PendingTaskRuns)
+	s := space(t)
+	s.Control("newest", "strategy: GracefullyStop")
+	s.Control("one", "runKind: TaskRun, strategy: Queue, groupBy: [tekton.dev/pipelineRun]")
+	old := PipelineRun("old").Long().Matrix(4)
+	old.LastTask().Retries = 1
+	s.Submit(old.Finally())
+	s.AwaitPod("old")
+	s.AwaitControl("one", "holding three tasks", func(status v1alpha1.ControlStatus) bool { return status.Waiting == 3 })
+	s.Submit(PipelineRun("new"))
+	s.AwaitControl("one", "holding no task", func(status v1alpha1.ControlStatus) bool { return status.Waiting == 0 })
+	s.EndPod("old")
+	s.Await("new", Succeeded)
+	var started []string
+	for _, task := range List(s, cluster.TaskRuns) {
+		if task.Parent.Name == "old" && task.PodName != "" {
+			started = append(started, task.Labels[v1alpha1.LabelPipelineTask])
+		}
+	}
+	Same(t, "the tasks of the stopped run that had a pod", fmt.Sprint(slices.Sorted(slices.Values(started))), "[report work]")
+}
+
 func TestSlotIsOccupiedUntilThePodsHaveStopped(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*Space){
