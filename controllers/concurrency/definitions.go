@@ -26,7 +26,7 @@ func (r *reconciler) loadDefinitions(ctx context.Context, held []*intake.RunInfo
 }
 
 func (r *reconciler) loadDefinition(ctx context.Context, held *run.Run) {
-	// The run may have gone since the snapshot, and then the loader was told before it began.
+	// The run may have gone since the view, and then the loader was told before it began.
 	if !needsDefinition(r.caches.Find(held.Namespace, held.AsOwner())) {
 		r.loader.Forget(held.UID)
 		return

@@ -15,7 +15,7 @@ const (
 	restFactor = 4
 )
 
-// sendEvaluation keeps rules away from the worker and the cache's lock.
+// sendEvaluation keeps rules away from the worker and the intake's lock.
 func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *intake.Evaluation) {
 	target, lane := evaluation.Run, ownRules
 	if evaluation.Control.Namespace == "" {

@@ -2,6 +2,7 @@ package concurrency_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
@@ -48,4 +49,17 @@ func TestHeldTaskThatACancelHasOverlookedIsNotStarted(t *testing.T) {
 	c.Store(root.Run)
 	c.Submit(TaskRun("task").ChildOf(root))
 	c.Want("-task")
+}
+
+func TestHeldTaskWhoseReleaseHasFailedIsCancelledWithItsRun(t *testing.T) {
+	c := clustertest.New(t, "one: strategy: Queue, runKind: TaskRun")
+	root := PipelineRun("root").StartedAt(0)
+	c.Store(root.Run)
+	c.BeforeWrite = func(*run.Run) error { return clustertest.ErrTimeout }
+	c.Submit(TaskRun("held").ChildOf(root))
+	c.Want()
+	c.BeforeWrite = nil
+	c.Store(c.Copy("root").Spec(run.StoppedRunFinally).Annotate(v1alpha1.AnnotationCancelledBy + "=newest").Run)
+	c.Pass(time.Minute)
+	c.Want("-held")
 }

@@ -49,9 +49,7 @@ func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.As
 	info.record, info.wasRefused, info.givesWay = state.record, state.writes.WasRefused, state.writes.GivesWay
 	state.setUnranked(info)
 	b.creations.of(r.UID).refine(&info.Arrival)
-	waitsForQuota := slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota })
-	// A run at its gate has its claims and assistants already.
-	if waitsForQuota && !info.isAtGate() {
+	if slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
 		info.quotaNeeds = QuotaNeedsOf(r, b.state.settings.tekton, b.defaultClass)
 	}
 	b.setFetch(info, previous)

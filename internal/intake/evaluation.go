@@ -126,7 +126,7 @@ func (in *Intake) RecordEvaluation(asked *Evaluation, answer *concurrency.Demand
 	}
 	e.Attempt = assume.Attempt{}
 	if e.asked == asked {
-		e.answer, in.stateOf(asked.Run.Namespace, asked.Run.UID).isStale = answer, true
+		e.answer, in.edit(asked.Run.Namespace, asked.Run.UID).isStale = answer, true
 	}
 }
 

@@ -108,13 +108,13 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, start := range decision.Starts {
-		state := in.stateOf(start.Ticket.Namespace, start.Ticket.ID)
+		state := in.edit(start.Ticket.Namespace, start.Ticket.ID)
 		state.record, state.isStale, state.grace.HasSlot = view.Run(start.Ticket).recordAtStart(start), true, true
 	}
 	for _, verdicts := range [][]scheduler.Verdict{decision.Cancels, decision.Waits} {
 		for i := range verdicts {
 			if verdict := &verdicts[i]; verdict.Record != nil {
-				state := in.stateOf(verdict.Ticket.Namespace, verdict.Ticket.ID)
+				state := in.edit(verdict.Ticket.Namespace, verdict.Ticket.ID)
 				state.record.Queue, state.isStale = *verdict.Record, true
 				hasRecordToStore = hasRecordToStore || view.Run(verdict.Ticket).annotationOf(state.record, false) != ""
 			}
@@ -129,8 +129,8 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 	return hasRecordToStore
 }
 
-// stateOf is for a change to what is remembered of a run. It returns a throwaway if the run has been forgotten. The caller holds the lock.
-func (in *Intake) stateOf(namespace string, uid types.UID) *runState {
+// edit is for a change to what is remembered of a run. It returns a throwaway if the run has been forgotten. The caller holds the lock.
+func (in *Intake) edit(namespace string, uid types.UID) *runState {
 	if ns := in.namespaces[namespace]; ns != nil && ns.runs[uid] != nil {
 		in.Touch(namespace)
 		return ns.runs[uid]

@@ -2,16 +2,19 @@ package intake_test
 
 import (
 	"fmt"
+	"maps"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	. "github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 func TestRunsAsANewLeaderFindsThem(t *testing.T) {
@@ -228,4 +231,18 @@ func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
 	c.Want()
 	c.Finish("a")
 	c.Want("shop", "blog")
+}
+
+// Tekton's labels are all that ties a pod without an owner to its task, and a tenant can write any UID there.
+func TestPodThatNamesAWaitingRunAsItsDeletedTaskChangesNothing(t *testing.T) {
+	c := clustertest.New(t, "one: strategy: Queue", "tasks: strategy: Queue, runKind: TaskRun")
+	c.Submit(PipelineRun("first"), PipelineRun("waits"), TaskRun("task"))
+	c.Want("first", "task")
+	labels := maps.Clone(c.Run("task").Labels)
+	labels[v1alpha1.LabelTaskRun], labels[v1alpha1.LabelTaskRunUID] = "gone", string(c.Run("waits").UID)
+	c.Pods.Put(&workload.Pod{Namespace: Namespace, Name: "forged", UID: "forged", Labels: labels, Node: "node"})
+	c.Want()
+	c.WantWhy("waits", "one")
+	c.Finish("first")
+	c.Want("waits")
 }

@@ -61,6 +61,8 @@ func (b *builder) stateOf(state *runState) scheduler.State {
 	switch {
 	case info.hasEnded && b.tree.Active.Has(info.Run.UID):
 		return scheduler.Stopping
+	case info.IsHeld() && state.writes.MayHaveStarted && b.isLeftover(info.Run):
+		return scheduler.Stopping
 	case info.IsHeld() && state.writes.MayHaveStarted, info.isAtGate() && b.tree.Active.Has(info.Run.UID):
 		return scheduler.Starting
 	case info.IsHeld() && isCancelling:
@@ -86,7 +88,9 @@ func (p *RunInfo) ticket(c conditions) *scheduler.Ticket {
 	}
 	t := &scheduler.Ticket{
 		ID: p.Run.UID, Namespace: p.Run.Namespace, Arrival: p.Arrival, State: c.state, Record: p.record.Queue,
-		Quota:           scheduler.QuotaUse{Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook},
+		Quota: scheduler.QuotaUse{
+			Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook, HasBegun: p.isAtGate(), IsChild: p.Run.IsChild(),
+		},
 		LacksDefinition: p.LacksDefinition, Resumes: p.wasReleased(), NeverFitted: p.fit == neverFitted,
 		FetchedAt: p.fetchedAt, RulesAskedAt: p.rules.askedAt,
 	}

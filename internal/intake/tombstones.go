@@ -29,7 +29,8 @@ func (b *builder) followGrace(state *runState) {
 func (b *builder) addTombstones() {
 	facts := concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton}
 	for _, r := range b.tree.Tombstones {
-		if b.holds(r) {
+		// A tenant can put a live run's UID into a pod's labels.
+		if b.holds(r) && b.out.runs[r.UID] == nil {
 			assignment := concurrency.AssignTombstone(r, facts, b.partition.Index)
 			b.addStopping(newRunInfo(r, assignment, cmp.Or(b.state.runs[r.UID], &runState{}).rememberedDemands(assignment, r, facts)))
 		}

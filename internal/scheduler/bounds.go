@@ -40,17 +40,34 @@ func (c *cycle) refuseOversized() {
 }
 
 // expire cancels the runs that have waited out a queue's timeout, and still cannot start.
+// One that has room waits only for another run's turn. If any run is cancelled, the next decision may start it.
 func (c *cycle) expire() {
+	var withRoom []judged
 	for _, m := range c.members {
-		for _, e := range m.queues {
-			if e.group.Timeout == 0 || !m.mayBeCancelled() || m.shortage() != nil {
-				continue
-			}
-			if c.isDue(m.Arrival.At.Add(e.group.Timeout+m.Record.Excused.at(c.Now))) && !c.isAboutToStart(m) {
-				c.cancel(m, Cause{Reason: QueueTimeout, Group: e.Group})
-			}
+		e := c.timedOutIn(m)
+		switch {
+		case e == nil, c.isAboutToStart(m):
+		case m.isInLine() && c.fullestQueue(m) == nil:
+			withRoom = append(withRoom, judged{m, Cause{Reason: QueueTimeout, Group: e.Group}})
+		default:
+			c.cancel(m, Cause{Reason: QueueTimeout, Group: e.Group})
 		}
 	}
+	if len(c.cancels) == 0 {
+		for _, expired := range withRoom {
+			c.cancel(expired.member, expired.cause)
+		}
+	}
+}
+
+func (c *cycle) timedOutIn(m *member) *entry {
+	for _, e := range m.queues {
+		applies := e.group.Timeout > 0 && m.mayBeCancelled() && m.shortage() == nil
+		if applies && c.isDue(m.Arrival.At.Add(e.group.Timeout+m.Record.Excused.at(c.Now))) {
+			return e
+		}
+	}
+	return nil
 }
 
 // trim cancels the oldest runs of the lowest priority, in a queue that is still too long after the starts.

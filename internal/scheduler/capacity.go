@@ -107,7 +107,7 @@ func (e *entry) occupy() {
 	}
 	for _, other := range g.byHolder[e.Holder] {
 		if other != e && len(e.needs) > 0 {
-			other.needs, g.smallest = nil, nil
+			other.needs, other.share.next, g.smallest = nil, 0, nil
 		}
 	}
 }

@@ -57,11 +57,11 @@ func (c *cycle) obstacle(m *member) (Reason, *entry) {
 	return "", nil
 }
 
-// starterFor returns the run that starts on this one's turn, or else this one's obstacle. A run that a strict order holds back
-// lends its turn to the run ahead, or a release would starve behind a run of low priority.
+// starterFor returns the run that starts on this one's turn, or else the obstacle of one that is in line.
+// A run that a strict order holds back lends its turn to the run ahead, or a release would starve behind a run of low priority.
 func (c *cycle) starterFor(m *member) (starter *member, _ Reason) {
 	if !m.couldUseItsTurn() {
-		return nil, Backoff
+		return nil, ""
 	}
 	switch reason, e := c.obstacle(m); reason {
 	case "":

@@ -169,7 +169,7 @@ func (c *cycle) rivalOf(own *entry) (rival *entry) {
 			continue
 		}
 		switch head := c.head(e.group); {
-		case head.member == m:
+		case head == nil, head.member == m:
 		case e.group.SpansNamespaces:
 			return head
 		case rival == nil:

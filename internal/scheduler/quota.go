@@ -8,7 +8,7 @@ import (
 )
 
 // A run that lacks quota is out of line, and smaller runs pass it. So that those cannot starve it, it reserves that quota
-// reserveAfter later, against the runs of its own namespace and group that are ranked below it.
+// reserveAfter later, against the runs of its own namespace that come after it.
 
 // shareOutQuotas gives each run under waitForQuota its namespace's room, less what the uncounted runs are about to take.
 func (c *cycle) shareOutQuotas() {
@@ -31,7 +31,7 @@ func (c *cycle) shareOutQuotas() {
 
 // quotaQueue returns a queue that has the run wait for quota, or nil.
 func (m *member) quotaQueue() *entry {
-	if m.quota == nil {
+	if m.quota == nil || m.Quota.HasBegun {
 		return nil
 	}
 	if i := slices.IndexFunc(m.queues, func(e *entry) bool { return e.group.WaitsForQuota }); i >= 0 {
@@ -56,29 +56,42 @@ func (m *member) shortage() *quota.Shortage {
 }
 
 // mayReserveQuota is false where the quota would lie idle for nothing, as beside a claim that nobody deletes.
-func (e *entry) mayReserveQuota() bool {
-	return e.quota != nil && e.isQueue && e.group.WaitsForQuota && e.couldUseItsTurn() && e.quota.WillHave(e.Quota.Needs)
+func (m *member) mayReserveQuota() bool {
+	return m.quotaQueue() != nil && m.couldUseItsTurn() && m.quota.WillHave(m.Quota.Needs)
 }
 
-func (e *entry) outranksInItsNamespace(other *entry) bool {
-	return e.Namespace == other.Namespace && e.outranks(other)
+// goesFirstForQuota goes by rank in a queue that both runs wait in, and otherwise by age.
+// A run that waits for a group of its own holds up no other, since that may be a lock which is held for hours.
+func (c *cycle) goesFirstForQuota(m, other *member) bool {
+	if m == other || m.Namespace != other.Namespace || other.quotaQueue() == nil {
+		return false
+	}
+	goesFirst := m.age < other.age
+	for _, e := range m.queues {
+		i := slices.IndexFunc(other.queues, func(others *entry) bool { return others.group == e.group })
+		switch {
+		case i < 0 && !c.fits(e):
+			return false
+		case i >= 0 && e.group.WaitsForQuota:
+			goesFirst = e.outranks(other.queues[i])
+		}
+	}
+	return goesFirst
 }
 
-// markPassedForQuota is called once a run has taken its quota. It passes the best-ranked run that is now short of any of that.
+// markPassedForQuota is called once a run has taken its quota. It passes the first of the runs that are now short of any of that.
 func (c *cycle) markPassedForQuota(taker *member) {
-	for _, own := range taker.queues {
-		if taker.quota == nil || !own.group.WaitsForQuota {
-			continue
+	if taker.quotaQueue() == nil {
+		return
+	}
+	first := taker
+	for _, m := range c.exceptions {
+		if c.goesFirstForQuota(m, first) && m.mayReserveQuota() && m.quota.IsShortOfAny(m.Quota.Needs, taker.Quota.Needs) {
+			first = m
 		}
-		first := own
-		for _, e := range own.group.entries {
-			if e.outranksInItsNamespace(first) && e.mayReserveQuota() && e.quota.IsShortOfAny(e.Quota.Needs, taker.Quota.Needs) {
-				first = e
-			}
-		}
-		if first != own && first.record().PassedForQuota.IsZero() {
-			c.editRecord(first.member).PassedForQuota = c.Now
-		}
+	}
+	if first != taker && first.record().PassedForQuota.IsZero() {
+		c.editRecord(first).PassedForQuota = c.Now
 	}
 }
 
@@ -87,18 +100,13 @@ func (c *cycle) reserveQuota() {
 	var reservers []*member
 	for _, m := range c.exceptions {
 		passed := m.Record.PassedForQuota
-		if passed.IsZero() || m.leavesQuotaFor != nil {
+		if passed.IsZero() || m.leavesQuotaFor != nil || !m.mayReserveQuota() || passed.Add(m.quotaQueue().group.ReserveAfter).After(c.Now) {
 			continue
 		}
-		for _, e := range m.queues {
-			if !e.mayReserveQuota() || passed.Add(e.group.ReserveAfter).After(c.Now) {
-				continue
-			}
-			reservers = append(reservers, m)
-			for _, other := range e.group.entries {
-				if e.outranksInItsNamespace(other) && other.leavesQuotaFor == nil && !slices.Contains(reservers, other.member) {
-					other.leavesQuotaFor = m
-				}
+		reservers = append(reservers, m)
+		for _, other := range c.exceptions {
+			if other.leavesQuotaFor == nil && !other.Quota.IsChild && c.goesFirstForQuota(m, other) && !slices.Contains(reservers, other) {
+				other.leavesQuotaFor = m
 			}
 		}
 	}

@@ -116,12 +116,12 @@ func (c *cycle) mayReserve(e *entry) bool {
 	return e.isInLine() && c.heldBackBy(e.member) == nil && !isHeldUpAtHome
 }
 
-// waitsAtHome reports whether a group of the run's own namespace keeps it from starting.
+// waitsAtHome reports whether a fetch, or a group of the run's own namespace, keeps it from starting.
 // Such a run holds up no other tenant, or a lock that is held for hours would keep the whole cluster idle.
 func (c *cycle) waitsAtHome(m *member) bool {
 	reserved := c.reservedAgainst(m)
-	return slices.ContainsFunc(m.queues, func(e *entry) bool {
-		return !e.group.SpansNamespaces && (e == reserved || !c.fits(e) || c.aheadIn(e) != nil)
+	return c.behindOlderFetch(m) != nil || slices.ContainsFunc(m.queues, func(e *entry) bool {
+		return !e.group.SpansNamespaces && (e == reserved || !c.fits(e) || e.waitsForRulesHere() || c.aheadIn(e) != nil)
 	})
 }
 

@@ -198,3 +198,27 @@ func TestSnapshotThatIsReadFromJSONGivesTheSameDecision(t *testing.T) {
 		t.Error("Schedule has changed its snapshot")
 	}
 }
+
+// After a time without a leader, the large run's timeout must not take along the run that waits only for it.
+func TestRunThatHasRoomExpiresLast(t *testing.T) {
+	snapshot := snapshotOf(queue(2, strict, timesOut), running("x"), held("large").cpus(2), held("small"))
+	if got := outline(Schedule(snapshot)); !strings.HasPrefix(got, "cancel large QueueTimeout, wait small") {
+		t.Errorf("got %s", got)
+	}
+	snapshot.Tickets[1].Resumes = true
+	if got := outline(Schedule(snapshot)); got != "cancel small QueueTimeout, wait large Full" {
+		t.Errorf("behind a run that has no timeout, got %s", got)
+	}
+}
+
+func TestRunThatWaitsForItsOwnNamespacesFetchHoldsUpNoOtherTenant(t *testing.T) {
+	at := func(namespace string, t ticket) ticket { t.Namespace = namespace; return t }
+	fetching, locked := at("a", held("fetching")).gated(Gate{Reason: Fetching, Since: runtest.At(3599)}), at("a", held("locked"))
+	fetching.Requests, fetching.Prospects = nil, []Prospect{{Policy: "lock", Group: "lock"}}
+	locked.Requests = append(locked.Requests, Request{Policy: "lock", Group: "lock", Needs: []Need{{Amount: units.One}}})
+	snapshot := snapshotOf(queue(9, strict, func(p *Policy) { p.SpansNamespaces = true }), fetching, locked, at("b", held("other")))
+	snapshot.Policies["lock"] = queue(1)
+	if got := outline(Schedule(snapshot)); got != "start other, wait fetching Fetching, wait locked OlderFetch" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -94,6 +94,10 @@ type QuotaUse struct {
 	IsUncounted bool
 	// IsFirstLook is true if the run has never been set against the quotas, and Tekton has yet to create anything for it.
 	IsFirstLook bool
+	// HasBegun is true of a run that Tekton has started. What it would wait for may be its own claims, so it does not wait.
+	HasBegun bool
+	// IsChild is true of a task. It leaves no quota for another's reservation, which may wait for the claims of this one's parent.
+	IsChild bool
 }
 
 // Record is what the scheduler has found out about a waiting run, and could not work out again. Its caller keeps it.

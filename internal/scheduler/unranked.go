@@ -40,8 +40,10 @@ func (c *cycle) addUnranked(m *member) {
 }
 
 func (m *member) waitsForOthersRules() bool {
-	return slices.ContainsFunc(m.queues, func(e *entry) bool {
-		wait := &e.group.ruleWait
-		return wait.oldest != nil && (wait.holdsUpAll || m.age > wait.oldest.age || !m.RulesAskedAt.Before(wait.askedAt))
-	})
+	return slices.ContainsFunc(m.queues, (*entry).waitsForRulesHere)
+}
+
+func (e *entry) waitsForRulesHere() bool {
+	wait := &e.group.ruleWait
+	return wait.oldest != nil && (wait.holdsUpAll || e.age > wait.oldest.age || !e.RulesAskedAt.Before(wait.askedAt))
 }

@@ -73,7 +73,7 @@ Two calls that hang must end inside the controller's deadline for a write, leade
 {{- if and $rule.enabled (eq .Values.resolution.mode "Enforce") }}
 {{- $requests := dict "root" . "mutating" true "rule" $rule "group" "resolution.tekton.dev" "versions" "v1beta1" }}
 {{- include "usher.webhook" (merge (dict "name" "retry.resolutionrequests" "path" "/mutate/resolutionrequests/status" "resources" "resolutionrequests/status" "operations" "UPDATE"
-  "when" (printf "%s\n&& !%s\n|| %s\n|| %s" (include "usher.cel.failed" "object") (include "usher.cel.failed" "oldObject")
+  "when" (printf "%s\n&& !%s\n&& !(%s)\n|| %s\n|| %s" (include "usher.cel.failed" "object") (include "usher.cel.failed" "oldObject") $byUsher
   (include "usher.cel.deferred" .) (include "usher.cel.changesRecord" .))) $requests) }}
 {{- if ne .Values.resolution.absorbDuplicates "Never" }}
 {{- include "usher.webhook" (merge (dict "name" "duplicate.resolutionrequests" "path" "/mutate/resolutionrequests" "resources" "resolutionrequests" "operations" "CREATE"
