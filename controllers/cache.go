@@ -56,7 +56,8 @@ func NewCache(c *kube.Client, tektonNamespace string, audit bool) *Cache {
 // An old view of the quotas, the requests or the assistants can only delay the runs that wait for those,
 // or start one as plain Tekton would.
 func (c *Cache) WaitForSchedulingCaches(ctx context.Context) error {
-	return kube.WaitForCacheSync(ctx, slices.Concat(c.ClusterInformers(), c.ControlInformers(), []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods})...)
+	work := []kube.Cache{c.PipelineRuns, c.TaskRuns, c.Pods}
+	return kube.WaitForCacheSync(ctx, slices.Concat(c.ClusterInformers(), c.ControlInformers(), work)...)
 }
 
 // WaitForVolumeCaches returns once the informers follow the cluster that the deletion of a claim rests on.

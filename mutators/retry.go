@@ -34,7 +34,8 @@ func Retry(policy resolution.Policy, clk clock.PassiveClock, exhausted prometheu
 				"usher is retrying this request, or another of its run, until "+verdict.Until.Format(time.RFC3339)), nil
 		case resolution.GiveUp:
 			exhausted.Inc()
-			ops := append(req.Object.AnnotateStatus(v1alpha1.StatusAnnotationRetriesEnded, string(resolution.BudgetSpent)), req.OldObject.MarkObserved())
+			ops := req.Object.AnnotateStatus(v1alpha1.StatusAnnotationRetriesEnded, string(resolution.BudgetSpent))
+			ops = append(ops, req.OldObject.MarkObserved())
 			return admission.Result{
 				Patch: append(ops, patch.Add(condition+"/reason", verdict.Reason), patch.Add(condition+"/message", verdict.Message)),
 			}, nil

@@ -59,7 +59,9 @@ func stateOf(c *concurrency.Control, groups []*waiting.Group) metrics.ControlSta
 		Control: metrics.Control{Namespace: c.Namespace, Name: c.Name}, Limit: float64(c.Limit), Paused: c.Mode == v1alpha1.ControlModePaused,
 	}
 	for _, use := range waiting.MostUsed(c, groups) {
-		resource := metrics.Resource{Name: use.Name, Used: float64(use.Used) / float64(units.One), Capacity: float64(use.Amount) / float64(units.One)}
+		resource := metrics.Resource{
+			Name: use.Name, Used: float64(use.Used) / float64(units.One), Capacity: float64(use.Amount) / float64(units.One),
+		}
 		state.Resources = append(state.Resources, resource)
 		if resource.Capacity > 0 {
 			state.Saturation = max(state.Saturation, resource.Used/resource.Capacity)

@@ -92,7 +92,8 @@ func BenchmarkGrowth(b *testing.B) {
 		usual, tenfold := input.prepare(b, 1), input.prepare(b, 10)
 		took := inTurns(tenfold, usual)
 		note("ten times a "+input.what, "time %s / %s = %.1f, allocated bytes %.1f",
-			short(took[0].median()), short(took[1].median()), float64(took[0].median())/float64(took[1].median()), allocated(tenfold)/allocated(usual))
+			short(took[0].median()), short(took[1].median()), float64(took[0].median())/float64(took[1].median()),
+			allocated(tenfold)/allocated(usual))
 	}
 }
 

@@ -92,8 +92,8 @@ func compare(what string, ours, theirs samples, times float64) {
 
 func TestMissFailsOnlyBeyondTheNoise(t *testing.T) {
 	around := func(median, spread time.Duration) (s samples) {
-		for i := range time.Duration(101) {
-			s = append(s, median+(i-50)*spread/50)
+		for i := range 101 {
+			s = append(s, median+time.Duration(i-50)*spread/50)
 		}
 		return s
 	}

@@ -66,7 +66,9 @@ func TestWhetherAMoveHelps(t *testing.T) {
 			func(w *world, task *workload.Pod) { w.addOther("a", "3.5"); task.Created = w.Now }, "Report: is busy",
 		},
 		"but not for long beside an idle one": {func(w *world, _ *workload.Pod) { w.addOther("a", "3.5") }, "Pin b: is busy"},
-		"unless that is busy too":             {func(w *world, _ *workload.Pod) { w.addOther("a", "3.5"); w.addOther("b", "3.5") }, "Report: is busy"},
+		"unless that is busy too": {
+			func(w *world, _ *workload.Pod) { w.addOther("a", "3.5"); w.addOther("b", "3.5") }, "Report: is busy",
+		},
 		"or the assistant has just come": {
 			func(w *world, _ *workload.Pod) { w.addOther("a", "3.5"); w.ownPod.Created = w.Now }, "Report: is busy",
 		},
@@ -141,7 +143,9 @@ func TestWhereTheAssistantGoes(t *testing.T) {
 			w.own.Isolates = true
 			w.addAssistant("neighbour", "b")
 		}, "Report: runs are kept apart"},
-		"also from an untied task": {func(w *world, task *workload.Pod) { w.own.Isolates, task.Requests = true, cpus("64") }, "Report: no other node"},
+		"also from an untied task": {
+			func(w *world, task *workload.Pod) { w.own.Isolates, task.Requests = true, cpus("64") }, "Report: no other node",
+		},
 	})
 }
 
@@ -179,8 +183,10 @@ func TestWhatAMoveWaitsFor(t *testing.T) {
 			task.Requests = cpus("64")
 			start(w.addTask("parallel", "1"), "a")
 		}, ""},
-		"its last pod to stop":             {func(w *world, _ *workload.Pod) { w.stop(w.ownPod, time.Second) }, ""},
-		"which is never forced":            {func(w *world, _ *workload.Pod) { w.stop(w.ownPod, -time.Second) }, "Report: does not stop on node a"},
+		"its last pod to stop": {func(w *world, _ *workload.Pod) { w.stop(w.ownPod, time.Second) }, ""},
+		"which is never forced": {
+			func(w *world, _ *workload.Pod) { w.stop(w.ownPod, -time.Second) }, "Report: does not stop on node a",
+		},
 		"a deleted claim would go with it": {func(w *world, _ *workload.Pod) { w.Claims[0].Deleted = At(1) }, "Report: is being deleted"},
 	})
 }
@@ -198,7 +204,9 @@ func TestWaitsOnAWorkspace(t *testing.T) {
 			w.Claims[0].Bound = false
 			unscheduled(w, "Insufficient cpu")
 		}, "Report: cannot be scheduled: Insufficient cpu"},
-		"an autoscaler sees the assistant itself": {func(w *world, _ *workload.Pod) { w.Nodes = nil; unscheduled(w, "no nodes") }, "Report: no nodes"},
+		"an autoscaler sees the assistant itself": {
+			func(w *world, _ *workload.Pod) { w.Nodes = nil; unscheduled(w, "no nodes") }, "Report: no nodes",
+		},
 		"an assistant that no node takes": {func(w *world, task *workload.Pod) {
 			task.Placement.Tolerations = []corev1.Toleration{{Key: "ci", Operator: corev1.TolerationOpExists}}
 			w.cordon("a")

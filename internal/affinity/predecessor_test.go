@@ -23,7 +23,9 @@ func TestPredecessorOf(t *testing.T) {
 		"a pod that was orphaned":              {affinity.Namesakes{Pod: &workload.Pod{}}, false},
 		"a TaskRun that exists":                {affinity.Namesakes{Pod: owned, TaskRun: task}, false},
 		"a later shard's pod that is stopping": {affinity.Namesakes{ShardPods: []*workload.Pod{{GraceEnds: At(30)}}}, true},
-		"a later shard that was orphaned":      {affinity.Namesakes{ShardPods: []*workload.Pod{owned}, Shards: []*run.Run{{UID: task.UID}}}, false},
+		"a later shard that was orphaned": {
+			affinity.Namesakes{ShardPods: []*workload.Pod{owned}, Shards: []*run.Run{{UID: task.UID}}}, false,
+		},
 		"a later shard that has yet to be collected": {
 			affinity.Namesakes{ShardPods: []*workload.Pod{owned}, Shards: []*run.Run{{UID: task.UID, Parent: earlier}}}, true,
 		},

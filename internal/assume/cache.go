@@ -36,7 +36,8 @@ type Status struct {
 	// MayHaveStarted is true of a run that looks held while its release is under way, or may have been stored.
 	MayHaveStarted bool
 	IsCancelling   bool
-	// GivesWay is true once a run's releases have hung for long. None is sent until the last can no longer be stored, and others have had a turn.
+	// GivesWay is true once a run's releases have hung for long.
+	// None is sent until the last can no longer be stored, and others have had a turn.
 	GivesWay bool
 	// WasRefused is true once the API server has turned a release down.
 	WasRefused bool

@@ -26,8 +26,9 @@ type Write struct {
 type Kind uint8
 
 const (
-	// Release gives the run its slots, and Cancel ends the run.
+	// Release gives the run its slots.
 	Release Kind = iota + 1
+	// Cancel ends the run.
 	Cancel
 	// MoveToGate starts a Pending run behind its closed gate. It goes on waiting there.
 	MoveToGate

@@ -12,7 +12,9 @@ import (
 const requested = v1alpha1.AnnotationCancelRequestedBy + "=user"
 
 func markedAt(seconds float64) func(*run.Run) {
-	return func(r *run.Run) { r.CancelMark = &run.Condition{Type: v1alpha1.ConditionAdmitted, Message: "why", LastTransitionTime: At(seconds)} }
+	return func(r *run.Run) {
+		r.CancelMark = &run.Condition{Type: v1alpha1.ConditionAdmitted, Message: "why", LastTransitionTime: At(seconds)}
+	}
 }
 
 func TestCancelIsFinishedWhateverTheControlsSay(t *testing.T) {

@@ -221,7 +221,8 @@ func TestRunIsSupersededAfterAnOldTektonHasLostItsPipelinesName(t *testing.T) {
 }
 
 func TestStartedRunKeepsTheSlotItWasStartedIn(t *testing.T) {
-	c := found(t, []string{"q: strategy: Queue, groupBy: [app]"}, PipelineRun("a").HeldAt(1).Label("app=shop", v1alpha1.LabelGroupPrefix+"deleted=abc"))
+	c := found(t, []string{"q: strategy: Queue, groupBy: [app]"},
+		PipelineRun("a").HeldAt(1).Label("app=shop", v1alpha1.LabelGroupPrefix+"deleted=abc"))
 	c.Want("a")
 	if _, stale := c.Run("a").Labels[v1alpha1.LabelGroupPrefix+"deleted"]; stale {
 		t.Error("the release kept the label of a control that is gone")

@@ -33,7 +33,10 @@ type Allowance struct {
 }
 
 // The scopes that count each kind of pod. Tekton gives every task's pod a deadline, and no assistant's.
-const OfTasks, OfAssistants = corev1.ResourceQuotaScopeTerminating, corev1.ResourceQuotaScopeNotTerminating
+const (
+	OfTasks      = corev1.ResourceQuotaScopeTerminating
+	OfAssistants = corev1.ResourceQuotaScopeNotTerminating
+)
 
 // Within names a resource as the quotas of one scope count it, such as "pods (Terminating)".
 func Within(scope corev1.ResourceQuotaScope, name corev1.ResourceName) corev1.ResourceName {

@@ -148,7 +148,8 @@ func (s *simulation) fetch(r *resolution.Request) {
 
 func (s *simulation) fail(r *resolution.Request, reason, message string) {
 	failure := run.Condition{Status: "False", Reason: reason, Message: message, LastTransitionTime: s.now}
-	switch verdict := s.policy.Judge(r, &resolution.Request{Condition: failure, StatusAnnotations: r.StatusAnnotations}, s.now); verdict.Ruling {
+	failed := &resolution.Request{Condition: failure, StatusAnnotations: r.StatusAnnotations}
+	switch verdict := s.policy.Judge(r, failed, s.now); verdict.Ruling {
 	case resolution.Refuse:
 		return
 	case resolution.Postpone:

@@ -57,7 +57,8 @@ func (c *cycle) fits(e *entry) bool {
 	return !isShort
 }
 
-// fullestQueue returns a queue that has no room for the run, or nil. Of several, it is the one that the run is likely to wait for the longest.
+// fullestQueue returns a queue that has no room for the run, or nil.
+// Of several, it is the one that the run is likely to wait for the longest.
 func (c *cycle) fullestQueue(m *member) (full *entry) {
 	for _, e := range m.queues {
 		if !c.fits(e) && (full == nil || e.group.isNarrowerThan(full.group)) {

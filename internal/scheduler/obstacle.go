@@ -89,7 +89,7 @@ func (c *cycle) whyWaiting(m *member) Cause {
 	case e == nil:
 		return Cause{Reason: reason}
 	}
-	cause := Cause{Reason: reason, Group: e.Group, Shortage: m.shortage()}
+	cause := Cause{Reason: reason, Group: e.group.id, Shortage: m.shortage()}
 	if reason == Full {
 		cause.Need, _ = c.shortOf(e)
 	}

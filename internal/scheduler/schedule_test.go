@@ -90,13 +90,17 @@ func TestSchedule(t *testing.T) {
 		tickets tickets
 		want    string
 	}{
-		"the oldest goes first":        {queue(1), tickets{held("a"), held("b")}, "start a, wait b Full"},
-		"or the newest":                {queue(1, newestFirst), tickets{held("a"), held("b")}, "start b, wait a Full"},
-		"priority goes before age":     {queue(1), tickets{held("a"), held("b").priority(1)}, "start b, wait a Full"},
-		"so does a share's lower load": {queue(2, fair), tickets{running("x").share("x"), held("a").share("x"), held("b")}, "start b, wait a Full"},
+		"the oldest goes first":    {queue(1), tickets{held("a"), held("b")}, "start a, wait b Full"},
+		"or the newest":            {queue(1, newestFirst), tickets{held("a"), held("b")}, "start b, wait a Full"},
+		"priority goes before age": {queue(1), tickets{held("a"), held("b").priority(1)}, "start b, wait a Full"},
+		"so does a share's lower load": {
+			queue(2, fair), tickets{running("x").share("x"), held("a").share("x"), held("b")}, "start b, wait a Full",
+		},
 
 		"a run that fits passes one that does not": {queue(2), tickets{running("x"), held("a").cpus(2), held("b")}, "start b, wait a Full"},
-		"but not in strict order":                  {queue(2, strict), tickets{running("x"), held("a").cpus(2), held("b")}, "wait a Full, wait b OutOfOrder"},
+		"but not in strict order": {
+			queue(2, strict), tickets{running("x"), held("a").cpus(2), held("b")}, "wait a Full, wait b OutOfOrder",
+		},
 		"nor once that one reserves": {
 			queue(2), tickets{running("x"), held("a").cpus(2).passedAt(runtest.At(9)), held("b").priority(9)}, "wait a Full, wait b Reserved",
 		},
@@ -108,7 +112,9 @@ func TestSchedule(t *testing.T) {
 
 		"a gated run is passed":    {queue(1), tickets{held("a").gated(Gate{Reason: NoAssistant}), held("b")}, "start b, wait a NoAssistant"},
 		"unless it keeps its turn": {queue(1), tickets{held("a").gated(unconfirmed), held("b")}, "wait a InDoubt, wait b Full"},
-		"no timeout cancels it":    {queue(1, timesOut), tickets{running("x"), held("a").gated(backoff), held("b")}, "cancel b QueueTimeout, wait a Full"},
+		"no timeout cancels it": {
+			queue(1, timesOut), tickets{running("x"), held("a").gated(backoff), held("b")}, "cancel b QueueTimeout, wait a Full",
+		},
 
 		"tickets of one holder take their room once": {
 			queue(1), tickets{held("a").holder("h"), held("b"), held("c").holder("h")}, "start a, start c, wait b Full",
@@ -130,7 +136,8 @@ func TestSchedule(t *testing.T) {
 
 func TestForecastPutsGatedRunsLastAndOversizedOnesBehindThem(t *testing.T) {
 	paused := Gate{Reason: Paused, Group: "q"}
-	snapshot := snapshotOf(queue(1), running("x"), held("huge").cpus(2), held("a").gated(paused), held("b").gated(paused).priority(1), held("c"))
+	snapshot := snapshotOf(queue(1), running("x"), held("huge").cpus(2),
+		held("a").gated(paused), held("b").gated(paused).priority(1), held("c"))
 	if got := fmt.Sprint(Forecast(snapshot)["q"]); got != "[c b a huge]" {
 		t.Errorf("got %s", got)
 	}

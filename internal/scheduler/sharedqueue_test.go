@@ -391,7 +391,8 @@ func TestRuleThatFailsForARunNeitherCancelsNorStrandsIt(t *testing.T) {
 }
 
 func TestNoPassEvaluatesARuleItself(t *testing.T) {
-	s := clustertest.New(t, `q: strategy: Queue, queue: {order: Priority, priority: "params.l.map(a, size(params.l.map(b, 1)))[0] + int(labels.n)"}`)
+	s := clustertest.New(t,
+		`q: strategy: Queue, queue: {order: Priority, priority: "params.l.map(a, size(params.l.map(b, 1)))[0] + int(labels.n)"}`)
 	list := run.Value{Text: "[" + strings.Repeat(`"",`, 59) + `""]`, Structured: true}
 	for i, b := range Numbered(Namespace, 40) {
 		b.Label(fmt.Sprint("n=", i)).Params = run.Params{{Name: "l", Value: list}}
@@ -537,15 +538,19 @@ func BenchmarkPass(b *testing.B) {
 }
 
 func TestTenantsOwnControlsKeepNoStrictPoolIdle(t *testing.T) {
-	const lock, db = "lock: strategy: Queue, selector: {matchLabels: {lock: 'yes'}}", "db: strategy: Queue, selector: {matchLabels: {db: 'yes'}}"
-	holder, blocked := func() Builder { return PipelineRun("holder").Label("db=yes") }, func() Builder { return PipelineRun("blocked").Label("db=yes") }
+	const lock = "lock: strategy: Queue, selector: {matchLabels: {lock: 'yes'}}"
+	const db = "db: strategy: Queue, selector: {matchLabels: {db: 'yes'}}"
+	holder := func() Builder { return PipelineRun("holder").Label("db=yes") }
+	blocked := func() Builder { return PipelineRun("blocked").Label("db=yes") }
 	for name, tc := range map[string]struct {
 		lock string
 		runs []Builder
 	}{
-		"a run waits for its lock":          {lock, []Builder{holder(), blocked()}},
-		"another of its runs is behind it":  {lock, []Builder{holder(), blocked(), PipelineRun("behind")}},
-		"one is behind it in a second lock": {lock + ", queue: {reserveAfter: 0s}", []Builder{holder(), blocked().Label("lock=yes"), PipelineRun("behind").Label("lock=yes")}},
+		"a run waits for its lock":         {lock, []Builder{holder(), blocked()}},
+		"another of its runs is behind it": {lock, []Builder{holder(), blocked(), PipelineRun("behind")}},
+		"one is behind it in a second lock": {
+			lock + ", queue: {reserveAfter: 0s}", []Builder{holder(), blocked().Label("lock=yes"), PipelineRun("behind").Label("lock=yes")},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := clustertest.New(t, shared+"limit: 10, queue: {reserveAfter: 0s}", db, tc.lock)

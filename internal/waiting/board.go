@@ -26,7 +26,8 @@ type Notice struct {
 
 // Board keeps the held runs' waiting lines true, with few writes. It also learns how fast their queues move.
 //
-// A new leader starts with an empty one. It leaves alone the lines that are still true, and gives no estimates until it has seen some runs start.
+// A new leader starts with an empty one. It leaves alone the lines that are still true,
+// and gives no estimates until it has seen some runs start.
 // A round looks only at new decisions, at the runs that have changed and at the lines that are still to be written.
 type Board struct {
 	changed inbox

@@ -381,7 +381,8 @@ func TestOnlyRunUnderALockIsNotToldOfASlotWhileItWaitsForItsLiveRead(t *testing.
 
 func TestRunWhoseReservationIsDueIsToldThatItIsNext(t *testing.T) {
 	cpus := func(name string, n, priority int) Builder {
-		return PipelineRun(name).Annotate(fmt.Sprint(v1alpha1.AnnotationRequestPrefix, "cpu=", n), fmt.Sprint(v1alpha1.AnnotationPriority, "=", priority))
+		return PipelineRun(name).Annotate(fmt.Sprint(v1alpha1.AnnotationRequestPrefix, "cpu=", n)).
+			Annotate(fmt.Sprint(v1alpha1.AnnotationPriority, "=", priority))
 	}
 	c := newCluster(t, "q: strategy: Queue, capacity: {cpu: 4}, queue: {order: Priority}")
 	c.Submit(cpus("going", 2, 0), cpus("large", 4, 0), cpus("passer", 1, 0))

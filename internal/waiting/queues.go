@@ -1,4 +1,5 @@
-// Package waiting has all the words for the scheduler's decisions: why a run waits, starts or is cancelled, its position, and the controls' statuses.
+// Package waiting has all the words for the scheduler's decisions:
+// why a run waits, starts or is cancelled, its position, and the controls' statuses.
 //
 // It only describes those decisions, and none of them depends on it. Like the scheduler it has no client and no clock.
 package waiting

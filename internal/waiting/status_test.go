@@ -53,7 +53,7 @@ func TestStatusListsTheBusiestGroupsOnlyInANamespace(t *testing.T) {
 	for name, listed := range map[string]int{"q": 10, "cluster": 0} {
 		c := clustertest.New(t, name+": strategy: Queue, groupBy: [g]")
 		for _, b := range runs {
-			c.Store(b.Run.Clone())
+			c.Store(b.Clone())
 		}
 		c.Settle()
 		status := c.Status(name)

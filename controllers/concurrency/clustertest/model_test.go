@@ -252,7 +252,7 @@ func (m *model) quotaChanges() {
 }
 
 func isTektonsTurn(r *run.Run) bool {
-	return !r.Finished() && !r.SpecStatus.Pending() && !(r.Held() && r.Resolved)
+	return !r.Finished() && !r.SpecStatus.Pending() && (!r.Held() || !r.Resolved)
 }
 
 func (m *model) tektonActs() { m.advance(m.pick(isTektonsTurn)) }

@@ -35,7 +35,8 @@ func (d *Doctor) blockedTasks(ctx context.Context) (string, []Finding, error) {
 		return "", nil, fmt.Errorf("why TaskRun %s waits: %w", tasks[0].Key(), err)
 	}
 	var findings []Finding
-	situations, reader := map[string]affinity.Situation{}, &onceReader{Client: affinityapi.Client{Client: cluster.Client{Kube: d.Client}}, pods: map[string][]*workload.Pod{}}
+	situations := map[string]affinity.Situation{}
+	reader := &onceReader{Client: affinityapi.Client{Client: cluster.Client{Kube: d.Client}}, pods: map[string][]*workload.Pod{}}
 	for _, task := range tasks {
 		situation, isRead := situations[task.Namespace]
 		if !isRead {
@@ -82,7 +83,9 @@ func (d *Doctor) longWaiting(ctx context.Context, pods []*workload.Pod) (tasks [
 	return tasks, abandoned, nil
 }
 
-func (d *Doctor) situationIn(ctx context.Context, namespace string, tasks []*workload.Pod, nodes []*affinity.Node) (affinity.Situation, error) {
+func (d *Doctor) situationIn(
+	ctx context.Context, namespace string, tasks []*workload.Pod, nodes []*affinity.Node,
+) (affinity.Situation, error) {
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(pod *workload.Pod) bool { return pod.Namespace != namespace })
 	assistantPods, podsErr := cluster.AssistantPods.List(ctx, d.Client, namespace)
 	assistants, assistantsErr := cluster.Assistants.List(ctx, d.Client, namespace)

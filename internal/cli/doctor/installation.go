@@ -147,7 +147,8 @@ func (d *Doctor) leftovers(ctx context.Context) (string, []Finding, error) {
 	findings, gateErr := d.leftoverGate(ctx)
 	if len(held) > 0 {
 		findings = append(findings, Finding{
-			Problem: "usher is not installed, and has left " + display.Count(len(held), "run") + " held", Remedy: "start them, or install usher again",
+			Problem: "usher is not installed, and has left " + display.Count(len(held), "run") + " held",
+			Remedy:  "start them, or install usher again",
 			Command: "usher release --all " + d.namespaceFlag(),
 		})
 	}

@@ -43,7 +43,8 @@ func TestEarlyRequestHasTheRunsParametersInPlace(t *testing.T) {
 }
 
 func TestEarlyRequestForATaskHasTheTaskRunsContext(t *testing.T) {
-	request, err := resolutionapi.RequestFor([]byte(`{"apiVersion":"tekton.dev/v1","kind":"TaskRun","metadata":{"name":"a"},"spec":{"taskRef":`+
+	request, err := resolutionapi.RequestFor([]byte(`{"apiVersion":"tekton.dev/v1","kind":"TaskRun","metadata":{"name":"a"},`+
+		`"spec":{"taskRef":`+
 		`{"resolver":"git","params":[{"name":"p","value":"$(context.taskRun.name)-$(context.task.retry-count)"}]}}}`), tekton.Settings{})
 	if err != nil || request.Spec.Params[0].Value.StringVal != "a-0" || request.OwnerReferences[0].Kind != "TaskRun" {
 		t.Errorf("got %+v, %v", request, err)
