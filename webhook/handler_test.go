@@ -95,7 +95,7 @@ func TestEveryRequestGetsAClearAnswerAndTheServerGoesOn(t *testing.T) {
 		"a step's error":  {asJSON, text(review("Widget", `{"do":"fail"}`)), 500, "cannot tell", webhook.OutcomeError},
 		"a denial": {
 			asJSON, text(review("Widget", `{"do":"deny"}`)), 200,
-			`"allowed":false,"status":{"code":403,"message":"not that"}`, webhook.OutcomeDenied,
+			`"allowed":false,"status":{"message":"not that","code":403}`, webhook.OutcomeDenied,
 		},
 	} {
 		if answer := post(tc.contentType, tc.body); answer.Code != tc.code || !strings.Contains(answer.Body.String(), tc.says) ||
