@@ -61,3 +61,22 @@ func TestCopyOfACancelledRunIsCancelledOnlyIfItsSpecSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestCancelOfARunThatUsherHasStartedIsKept(t *testing.T) {
+	released := func() Builder { return PipelineRun("a").Label(v1alpha1.LabelReleased + "=true") }
+	for name, tc := range map[string]struct {
+		old          Builder
+		asked, wants run.Status
+	}{
+		"a cancel is cleared":              {released().Spec(run.Cancelled), run.StatusNone, run.Cancelled},
+		"a graceful one is cleared":        {released().Spec(run.StoppedRunFinally), run.StatusNone, run.StoppedRunFinally},
+		"a graceful one is made plain":     {released().Spec(run.StoppedRunFinally), run.Cancelled, run.Cancelled},
+		"usher has never governed the run": {PipelineRun("a").Spec(run.Cancelled), run.StatusNone, run.StatusNone},
+	} {
+		updated := Builder{Run: tc.old.Clone()}.Spec(tc.asked).Run
+		change := concurrency.KeepCancel(tc.old.Run, updated)
+		if change.Apply(updated); updated.SpecStatus != tc.wants {
+			t.Errorf("%s: spec.status is %q; want %q", name, updated.SpecStatus, tc.wants)
+		}
+	}
+}
