@@ -87,12 +87,18 @@ func TestOneProbeCarriesManyRunsThroughARateLimit(t *testing.T) {
 	}
 	s.Await("mistyped", Failed)
 	Contains(t, messageOf(s, "mistyped"), "no such host", "usher gave up")
-	awaitRequests(t, s, runs, "past Tekton's timeout", func(r *resolution.Request) bool {
+	retried := awaitRequests(t, s, runs, "past Tekton's timeout", func(r *resolution.Request) bool {
 		return isRetried(r) && time.Since(r.Created) > 62*time.Second
 	})
 	Contains(t, s.Usher("doctor").Stdout, "FOUND resolution", "Origin "+from.Address, fmt.Sprint(runs, " requests in retry"))
-	if fetches := from.Requests() - before; fetches > 3*runs+20 {
-		t.Errorf("%d requests have reached the origin; want at most 3 a run, and 10 probes of 2", fetches)
+	probes, fetches := 0, from.Requests()-before
+	for _, r := range retried {
+		probes += r.Attempt() - 1
+	}
+	t.Logf("%d probes, and %d requests to the origin", probes, fetches)
+	// A run costs three requests and a probe two. Tekton's resolver makes one more when its cache lags behind a write.
+	if probes > 10 || fetches > 4*runs+2*probes {
+		t.Error("want at most 10 probes, and 4 requests a run besides")
 	}
 
 	Must(t, from.Set(t.Context(), origin.Healthy))

@@ -120,6 +120,7 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	close(submitted)
 	breakers.Wait()
 	s.users.Wait()
+	s.cancelOversized()
 
 	terms := s.cancelTerms()
 	terms.Strict, terms.Unanswered = []string{s.steady[0].Name, s.edited[0].Name, s.backlogs.Name}, s.unanswered

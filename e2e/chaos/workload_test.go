@@ -208,3 +208,21 @@ func (s *soak) submitOne(rng *rand.Rand, space *Space, b *Builder) {
 		})
 	})
 }
+
+// cancelOversized ends the runs that ask for more than the whole capacity. Usher would wait five minutes for a correction of the control.
+func (s *soak) cancelOversized() {
+	for _, space := range s.spaces() {
+		s.insist("cancel the oversized runs of "+space.Name, func(ctx context.Context) error {
+			for _, r := range List(space, cluster.PipelineRuns) {
+				isOversized := r.Labels["control"] == "sized" && r.Annotations[v1alpha1.AnnotationRequestPrefix+"cpu"] == "5"
+				if !isOversized || !r.Held() {
+					continue
+				}
+				if err := setStatus(ctx, r, run.Cancelled); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+}
