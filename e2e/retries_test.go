@@ -80,7 +80,7 @@ func TestOneProbeCarriesManyRunsThroughARateLimit(t *testing.T) {
 	s := space(t)
 	from := env.StartOrigin(t, "http")
 	s.Await(s.Submit(PipelineRun("before").RemoteTask(from.Ref("task"))).Name, Succeeded)
-	before := failing(t, from, http.StatusTooManyRequests).Requests()
+	before, began := failing(t, from, http.StatusTooManyRequests).Requests(), time.Now()
 	s.Submit(PipelineRun("mistyped").RemoteTask(from.Ref("task", "url=http://"+sandbox.UnknownHost+"/task.yaml")))
 	for n := range runs {
 		s.Submit(PipelineRun(fmt.Sprint("run-", n)).RemoteTask(from.Ref("task")))
@@ -96,9 +96,13 @@ func TestOneProbeCarriesManyRunsThroughARateLimit(t *testing.T) {
 		probes += r.Attempt() - 1
 	}
 	t.Logf("%d probes, and %d requests to the origin", probes, fetches)
-	// A run costs three requests and a probe two. Tekton's resolver makes one more when its cache lags behind a write.
-	if probes > 10 || fetches > 4*runs+2*probes {
-		t.Error("want at most 10 probes, and 4 requests a run besides")
+	// The first probes come sooner, and the later ones after twice the initial backoff.
+	if most := 2 + int(time.Since(began)/(6*time.Second)); probes > most {
+		t.Errorf("want at most %d probes", most)
+	}
+	// Tekton's resolver repeats a few fetches, when its cache lags behind a write.
+	if fetches > 3*runs+2*probes+runs/2 {
+		t.Error("want about 3 requests a run, and 2 a probe")
 	}
 
 	Must(t, from.Set(t.Context(), origin.Healthy))
