@@ -107,7 +107,7 @@ var inputs = map[string]struct {
 	"tasks times workspaces": {func() string {
 		return runHead + `"workspaces":[` + numbered(10_000, `{"name":"w%d","volumeClaimTemplate":{}}`, ",") + `],"pipelineSpec":{"tasks":[` +
 			numbered(10_000, `{"taskRef":{},"workspaces":[{"name":"w%d"}]}`, ",") + "]}}}"
-	}, 2},
+	}, 0},
 	"a long label in every miss": {func() string {
 		labelled := strings.Replace(runHead, `"name":"r"`, `"name":"r","labels":{"k":"`+strings.Repeat("\u0085", 1<<20)+`"}`, 1)
 		return numbered(5000, control, "") + labelled + "}}"

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -28,6 +29,7 @@ func (e *explainer) tasks(out *Run, s subject, tasks []definition.Task, settings
 	affinity.Admit(r).Apply(r) // Even where usher would not, since that tells which tasks hang without it.
 	hasTaskControls, expander := e.index.Covers(r.Namespace, run.TaskRun), slices.Concat(r.Defaults, r.Params).Expander()
 	workspaces, specs, placed := affinity.WorkspacesByName(r), settings.byTask(), map[string][]placedTask{}
+	plan := affinity.ReadSharing(r.Annotations[v1alpha1.AnnotationAffinityPlan])
 	for _, task := range tasks {
 		e.size.addLine(task.Name)
 		if e.size.isPastLimit() {
@@ -38,7 +40,7 @@ func (e *explainer) tasks(out *Run, s subject, tasks []definition.Task, settings
 		}
 		bound := affinity.ClaimBacked(task, workspaces)
 		e.checkClaims(out, s, "task "+task.Name, bound)
-		explained, hangsWithoutUsher := e.assistant(r, bound, affinityOf(r, task, specs[task.Name]), reach.affinity == config.Enforce)
+		explained, hangsWithoutUsher := e.assistant(r, plan, bound, affinityOf(r, task, specs[task.Name]), reach.affinity == config.Enforce)
 		explained.Name, explained.BindsClaim = task.Name, len(bound) > 0
 		if hangsWithoutUsher && reach.affinity != config.Enforce {
 			e.warn(out, fmt.Sprintf("task %s will wait for ever for an assistant that Tekton does not make, and usher does not fix that here",
@@ -91,7 +93,9 @@ func (e *explainer) checkNodes(out *Run, task placedTask, earlier []placedTask, 
 }
 
 // assistant builds the TaskRun as Tekton would, and puts it through admission.
-func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation string, isFixed bool) (_ Task, hangsWithoutUsher bool) {
+func (e *explainer) assistant(
+	r *run.Run, plan affinity.Sharing, bound []run.Workspace, annotation string, isFixed bool,
+) (_ Task, hangsWithoutUsher bool) {
 	switch {
 	case e.Tekton.Coschedule.PerRun():
 		return Task{Assistant: tekton.RunAssistantName(r.Name), Why: "the run's only assistant"}, false
@@ -101,10 +105,11 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation stri
 		return Task{Why: "no assistant: it binds no claim"}, false
 	}
 	last := bound[len(bound)-1].Name
+	served := cmp.Or(plan[last], last)
 	child := &run.Run{Kind: run.TaskRun, Parent: r.AsOwner(), Annotations: map[string]string{
 		v1alpha1.AnnotationAssistant:    tekton.AssistantName(last, r.Name),
 		v1alpha1.AnnotationAffinity:     annotation,
-		v1alpha1.AnnotationAffinityPlan: r.Annotations[v1alpha1.AnnotationAffinityPlan],
+		v1alpha1.AnnotationAffinityPlan: affinity.Sharing{last: served}.String(), // The whole plan would cost tasks times workspaces.
 	}}
 	if !isFixed {
 		child.Annotations[v1alpha1.AnnotationAffinity] = "" // Only usher knows that annotation.
@@ -115,11 +120,8 @@ func (e *explainer) assistant(r *run.Run, bound []run.Workspace, annotation stri
 	if r.Annotations[v1alpha1.AnnotationAffinity] != v1alpha1.AffinityNone {
 		task.Why = "no assistant: the task opts out"
 	}
-	for _, w := range r.Workspaces {
-		if tekton.AssistantName(w.Name, r.Name) != task.Assistant {
-			continue
-		}
-		if task.Why = "the assistant of workspace " + w.Name; w.Name != last {
+	if task.Assistant != "" {
+		if task.Why = "the assistant of workspace " + served; served != last {
 			task.Why += fmt.Sprintf("; without usher it would wait for ever for that of %s, which shares the claim", last)
 			hangsWithoutUsher = true
 		}
