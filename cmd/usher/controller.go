@@ -158,8 +158,9 @@ func (s *controllerServer) concerns(mgr manager.Manager, deps controllers.Deps) 
 		},
 		{
 			name: "concurrency", enabled: s.Concurrency != config.Disabled, needs: controlAPIs,
-			caches: append(cache.ControlInformers(), cache.Pods), extras: []kube.Cache{cache.Quotas, cache.StorageClasses, cache.AssistantPods},
-			setup: func() error { return concurrency.Setup(mgr, deps) },
+			caches: append(cache.ControlInformers(), cache.Pods),
+			extras: []kube.Cache{cache.Quotas, cache.Claims, cache.StorageClasses, cache.AssistantPods},
+			setup:  func() error { return concurrency.Setup(mgr, deps) },
 		},
 		{
 			name: "volumes", enabled: s.Volumes != config.Disabled,

@@ -6,6 +6,7 @@
 package concurrency
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers"
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
@@ -25,6 +27,7 @@ import (
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/tekton"
 	"github.com/tekton-usher/usher/internal/times"
+	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/waiting"
 	"github.com/tekton-usher/usher/internal/workload"
 )
@@ -38,6 +41,8 @@ type Caches interface {
 	Find(namespace string, owner run.Owner) *run.Run
 	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
+	VolumesIn(namespace string) volumes.Namespace
+	CachedNamespace(name string) *cluster.Namespace
 	DefaultStorageClass() string
 	Index() *concurrency.Index
 	Stored(control *concurrency.Control) *concurrencyapi.Control
@@ -117,9 +122,16 @@ type source struct {
 	Caches
 
 	loader *definition.Loader
+	chart  *config.Config
 }
 
 func (s source) Definition(r *run.Run) definition.Result { return s.loader.Get(r) }
+
+func (s source) LeftoversIn(namespace string) []volumes.Leftover {
+	objects, ns := s.VolumesIn(namespace), cmp.Or(s.CachedNamespace(namespace), &cluster.Namespace{})
+	objects.Surroundings = volumes.Surroundings{Namespace: ns.Settings, Chart: s.chart.Claims, Tekton: s.Tekton().In(namespace)}
+	return objects.Leftovers(s.chart.Volumes == config.Enforce)
+}
 
 func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
 	// A fresh view of the runs beside an old one of the pods or the controls would give away a slot that is not free.
@@ -130,7 +142,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	if !isItsKey {
 		return reconcile.Result{}, nil
 	}
-	view := r.intake.View(source{r.caches, r.loader}, partition, r.Clock.Now())
+	view := r.intake.View(source{r.caches, r.loader, r.Config}, partition, r.Clock.Now())
 	decision := scheduler.Schedule(view.Snapshot)
 	next := times.Earliest(view.Next, decision.Next)
 	if hasRecordToStore := r.intake.Remember(view, decision); hasRecordToStore {

@@ -49,6 +49,7 @@ type storedRecord struct {
 	Controls       map[string]storedControl `json:"controls,omitempty"`
 	ExcusedSeconds float64                  `json:"excusedSeconds,omitzero"`
 	ExcusedSince   time.Time                `json:"excusedSince,omitzero"`
+	PassedForQuota time.Time                `json:"passedForQuota,omitzero"`
 }
 
 type storedControl struct {
@@ -66,7 +67,7 @@ func StoredOn(r *run.Run) Record {
 	}
 	excused := time.Duration(stored.ExcusedSeconds * float64(time.Second))
 	record := Record{Holds: map[string]*Holding{}, Ceilings: map[string]*Ceiling{}, Queue: scheduler.Record{
-		Passed:  map[string]time.Time{},
+		Passed: map[string]time.Time{}, PassedForQuota: stored.PassedForQuota,
 		Excused: scheduler.Stopwatch{Total: excused, Since: stored.ExcusedSince},
 		// Only an alert depends on how much of that was a pause, so it is not stored.
 		Paused: scheduler.Stopwatch{Total: excused},
@@ -100,7 +101,10 @@ func (r Record) Annotation(uid types.UID, groups []concurrency.Membership, hasSt
 			stored.ExcusedSeconds, stored.ExcusedSince = r.Queue.Excused.Total.Seconds(), r.Queue.Excused.Since
 		}
 	}
-	if len(stored.Controls) == 0 && stored.ExcusedSeconds == 0 && stored.ExcusedSince.IsZero() {
+	if !hasStarted {
+		stored.PassedForQuota = r.Queue.PassedForQuota.UTC()
+	}
+	if len(stored.Controls) == 0 && stored.ExcusedSeconds == 0 && stored.ExcusedSince.IsZero() && stored.PassedForQuota.IsZero() {
 		return ""
 	}
 	encoded, _ := json.Marshal(stored, json.Deterministic(true), apijson.Options) // Only a year beyond 9999 fails.

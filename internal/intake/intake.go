@@ -23,6 +23,7 @@ import (
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
@@ -39,6 +40,7 @@ type Source interface {
 	// StalledFetches has, for each run that waits for a fetch, the time from which that counts as stalled.
 	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
+	LeftoversIn(namespace string) []volumes.Leftover
 	DefaultStorageClass() string
 }
 

@@ -24,8 +24,21 @@ func (b *builder) isUncounted(state *runState) bool {
 }
 
 func (b *builder) addQuota() {
-	if slices.ContainsFunc(b.out.tickets, func(t *scheduler.Ticket) bool { return t.Quota.Needs != nil }) {
-		b.out.quota = quota.Join(b.source.QuotasIn(b.namespace.Name))
-		b.wakeAt(b.state.outlook.Update(b.out.quota, b.quotaInUse, b.now))
+	if !slices.ContainsFunc(b.out.tickets, func(t *scheduler.Ticket) bool { return t.Quota.Needs != nil }) {
+		return
 	}
+	b.out.quota = quota.Join(b.source.QuotasIn(b.namespace.Name))
+	returning, kept := b.quotaInUse, []quota.Need(nil)
+	// Only a run that waits is worth a look at all of the namespace's finished runs.
+	if len(b.out.quota) > 0 && slices.ContainsFunc(b.out.tickets, func(t *scheduler.Ticket) bool { return t.State == scheduler.Waiting }) {
+		for _, leftover := range b.source.LeftoversIn(b.namespace.Name) {
+			// A claim that is overdue is in use elsewhere, or is stuck.
+			if needs := claimNeeds(leftover.Workspaces, b.defaultClass); b.awaitedUntil(leftover.DueAt.Add(quota.Lag)) != overdue {
+				returning = append(returning, needs...)
+			} else {
+				kept = append(kept, needs...)
+			}
+		}
+	}
+	b.wakeAt(b.state.outlook.Update(b.out.quota, returning, kept, b.now))
 }

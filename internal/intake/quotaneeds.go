@@ -37,21 +37,31 @@ func QuotaNeedsOf(r *run.Run, settings tekton.Settings, defaultClass string) []q
 		addOfPod(quota.OfAssistants, assistantCPU, corev1.ResourceCPU, corev1.ResourceRequestsCPU, corev1.ResourceLimitsCPU)
 		addOfPod(quota.OfAssistants, assistantMemory, corev1.ResourceMemory, corev1.ResourceRequestsMemory, corev1.ResourceLimitsMemory)
 	}
-	for _, w := range r.Workspaces {
-		if w.Template == nil {
-			continue
-		}
-		add(units.One, corev1.ResourcePersistentVolumeClaims, "count/persistentvolumeclaims")
-		add(w.Template.Storage, corev1.ResourceRequestsStorage)
-		if class := ptr.Deref(w.Template.Class, defaultClass); class != "" {
-			prefix := corev1.ResourceName(class + ".storageclass.storage.k8s.io/")
-			add(units.One, prefix+corev1.ResourcePersistentVolumeClaims)
-			add(w.Template.Storage, prefix+corev1.ResourceRequestsStorage)
-		}
+	for _, need := range claimNeeds(r.Workspaces, defaultClass) {
+		add(need.Amount, need.Resource)
 	}
 	var needs []quota.Need
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
 		needs = append(needs, quota.Need{Resource: name, Amount: amounts[name]})
+	}
+	return needs
+}
+
+// claimNeeds lists a resource once for each template.
+func claimNeeds(workspaces []run.Workspace, defaultClass string) (needs []quota.Need) {
+	for _, w := range workspaces {
+		if w.Template == nil {
+			continue
+		}
+		prefixes := []corev1.ResourceName{""}
+		if class := ptr.Deref(w.Template.Class, defaultClass); class != "" {
+			prefixes = append(prefixes, corev1.ResourceName(class+".storageclass.storage.k8s.io/"))
+		}
+		needs = append(needs, quota.Need{Resource: "count/persistentvolumeclaims", Amount: units.One})
+		for _, prefix := range prefixes {
+			needs = append(needs, quota.Need{Resource: prefix + corev1.ResourcePersistentVolumeClaims, Amount: units.One},
+				quota.Need{Resource: prefix + corev1.ResourceRequestsStorage, Amount: w.Template.Storage})
+		}
 	}
 	return needs
 }

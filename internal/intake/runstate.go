@@ -21,7 +21,7 @@ import (
 //
 // A run is met when a view first lists it, and forgotten when one no longer does and its grace has ended.
 // Only the record cannot be worked out again. A new leader reads that from the run's annotation,
-// which lacks PassedForQuota and Paused: without those a reservation comes later, and an estimate is off.
+// which lacks only Paused. Without that, an alert on long waits comes late.
 type runState struct {
 	// lastView is the number of the namespace's last view that has met the run.
 	lastView int

@@ -12,7 +12,7 @@ import (
 // Lag is how long the quotas may take to show what a run has taken as it began, or has given back as it ended.
 const Lag = time.Minute
 
-// Outlook remembers how much of a namespace's quotas its runs give back. A run's claims go some time after the run itself,
+// Outlook remembers how much of a namespace's quotas its runs give back. The quotas show that a moment late,
 // so a figure is lowered only once it has been too high for the Lag.
 type Outlook map[corev1.ResourceName]attainable
 
@@ -22,23 +22,19 @@ type attainable struct {
 	until time.Time
 }
 
-// Update sets the room's Attainable amounts, given the needs of the started runs that the room shows.
+// Update sets the room's Attainable amounts, given the needs that the room shows and that are going to be given back, and its Kept ones.
 // It returns when time alone will lower one, or zero.
-func (o Outlook) Update(room Room, started []Need, now time.Time) (next time.Time) {
+func (o Outlook) Update(room Room, returning, kept []Need, now time.Time) (next time.Time) {
 	for resource, allowance := range room {
-		current, known := allowance.Free, o[resource]
-		for _, need := range started {
-			if need.Resource == resource {
-				current = current.Plus(need.Amount)
-			}
-		}
-		switch current = min(current, allowance.Hard); {
+		known := o[resource]
+		switch current := min(allowance.Free.Plus(amountOf(resource, returning)), allowance.Hard); {
 		case current >= known.amount, !known.until.IsZero() && !known.until.After(now):
 			known = attainable{amount: current}
 		case known.until.IsZero():
 			known.until = now.Add(Lag)
 		}
-		allowance.Attainable, next = known.amount, times.Earliest(next, known.until)
+		allowance.Attainable, allowance.Kept = known.amount, amountOf(resource, kept)
+		next = times.Earliest(next, known.until)
 		o[resource], room[resource] = known, allowance
 	}
 	return next

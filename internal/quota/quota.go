@@ -28,8 +28,9 @@ type Allowance struct {
 	// Quota is the name of the one that has the least Free.
 	Quota      string
 	Hard, Free units.Amount
-	// Attainable is what will be Free once the namespace's started runs have ended, if an Outlook has worked that out.
-	Attainable units.Amount
+	// Attainable is what will be Free once the namespace's started runs have ended, and the claims that are due have gone.
+	// Kept is what the claims of finished runs hold that nothing is going to delete. An Outlook works both out.
+	Attainable, Kept units.Amount
 }
 
 // The scopes that count each kind of pod. Tekton gives every task's pod a deadline, and no assistant's.
@@ -93,6 +94,8 @@ type Need struct {
 type Shortage struct {
 	Quota string
 	Need
+	// Kept is that of the Allowance.
+	Kept units.Amount
 }
 
 func (s Shortage) String() string {
@@ -109,17 +112,19 @@ func (r Room) Lacks(needs []Need, reserved ...Need) (shortage Shortage, found bo
 		case need.Amount > allowance.Hard:
 			return Shortage{}, false
 		case need.Amount > allowance.Free && !found:
-			shortage, found = Shortage{Quota: allowance.Quota, Need: need}, true
+			shortage, found = Shortage{Quota: allowance.Quota, Need: need, Kept: allowance.Kept}, true
 		}
 	}
 	return shortage, found
 }
 
-func amountOf(resource corev1.ResourceName, needs []Need) units.Amount {
-	if i := slices.IndexFunc(needs, func(need Need) bool { return need.Resource == resource }); i >= 0 {
-		return needs[i].Amount
+func amountOf(resource corev1.ResourceName, needs []Need) (sum units.Amount) {
+	for _, need := range needs {
+		if need.Resource == resource {
+			sum = sum.Plus(need.Amount)
+		}
 	}
-	return 0
+	return sum
 }
 
 // IsShortOfAny reports whether one of the needs has no room, and is for a resource that the taken ones are for too.
@@ -130,7 +135,7 @@ func (r Room) IsShortOfAny(needs, taken []Need) bool {
 	})
 }
 
-// WillHave reports whether the needs fit once the namespace's started runs have ended.
+// WillHave reports whether the needs fit in what is Attainable.
 func (r Room) WillHave(needs []Need) bool {
 	return !slices.ContainsFunc(needs, func(need Need) bool {
 		allowance, isLimited := r[need.Resource]

@@ -7,9 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
@@ -41,7 +43,7 @@ func (w Wait) Why() string {
 	case scheduler.NoAssistant:
 		return "waiting for its affinity assistant, since another run's has the disk or the node that it needs, and keeping no slot meanwhile"
 	case scheduler.NoQuota:
-		return fmt.Sprintf("waiting for %s, since %s waits for quota", w.verdict.Shortage, w.Control())
+		return w.whyNoQuota()
 	case scheduler.Paused:
 		if w.Control().Deleted {
 			return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", w.Control())
@@ -61,6 +63,17 @@ func (w Wait) Why() string {
 }
 
 func (w Wait) definitionKind() string { return strings.TrimSuffix(string(w.Run.Kind), "Run") }
+
+// Shortage is nil unless the run waits for quota.
+func (w Wait) Shortage() *quota.Shortage { return w.verdict.Shortage }
+
+func (w Wait) whyNoQuota() string {
+	why := fmt.Sprintf("waiting for %s, since %s waits for quota", w.Shortage(), w.Control())
+	if w.Shortage().Kept == 0 {
+		return why
+	}
+	return why + ". The claims of finished runs fill it: delete those runs, or turn on cleanup with " + v1alpha1.AnnotationCleanup
+}
 
 func (w Wait) whyTooLarge() string {
 	why := fmt.Sprintf("waiting for a larger capacity in %s: %s", w.Blocker, w.DemandUnder(w.Control()).Excess())

@@ -78,7 +78,7 @@ subjects:
 - {apiGroups: [tekton.dev], resources: [pipelineruns, pipelineruns/status, taskruns, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .concurrency.mode "Enforce" }}, delete{{ end }}]}
 - {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list, watch{{ if eq .concurrency.mode "Enforce" }}, create{{ end }}]}
-- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+- {apiGroups: [""], resources: [resourcequotas, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 {{- end }}
 {{- if eq .concurrency.mode "Enforce" }}

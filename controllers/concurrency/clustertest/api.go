@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
@@ -22,6 +23,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
@@ -85,6 +87,16 @@ func (a api) QuotasIn(namespace string) []*quota.Quota      { return a.Quotas.ca
 func (a api) WaitForSchedulingCaches(context.Context) error { return a.SyncErr }
 func (api) DefaultStorageClass() string                     { return "standard" }
 func (api) Tekton() tekton.Settings                         { return concurrencytest.Current.Tekton }
+
+func (a api) CachedNamespace(name string) *cluster.Namespace { return a.Namespaces.Cached("", name) }
+
+func (a api) VolumesIn(namespace string) volumes.Namespace {
+	return volumes.Namespace{Runs: a.Runs.cachedIn(namespace), Claims: a.Claims.cachedIn(namespace)}
+}
+
+func (a api) LeftoversIn(namespace string) []volumes.Leftover {
+	return a.VolumesIn(namespace).Leftovers(true)
+}
 
 func (a api) Request(namespace, name string) *resolution.Request {
 	return a.Fetches.Cached(namespace, name)

@@ -31,6 +31,7 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/units"
+	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
@@ -47,6 +48,7 @@ type Cluster struct {
 	// Fetches are the ResolutionRequests, under the names of their runs.
 	Fetches *Resource[resolution.Request]
 	Quotas  *Resource[quota.Quota]
+	Claims  *Resource[volumes.Claim]
 	Faults
 	// OnWrite, if set, is told of each write of the controller's to a run, just before that is stored.
 	OnWrite func(Write)
@@ -74,6 +76,7 @@ func New(tb testing.TB, controls ...string) *Cluster {
 		Pipelines: newResource(func(d *definition.Definition) (string, string) { return cmp.Or(d.Namespace, runtest.Namespace), d.Name }),
 		Fetches:   newResource(func(r *resolution.Request) (string, string) { return r.Namespace, r.Name }),
 		Quotas:    newResource(func(q *quota.Quota) (string, string) { return q.Namespace, "" }),
+		Claims:    newResource(func(claim *volumes.Claim) (string, string) { return claim.Namespace, claim.Name }),
 		homes:     map[string]string{}, specs: map[*concurrency.Control]string{},
 		stalls: map[types.UID]time.Time{}, statuses: map[string]v1alpha1.ControlStatus{},
 	}

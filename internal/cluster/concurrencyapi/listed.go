@@ -13,6 +13,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/cluster/resolutionapi"
+	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -21,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
+	"github.com/tekton-usher/usher/internal/volumes"
 	"github.com/tekton-usher/usher/internal/workload"
 )
 
@@ -49,6 +51,7 @@ type Listed struct {
 	stalls          map[string]map[types.UID]time.Time
 	assistantPods   map[string][]*workload.Pod
 	quotas          map[string][]*quota.Quota
+	leftovers       map[string][]volumes.Leftover
 	defaultClass    string
 }
 
@@ -129,6 +132,21 @@ func (l *Listed) readQuotas(ctx context.Context, partition intake.Partition) {
 	for _, q := range quotas {
 		l.quotas[q.Namespace] = append(l.quotas[q.Namespace], q)
 	}
+	finished := map[string][]*run.Run{}
+	for _, r := range l.byUID {
+		if r.Finished() && r.HasTemplate() && l.quotas[r.Namespace] != nil && l.unfinished[r.Namespace] != nil {
+			finished[r.Namespace] = append(finished[r.Namespace], r)
+		}
+	}
+	l.leftovers = map[string][]volumes.Leftover{}
+	for name, runs := range finished {
+		objects := volumes.Namespace{Runs: runs, Surroundings: volumes.Surroundings{Chart: l.chart.Claims, Tekton: l.tekton.In(name)}}
+		objects.Claims, _ = volumeapi.Claims.List(ctx, l.client.Kube, name)
+		if ns, err := l.lookup.Namespace(ctx, name); err == nil {
+			objects.Namespace = ns.Settings
+		}
+		l.leftovers[name] = objects.Leftovers(l.chart.Volumes == config.Enforce)
+	}
 }
 
 // load stops at the first read that is refused, since few tenants may read ResolutionRequests.
@@ -171,6 +189,9 @@ func (l *Listed) StalledFetches(namespace string) map[types.UID]time.Time { retu
 
 // QuotasIn returns a namespace's quotas.
 func (l *Listed) QuotasIn(namespace string) []*quota.Quota { return l.quotas[namespace] }
+
+// LeftoversIn is empty unless a control waits for quota.
+func (l *Listed) LeftoversIn(namespace string) []volumes.Leftover { return l.leftovers[namespace] }
 
 // DefaultStorageClass is empty unless a control waits for quota.
 func (l *Listed) DefaultStorageClass() string { return l.defaultClass }
