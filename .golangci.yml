@@ -49,6 +49,7 @@ linters:
           - $gostd
           - k8s.io/apimachinery/pkg/apis/meta/v1
           - k8s.io/apimachinery/pkg/types
+          - k8s.io/apimachinery/pkg/util/sets
           - github.com/tekton-usher/usher/api/v1alpha1
           - github.com/tekton-usher/usher/internal/quota
           - github.com/tekton-usher/usher/internal/times

@@ -125,8 +125,8 @@ func grants(t *testing.T, values string) (all []string) {
 
 func TestDisabledConcernLosesItsPermissionsAndRules(t *testing.T) {
 	for values, gone := range map[string]struct{ grant, hook string }{
-		"volumes.mode=Disabled":                                         {"patch persistentvolumeclaims", "cleanup.pipelineruns"},
-		"volumes.mode=Disabled,affinity.mode=Disabled":                  {"list persistentvolumeclaims", ""},
+		"volumes.mode=Disabled": {"patch persistentvolumeclaims", "cleanup.pipelineruns"},
+		"volumes.mode=Disabled,affinity.mode=Disabled,concurrency.mode=Disabled": {"list persistentvolumeclaims", ""},
 		"affinity.mode=Disabled":                                        {"list nodes", ""},
 		"affinity.mode=Audit":                                           {"patch statefulsets", ""},
 		"affinity.moveAssistants=false":                                 {"patch statefulsets", ""},

@@ -32,8 +32,8 @@ type creation struct {
 	namespaceLabels map[string]string
 }
 
-// gate returns whether the chart's policies refuse a task.
-func gate(t *testing.T) func(creation) bool {
+// refusalsOf has a program for each of the gate's policies, which is true if that refuses a request.
+func refusalsOf(t *testing.T) map[string]cel.Program {
 	t.Helper()
 	options := []cel.EnvOption{cel.OptionalTypes(), ext.Strings()}
 	for _, name := range []string{"object", "params", "namespaceObject", "request"} {
@@ -52,6 +52,13 @@ func gate(t *testing.T) func(creation) bool {
 			Must(t, err)
 		}
 	}
+	return refusals
+}
+
+// gate returns whether the chart's policies refuse a task.
+func gate(t *testing.T) func(creation) bool {
+	t.Helper()
+	refusals := refusalsOf(t)
 	return func(c creation) bool {
 		task := metav1.ObjectMeta{
 			Name: c.name, Labels: runtest.Builder{Run: c.parent.Clone()}.Label(v1alpha1.LabelPipelineTask + "=" + c.task).Labels,
@@ -200,5 +207,43 @@ func TestOnlyAHookThatFailsOpenSeesAShardAfterTheFirst(t *testing.T) {
 			}
 		}
 		Same(t, "the number of hooks that see it with "+values, called, wantHooks)
+	}
+}
+
+func TestTaskGateRefusesExactlyTheLockedTaskRunsThatTheWebhookHasNotSeen(t *testing.T) {
+	const tekton = "system:serviceaccount:tekton-pipelines:tekton-pipelines-controller"
+	policy, outcomes := refusalsOf(t)[config.ControlsTaskGatePolicy], map[bool]int{}
+	rapid.Check(t, func(rt *rapid.T) {
+		oneOf := func(values ...string) string { return rapid.SampledFrom(values).Draw(rt, "choice") }
+		resource := concurrencytest.Resource("own", "strategy: Queue, selector: {matchLabels: {tekton.dev/task: deploy}}, "+oneOf(
+			"runKind: TaskRun, slotPer: PipelineRun", "runKind: TaskRun, slots: [a]",
+			"runKind: TaskRun, pauses: [{schedule: '@daily', duration: 1h}]",
+			"runKind: TaskRun, slotPer: TaskRun", "runKind: TaskRun, slots: [a], mode: Audit", "slots: [a]"))
+		control, user := concurrency.Compile(resource, runtest.At(0)), oneOf(tekton, "alice")
+		task := runtest.TaskRun("run-deploy").With(func(r *run.Run) { r.Ref, r.CreatedBy = &run.Ref{Name: oneOf("deploy", "build")}, run.ByUser })
+		// Each brings the stamps of another run: its parent, or its original.
+		if task.Label(v1alpha1.LabelReleased + "=true").Annotate(v1alpha1.AnnotationCreatedBy + "=parent:other"); user == tekton {
+			task.ChildOf(runtest.PipelineRun("run")).CreatedBy = run.ByParent("run")
+		}
+		isSeen := rapid.Bool().Draw(rt, "seen")
+		if isSeen {
+			concurrency.Admit(task.Run, concurrencytest.Current, concurrency.NewIndex(control), runtest.At(0)).Change.Apply(task.Run)
+		}
+		meta, err := json.Marshal(metav1.ObjectMeta{
+			Name: task.Name, Labels: task.Labels, Annotations: task.Annotations, OwnerReferences: []metav1.OwnerReference{{Name: "run", UID: "run"}},
+		})
+		Must(t, err)
+		result, _, err := policy.Eval(map[string]any{
+			"object":  asStruct(t, json.RawMessage(fmt.Sprintf(`{"metadata":%s,"spec":{"taskRef":{"name":%q}}}`, meta, task.Ref.Name))),
+			"params":  asStruct(t, resource),
+			"request": asStruct(t, json.RawMessage(`{"userInfo":{"username":"`+user+`"}}`)),
+		})
+		want := !isSeen && control.GatesTasks() && task.Ref.Name == "deploy"
+		if outcomes[want]++; err != nil || (result == types.True) != want {
+			rt.Fatalf("it is refused: %v, %v; want %t", result, err, want)
+		}
+	})
+	if outcomes[true] == 0 || outcomes[false] == 0 {
+		t.Errorf("the cases are one-sided: %v", outcomes)
 	}
 }

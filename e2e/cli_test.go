@@ -73,7 +73,7 @@ func TestReleaseCommand(t *testing.T) {
 	refused := s.Usher("release", "a3", s.User("user", "edit"))
 	Contains(t, refused.Stderr, "user may not release", "bypass")
 	operator := s.User("operator", "edit", "usher-bypass")
-	Same(t, "the dry run's output", s.Usher("release", "a3", "--dry-run", operator).Stdout, "pipelinerun/a3 released (dry run)\n")
+	Contains(t, s.Usher("release", "a3", "--dry-run", operator).Stdout, "pipelinerun/a3 released (dry run)\n")
 	Same(t, "whether a3 is held", s.Get("a3").Held(), true)
 
 	Same(t, "the exit code", s.Usher("release", "pr/a3", operator).Code, 0)

@@ -75,6 +75,7 @@ func takeStamps(object, original *unstructured.Unstructured) map[string]string {
 		take("metadata", "labels", key)
 	}
 	take("metadata", "annotations", v1alpha1.AnnotationAffinityPlan)
+	take("metadata", "annotations", v1alpha1.AnnotationCreatedBy)
 	if take("metadata", "annotations", v1alpha1.AnnotationArrived); stamps[v1alpha1.AnnotationArrived] != "" {
 		stamps[v1alpha1.AnnotationArrived] = "some time"
 	}

@@ -71,7 +71,7 @@ func TestLockHoldsWhileTheWebhookIsDown(t *testing.T) {
 	fleeting.Kubectl(SetStatus("cancelled", run.CancelledRunFinally)...)
 	fleeting.Await("cancelled", Cancelled)
 	Same(t, "the number of the cancelled run's pods", len(fleeting.PodsOf("cancelled")), 0)
-	Same(t, "the output", fleeting.Usher("release", "by-hand").Stdout, "pipelinerun/by-hand released\n")
+	Contains(t, fleeting.Usher("release", "by-hand").Stdout, "pipelinerun/by-hand released\n")
 	fleeting.Await("by-hand", Succeeded)
 
 	t.Log("its wait uses none of its timeout, and its matrix is whole")

@@ -100,7 +100,7 @@ func TestHeldRunsDoNotWaitForAWebhookThatHangs(t *testing.T) {
 	env.Freeze(t, "webhook")
 
 	s.EndPod("going")
-	Same(t, "the output", s.Usher("release", "released").Stdout, "pipelinerun/released released\n")
+	Contains(t, s.Usher("release", "released").Stdout, "pipelinerun/released released\n")
 	Same(t, "the user's exit code", s.Usher("cancel", "--waiting", "paused", "--group", "by=user", user).Code, 0)
 	Same(t, "the admin's exit code", s.Usher("cancel", "--waiting", "paused", "--group", "by=admin").Code, 0)
 	s.Await("by-user", Cancelled)

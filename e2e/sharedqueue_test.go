@@ -172,7 +172,7 @@ func TestFreezeUsesNoTimeoutAndAHotfixPassesOnlyTheFreeze(t *testing.T) {
 
 	Contains(t, s.Usher("release", "hotfix", "--past", "freez", operator).Stderr, `there is no ConcurrencyControl "freez"`)
 	released := s.Usher("release", "-l", "urgent=yes", "--control", "deploy", "--past", "freeze", operator)
-	Same(t, "the output", released.Stdout+released.Stderr, "pipelinerun/hotfix released past cc/freeze\n")
+	Contains(t, released.Stdout, "pipelinerun/hotfix released past cc/freeze\n", "passes ConcurrencyControl freeze", "pipelinerun/frozen")
 	Contains(t, s.Usher("queue", "hotfix").Stdout, "waiting for a slot in ConcurrencyControl deploy")
 	s.EndPod("running")
 	s.Await("hotfix", Succeeded)

@@ -122,7 +122,7 @@ func admit(t *testing.T, object []byte) (*run.Run, []patch.Op, error) {
 	control.Namespace, control.Name, control.Spec.Strategy, control.Spec.GroupByParams = "ci", "all", "Queue", []string{"p"}
 	chain := mutators.CreateChain(true, func(context.Context, *run.Run) (*concurrency.Index, concurrency.Facts, error) {
 		return concurrency.NewIndex(concurrency.Compile(control, runtest.At(0))), concurrency.Facts{}, nil
-	}, clocktesting.NewFakePassiveClock(runtest.At(1)))
+	}, "tekton", clocktesting.NewFakePassiveClock(runtest.At(1)))
 	req, err := webhook.ReadReview[run.Run](wrap(object))
 	if err != nil {
 		return nil, nil, err

@@ -63,12 +63,16 @@ const (
 
 // ConcurrencyControlSpec selects runs, groups them and limits each group.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams) || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout) || has(self.queue) || has(self.capacity) || has(self.requests))",fieldPath=".strategy",reason=FieldValueRequired,message="say Queue, Cancel, GracefullyCancel or GracefullyStop: only a control with nothing but selector and groupBy has a default"
+// +kubebuilder:validation:XValidation:rule="has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams) || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout) || has(self.queue) || has(self.capacity) || has(self.requests) || has(self.slots) || has(self.slotPer) || has(self.pauses))",fieldPath=".strategy",reason=FieldValueRequired,message="say Queue, Cancel, GracefullyCancel or GracefullyStop: only a control with nothing but selector and groupBy has a default"
 // +kubebuilder:validation:XValidation:rule="!has(self.queue) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".queue",reason=FieldValueForbidden,message="needs strategy Queue"
 // +kubebuilder:validation:XValidation:rule="!has(self.handoverTimeout) || !has(self.strategy) || self.strategy != 'Queue'",fieldPath=".handoverTimeout",reason=FieldValueForbidden,message="needs a cancel strategy; a queue has queue.timeout"
 // +kubebuilder:validation:XValidation:rule="!has(self.runKind) || self.runKind != 'TaskRun' || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".runKind",reason=FieldValueForbidden,message="TaskRun needs strategy Queue"
 // +kubebuilder:validation:XValidation:rule="!has(self.capacity) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".capacity",reason=FieldValueForbidden,message="needs strategy Queue"
 // +kubebuilder:validation:XValidation:rule="!has(self.requests) || has(self.capacity)",fieldPath=".requests",reason=FieldValueForbidden,message="needs a capacity"
+// +kubebuilder:validation:XValidation:rule="!has(self.slots) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".slots",reason=FieldValueForbidden,message="needs strategy Queue"
+// +kubebuilder:validation:XValidation:rule="!has(self.slots) || !has(self.limit)",fieldPath=".slots",reason=FieldValueForbidden,message="set either slots or limit: the number of slots is the limit"
+// +kubebuilder:validation:XValidation:rule="!has(self.slotPer) || has(self.runKind) && self.runKind == 'TaskRun'",fieldPath=".slotPer",reason=FieldValueForbidden,message="needs runKind TaskRun"
+// +kubebuilder:validation:XValidation:rule="!has(self.pauses) || !has(self.strategy) || self.strategy == 'Queue'",fieldPath=".pauses",reason=FieldValueForbidden,message="needs strategy Queue"
 type ConcurrencyControlSpec struct {
 	// Selector chooses runs by the labels that they will have: their own, their
 	// Pipeline's or Task's, and tekton.dev/pipeline or tekton.dev/task. Empty selects every run.
@@ -107,10 +111,25 @@ type ConcurrencyControlSpec struct {
 	// +optional
 	Strategy Strategy `json:"strategy,omitempty"`
 
-	// Limit is the number of runs at once in each group. The default is 1, or no limit in a control with a capacity.
+	// Limit is the number of runs at once in each group. The default is 1, or no limit in a control with a capacity or pauses.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	Limit *int32 `json:"limit,omitempty"`
+
+	// Slots names each group's slots, in place of a limit. A run gets a free name in the annotation
+	// slot.usher.tekton.dev/<control>, or cluster-slot.usher.tekton.dev/<control>.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	Slots []string `json:"slots,omitempty"`
+
+	// SlotPer says who has a slot under runKind TaskRun. By default each TaskRun does. With PipelineRun, the first
+	// of a run's selected tasks takes the slot, and the run keeps it until none of them can still run.
+	// +optional
+	SlotPer RunKind `json:"slotPer,omitempty"`
 
 	// Capacity is how much of each resource the runs of one group may hold at once. A name that it lacks is unlimited.
 	// +optional
@@ -133,6 +152,13 @@ type ConcurrencyControlSpec struct {
 	// +optional
 	Mode ControlMode `json:"mode,omitempty"`
 
+	// Pauses are the times at which the control acts as under mode Paused.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	Pauses []Pause `json:"pauses,omitempty"`
+
 	// Message is shown to the runs that wait for this control, such as the reason for a pause and whom to ask.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
@@ -149,6 +175,38 @@ type ConcurrencyControlSpec struct {
 	// Queue tunes the Queue strategy.
 	// +optional
 	Queue *QueueSpec `json:"queue,omitempty"`
+}
+
+// Pause recurs, by a schedule and a duration, or happens once, from one time until another.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.schedule) ? has(self.duration) && !has(self.from) && !has(self.until) : has(self.from) && has(self.until) && !has(self.duration) && !has(self.timeZone)",message="set either schedule and duration, with an optional timeZone, or from and until"
+// +kubebuilder:validation:XValidation:rule="!has(self.from) || !has(self.until) || self.from < self.until",fieldPath=".until",message="must be after from"
+type Pause struct {
+	// Schedule says when each pause begins, as in a CronJob.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Schedule string `json:"schedule,omitempty"`
+
+	// Duration is how long each pause lasts, whatever the clocks do meanwhile.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 30m or 64h"
+	Duration *metav1.Duration `json:"duration,omitempty"`
+
+	// TimeZone is the schedule's, such as Europe/Berlin. The default is UTC.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
+
+	// From is when a single pause begins.
+	// +optional
+	From *metav1.Time `json:"from,omitempty"`
+
+	// Until is when it ends.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
 }
 
 // QueueSpec orders and bounds the runs that wait in each group.
@@ -181,6 +239,11 @@ type QueueSpec struct {
 	// WaitForQuota holds a run while its namespace's ResourceQuotas lack room for its claims, its affinity assistants and one pod.
 	// +optional
 	WaitForQuota bool `json:"waitForQuota,omitempty"`
+
+	// Lend lets a started run lend its slot to the runs that its tasks create through the API, one at a time.
+	// Set it only where runs wait for the runs that they create.
+	// +optional
+	Lend bool `json:"lend,omitempty"`
 
 	// MaxLength is the number of runs that may wait in each group. When more wait, the oldest of the lowest priority is cancelled.
 	// +optional
@@ -300,6 +363,23 @@ type ControlStatus struct {
 	// RuleFailures is the number of running and waiting runs for which one of the control's rules has failed.
 	// +optional
 	RuleFailures int32 `json:"ruleFailures,omitempty"`
+
+	// Pause is the current one of the spec's pauses, or else the next. Pauses that overlap count as one.
+	// +optional
+	Pause *PauseStatus `json:"pause,omitempty"`
+
+	// SlotsInUse lists the names that runs hold, in any group.
+	// +optional
+	// +listType=atomic
+	SlotsInUse []string `json:"slotsInUse,omitempty"`
+}
+
+// PauseStatus is one pause.
+type PauseStatus struct {
+	// From is when it begins.
+	From metav1.Time `json:"from"`
+	// Until is when it ends.
+	Until metav1.Time `json:"until"`
 }
 
 // ResourceStatus is the use of one resource.

@@ -19,6 +19,15 @@ const (
 	AnnotationReleasedBy = "usher.tekton.dev/released-by"
 	// AnnotationReleasedPast lists the controls, as cc/NAME or ccc/NAME with commas, that a held run need not wait for.
 	AnnotationReleasedPast = "usher.tekton.dev/released-past"
+	// AnnotationPutFirst says when, in RFC 3339, and by whom a run was put first in its queues: "TIME by USER".
+	AnnotationPutFirst = "usher.tekton.dev/put-first"
+	// AnnotationCreatedBy is who the API server said was creating the run: "parent:UID" for Tekton,
+	// "pod:NAMESPACE/NAME" for a pod's token, and otherwise "user".
+	AnnotationCreatedBy = "usher.tekton.dev/created-by"
+	// AnnotationSlotPrefix and a ConcurrencyControl's name make the annotation that holds the name of the run's slot.
+	AnnotationSlotPrefix = "slot.usher.tekton.dev/"
+	// AnnotationClusterSlotPrefix is AnnotationSlotPrefix for a ClusterConcurrencyControl.
+	AnnotationClusterSlotPrefix = "cluster-slot.usher.tekton.dev/"
 	// AnnotationQueueRecord is the JSON record of what a new leader must know of a run: what it holds, and how it has waited.
 	AnnotationQueueRecord = "usher.tekton.dev/queue-record"
 	// AnnotationHeldAtCreation, "true" on a run with Kueue's queue label, says that its Pending is usher's and not Kueue's.

@@ -51,7 +51,7 @@ func routes(cfg *config.Config, controlCache *concurrencyapi.ControlCache, measu
 		if cfg.Concurrency != config.Enforce {
 			lookup = nil
 		}
-		return append(mutators.CreateChain(cfg.Affinity == config.Enforce, lookup, clk), affinityChecks...)
+		return append(mutators.CreateChain(cfg.Affinity == config.Enforce, lookup, cfg.TektonUser(), clk), affinityChecks...)
 	}
 	absorbs := func() bool {
 		isNeeded := cfg.Duplicates == config.AbsorbAuto && controlCache.Tekton().FailsOnDuplicateRequest()
@@ -66,7 +66,8 @@ func routes(cfg *config.Config, controlCache *concurrencyapi.ControlCache, measu
 		webhook.NewRoute("/mutate/runs", runs(create, update), arrival(controlCache.Cached)...),
 		webhook.NewRoute("/mutate/runs/strict", runs(create, update), arrival(controlCache.Live)...),
 		// Without concurrency the rules come here, so that no replica of the old release holds a run that nothing would start.
-		webhook.NewRoute("/mutate/runs/affinity", runs(create), append(mutators.CreateChain(true, nil, clk), affinityChecks...)...),
+		webhook.NewRoute("/mutate/runs/affinity", runs(create),
+			append(mutators.CreateChain(true, nil, cfg.TektonUser(), clk), affinityChecks...)...),
 		webhook.NewRoute("/mutate/runs/update", runs(update),
 			enforced(cfg.Concurrency, mutators.KeepStamps(cfg.TektonUser())),
 			mutators.SignCancelRequest, mutators.KeepCancel, mutators.HardenCancel, mutators.OpenGate,

@@ -32,7 +32,7 @@ func (r *reconciler) dispatch(ctx context.Context, view *intake.View, writes []w
 		controls := view.Index.RevisionFor(namespace)
 		r.send(ctx, namespace, w.purpose(), func(ctx context.Context) {
 			// A control may have been paused while the writes before this one took their time.
-			if r.Clock.Now().After(expires) || r.caches.Index().RevisionFor(namespace) != controls {
+			if r.Clock.Now().After(expires) || r.index().RevisionFor(namespace) != controls {
 				r.intake.Writes.Unsent(w.Write)
 				return
 			}
@@ -44,6 +44,9 @@ func (r *reconciler) dispatch(ctx context.Context, view *intake.View, writes []w
 	}
 	for _, evaluation := range view.Evaluations {
 		r.sendEvaluation(ctx, evaluation)
+	}
+	for _, asked := range view.Lookaheads {
+		r.send(ctx, asked.Run.Namespace, lookaheads, func(ctx context.Context) { r.lookAhead(ctx, asked) })
 	}
 	written := runsOf(writes)
 	for _, note := range view.Notes {

@@ -1,10 +1,8 @@
 package concurrency
 
 import (
-	"cmp"
 	"fmt"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/assume"
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/intake"
@@ -15,11 +13,12 @@ import (
 
 var problemReasons = map[intake.ProblemKind]events.Reason{
 	intake.RuleFailed: events.RuleFailed, intake.InvalidRequest: events.InvalidRequest, intake.NotHeld: events.NotHeld,
+	intake.TimeoutNear: events.TimeoutNear,
 }
 
 // tellWrite reports a write that has been stored.
 func (r *reconciler) tellWrite(w write) {
-	event := events.Event{About: events.AboutRun(w.Run), Reason: w.reason, Message: w.message}
+	event := events.Event{About: events.AboutRun(w.Run), Reason: w.reason, Message: w.message, Warning: w.reason == events.Deadlock}
 	switch {
 	case w.Kind == assume.Release:
 		r.observeWait(w.info)
@@ -28,6 +27,11 @@ func (r *reconciler) tellWrite(w write) {
 		r.Metrics.Cancels.WithLabelValues(string(w.reason)).Inc()
 	}
 	r.Events.Record(event)
+	for _, other := range w.circle {
+		r.Events.Record(events.Event{
+			About: events.AboutRun(other), Warning: true, Reason: w.reason, Message: waiting.WhyInDeadlock(other, w.Run),
+		})
+	}
 }
 
 func (r *reconciler) observeWait(started *intake.RunInfo) {
@@ -64,11 +68,9 @@ func (r *reconciler) tellWaits(queues *waiting.Queues, problems []intake.Problem
 	}
 }
 
-// tellAncestors names the pipeline's task and not the TaskRun, so that a matrix costs one Event.
 func (r *reconciler) tellAncestors(wait waiting.Wait) {
-	task := cmp.Or(wait.Run.Labels[v1alpha1.LabelPipelineTask], wait.Run.Name)
 	for _, ancestor := range occupancy.Ancestors(wait.Run, r.caches.Find) {
-		message := fmt.Sprintf("task %s is held by usher: %s", task, wait.Explanation())
+		message := fmt.Sprintf("task %s is held by usher: %s", waiting.TaskOf(wait.Run), wait.Explanation())
 		r.Events.Record(events.Event{About: events.AboutRun(ancestor), Reason: events.TaskHeld, Message: message})
 	}
 }

@@ -15,6 +15,7 @@ const (
 	clusterRules
 	confirmations
 	fetches
+	lookaheads
 	notes
 	podDeletions
 	announcements

@@ -22,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -39,6 +40,7 @@ type Caches interface {
 	PodsIn(namespace string) []*workload.Pod
 	AssistantPodsIn(namespace string) []*workload.Pod
 	Find(namespace string, owner run.Owner) *run.Run
+	ChildrenOf(parent *run.Run) []*run.Run
 	StalledFetches(namespace string) map[types.UID]time.Time
 	QuotasIn(namespace string) []*quota.Quota
 	VolumesIn(namespace string) volumes.Namespace
@@ -55,6 +57,7 @@ type Client interface {
 	definition.Client
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand
+	ReadPlan(ctx context.Context, r *run.Run, facts concurrency.Facts) (*plan.Plan, error)
 	Confirm(ctx context.Context, confirmation intake.Confirmation) (intake.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
@@ -157,6 +160,9 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	return r.WakeAt(next), nil
 }
 
+// index has the controls as their pauses have them now.
+func (r *reconciler) index() *concurrency.Index { return r.caches.Index().At(r.Clock.Now()) }
+
 // enqueue asks for a pass over the namespace's partition, which takes a fresh look at that namespace.
 func (r *reconciler) enqueue(namespace string) {
 	r.intake.Touch(namespace)
@@ -165,7 +171,7 @@ func (r *reconciler) enqueue(namespace string) {
 
 // partitionOf hands the work on to other keys, where namespaces have been joined or parted.
 func (r *reconciler) partitionOf(namespace string) (_ intake.Partition, isItsKey bool) {
-	partition, regrouped := r.partitioner.PartitionOf(namespace, r.caches.Index(), r.caches.Tekton())
+	partition, regrouped := r.partitioner.PartitionOf(namespace, r.index(), r.caches.Tekton())
 	for _, other := range regrouped {
 		r.enqueue(other)
 	}

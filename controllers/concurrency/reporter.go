@@ -97,7 +97,7 @@ func (r *reporter) setGauges(latest *summary) {
 
 // writeStatuses returns how many were not up to date.
 func (r *reporter) writeStatuses(ctx context.Context, latest *summary, groups map[*concurrency.Control][]*waiting.Group) (stale int) {
-	index := r.controls.Index()
+	index := r.controls.Index().At(r.Clock.Now())
 	clusterIsCounted := !slices.ContainsFunc(r.namespaces.Names(), func(name string) bool {
 		return latest.byNamespace[name].clusterControls != index.RevisionFor("")
 	})

@@ -4,9 +4,12 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/run"
 )
 
 // All namespaces share the process that evaluates rules. One whose rule is slow rests for restFactor times as long afterwards.
@@ -36,9 +39,33 @@ func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *intake.Eval
 			return
 		}
 		r.intake.RecordEvaluation(evaluation, &demand, r.Clock.Now())
-		if demand.Took > slowRule {
-			r.enqueue(target.Namespace)
-			r.Clock.Sleep(restFactor * demand.Took)
-		}
+		r.restAfter(demand.Took, target.Namespace)
 	})
+}
+
+// lookAhead reads which groups a started run's tasks will join. It may evaluate a rule for them.
+func (r *reconciler) lookAhead(ctx context.Context, asked intake.Lookahead) {
+	found, err := r.client.ReadPlan(ctx, asked.Run, asked.Facts)
+	if err != nil {
+		if !apierrors.IsNotFound(err) {
+			log.FromContext(ctx).Error(err, "cannot read a run's tasks, and will try again", "run", asked.Run.Key())
+		}
+		r.intake.RecordLookahead(asked, nil, r.Clock.Now())
+		return
+	}
+	var took time.Duration
+	summary := found.Summarize(asked.Controls, func(c *concurrency.Control, task *run.Run, facts concurrency.Facts) concurrency.Demand {
+		demand := r.client.Evaluate(c, task, facts)
+		took += demand.Took
+		return demand
+	})
+	r.intake.RecordLookahead(asked, summary, r.Clock.Now())
+	r.restAfter(took, asked.Run.Namespace)
+}
+
+func (r *reconciler) restAfter(took time.Duration, namespace string) {
+	if took > slowRule {
+		r.enqueue(namespace)
+		r.Clock.Sleep(restFactor * took)
+	}
 }

@@ -29,7 +29,7 @@ func (r *reporter) setControlSeries(latest *summary, groups map[*concurrency.Con
 		states  []metrics.ControlState
 		tallies []metrics.Tally
 	)
-	for _, c := range r.controls.Index().All() {
+	for _, c := range r.controls.Index().At(r.Clock.Now()).All() {
 		if c.Problem != nil {
 			continue
 		}
@@ -46,6 +46,9 @@ func (r *reporter) setControlSeries(latest *summary, groups map[*concurrency.Con
 			tally(info, metrics.Counts{Running: 1})
 		}
 		for _, g := range groups[c] {
+			for _, info := range g.Sharing {
+				tally(info, metrics.Counts{}) // It has no slot of its own, and an audit may be about it.
+			}
 			for _, info := range g.Waiting {
 				tally(info, metrics.Counts{Waiting: 1})
 			}

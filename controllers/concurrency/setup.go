@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -20,7 +21,10 @@ const linesPerSecond = 20
 
 // Setup adds the reconciler, the reporter of statuses and gauges, and the announcer of waits.
 func Setup(mgr manager.Manager, deps controllers.Deps) error {
-	client := liveClient{concurrencyapi.DefinitionClient{Client: concurrencyapi.Client{Client: deps.Client}, Tekton: deps.Cache.Tekton}}
+	client := liveClient{
+		DefinitionClient: concurrencyapi.DefinitionClient{Client: concurrencyapi.Client{Client: deps.Client}, Tekton: deps.Cache.Tekton},
+		cached:           deps.Cache,
+	}
 	c := New(deps.Env, deps.Cache, client, &Lanes{}, flowcontrol.NewTokenBucketRateLimiter(linesPerSecond, linesPerSecond))
 	c.FollowCreations(deps.Cache.PipelineRuns.OnWatch, deps.Cache.PipelineRuns.OnChange)
 	watched := controllers.NewWatchdog("concurrency", c, deps.Clock)
@@ -36,6 +40,12 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 
 type liveClient struct {
 	concurrencyapi.DefinitionClient
+
+	cached concurrencyapi.Lookup
+}
+
+func (c liveClient) ReadPlan(ctx context.Context, r *run.Run, facts concurrency.Facts) (*plan.Plan, error) {
+	return c.Client.ReadPlan(ctx, r, facts, c.cached)
 }
 
 func (liveClient) Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand {

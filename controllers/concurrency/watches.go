@@ -100,16 +100,21 @@ func (r *reconciler) onRun(old, current *run.Run) {
 	}
 	// The next pass must have the run's latest version, or a write would fail on that.
 	r.intake.Touch(cmp.Or(current, old).Namespace)
-	if old != nil && current != nil && !intake.AffectsSchedule(old, current) {
+	if old != nil && current != nil && !intake.AffectsSchedule(old, current) && !r.affectsSharing(old, current) {
 		return
 	}
 	// A new leader is told of every stored run. The finished ones matter only through their tasks and pods.
 	if old == nil && current.Finished() {
+		r.intake.ObserveFinished(current, r.caches.Index())
 		return
 	}
 	if namespace := cmp.Or(current, old).Namespace; bearsUshersMark(old) || bearsUshersMark(current) || r.isGoverned(namespace) {
 		r.enqueue(namespace)
 	}
+}
+
+func (r *reconciler) affectsSharing(old, current *run.Run) bool {
+	return intake.AffectsSharing(old, current) && len(r.caches.Index().Sharing(current.Namespace, r.partitioner.Labels(current.Namespace))) > 0
 }
 
 func (r *reconciler) onPod(old, current *workload.Pod) {

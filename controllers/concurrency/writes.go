@@ -22,6 +22,8 @@ type write struct {
 	info    *intake.RunInfo
 	reason  events.Reason
 	message string
+	// circle has the other runs of the deadlock that the write ends.
+	circle []*run.Run
 }
 
 var cancelReasons = map[scheduler.Reason]events.Reason{
@@ -40,6 +42,8 @@ func writesFor(view *intake.View, decision scheduler.Decision) []write {
 	for _, cancel := range decision.Cancels {
 		info, why := view.Run(cancel.Ticket), waiting.WhyCancelled(view, cancel)
 		switch {
+		case cancel.Reason == scheduler.Deadlock:
+			cancels = append(cancels, deadlockWrite(view, cancel, why))
 		case cancel.Ticket.State == scheduler.Waiting:
 			cancels = append(cancels, newWrite(info, assume.Cancel, concurrency.CancelWaiting(info.Run, why), cancelReasons[cancel.Reason], why))
 		// Tekton cancels from its list of children, which is stale just after a release.
@@ -67,6 +71,22 @@ func newWrite(info *intake.RunInfo, kind assume.Kind, change run.Change, reason 
 	return write{Write: assume.Write{Run: info.Run, Change: change, Kind: kind}, info: info, reason: reason, message: message}
 }
 
+// deadlockWrite cancels the whole run, and not only its task that waits. Its finally tasks may still undo what it has begun.
+// If it is they that wait, or the run is ending already, the cancel is a plain one.
+func deadlockWrite(view *intake.View, cancel scheduler.Verdict, why string) write {
+	youngest, status := view.HolderOf(cancel.Ticket), run.CancelledRunFinally
+	if youngest.IsHeld() || youngest.Run.SpecStatus == run.CancelledRunFinally || youngest.Run.SpecStatus.Abrupt() {
+		status = run.CancelStatus(youngest.Run.Kind)
+	}
+	w := newWrite(youngest, assume.Cancel, concurrency.Cancel(youngest.Run, status, why), events.Deadlock, why)
+	for _, ticket := range cancel.Circle.Tickets {
+		if other := view.HolderOf(ticket).Run; other.UID != youngest.Run.UID && !slices.Contains(w.circle, other) {
+			w.circle = append(w.circle, other)
+		}
+	}
+	return w
+}
+
 func choreWrite(chore intake.Chore) write {
 	r, why := chore.Run, waiting.WhyChore(chore)
 	cancel := func(change run.Change, reason events.Reason) write {
@@ -79,6 +99,8 @@ func choreWrite(chore intake.Chore) write {
 		return cancel(concurrency.CancelAtGate(r, why), events.CancelledByHand)
 	case chore.Kind == intake.CancelOverlooked:
 		return cancel(concurrency.Cancel(r, run.CancelStatus(r.Kind), why), events.LeftGoing)
+	case chore.Kind == intake.CancelUnwanted:
+		return cancel(concurrency.CancelWaiting(r, why), events.LeftGoing)
 	case chore.Kind == intake.CancelHeldTask:
 		return cancel(concurrency.CancelWaiting(r, why), events.Superseded)
 	case r.CancelRequested():

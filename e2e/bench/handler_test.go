@@ -56,7 +56,7 @@ func handlerWith(lookup mutators.Lookup) http.Handler {
 		Group: "tekton.dev", Kinds: []string{string(run.PipelineRun)}, Operations: []admissionv1.Operation{admissionv1.Create},
 	}
 	return webhook.NewHandler(slog.Default(), observe,
-		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, lookup, clock.RealClock{})...))
+		webhook.NewRoute(arrivals, accepts, mutators.CreateChain(true, lookup, "tekton", clock.RealClock{})...))
 }
 
 // stamper makes usher's change to a typed object. It is spared the decision.

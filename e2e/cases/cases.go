@@ -15,6 +15,8 @@ var (
 	FlakyOrigin string
 	//go:embed queue.yaml
 	Queue string
+	//go:embed lock-over-tasks.yaml
+	LockOverTasks string
 	//go:embed flood.yaml
 	Flood string
 	// CordonedNode has POOL for the name of a sandbox.Pool.

@@ -28,6 +28,7 @@ var (
 	ResolutionTimeout      = Feature{"a setting for the timeout of resolution", "v1.0"}
 	ManagedBy              = Feature{"spec.managedBy", "v1.9"}
 	ChildPipelines         = Feature{"pipelines in pipelines", "v1.9"}
+	ChildPipelineRefs      = Feature{"child pipelines by reference", "v1.16"}
 	HTTPDigest             = Feature{"a digest parameter of the http resolver", "v1.9"}
 	HubURL                 = Feature{"a url parameter of the hub resolver", "v1.12"}
 	LongTemplateNames      = Feature{"volumeClaimTemplates with long names", "v1.16"}

@@ -18,12 +18,12 @@ func (c *checker) checkCancel(old, r *run.Run) {
 	switch {
 	case old.UserPending():
 		c.report(UsersDecide, "usher cancelled %s, which its creator had made Pending", r.Key())
-	case parent != nil && parent.SpecStatus.Cancels():
+	case parent != nil && (parent.SpecStatus.Cancels() || parent.Finished() && c.isHeld(old)):
 	case c.isHeld(old) && r.SpecStatus.Graceful():
 		c.report(RightCancel, "%s was held, and was cancelled with %s", r.Key(), r.SpecStatus)
 	case !c.isHeld(old) && !old.HasStarted():
 		c.report(RightCancel, "%s was cancelled between its release and its start", r.Key())
-	case !c.anyControlCancels(old):
+	case !c.anyControlCancels(old) && !c.mayBeInDeadlock(old):
 		c.report(RightCancel, "no control gives a reason to cancel %s, whose stamp says %q", r.Key(), cancelledBy(r))
 	}
 }
@@ -38,7 +38,7 @@ func (c *checker) anyControlCancels(r *run.Run) bool {
 }
 
 func (c *checker) cancels(e edition, r *run.Run) bool {
-	if e.groupOf(r) == "" || e.paused() {
+	if e.groupOf(r) == "" || e.paused() || e.pausesAt(c.event.At) {
 		return false
 	}
 	newer, latest := c.newerThan(e, r)
@@ -73,7 +73,7 @@ func stamped(r *run.Run) bool { return r.Annotations[v1alpha1.AnnotationArrived]
 
 // wasNeverReleased is true of a run that usher has held, and has not let start.
 func wasNeverReleased(r *run.Run) bool {
-	return r.Kind == run.PipelineRun && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
+	return r.Kind == run.PipelineRun && !r.IsChild() && r.Labels[v1alpha1.LabelHeld] != "" && !r.Released()
 }
 
 func readsAsSuccess(r *run.Run) bool {

@@ -23,7 +23,7 @@ const (
 	UsersDecide      Invariant = "a run that its creator made Pending stays so, and a cancel is never undone"
 	NoFalseSuccess   Invariant = "a held run is Cancelled only once its first condition is False"
 	NothingSlipsBy   Invariant = "a run that was cancelled before its start runs no task"
-	ChildrenAreFree  Invariant = "a child PipelineRun is not held"
+	OneHolder        Invariant = "no run takes a lock, or a slot's name, between another's first and last use of it"
 	NothingLeftGoing Invariant = "no task outlasts usher's cancel of its run"
 	NoneStranded     Invariant = "every run ends"
 	RightDeletion    Invariant = "only a template claim that nothing needs is deleted"
@@ -70,17 +70,19 @@ type checker struct {
 	controls controls
 	// passed has when a younger run first took room that a held one needs.
 	passed map[types.UID]time.Time
-	event  Event
-	found  []Violation
+	// sections has each PipelineRun's use of each group under slotPer PipelineRun.
+	sections map[string][]*section
+	event    Event
+	found    []Violation
 }
 
 // Check replays the history. What it finds at the end may only need more time.
 func (h History) Check(terms Terms) []Violation {
-	c := &checker{state: newState(), Terms: terms, controls: controls{}, passed: map[types.UID]time.Time{}}
+	c := &checker{state: newState(), Terms: terms, controls: controls{}, passed: map[types.UID]time.Time{}, sections: map[string][]*section{}}
 	for _, c.event = range h {
 		switch e := c.event; {
 		case e.Control != nil:
-			c.controls.add(e, len(c.ever) == 0)
+			c.controls.add(e, c.state)
 		case e.Claim != nil:
 			c.checkClaim(c.claims[e.Claim.UID], e.Claim)
 		case e.Request != nil:
@@ -97,6 +99,7 @@ func (h History) Check(terms Terms) []Violation {
 		}
 	}
 	c.checkLeaks()
+	c.checkSections()
 	return c.found
 }
 
@@ -109,15 +112,13 @@ func (c *checker) webhookAnswered(at time.Time) bool {
 }
 
 func (c *checker) checkRun(old, r *run.Run) {
-	if r.Kind == run.PipelineRun && r.IsChild() && r.Held() {
-		c.report(ChildrenAreFree, "%s is held", r.Key())
-	}
 	if old == nil && r.IsChild() {
 		c.checkNewChild(r)
 	}
 	if takesSlot(old, r) {
 		c.checkStart(old, r)
 	}
+	c.followSections(old, r)
 	if old == nil {
 		return
 	}

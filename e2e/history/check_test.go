@@ -67,6 +67,21 @@ func (s *story) start(name string) {
 	s.store(s.edit(name).With(func(r *run.Run) { r.Started = At(s.now) }))
 }
 
+const perRun = "strategy: Queue, runKind: TaskRun, slotPer: PipelineRun"
+
+func (s *story) roots(names ...string) {
+	for _, name := range names {
+		s.store(PipelineRun(name).StartedAt(s.now))
+	}
+}
+
+// runTask takes a name that begins with its run's.
+func (s *story) runTask(name string) {
+	s.store(TaskRun(name).ChildOf(s.edit(name[:1])).HeldAt(s.now))
+	s.release(name)
+	s.end(name, run.Succeeded)
+}
+
 // miss stores a run that no webhook has seen, and so makes the namespace an ordinary one.
 func (s *story) miss(name string) {
 	s.strict = nil
@@ -381,8 +396,59 @@ var stories = []struct {
 		}
 		s.cancel(choose(broken, "new", "old"), run.Cancelled)
 	}},
-	{"a child is held", ChildrenAreFree, func(s *story, broken bool) {
-		s.store(choose(broken, PipelineRun("child"), TaskRun("child")).ChildOf(PipelineRun("root")).HeldAt(0))
+	{"a child pipeline starts in a full group in which its root has no slot", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, groupBy: [env]")
+		s.store(PipelineRun("root").Label("env=" + choose(broken, "staging", "prod")).HeldAt(s.now))
+		s.release("root")
+		if broken {
+			s.store(PipelineRun("other").Label("env=prod").HeldAt(s.now))
+			s.release("other")
+		}
+		s.store(PipelineRun("child").Label("env=prod").ChildOf(s.edit("root")).HeldAt(s.now))
+		s.release("child")
+	}},
+	{"a run deploys between another's deploy and test", OneHolder, func(s *story, broken bool) {
+		s.control(perRun)
+		s.roots("a", "b")
+		for _, task := range choose(broken, []string{"a-deploy", "b-deploy", "a-test"}, []string{"a-deploy", "a-test", "b-deploy"}) {
+			s.runTask(task)
+		}
+	}},
+	{"a newer run deploys while an older one builds", InOrder, func(s *story, broken bool) {
+		s.control(perRun + choose(broken, ", queue: {reserveAfter: 0s}", ""))
+		s.roots("a", "b")
+		s.now += 60
+		s.runTask("b-deploy")
+		s.runTask("a-deploy")
+	}},
+	{"two runs have one name", OneHolder, func(s *story, broken bool) {
+		s.control("strategy: Queue, slots: [qa1, qa2]")
+		for i, name := range []string{"qa1", choose(broken, "qa1", "qa2")} {
+			s.store(PipelineRun("ab"[i : i+1]).HeldAt(s.now).Annotate(v1alpha1.AnnotationSlotPrefix + "control=" + name))
+			s.release("ab"[i : i+1])
+		}
+	}},
+	{"a second run borrows one slot", WithinLimit, func(s *story, broken bool) {
+		s.control("strategy: Queue, queue: {lend: true}")
+		s.start("a")
+		s.store(TaskRun("task").ChildOf(s.edit("a")).With(func(r *run.Run) { r.PodName = "pod" }))
+		for _, name := range choose(broken, []string{"b", "c"}, []string{"b"}) {
+			s.store(PipelineRun(name).HeldAt(s.now).With(func(r *run.Run) { r.CreatedBy = run.ByPod(Namespace, "pod") }))
+			s.release(name)
+		}
+	}},
+	{"a run starts in a pause", WithinLimit, func(s *story, broken bool) {
+		s.control(`strategy: Queue, pauses: [{from: "2026-01-01T00:01:00Z", until: "2026-01-01T00:02:00Z"}]`)
+		s.now = choose(broken, 70.0, 120)
+		s.start("a")
+	}},
+	{"a run is cancelled for a deadlock while only its own task waits", RightCancel, func(s *story, broken bool) {
+		s.control(perRun + ", groupBy: [env]")
+		s.roots("a", "b")
+		for _, root := range choose(broken, []string{"b"}, []string{"a", "b"}) {
+			s.store(TaskRun(root + "-deploy").Label("env=" + root).ChildOf(s.edit(root)).HeldAt(s.now))
+		}
+		s.cancel("b", run.CancelledRunFinally)
 	}},
 	{"a task outlasts the cancel", NothingLeftGoing, func(s *story, broken bool) {
 		s.control("strategy: Cancel")

@@ -22,7 +22,9 @@ import (
 type edition struct {
 	*concurrency.Resource
 
-	from time.Time
+	// cluster has the runs above a child.
+	cluster *state
+	from    time.Time
 	// deleted is true of the few seconds in which a deleted control still holds its runs.
 	deleted bool
 }
@@ -33,21 +35,23 @@ const replacementGap = 4 * time.Second
 // controls has each control's editions, oldest first.
 type controls map[types.NamespacedName][]edition
 
-func (cs controls) add(e Event, beforeAnyRun bool) {
-	key, next := types.NamespacedName{Namespace: e.Control.Namespace, Name: e.Control.Name}, edition{Resource: e.Control, from: e.At}
+func (cs controls) add(e Event, cluster *state) {
+	key := types.NamespacedName{Namespace: e.Control.Namespace, Name: e.Control.Name}
+	next := edition{Resource: e.Control, cluster: cluster, from: e.At}
 	if len(cs[key]) == 0 {
 		cs[key] = []edition{{}}
 	}
 	switch last := cs[key][len(cs[key])-1]; {
 	case e.Deleted:
-		cs[key] = append(cs[key], edition{Resource: last.Resource, from: e.At, deleted: true}, edition{from: e.At.Add(replacementGap)})
+		cs[key] = append(cs[key], edition{Resource: last.Resource, cluster: cluster, from: e.At, deleted: true},
+			edition{from: e.At.Add(replacementGap)})
 		return
 	case last.from.After(e.At):
 		// It has been created again, so there never was a time without it.
 		cs[key] = cs[key][:len(cs[key])-1]
 	case last.Resource != nil && last.UID == next.UID && last.Generation == next.Generation:
 		return
-	case beforeAnyRun:
+	case len(cluster.ever) == 0:
 		cs[key] = nil
 	}
 	cs[key] = append(cs[key], next)
@@ -64,13 +68,24 @@ func (c *checker) recent(editions []edition) []edition {
 	return editions
 }
 
-// groupOf is empty for a run that the edition does not act on. It knows labels only, and no namespaceSelector.
+// groupOf is empty for a run that the edition does not act on, and for a child that uses the slot of a run above it.
 func (e edition) groupOf(r *run.Run) string {
+	group := e.selectedInto(r)
+	for above := r; group != "" && r.Kind == run.PipelineRun && above.IsChild(); {
+		if above = e.cluster.ever[above.Parent.UID]; above == nil || e.selectedInto(above) == group {
+			return ""
+		}
+	}
+	return group
+}
+
+// selectedInto knows what stands on the run, and no namespaceSelector.
+func (e edition) selectedInto(r *run.Run) string {
 	if e.Resource == nil || e.Spec.Mode == v1alpha1.ControlModeAudit {
 		return ""
 	}
-	isChildPipeline, isElsewhere := r.Kind == run.PipelineRun && r.IsChild(), e.Namespace != "" && e.Namespace != r.Namespace
-	if r.Kind != cmp.Or(e.Spec.RunKind, run.PipelineRun) || isChildPipeline || isElsewhere {
+	isElsewhere := e.Namespace != "" && e.Namespace != r.Namespace
+	if r.Kind != cmp.Or(e.Spec.RunKind, run.PipelineRun) || isElsewhere {
 		return ""
 	}
 	if selector, err := metav1.LabelSelectorAsSelector(&e.Spec.Selector); err != nil || !selector.Matches(labels.Set(r.Labels)) {
@@ -83,11 +98,18 @@ func (e edition) groupOf(r *run.Run) string {
 	for _, key := range e.Spec.GroupBy {
 		group += fmt.Sprintf(" %s=%q", key, r.Labels[key])
 	}
+	for _, name := range e.Spec.GroupByParams {
+		params := slices.Concat(r.Params, r.Defaults, run.Params{{Name: name}})
+		group += fmt.Sprintf(" $%s=%q", name, params[slices.IndexFunc(params, func(p run.Param) bool { return p.Name == name })].Value.Text)
+	}
 	return group
 }
 
 func (e edition) limit() int {
-	if e.Spec.Limit == nil && e.Spec.Capacity != nil {
+	if e.Spec.Slots != nil {
+		return len(e.Spec.Slots)
+	}
+	if e.Spec.Limit == nil && (e.Spec.Capacity != nil || e.Spec.Pauses != nil) {
 		return math.MaxInt
 	}
 	return int(ptr.Deref(e.Spec.Limit, 1))
@@ -117,8 +139,11 @@ func (e edition) fullness(runs []*run.Run) (fullness float64) {
 }
 
 // holds reports whether the capacity has room for the runs together, and admits whether the limit has too.
-func (e edition) holds(runs ...*run.Run) bool  { return e.fullness(runs) <= 1 }
-func (e edition) admits(runs ...*run.Run) bool { return len(runs) <= e.limit() && e.holds(runs...) }
+func (e edition) holds(runs ...*run.Run) bool { return e.fullness(runs) <= 1 }
+
+func (e edition) admits(runs ...*run.Run) bool {
+	return e.slotsOf(runs) <= e.limit() && e.holds(runs...)
+}
 
 func (e edition) asksForLess(a, b *run.Run) bool {
 	for resource := range e.Spec.Capacity {

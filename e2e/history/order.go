@@ -77,7 +77,7 @@ func holdsForAll(editions []edition, holds func(edition) bool) bool {
 // goesBefore reports whether usher must have known that it was the turn of a, and not of b, which has just started.
 func (c *checker) goesBefore(e edition, a, b *run.Run) bool {
 	// Under a cancel strategy the older run may be the one that the newer supersedes. A run that asks for less may pass.
-	if e.Spec.Strategy != v1alpha1.StrategyQueue || e.asksForLess(b, a) {
+	if e.Spec.Strategy != v1alpha1.StrategyQueue || e.asksForLess(b, a) || c.mayJump(e, b) {
 		return false
 	}
 	isKnown := c.isOlder(a, b) || c.event.At.Sub(c.arrived[a.UID].At) > c.Lag ||
@@ -96,6 +96,8 @@ func (c *checker) isRankedAbove(e edition, a, b *run.Run) bool {
 		// Only with the last slot is it certain that usher has counted no other runs than these.
 		rivals := c.rivals(e, b)
 		return len(rivals)+1 == e.limit() && e.loadOf(e.shareOf(a), rivals) < e.loadOf(e.shareOf(b), rivals)
+	case e.Spec.SlotPer == run.PipelineRun:
+		return e.order() != v1alpha1.OrderNewestFirst && c.isOlder(c.rootOf(a), c.rootOf(b))
 	case e.order() == v1alpha1.OrderNewestFirst:
 		return c.isOlder(b, a)
 	default:

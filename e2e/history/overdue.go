@@ -29,14 +29,16 @@ func (c *checker) checkNotOverdue(r *run.Run) {
 	if !isLive(r) || slices.ContainsFunc(editions, edition.paused) {
 		return
 	}
-	mayHaveBeenPaused := slices.ContainsFunc(editions, func(e edition) bool { return e.from.After(c.arrived[r.UID].At) })
+	mayHaveBeenPaused := slices.ContainsFunc(editions, func(e edition) bool {
+		return e.from.After(c.arrived[r.UID].At) || e.Spec.Pauses != nil
+	})
 	noticed := c.LastNoticed(c.event.At)
 	for _, e := range editions {
 		newer := 0
 		for uid, other := range c.runs {
 			arrival := c.arrived[uid]
 			supersedes := arrival.Revision > c.arrived[r.UID].Revision && other.Arrived().After(r.Arrived()) && arrival.At.After(e.from)
-			if supersedes && isLive(other) && arrival.At.Before(noticed) && e.groupOf(other) == e.groupOf(r) {
+			if supersedes && isLive(other) && !other.IsChild() && !r.IsChild() && arrival.At.Before(noticed) && e.groupOf(other) == e.groupOf(r) {
 				newer++
 			}
 		}

@@ -22,6 +22,7 @@ func (c *checker) checkStart(old, r *run.Run) {
 	}
 	if held {
 		c.checkOrder(r)
+		c.checkName(r)
 	}
 	for _, all := range c.controls {
 		editions := c.recent(all)
@@ -70,7 +71,10 @@ func (c *checker) hasRoom(e edition, r *run.Run) bool {
 	rivals := c.rivals(e, r)
 	// A new leader cannot know what a deleted run held.
 	counted := slices.DeleteFunc(slices.Clone(rivals), func(other *run.Run) bool { return c.runs[other.UID] == nil })
-	return !e.paused() && len(rivals) < e.limit() && e.holds(append(counted, r)...)
+	if c.hasSection(e, r) {
+		return true
+	}
+	return !e.paused() && !e.pausesAt(c.event.At) && e.slotsOf(append(rivals, r)) <= e.limit() && e.holds(append(counted, r)...)
 }
 
 func names(runs []*run.Run) (names []string) {

@@ -24,6 +24,10 @@ type Request[T any] struct {
 	Operation   admissionv1.Operation `json:"operation"`
 	UserInfo    struct {
 		Username string `json:"username"`
+		Extra    struct {
+			// PodName is set for a request with a pod's token.
+			PodName []string `json:"authentication.kubernetes.io/pod-name"`
+		} `json:"extra"`
 	} `json:"userInfo"`
 	DryRun bool `json:"dryRun"`
 	// Object is never nil. A mutator keeps it in step with the operations that it returns.

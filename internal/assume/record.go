@@ -22,6 +22,9 @@ type Record struct {
 	Queue scheduler.Record
 	// Holds is set when the run starts, and no later edit of the run or of a rule changes it.
 	Holds map[string]*Holding
+	// Until is set when a task starts under slotPer PipelineRun. It lists, with commas, the paths of the tasks for which
+	// its run keeps the slot. So a new leader knows that, and no edit brings back a slot that was freed.
+	Until map[string]string
 	// Ceilings has one once an edit of the run would have raised its priority.
 	Ceilings map[string]*Ceiling
 }
@@ -54,6 +57,7 @@ type storedRecord struct {
 
 type storedControl struct {
 	Holds   *Holding  `json:"holds,omitzero"`
+	Until   string    `json:"until,omitempty"`
 	Passed  time.Time `json:"passed,omitzero"`
 	Ceiling *Ceiling  `json:"ceiling,omitzero"`
 }
@@ -66,7 +70,7 @@ func StoredOn(r *run.Run) Record {
 		return Record{}
 	}
 	excused := time.Duration(stored.ExcusedSeconds * float64(time.Second))
-	record := Record{Holds: map[string]*Holding{}, Ceilings: map[string]*Ceiling{}, Queue: scheduler.Record{
+	record := Record{Holds: map[string]*Holding{}, Until: map[string]string{}, Ceilings: map[string]*Ceiling{}, Queue: scheduler.Record{
 		Passed: map[string]time.Time{}, PassedForQuota: stored.PassedForQuota,
 		Excused: scheduler.Stopwatch{Total: excused, Since: stored.ExcusedSince},
 		// Only an alert depends on how much of that was a pause, so it is not stored.
@@ -74,7 +78,7 @@ func StoredOn(r *run.Run) Record {
 	}}
 	for shortName, under := range stored.Controls {
 		id := concurrency.IDOf(r.Namespace, shortName)
-		record.Holds[id], record.Ceilings[id] = under.Holds, under.Ceiling
+		record.Holds[id], record.Until[id], record.Ceilings[id] = under.Holds, under.Until, under.Ceiling
 		if !under.Passed.IsZero() {
 			record.Queue.Passed[id] = under.Passed
 		}
@@ -90,7 +94,7 @@ func (r Record) Annotation(uid types.UID, groups []concurrency.Membership, hasSt
 		if c.IsAudit() {
 			continue
 		}
-		under := storedControl{Holds: r.Holds[c.ID]}
+		under := storedControl{Holds: r.Holds[c.ID], Until: r.Until[c.ID]}
 		if !hasStarted {
 			under = storedControl{Passed: r.Queue.Passed[c.ID], Ceiling: r.Ceilings[c.ID]}
 		}

@@ -439,3 +439,41 @@ func TestExplainTakesAFileForTheRemoteOneAtItsPath(t *testing.T) {
 	}
 	scenario{says: []string{"group job=deploy", "ci/ship.yaml for the remote one"}}.check(t, explainInput(t, "", "-R", "-f", dir))
 }
+
+func TestExplainLocks(t *testing.T) {
+	perRun := queueControl("runKind: TaskRun, slotPer: PipelineRun, groupByParams: [env]")
+	through := func(name string, envs ...string) string {
+		var tasks []string
+		for i, env := range envs {
+			tasks = append(tasks, fmt.Sprintf("{name: t%d, runAfter: [t%d], params: [{name: env, value: %s}], taskSpec: {}}", i+1, i, env))
+		}
+		return object("PipelineRun", "name: "+name, "pipelineSpec: {tasks: ["+strings.Join(tasks, ", ")+"]}")
+	}
+	calls := func(name, own, childs string) string {
+		return object("PipelineRun", "name: "+name, "params: [{name: env, value: "+own+"}], "+
+			"pipelineSpec: {tasks: [{name: ship, params: [{name: env, value: "+childs+"}], pipelineSpec: {tasks: [{name: t, taskSpec: {}}]}}]}")
+	}
+	const circle = "take the locks in one order"
+	play(t, map[string]scenario{
+		"sections in opposite orders": {
+			input: []string{perRun, through("a", "x", "z", "x"), through("b", "z", "x", "z")}, code: 1,
+			says: []string{"task t2 waits for ConcurrencyControl lock (env=z)", circle, "a slot per PipelineRun"},
+		},
+		"sections in one order":     {input: []string{perRun, through("a", "x", "z", "x", "z"), through("b", "x", "z", "z", "x")}},
+		"sections that do not nest": {input: []string{perRun, through("a", "x", "z"), through("b", "z", "x")}},
+		"children in opposite orders": {
+			input: []string{queueControl("groupByParams: [env]"), calls("a", "x", "z"), calls("b", "z", "x")}, code: 1,
+			says: []string{"task ship: ConcurrencyControl lock, which selects every run: group env=z", circle},
+		},
+		"a child in its root's group": {
+			input: []string{queueControl("groupByParams: [env]"), calls("a", "x", "x")}, never: []string{"task ship:"},
+		},
+		"names, a loan and a pause": {
+			input: []string{
+				queueControl(`slots: [qa1, qa2], queue: {lend: true}, pauses: [{from: "2999-01-01T00:00:00Z", until: "2999-01-02T00:00:00Z"}]`),
+				through("a", "x"),
+			},
+			says: []string{"slots qa1 qa2, lends", "paused from 2999-01-01 00:00 until 2999-01-02 00:00 UTC"},
+		},
+	})
+}

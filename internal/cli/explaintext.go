@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -165,11 +166,18 @@ func (e *explainCommand) byTask(tasks []explain.Task, linesOf func(explain.Task)
 
 func joinLine(g explain.Group) string {
 	limit := fmt.Sprint("limit ", g.Limit)
-	if g.Limit == scheduler.NoLimit {
+	switch {
+	case g.Slots != nil:
+		limit = "slots " + display.Truncate(strings.Join(g.Slots, " "), 80)
+	case g.Limit == scheduler.NoLimit:
 		limit = "no limit on runs"
 	}
+	limit = strings.Join(append([]string{limit}, sharingTraits(g.SlotPer, g.Lend)...), ", ")
 	line := fmt.Sprintf("%s, which selects %s: group %s (%s, %s, %s)",
 		g.Control, cmp.Or(g.Selector, "every run"), g.Key, g.Strategy, limit, g.Mode)
+	if !g.Pause.Until.IsZero() {
+		line += "; paused " + describePause(g.Pause, time.Now())
+	}
 	if g.HasUnknownKey() {
 		line += "; the key is unknown until the run is created"
 	}

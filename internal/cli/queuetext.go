@@ -12,11 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *run.Run) error {
@@ -44,7 +46,11 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 			}
 			s.linef(plain, "  %s: %s", heading, strings.Join(uses, ", "))
 		}
-		q.printEntries(s, slices.Concat(g.Running, g.Waiting))
+		if !g.Pause.Until.IsZero() {
+			s.linef(plain, "  Pause: %s", describePause(g.Pause, snapshot.Now))
+		}
+		q.printEntries(s, slices.Concat(g.Running, because(g.Sharing, "uses the slot of the run that it comes from"),
+			because(g.Expected, "keeps its turn until its task is created"), g.Waiting))
 	}
 	if len(listing.Unplaced) > 0 {
 		s.linef(bold, "Held, and in no group shown here")
@@ -61,8 +67,23 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 	return nil
 }
 
+func because(entries []queue.Entry, why string) []queue.Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].WaitingFor = why
+	}
+	return entries
+}
+
+func describePause(pause calendar.Window, now time.Time) string {
+	if pause.Contains(now) {
+		return "now, " + waiting.Until(pause)
+	}
+	return "from " + pause.From.Format("2006-01-02 15:04") + " " + waiting.Until(pause)
+}
+
 func describeGroup(g queue.Group) string {
-	running, waiting := len(g.Running)+g.RunningElsewhere, len(g.Waiting)+g.WaitingElsewhere
+	running, held := len(g.Running)+g.RunningElsewhere, len(g.Waiting)+g.WaitingElsewhere
 	traits := []string{string(g.Strategy)}
 	switch {
 	case g.Limit == scheduler.NoLimit:
@@ -72,7 +93,8 @@ func describeGroup(g queue.Group) string {
 	default:
 		traits = append(traits, fmt.Sprintf("%d of %d running", running, g.Limit))
 	}
-	traits = append(traits, fmt.Sprintf("%d waiting", waiting))
+	traits = append(traits, fmt.Sprintf("%d waiting", held))
+	traits = append(traits, sharingTraits(g.SlotPer, g.Lend)...)
 	if g.Mode != v1alpha1.ControlModeEnforce {
 		traits = append(traits, string(g.Mode))
 	}
@@ -84,6 +106,16 @@ func describeGroup(g queue.Group) string {
 		return fmt.Sprintf("%s; %d of these in other namespaces", description, elsewhere)
 	}
 	return description
+}
+
+func sharingTraits(slotPer run.Kind, lends bool) (traits []string) {
+	if slotPer != "" {
+		traits = append(traits, "a slot per "+string(slotPer))
+	}
+	if lends {
+		traits = append(traits, "lends")
+	}
+	return traits
 }
 
 // column is one of the table's. An optional one is left out where no run has a value for it.
@@ -98,6 +130,7 @@ var queueColumns = []column{
 	{"RUN", false, func(e queue.Entry) string { return nameOf(e.Kind, "", e.Name, false) }},
 	{"TASK", true, func(e queue.Entry) string { return e.Task }},
 	{"STATE", false, func(e queue.Entry) string { return string(e.State) }},
+	{"SLOT", true, func(e queue.Entry) string { return e.Slot }},
 	{"POSITION", false, func(e queue.Entry) string {
 		switch {
 		case e.Position > 0:

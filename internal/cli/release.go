@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -21,7 +22,7 @@ import (
 type releaseCommand struct {
 	steerCommand
 
-	all               bool
+	all, next         bool
 	selector, control string
 	past              []string
 }
@@ -30,14 +31,20 @@ func newRelease() *cobra.Command {
 	r := &releaseCommand{}
 	cmd := &cobra.Command{
 		Use:   "release RUN... | -l SELECTOR | --control CONTROL | --all",
-		Short: "Start held runs now, past their limits",
+		Short: "Start held runs now, past their limits, or put one first",
 		Long: `Start held runs now, past their limits, and record who did on each run.
 
 This takes the verb "bypass" on concurrencycontrols.tekton.dev, and works even when no usher pod is running.
 With --past, a run skips only the named controls, and usher's controller starts it once its other controls have room.
+With --next, a run skips no control. It goes before all others that wait, and so do its tasks.
+
+It prints the locks and pauses that the runs pass, and the older runs that still wait.
 
 CONTROL is the name of a ConcurrencyControl, or ccc/NAME for a ClusterConcurrencyControl.`,
-		Example: `  # Let a hotfix jump every queue
+		Example: `  # Have a hotfix deploy as soon as the current deployment has ended
+  usher release deploy-x7k2p -n ci --next
+
+  # Start it now, beside that deployment
   usher release deploy-x7k2p -n ci
 
   # Let it through a freeze, and still wait for the deploy lock
@@ -56,6 +63,7 @@ CONTROL is the name of a ConcurrencyControl, or ccc/NAME for a ClusterConcurrenc
 	cmd.Flags().StringVarP(&r.selector, "selector", "l", "", "release the held runs with these labels")
 	cmd.Flags().StringVar(&r.control, "control", "", "release the runs that wait under this control")
 	cmd.Flags().StringSliceVar(&r.past, "past", nil, "skip only this control, and wait for the others; repeatable")
+	cmd.Flags().BoolVar(&r.next, "next", false, "put the run first, and still wait for its slots")
 	r.addFlags(cmd)
 	return cmd
 }
@@ -71,6 +79,9 @@ func (r *releaseCommand) checkFlags(cmd *cobra.Command, names []string) error {
 	choosesMany := r.all || r.selector != "" || r.control != ""
 	if choosesMany == (len(names) > 0) {
 		return errors.New("name the runs to release, or pass -l, --control or --all, but not both")
+	}
+	if r.next && (len(names) != 1 || len(r.past) > 0) {
+		return errors.New("--next takes one run, and no --past: only one can be first")
 	}
 	return nil
 }
@@ -100,36 +111,45 @@ func (r *releaseCommand) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	runs = slices.DeleteFunc(runs, func(held *run.Run) bool { return !selector.Matches(labels.Set(held.Labels)) })
-	if len(r.past) == 0 {
-		return r.give(cmd, reader.Client, queue.Release(who), runs)
+	command, skips := queue.Release(who), func(*concurrency.Control) bool { return !r.next }
+	switch {
+	case r.next:
+		command = queue.PutFirst(who)
+	case len(r.past) > 0:
+		past, err := r.shortNamesOfPast(ctx, reader, runs)
+		if err != nil {
+			return err
+		}
+		command, skips = queue.ReleasePast(who, past), func(c *concurrency.Control) bool { return slices.Contains(past, c.ShortName()) }
 	}
-	past, err := r.shortNamesOfPast(ctx, reader, runs)
-	if err != nil {
+	passed, lookErr := lookBefore(ctx, reader, runs, skips)
+	if err := r.give(cmd, reader.Client, command, runs); err != nil {
 		return err
 	}
-	return r.give(cmd, reader.Client, queue.ReleasePast(who, past), runs)
+	if printPassed(newScreen(cmd.OutOrStdout()), passed); lookErr != nil {
+		newScreen(cmd.ErrOrStderr()).linef(yellow, "note: the queues could not be read, so what was passed is not shown: %s", oneLine(lookErr))
+	}
+	return nil
+}
+
+// lookBefore gives up after a while, since a release is also the way out when the cluster is in trouble.
+func lookBefore(ctx context.Context, reader queue.Reader, runs []*run.Run, skips func(*concurrency.Control) bool) ([]queue.Passed, error) {
+	if len(runs) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	queues, _, err := reader.ReadWhole(ctx, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return queues.PassedBy(runs, skips), nil
 }
 
 func (r *releaseCommand) choose(cmd *cobra.Command, reader queue.Reader, names []string) ([]*run.Run, error) {
 	ctx := cmd.Context()
-	var runs []*run.Run
-	for _, name := range names {
-		found, err := findRun(ctx, reader, name)
-		if err != nil {
-			return nil, err
-		}
-		gated, err := queue.AtGates(ctx, reader.Client, found.Namespace, []*run.Run{found})
-		if err != nil {
-			return nil, err
-		}
-		if !found.Held() && len(gated) == 0 {
-			newScreen(cmd.ErrOrStderr()).linef(red, "Nothing was released: %s %s.", nameOf(found.Kind, "", found.Name, false), whyNotHeld(found))
-			return nil, errNo
-		}
-		runs = append(runs, found)
-	}
 	if len(names) > 0 {
-		return runs, nil
+		return findHeld(cmd, reader, names, r.next, "released")
 	}
 	held, err := queue.Held(ctx, reader.Client, reader.Namespace)
 	if err != nil || r.control == "" {
@@ -139,7 +159,7 @@ func (r *releaseCommand) choose(cmd *cobra.Command, reader queue.Reader, names [
 	if err != nil {
 		return nil, err
 	}
-	runs, err = waitingUnder(queues, r.control, "")
+	runs, err := waitingUnder(queues, r.control, "")
 	slices.Reverse(runs)
 	return runs, err
 }

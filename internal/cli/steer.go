@@ -130,3 +130,24 @@ func waitingUnder(snapshot *queue.Queues, control, group string) ([]*run.Run, er
 	}
 	return runs, nil
 }
+
+// findHeld returns the named runs. If one is not held, or with orStarted has ended, it says that nothing was done.
+func findHeld(cmd *cobra.Command, reader queue.Reader, names []string, orStarted bool, done string) (runs []*run.Run, _ error) {
+	for _, name := range names {
+		found, err := findRun(cmd.Context(), reader, name)
+		if err != nil {
+			return nil, err
+		}
+		gated, err := queue.AtGates(cmd.Context(), reader.Client, found.Namespace, []*run.Run{found})
+		if err != nil {
+			return nil, err
+		}
+		isGoing := !found.Finished() && !found.SpecStatus.Cancels() && !found.UserPending() && !found.Cancelling()
+		if !found.Held() && len(gated) == 0 && (!orStarted || !isGoing) {
+			newScreen(cmd.ErrOrStderr()).linef(red, "Nothing was %s: %s %s.", done, nameOf(found.Kind, "", found.Name, false), whyNotHeld(found))
+			return nil, errNo
+		}
+		runs = append(runs, found)
+	}
+	return runs, nil
+}

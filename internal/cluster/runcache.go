@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/workload"
@@ -10,6 +13,8 @@ import (
 type RunCache struct {
 	PipelineRuns, TaskRuns *kube.Informer[run.Run]
 	Pods                   *kube.Informer[workload.Pod]
+
+	children children
 }
 
 // NewRunCache prepares the caches.
@@ -24,11 +29,14 @@ func NewAbridgedRunCache(c *kube.Client) *RunCache {
 
 func newRunCache(c *kube.Client, namespace string, pipelineRuns, taskRuns kube.Resource[run.Run]) *RunCache {
 	unfinished := func(r *run.Run) bool { return !r.Finished() }
-	return &RunCache{
+	cache := &RunCache{
 		PipelineRuns: kube.NewInformer(c, pipelineRuns, namespace, unfinished),
 		TaskRuns:     kube.NewInformer(c, taskRuns, namespace, unfinished),
 		Pods:         kube.NewInformer(c, TaskPods, namespace, nil),
+		children:     children{byParent: map[types.UID]sets.Set[run.Owner]{}},
 	}
+	cache.OnRunChange(cache.children.observe)
+	return cache
 }
 
 func abridged(runs kube.Resource[run.Run]) kube.Resource[run.Run] {

@@ -12,6 +12,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/times"
 )
 
 // MaxControls bounds the labels on a run and the work of each pass of the scheduler.
@@ -42,6 +43,12 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 		fresh = r.Clone()
 		a.Change.Apply(fresh)
 	}
+	if r.CreatedBy != "" && index.needsCreator(r) {
+		a.Change.SetAnnotation(v1alpha1.AnnotationCreatedBy, string(r.CreatedBy))
+	}
+	if hasOnlyItsParentsGroups(r) {
+		facts.Above = keptMemberships(fresh, nil, facts, index)
+	}
 	a.Assignment = Assign(fresh, facts, index)
 	governed := a.Assignment.Governed()
 
@@ -58,7 +65,7 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 		a.Refusal = fmt.Sprintf("%d concurrency controls select this run, and the limit is %d: narrow their selectors", n, MaxControls)
 		return a
 	}
-	stampGroups(&a.Change, a.Assignment)
+	stampGroups(&a.Change, a.Assignment.Memberships)
 	if _, labelled := r.Labels[v1alpha1.LabelPipeline]; !labelled && r.Kind == run.PipelineRun {
 		if name := definitionName(fresh, facts); isLabelValue(name) {
 			a.Change.SetLabel(v1alpha1.LabelPipeline, name)
@@ -74,6 +81,14 @@ func Admit(r *run.Run, facts Facts, index *Index, now time.Time) Admission {
 		a.Warnings = append(a.Warnings, mistakes...)
 	}
 	return a
+}
+
+// hasOnlyItsParentsGroups is true of a child pipeline as Tekton has made it. Once an earlier pass has found it governed,
+// some of its group labels are its own. It is then held, and the controller sorts them out.
+func hasOnlyItsParentsGroups(r *run.Run) bool {
+	isStamped := run.Creator(r.Annotations[v1alpha1.AnnotationCreatedBy]) == r.CreatedBy
+	wasGoverned := isStamped && r.Annotations[v1alpha1.AnnotationArrived] != ""
+	return r.Kind == run.PipelineRun && r.IsTektonsChild() && !wasGoverned
 }
 
 func hold(change *run.Change, r *run.Run) {
@@ -102,7 +117,9 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 	for key := range r.Annotations {
 		// The gate's policies read a child's annotation after this.
 		isParentsGate := key == v1alpha1.AnnotationGate && r.IsChild()
-		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan && !isParentsGate
+		isForged := r.UID == "" && !r.IsTektonsChild() && !r.IsCustomTasksChild()
+		isParentsSlot := run.IsSlotAnnotation(key) && inherited(r, key, index) && !isForged
+		isStamp := run.IsStampAnnotation(key) && key != v1alpha1.AnnotationAffinityPlan && !isParentsGate && !isParentsSlot
 		if isStamp || run.IsWaitingAnnotation(key) {
 			change.DropAnnotation(key)
 		}
@@ -120,18 +137,18 @@ func clearStamps(r *run.Run, index *Index) run.Change {
 	return change
 }
 
-// inherited reports whether key is a group label of the run's root. Passed down
-// to the pods, it ties them to their slot even after the root is deleted.
+// inherited reports whether key is a group label or a slot annotation of a PipelineRun above this run.
+// Passed down to the pods, the label ties them to their slot even after that run is deleted.
 func inherited(r *run.Run, key string, index *Index) bool {
-	if !r.IsChild() || !run.IsGroupLabel(key) {
+	if !r.IsChild() || !run.IsGroupLabel(key) && !run.IsSlotAnnotation(key) {
 		return false
 	}
-	control := index.ForLabel(r.Namespace, key)
+	control := index.ForStamp(r.Namespace, key)
 	return control == nil || control.Kind == run.PipelineRun
 }
 
-func stampGroups(change *run.Change, p Assignment) {
-	for _, membership := range p.Memberships {
+func stampGroups(change *run.Change, memberships []Membership) {
+	for _, membership := range memberships {
 		if !membership.Control.IsAudit() {
 			change.SetLabel(membership.Control.label, membership.Hash)
 		}
@@ -166,11 +183,11 @@ func Release(r *run.Run) run.Change {
 func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
 	change := Release(r)
 	for key := range r.Labels {
-		if run.IsGroupLabel(key) && !inherited(r, key, index) {
+		if run.IsGroupLabel(key) && (r.Kind == run.PipelineRun || !inherited(r, key, index)) {
 			change.DropLabel(key)
 		}
 	}
-	stampGroups(&change, assignment)
+	stampGroups(&change, slices.Concat(assignment.Above, assignment.Memberships))
 	// Under a cancel strategy the label also says from where the run can be superseded, which no edit of the control may change.
 	for _, membership := range assignment.Memberships {
 		c := membership.Control
@@ -215,5 +232,12 @@ func ReleasePast(r *run.Run, shortNames []string) run.Change {
 	var change run.Change
 	all := slices.Compact(slices.Sorted(slices.Values(append(ReleasedPast(r), shortNames...))))
 	change.SetAnnotation(v1alpha1.AnnotationReleasedPast, strings.Join(all, ","))
+	return change
+}
+
+// PutFirst has a run, and the tasks and children that it has or will have, go before all others that wait.
+func PutFirst(r *run.Run, now time.Time, who string) run.Change {
+	var change run.Change
+	change.SetAnnotation(v1alpha1.AnnotationPutFirst, run.PutFirstStamp(times.Latest(now, r.Created), who)) // This clock may be behind.
 	return change
 }

@@ -28,6 +28,13 @@ func ref(name, resolver string, params ...string) func(*run.Run) {
 	}
 }
 
+// hashOfAll is that of the one group of a control without grouping keys.
+const hashOfAll = "e3b0c44298fc1c149afb"
+
+func childBy(creator run.Creator) Builder {
+	return PipelineRun("a").HeldAt(-9).ChildOf(PipelineRun("root")).With(func(r *run.Run) { r.CreatedBy = creator })
+}
+
 func TestAdmit(t *testing.T) {
 	generated := func(r *run.Run) { r.Name, r.GenerateName = "", "lint-" }
 	const group, pipeline = v1alpha1.LabelGroupPrefix + "q", v1alpha1.LabelPipeline + "="
@@ -72,7 +79,14 @@ func TestAdmit(t *testing.T) {
 		},
 		"an audited run is not held": {run: PipelineRun("a"), control: "mode: Audit"},
 		"a child keeps only its root's slot": {
-			run: PipelineRun("a").HeldAt(-9).Label(group + "=root").ChildOf(PipelineRun("root")), labels: []string{group + "=*"},
+			run: childBy(run.ByParent("root")).Label(group + "=" + hashOfAll), labels: []string{group + "=*"},
+		},
+		"and is held where its root has none": {
+			run: childBy(run.ByParent("root")), labels: append(held, v1alpha1.LabelPipeline+"=a"), status: run.PipelineRunPending,
+		},
+		"or if Tekton has not created it": {
+			run: childBy(run.ByUser).Label(group + "=" + hashOfAll), labels: append(held, v1alpha1.LabelPipeline+"=a"),
+			status: run.PipelineRunPending,
 		},
 		"a TaskRun matches on its task's name": {
 			run: TaskRun("a").With(ref("build", "")), control: "runKind: TaskRun, selector: {matchLabels: {tekton.dev/task: build}}",

@@ -1,18 +1,13 @@
 package concurrency
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/definition"
-	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -22,6 +17,8 @@ type Assignment struct {
 	Memberships []Membership
 	// Kept are groups that the run was started in and no longer matches. It keeps its slot there.
 	Kept []Membership
+	// Above are those of the Facts. The run uses those slots, and has none of its own there.
+	Above []Membership
 	// Undecided are the controls under which the run's group depends on a definition that is not known yet.
 	// The definition may have any of their Values that are Missing, and their Hash means nothing.
 	Undecided []Membership
@@ -33,26 +30,6 @@ type Assignment struct {
 	AwaitsDefinition bool
 	// Missed is true of a run that the webhook did not hold, and that the chart's policies keep at its gate.
 	Missed bool
-}
-
-// Membership is a run's membership of one group.
-type Membership struct {
-	Control *Control
-	// Hash identifies the group among the control's, and is the value of its label.
-	Hash   string
-	Values []Value
-}
-
-// Value is what a run has for one grouping key.
-type Value struct {
-	Key     Key
-	Text    string
-	Missing bool
-}
-
-// LacksAKey reports whether the group is that of the runs without some key.
-func (s Membership) LacksAKey() bool {
-	return slices.ContainsFunc(s.Values, func(v Value) bool { return v.Missing })
 }
 
 // Governed reports whether any control may hold the run.
@@ -81,13 +58,9 @@ func (p Assignment) TakesSlot() bool {
 	return p.Governed() || slices.ContainsFunc(p.Kept, func(s Membership) bool { return !s.Control.IsAudit() })
 }
 
-// Governable reports whether controls apply to the run at all. A child
-// PipelineRun runs in its root's slot: queueing it behind that root would deadlock.
+// Governable reports whether controls apply to the run at all.
 func Governable(r *run.Run, facts Facts) bool {
-	if r.Kind == run.TaskRun {
-		return !r.ManagedElsewhere && facts.Tekton.HoldsTaskRuns()
-	}
-	return !r.ManagedElsewhere && !r.IsChild()
+	return !r.ManagedElsewhere && (r.Kind == run.PipelineRun || facts.Tekton.HoldsTaskRuns())
 }
 
 // Assign finds the run's groups.
@@ -96,13 +69,10 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	if !index.Covers(r.Namespace, r.Kind) || !Governable(r, facts) {
 		return p
 	}
-	future, awaits := FutureLabels(r, facts), awaitsDefinition(r, facts)
-	if awaits && definitionName(r, facts) == "" {
-		delete(future, nameLabel(r.Kind)) // Tekton will replace it with the definition's name.
-	}
+	future, awaits := knownLabels(r, facts), awaitsDefinition(r, facts)
 	for _, c := range index.candidates(r, future, awaits) {
 		if c.SelectsNamespace(facts.NamespaceLabels) {
-			p.add(c, r, future, facts)
+			p.add(c, r, future, facts, awaits)
 		}
 	}
 	if !r.SpecStatus.Pending() {
@@ -111,6 +81,7 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	if hasLostPipelineName(r) {
 		p.restoreMemberships(r, facts)
 	}
+	p.useSlotsAbove(facts.Above)
 	p.LacksDefinition = definition.IsNeeded(r) && facts.Definition.State != definition.Known
 	// A run that was released with no gate in its stamps has its slots all the same.
 	p.Missed = facts.GatesMissedRuns && r.IsBeforeGate() && !r.GateIsClosed() && p.IsGated() && (!r.Released() || !WasAdmitted(r))
@@ -123,9 +94,26 @@ func Assign(r *run.Run, facts Facts, index *Index) Assignment {
 	return p
 }
 
-// add notes the run's group under one control, if that selects the run or may come to.
-func (p *Assignment) add(c *Control, r *run.Run, future map[string]string, facts Facts) {
-	awaits := awaitsDefinition(r, facts)
+// knownLabels are the FutureLabels, without a name that Tekton will replace with that of a definition which is not known yet.
+func knownLabels(r *run.Run, facts Facts) map[string]string {
+	future := FutureLabels(r, facts)
+	if awaitsDefinition(r, facts) && definitionName(r, facts) == "" {
+		delete(future, nameLabel(r.Kind))
+	}
+	return future
+}
+
+// useSlotsAbove leaves out the groups in which a child would wait for its own root. A child inherits the labels by which a control
+// selects its root, and none of the parameters. So one that lacks a grouping key counts as being in its root's group.
+func (p *Assignment) useSlotsAbove(above []Membership) {
+	isCovered := func(own Membership) bool {
+		return slices.ContainsFunc(above, func(m Membership) bool { return m.Control == own.Control && (m.Hash == own.Hash || own.LacksAKey()) })
+	}
+	p.Above, p.Memberships, p.Kept = above, slices.DeleteFunc(p.Memberships, isCovered), slices.DeleteFunc(p.Kept, isCovered)
+}
+
+// add notes the run's group under one control, if that selects the run or may come to. While it awaits, a missing key may still come.
+func (p *Assignment) add(c *Control, r *run.Run, future map[string]string, facts Facts, awaits bool) {
 	isOpen := func(requirement labels.Requirement) bool {
 		_, hasLabel := future[requirement.Key()]
 		return awaits && !hasLabel
@@ -147,7 +135,7 @@ func (p *Assignment) add(c *Control, r *run.Run, future map[string]string, facts
 
 // ByStamps is for a reader who cannot get the run's definition. It takes the groups that the controller has stamped on the run.
 func (p Assignment) ByStamps(r *run.Run) Assignment {
-	stamped := Assignment{Memberships: slices.Clone(p.Memberships), Kept: p.Kept, Missed: p.Missed}
+	stamped := Assignment{Memberships: slices.Clone(p.Memberships), Kept: p.Kept, Above: p.Above, Missed: p.Missed}
 	for _, undecided := range p.Undecided {
 		if hash, found := r.Labels[undecided.Control.label]; found {
 			stamped.Memberships = append(stamped.Memberships, Membership{Control: undecided.Control, Hash: hash})
@@ -192,7 +180,7 @@ func keptMemberships(r *run.Run, current []Membership, facts Facts, index *Index
 		if !run.IsGroupLabel(label) {
 			continue
 		}
-		c := index.ForLabel(r.Namespace, label)
+		c := index.ForStamp(r.Namespace, label)
 		if c == nil || c.Problem != nil || c.Kind != r.Kind {
 			continue
 		}
@@ -225,10 +213,8 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 		return "it governs " + string(c.Kind) + "s"
 	case r.ManagedElsewhere:
 		return "spec.managedBy names another controller"
-	case !Governable(r, facts) && r.Kind == run.TaskRun:
-		return "this Tekton cannot hold TaskRuns"
 	case !Governable(r, facts):
-		return "a child PipelineRun runs in its root's slot"
+		return "this Tekton cannot hold TaskRuns"
 	case !c.SelectsNamespace(facts.NamespaceLabels):
 		return fmt.Sprintf("it needs a namespace with %s", c.namespaces)
 	}
@@ -240,61 +226,4 @@ func (c *Control) WhyNot(r *run.Run, facts Facts, future map[string]string) stri
 		return fmt.Sprintf("it needs %s, and the run has %s=%s", requirement, requirement.Key(), value)
 	}
 	return fmt.Sprintf("it needs %s, and the run has no label %s", requirement, requirement.Key())
-}
-
-func (c *Control) membership(r *run.Run, future map[string]string, inherited *definition.Definition) Membership {
-	membership := Membership{Control: c, Values: make([]Value, len(c.keys))}
-	// Lengths make the encoding unambiguous, whatever the values hold.
-	encoded := make([]byte, 0, 256)
-	for i, key := range c.keys {
-		value, present := lookUp(key, r, future, inherited)
-		value = run.Digest(value)
-		membership.Values[i] = Value{Key: key, Text: value, Missing: !present}
-		encoded = append(append(append(encoded, key.Source...), ' '), key.Name...)
-		if present {
-			encoded = append(append(strconv.AppendInt(append(encoded, '='), int64(len(value)), 10), ':'), value...)
-		}
-		encoded = append(encoded, '\n')
-	}
-	sum := sha256.Sum256(encoded)
-	membership.Hash = hex.EncodeToString(sum[:10])
-	return membership
-}
-
-func lookUp(key Key, r *run.Run, future map[string]string, inherited *definition.Definition) (value string, present bool) {
-	switch key.Source {
-	case FromLabel:
-		value, present = future[key.Name]
-	case FromAnnotation:
-		if value, present = r.Annotations[key.Name]; !present {
-			value, present = inherited.Annotations[key.Name]
-		}
-	case FromParam:
-		if value, present = r.Params.Get(key.Name); !present {
-			value, present = r.Defaults.Get(key.Name)
-		}
-		if !present {
-			value, present = inherited.Defaults.Get(key.Name)
-		}
-	}
-	return value, present
-}
-
-// Describe shows the values that the group's runs share.
-func (s Membership) Describe() string {
-	const maxValue = 80
-	if s.Values == nil {
-		return "group " + display.Printable(s.Hash)
-	}
-	if len(s.Values) == 0 {
-		return "all runs"
-	}
-	parts := make([]string, len(s.Values))
-	for i, v := range s.Values {
-		parts[i] = v.Key.Name + "=" + display.Printable(display.Truncate(v.Text, maxValue))
-		if v.Missing {
-			parts[i] = "no " + v.Key.Name
-		}
-	}
-	return strings.Join(parts, ", ")
 }

@@ -51,7 +51,7 @@ func TestUsersCancelOfAWaitingRunBecomesARequest(t *testing.T) {
 func TestCopyOfACancelledRunIsCancelledOnlyIfItsSpecSaysSo(t *testing.T) {
 	for status, cancelling := range map[run.Status]bool{run.CancelledRunFinally: true, run.StoppedRunFinally: true, run.StatusNone: false} {
 		r := PipelineRun("a").StartedAt(-9).Spec(status).Annotate(requested).Run
-		r.AsCreated(Namespace)
+		r.AsCreated(Namespace, run.ByUser)
 		// The API server may call the webhook twice.
 		for pass := range 2 {
 			concurrency.Admit(r, Current, Controls("q: strategy: Queue"), At(5)).Change.Apply(r)

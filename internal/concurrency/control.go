@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
@@ -49,14 +50,19 @@ type Control struct {
 
 	Kind    run.Kind
 	Message string
+	// Pause is the current one of the control's pauses, or else the next. Only the controls of Index.At have it.
+	Pause calendar.Window
+	// PausedByCalendar is true if only that pause has put the control into Paused mode.
+	PausedByCalendar bool
+	pauses           *pauses
 
 	// requestsRule and priorityRule are sources. A compiled rule is a hundred times as large, and only package rule keeps a few.
 	requestsRule, priorityRule string
 
-	label        string
-	requirements labels.Requirements
-	namespaces   labels.Selector
-	keys         []Key
+	label, slotAnnotation string
+	requirements          labels.Requirements
+	namespaces            labels.Selector
+	keys                  []Key
 }
 
 // Key is one thing that a control groups by.
@@ -89,13 +95,14 @@ func compile(r *Resource, now time.Time, mistakes field.ErrorList) *Control {
 	spec := &r.Spec
 	queue := ptr.Deref(spec.Queue, v1alpha1.QueueSpec{})
 	c := &Control{
-		Namespace:  r.Namespace,
-		Name:       r.Name,
-		UID:        r.UID,
-		Generation: r.Generation,
-		Kind:       cmp.Or(spec.RunKind, run.PipelineRun),
-		Message:    spec.Message,
-		label:      v1alpha1.LabelGroupPrefix + r.Name,
+		Namespace:      r.Namespace,
+		Name:           r.Name,
+		UID:            r.UID,
+		Generation:     r.Generation,
+		Kind:           cmp.Or(spec.RunKind, run.PipelineRun),
+		Message:        spec.Message,
+		label:          v1alpha1.LabelGroupPrefix + r.Name,
+		slotAnnotation: v1alpha1.AnnotationSlotPrefix + r.Name,
 		Policy: scheduler.Policy{
 			Since:           effectiveSince(r, now),
 			Strategy:        cmp.Or(spec.Strategy, v1alpha1.StrategyGracefullyCancel),
@@ -108,10 +115,12 @@ func compile(r *Resource, now time.Time, mistakes field.ErrorList) *Control {
 			FairShare:       queue.FairShare,
 			ReserveAfter:    ptr.Deref(queue.ReserveAfter, metav1.Duration{Duration: defaultReserveAfter}).Duration,
 			WaitsForQuota:   queue.WaitForQuota,
+			Lends:           queue.Lend,
+			SlotPerHolder:   spec.SlotPer == run.PipelineRun,
 		},
 	}
 	if r.IsCluster() {
-		c.Namespace, c.label = "", v1alpha1.LabelClusterGroupPrefix+r.Name
+		c.Namespace, c.label, c.slotAnnotation = "", v1alpha1.LabelClusterGroupPrefix+r.Name, v1alpha1.AnnotationClusterSlotPrefix+r.Name
 		c.SpansNamespaces = spec.Scope == v1alpha1.ScopeCluster
 	}
 	c.ID = IDOf(c.Namespace, c.ShortName())
@@ -121,6 +130,7 @@ func compile(r *Resource, now time.Time, mistakes field.ErrorList) *Control {
 	}
 	c.keys = slices.Concat(keysFrom(FromLabel, spec.GroupBy), keysFrom(FromAnnotation, spec.GroupByAnnotations),
 		keysFrom(FromParam, spec.GroupByParams))
+	c.Slots, c.pauses = spec.Slots, pausesOf(spec.Pauses)
 	c.Problem = cmp.Or(c.compileSelectors(spec), c.compileDemands(&spec.ConcurrencyControlSpec))
 	return c
 }
@@ -185,12 +195,23 @@ func (c *Control) Tombstone() *Control {
 		return nil
 	}
 	tombstone := *c
-	tombstone.Mode, tombstone.Deleted = v1alpha1.ControlModePaused, true
+	tombstone.Mode, tombstone.Deleted, tombstone.pauses = v1alpha1.ControlModePaused, true, nil
 	return &tombstone
 }
 
 // Label is the key under which runs carry their group.
 func (c *Control) Label() string { return c.label }
+
+// SlotPer is empty unless it is PipelineRun.
+func (c *Control) SlotPer() run.Kind {
+	if c.SlotPerHolder {
+		return run.PipelineRun
+	}
+	return ""
+}
+
+// SlotAnnotation is the key under which runs carry the name of their slot.
+func (c *Control) SlotAnnotation() string { return c.slotAnnotation }
 
 // SelectsNamespace reports whether a valid control applies to a namespace with these labels, as far as its namespaceSelector goes.
 func (c *Control) SelectsNamespace(namespaceLabels map[string]string) bool {
@@ -199,6 +220,12 @@ func (c *Control) SelectsNamespace(namespaceLabels map[string]string) bool {
 
 // Gates reports whether the control keeps a started run at its gate. The chart's policies say the same in CEL.
 func (c *Control) Gates() bool { return c.Kind == run.PipelineRun && !c.Cancels() && !c.IsAudit() }
+
+// GatesTasks reports whether the chart's policies refuse the TaskRuns that the control selects, while the webhook cannot hold them.
+// A plain limit fails open.
+func (c *Control) GatesTasks() bool {
+	return c.Kind == run.TaskRun && !c.IsAudit() && (c.SlotPerHolder || c.Slots != nil || c.pauses != nil)
+}
 
 // IsUnchangedSince reports whether the control is known to have been as it is now at that time. Since has only the second of an edit.
 func (c *Control) IsUnchangedSince(t time.Time) bool {

@@ -36,9 +36,13 @@ type Demand struct {
 }
 
 func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
-	if spec.Limit == nil && len(spec.Capacity) > 0 {
+	switch {
+	case len(spec.Slots) > 0:
+		c.Limit = len(spec.Slots)
+	case spec.Limit == nil && len(spec.Capacity)+len(spec.Pauses) > 0:
 		c.Limit = scheduler.NoLimit
-	} else {
+	}
+	if c.Limit != scheduler.NoLimit {
 		c.Capacity = []scheduler.Capacity{{Amount: units.Amount(c.Limit) * units.One}}
 	}
 	var amountErr error

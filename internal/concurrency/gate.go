@@ -14,7 +14,7 @@ func HoldAtGate(r *run.Run, assignment Assignment, index *Index) run.Change {
 		change = clearStamps(r, index)
 		change.DropAnnotation(v1alpha1.AnnotationCancelRequestedBy)
 	}
-	stampGroups(&change, assignment)
+	stampGroups(&change, assignment.Memberships)
 	change.CloseGate(r)
 	return change
 }

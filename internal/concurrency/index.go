@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -17,17 +18,31 @@ import (
 type Index struct {
 	// sections has the cluster controls under the empty namespace.
 	sections map[string]*section
+	last     timed[Index]
 }
 
 // section is one namespace's controls. Only a run that they may govern pays for their index.
 type section struct {
 	controls []*Control
 	index    func() *sectionIndex
+
+	last timed[section]
+	// changesAt is set in a section of Index.At.
+	changesAt time.Time
+}
+
+func newSection(controls []*Control) *section {
+	return &section{controls: controls, index: sync.OnceValue(func() *sectionIndex { return indexControls(controls) })}
 }
 
 type sectionIndex struct {
 	buckets map[run.Kind]*bucket
-	byLabel map[string]*Control
+	// byStamp has each control under its label and its slot annotation.
+	byStamp map[string]*Control
+	// namesTaskRuns counts invalid controls too.
+	namesTaskRuns bool
+	// sharing are the valid controls under which a run may use another's slot.
+	sharing []*Control
 }
 
 type labelPair struct{ key, value string }
@@ -59,9 +74,9 @@ func (c *Index) With(byNamespace map[string][]*Control) *Index {
 			continue
 		}
 		slices.SortFunc(controls, CompareControls)
-		sections[namespace] = &section{controls, sync.OnceValue(func() *sectionIndex { return indexControls(controls) })}
+		sections[namespace] = newSection(controls)
 	}
-	return &Index{sections}
+	return &Index{sections: sections}
 }
 
 // Revision identifies the controls that bear on one namespace. Two are equal until one of those controls is edited.
@@ -76,7 +91,7 @@ func (c *Index) RevisionFor(namespace string) Revision {
 }
 
 func indexControls(controls []*Control) *sectionIndex {
-	index := &sectionIndex{buckets: map[run.Kind]*bucket{}, byLabel: make(map[string]*Control, len(controls))}
+	index := &sectionIndex{buckets: map[run.Kind]*bucket{}, byStamp: make(map[string]*Control, 2*len(controls))}
 	// Filing each control under its rarest label keeps the lists short when many share another.
 	demand := map[labelPair]int{}
 	for _, control := range controls {
@@ -87,9 +102,13 @@ func indexControls(controls []*Control) *sectionIndex {
 		}
 	}
 	for _, control := range controls {
-		index.byLabel[control.label] = control
+		index.byStamp[control.label], index.byStamp[control.slotAnnotation] = control, control
+		index.namesTaskRuns = index.namesTaskRuns || control.Kind == run.TaskRun
 		if control.Problem != nil {
 			continue
+		}
+		if control.SlotPerHolder || control.Lends {
+			index.sharing = append(index.sharing, control)
 		}
 		if index.buckets[control.Kind] == nil {
 			index.buckets[control.Kind] = &bucket{requiring: map[labelPair][]*Control{}}
@@ -168,9 +187,26 @@ func (c *Index) Covers(namespace string, kind run.Kind) bool {
 	return c.indexOf(namespace).buckets[kind] != nil || c.indexOf("").buckets[kind] != nil
 }
 
-// ForLabel returns the control that a group label on a run in namespace refers to, or nil.
-func (c *Index) ForLabel(namespace, label string) *Control {
-	return cmp.Or(c.indexOf(namespace).byLabel[label], c.indexOf("").byLabel[label])
+// ForStamp returns the control that a group label or a slot annotation on a run in namespace refers to, or nil.
+func (c *Index) ForStamp(namespace, key string) *Control {
+	return cmp.Or(c.indexOf(namespace).byStamp[key], c.indexOf("").byStamp[key])
+}
+
+// Sharing returns the namespace's controls that have slotPer PipelineRun or queue.lend. Nil labels may be any.
+func (c *Index) Sharing(namespace string, namespaceLabels map[string]string) []*Control {
+	return slices.DeleteFunc(slices.Concat(c.indexOf("").sharing, c.indexOf(namespace).sharing), func(control *Control) bool {
+		return namespaceLabels != nil && !control.SelectsNamespace(namespaceLabels)
+	})
+}
+
+// needsCreator reports whether it may matter who has created the run. The chart's policies take a TaskRun
+// without that stamp for one that the webhook has missed, and they cannot tell that a control is invalid.
+func (c *Index) needsCreator(r *run.Run) bool {
+	hasTaskControl := c.indexOf("").namesTaskRuns || c.indexOf(r.Namespace).namesTaskRuns
+	if r.Kind == run.TaskRun {
+		return hasTaskControl
+	}
+	return r.CreatedBy != run.ByUser && (hasTaskControl || c.Covers(r.Namespace, r.Kind))
 }
 
 // Governs is Covers that also asks which namespaces the cluster controls select. Nil labels may be any.

@@ -18,6 +18,8 @@ type Facts struct {
 	Tekton          tekton.Settings
 	// Definition is what is known of the Pipeline or Task that the run refers to.
 	Definition definition.Result
+	// Above are the groups in which the runs above a child PipelineRun have their slots.
+	Above []Membership
 	// GatesMissedRuns is true where the chart's policies keep a run that the webhook has missed from creating tasks.
 	GatesMissedRuns bool
 }
@@ -54,6 +56,16 @@ func FutureLabels(r *run.Run, facts Facts) map[string]string {
 		future[nameLabel(r.Kind)] = name
 	}
 	return future
+}
+
+// OnceStarted returns the run with the labels, annotations and defaults that Tekton will give it from its Pipeline or Task.
+func OnceStarted(r *run.Run, facts Facts) *run.Run {
+	started := r.Clone()
+	started.Labels = FutureLabels(r, facts)
+	if d := facts.Definition.Definition; d != nil {
+		started.Annotations, started.Defaults = definition.Merged(d.Annotations, r.Annotations), d.Defaults
+	}
+	return started
 }
 
 func nameLabel(kind run.Kind) string {

@@ -26,7 +26,7 @@ func TestOnlyUshersOwnPendingBecomesAHoldAtCreation(t *testing.T) {
 		"Kueue's label without its Pending evades no limit": {PipelineRun("a").Label(kueue), false},
 	} {
 		r := tc.run.Run
-		r.AsCreated(Namespace)
+		r.AsCreated(Namespace, run.ByUser)
 		// The API server may call the webhook twice.
 		for pass := range 2 {
 			concurrency.Admit(r, Current, Controls("q: strategy: Queue"), At(5)).Change.Apply(r)

@@ -9,11 +9,13 @@ import (
 	"unicode/utf8"
 
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -44,6 +46,9 @@ func Validate(r *Resource) field.ErrorList {
 	errs = append(errs, validateKeys(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateStrategy(&spec.ConcurrencyControlSpec, path)...)
 	errs = append(errs, validateCapacity(&spec.ConcurrencyControlSpec, path)...)
+	errs = append(errs, validateSlots(&spec.ConcurrencyControlSpec, path)...)
+	_, pauseErrs := calendar.Parse(spec.Pauses, path.Child("pauses"))
+	errs = append(errs, pauseErrs...)
 	errs = append(errs, validateQueue(spec.Queue, path.Child("queue"))...)
 	if utf8.RuneCountInString(spec.Message) > maxMessage {
 		errs = append(errs, field.TooLongCharacters(path.Child("message"), "", maxMessage))
@@ -135,11 +140,8 @@ func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 			errs = append(errs, field.Forbidden(path.Child("handoverTimeout"), "needs a cancel strategy; a queue has queue.timeout"))
 		}
 	default:
-		if spec.Queue != nil {
-			errs = append(errs, field.Forbidden(path.Child("queue"), "needs strategy Queue"))
-		}
-		if spec.Capacity != nil {
-			errs = append(errs, field.Forbidden(path.Child("capacity"), "needs strategy Queue"))
+		for _, name := range fieldsOfAQueue(spec) {
+			errs = append(errs, field.Forbidden(path.Child(name), "needs strategy Queue"))
 		}
 		if spec.RunKind == run.TaskRun {
 			errs = append(errs, field.Forbidden(path.Child("runKind"), "TaskRun needs strategy Queue"))
@@ -148,10 +150,22 @@ func validateStrategy(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) f
 	return errs
 }
 
+// fieldsOfAQueue names those that are set.
+func fieldsOfAQueue(spec *v1alpha1.ConcurrencyControlSpec) (names []string) {
+	isSet := []bool{spec.Queue != nil, spec.Capacity != nil, spec.Slots != nil, spec.Pauses != nil}
+	for i, name := range []string{"queue", "capacity", "slots", "pauses"} {
+		if isSet[i] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // hasAdditions reports whether the spec goes beyond the experimental project's. "limit: 10" alone must not cancel.
 func hasAdditions(spec *v1alpha1.ConcurrencyControlSpec) bool {
 	return spec.GroupByAnnotations != nil || spec.GroupByParams != nil || spec.Limit != nil ||
-		spec.RunKind != "" || spec.Mode != "" || spec.HandoverTimeout != nil || spec.Queue != nil || spec.Capacity != nil || spec.Requests != ""
+		spec.RunKind != "" || spec.Mode != "" || spec.HandoverTimeout != nil || spec.Requests != "" || spec.SlotPer != "" ||
+		fieldsOfAQueue(spec) != nil
 }
 
 func validateCluster(spec *v1alpha1.ClusterConcurrencyControlSpec, path *field.Path) field.ErrorList {
@@ -180,7 +194,10 @@ func oneOf[T ~string](path *field.Path, value T, accepted ...T) field.ErrorList 
 // Warnings returns what the author of a valid control should know about where it will work.
 func Warnings(c *Control, namespaceLabels map[string]string, holdsTaskRuns, gatesMissedRuns bool) []string {
 	var advice []string
-	holdsWithoutWebhook := namespaceLabels[v1alpha1.LabelStrict] == run.True || gatesMissedRuns && c.Gates()
+	// A TaskRun gets its Task's labels only after its creation, which is when the chart's policies look at it.
+	mayBeATasksLabel := func(r labels.Requirement) bool { return !strings.HasPrefix(r.Key(), "tekton.dev/") }
+	isGated := c.Gates() || c.GatesTasks() && !slices.ContainsFunc(c.requirements, mayBeATasksLabel)
+	holdsWithoutWebhook := namespaceLabels[v1alpha1.LabelStrict] == run.True || gatesMissedRuns && isGated
 	if c.Namespace != "" && !c.Cancels() && !c.IsAudit() && !holdsWithoutWebhook {
 		advice = append(advice,
 			"this namespace is not strict: a run created while usher is unreachable, or a moment after this control, starts at once, "+

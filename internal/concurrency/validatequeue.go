@@ -10,10 +10,37 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/units"
 )
 
-const maxResources, maxWeights = 128, 1000
+const maxResources, maxWeights, maxSlots = 128, 1000, 256
+
+func validateSlots(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
+	errs := oneOf(path.Child("slotPer"), spec.SlotPer, run.PipelineRun, run.TaskRun)
+	if spec.SlotPer != "" && spec.RunKind != run.TaskRun {
+		errs = append(errs, field.Forbidden(path.Child("slotPer"), "needs runKind TaskRun"))
+	}
+	path = path.Child("slots")
+	switch n := len(spec.Slots); {
+	case spec.Slots != nil && n == 0:
+		return append(errs, field.Required(path, "name at least one slot; mode Paused starts nothing"))
+	case n > maxSlots:
+		return append(errs, field.TooMany(path, n, maxSlots))
+	case n > 0 && spec.Limit != nil:
+		errs = append(errs, field.Forbidden(path, "set either slots or limit: the number of slots is the limit"))
+	}
+	for i, name := range spec.Slots {
+		switch {
+		case name == "" || len(validation.IsValidLabelValue(name)) > 0:
+			const form = "must have 1 to 63 letters, digits, '-', '_' or '.', and begin and end with a letter or a digit"
+			errs = append(errs, field.Invalid(path.Index(i), name, form))
+		case slices.Contains(spec.Slots[:i], name):
+			errs = append(errs, field.Duplicate(path.Index(i), name))
+		}
+	}
+	return errs
+}
 
 func validateCapacity(spec *v1alpha1.ConcurrencyControlSpec, path *field.Path) field.ErrorList {
 	var errs field.ErrorList

@@ -27,6 +27,9 @@ const (
 	// ControlsGatePolicy and ClusterControlsGatePolicy refuse those of a run that usher has not seen, if a control of that kind selects it.
 	ControlsGatePolicy        = "usher-gate-controls"
 	ClusterControlsGatePolicy = "usher-gate-cluster-controls"
+	// ControlsTaskGatePolicy and ClusterControlsTaskGatePolicy refuse a TaskRun that usher has not seen, if a lock of that kind selects it.
+	ControlsTaskGatePolicy        = "usher-task-gate-controls"
+	ClusterControlsTaskGatePolicy = "usher-task-gate-cluster-controls"
 )
 
 // Name prefixes the objects that the chart installs. A cluster has one usher.
@@ -139,6 +142,11 @@ func (c *Config) Validate() error {
 		return errors.New("--retry-fetch-timeout must be positive")
 	}
 	return nil
+}
+
+// PoliciesOfControls are all that act without usher's having seen the run.
+func PoliciesOfControls() []string {
+	return []string{ControlsGatePolicy, ClusterControlsGatePolicy, ControlsTaskGatePolicy, ClusterControlsTaskGatePolicy}
 }
 
 // GatesMissedRuns reports whether the chart's policies keep the runs that the webhook has missed at their gates.

@@ -11,13 +11,13 @@ import (
 )
 
 // assign finds the run's groups, unless nothing that they depend on has changed.
-func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
+func (b *builder) assign(r *run.Run, state *runState, above []concurrency.Membership) {
 	found, known := b.source.Definition(r), state.definition
-	state.doubt.isConfirmed = reading.confirms(r, found) || state.doubt.isConfirmed
+	state.doubt.isConfirmed = b.reading.confirms(r, found) || state.doubt.isConfirmed
 	// A large definition is not kept, and is read again only if the run has to be assigned again.
 	isPutAway := found.State == definition.Loading && known.State == definition.Known
 	sameDefinition := found.Revision == known.Revision && (found.State == known.State || isPutAway)
-	sameFacts := state.info != nil && sameDefinition && !b.reassigns
+	sameFacts := state.info != nil && sameDefinition && !b.reassigns && slices.EqualFunc(state.above, above, sameGroup)
 	if sameFacts && (state.info.Run == r || !AffectsSchedule(state.info.Run, r)) {
 		if state.isStale || state.info.Run != r || state.info.isStalled != b.isStalled(r, state.info.Assignment) {
 			b.setInfo(state, r, state.info.Assignment)
@@ -25,9 +25,8 @@ func (b *builder) assign(r *run.Run, state *runState, reading *reading) {
 		return
 	}
 
-	facts := concurrency.Facts{
-		NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton, Definition: found, GatesMissedRuns: b.gatesMissedRuns(),
-	}
+	facts := b.facts()
+	facts.Definition, facts.GatesMissedRuns, facts.Above, state.above = found, b.gatesMissedRuns(), above, above
 	var assignment concurrency.Assignment
 	if b.holds(r) {
 		assignment = concurrency.Assign(r, facts, b.partition.Index)

@@ -14,8 +14,14 @@ func AffectsSchedule(old, current *run.Run) bool {
 		old.HasStarted() == current.HasStarted() && old.Cancelling() == current.Cancelling() &&
 		old.HasTasks == current.HasTasks && old.IsResolving() == current.IsResolving() &&
 		old.CouldNotCancel() == current.CouldNotCancel()
-	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved && sameRuleInput(old, current)
+	sameGroups := old.UID == current.UID && old.Parent == current.Parent && old.Resolved == current.Resolved && sameRuleInput(old, current) &&
+		len(old.Progress.CustomRuns) == len(current.Progress.CustomRuns)
 	return !sameState || !sameGroups
+}
+
+// AffectsSharing is AffectsSchedule for what matters only where a run may use another's slot.
+func AffectsSharing(old, current *run.Run) bool {
+	return old.PodName != current.PodName || !old.Progress.Equal(current.Progress)
 }
 
 // PodAffectsSchedule is AffectsSchedule for a pod. One that starts a step after its task has finished is abandoned.

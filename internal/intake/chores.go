@@ -32,6 +32,8 @@ const (
 	CancelOverlooked
 	// CancelHeldTask ends a task that has not started, of a run that usher has stopped.
 	CancelHeldTask
+	// CancelUnwanted ends a child pipeline that has not started, of a run that has ended or been cancelled.
+	CancelUnwanted
 	// LeaveFetchToTekton hands on a run whose Pipeline usher has failed to fetch. It takes no slot.
 	LeaveFetchToTekton
 )
@@ -47,6 +49,8 @@ func (b *builder) addChore(state *runState) {
 		leftover := b.tree.Leftovers[r.UID]
 		if chore.Kind, chore.Cancelled = CancelHeldTask, leftover.Cancelled; leftover.IsOverlooked {
 			chore.Kind = CancelOverlooked
+		} else if leftover.IsUnwanted {
+			chore.Kind = CancelUnwanted
 		}
 	case info.isHalfCancelled():
 		if r.CancelMark != nil && b.awaitedUntil(r.CancelMark.LastTransitionTime.Add(markerGrace)) != overdue {

@@ -83,7 +83,7 @@ func isDoubtful(r *run.Run, facts concurrency.Facts, assignment concurrency.Assi
 		if !run.IsGroupLabel(label) {
 			continue
 		}
-		control := index.ForLabel(r.Namespace, label)
+		control := index.ForStamp(r.Namespace, label)
 		isInherited := control != nil && control.Kind != r.Kind && r.IsChild()
 		agrees := func(m concurrency.Membership) bool {
 			return m.Control == control && m.Hash == hash && !control.IsAudit()
@@ -112,7 +112,7 @@ func (b *builder) takeReading() *reading {
 		return nil
 	}
 	isMissed := func(live *concurrency.Control) bool {
-		cached := b.partition.Index.ForLabel(live.Namespace, live.Label())
+		cached := b.partition.Index.ForStamp(live.Namespace, live.Label())
 		return cached == nil || cached.UID != live.UID || cached.Generation < live.Generation
 	}
 	if b.namespace.Labels == nil || !maps.Equal(r.NamespaceLabels, b.namespace.Labels) || slices.ContainsFunc(r.Controls, isMissed) {

@@ -11,11 +11,14 @@
 package intake
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 
 	"github.com/tekton-usher/usher/internal/assume"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -35,6 +38,8 @@ type Source interface {
 	AssistantPodsIn(namespace string) []*workload.Pod
 	// Find returns the run that owner names, finished or not, or nil if it is gone.
 	Find(namespace string, owner run.Owner) *run.Run
+	// ChildrenOf returns the runs whose owner references name a PipelineRun, finished or not.
+	ChildrenOf(parent *run.Run) []*run.Run
 	// Definition returns what is known of the run's Pipeline or Task.
 	Definition(r *run.Run) definition.Result
 	// StalledFetches has, for each run that waits for a fetch, the time from which that counts as stalled.
@@ -68,6 +73,7 @@ type Intake struct {
 	options   Options
 	creations creations
 	touched   touched
+	lastHeld  lastHeld
 
 	mu         sync.Mutex
 	namespaces map[string]*namespaceState
@@ -77,7 +83,7 @@ type Intake struct {
 
 // New returns an intake that remembers nothing.
 func New(options Options) *Intake {
-	return &Intake{options: options, namespaces: map[string]*namespaceState{}}
+	return &Intake{options: options, namespaces: map[string]*namespaceState{}, lastHeld: lastHeld{groups: lru.New(maxNamedGroups)}}
 }
 
 // touched has a lock of its own, since a watch waits for it.
@@ -111,7 +117,7 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 	defer in.mu.Unlock()
 	for _, start := range decision.Starts {
 		state := in.edit(start.Ticket.Namespace, start.Ticket.ID)
-		state.record, state.isStale, state.grace.HasSlot = view.Run(start.Ticket).recordAtStart(start), true, true
+		state.record, state.isStale, state.grace.HasSlot = view.recordAtStart(start), true, true
 	}
 	for _, verdicts := range [][]scheduler.Verdict{decision.Cancels, decision.Waits} {
 		for i := range verdicts {
@@ -124,6 +130,14 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 	}
 	for _, asked := range view.Evaluations {
 		asked.state.Begin()
+	}
+	for _, asked := range view.Lookaheads {
+		asked.state.Begin()
+	}
+	for _, group := range decision.Groups {
+		if len(group.Names) > 0 {
+			in.lastHeld.note(group.ID, view.Snapshot.Now, slices.Collect(maps.Values(group.Names))...)
+		}
 	}
 	for _, confirmation := range view.Confirmations {
 		in.namespaces[confirmation.Namespace].confirmation.Begin()

@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/assume"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/occupancy"
+	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -72,8 +74,13 @@ func (p pass) partOf(ns Namespace) *part {
 	state.views++
 	b := &builder{
 		pass: p, namespace: ns, state: state, reassigns: reassigns, isRelabelled: isRelabelled,
-		out: &part{runs: make(map[types.UID]*RunInfo, len(state.runs)), policies: map[string]*scheduler.Policy{}},
+		out: &part{
+			runs: make(map[types.UID]*RunInfo, len(state.runs)), policies: map[string]*scheduler.Policy{},
+			plans: map[types.UID]*plan.Summary{}, named: sets.New[string](),
+		},
+		family: newFamily(), sharing: p.partition.Index.Sharing(ns.Name, ns.Labels),
 	}
+	b.perRun = slices.DeleteFunc(slices.Clone(b.sharing), func(c *concurrency.Control) bool { return !c.SlotPerHolder })
 	b.build()
 	p.namespaces[ns.Name], state.last = state, b.out
 	if len(state.runs) == 0 && !state.confirmation.InFlight {
@@ -96,7 +103,14 @@ type builder struct {
 	// reassigns is true when the controls, the namespace's labels or the cluster's settings have changed.
 	reassigns, isRelabelled bool
 
-	tree *occupancy.Tree
+	// sharing are the controls under which a run may use another's slot, and perRun those of them with slotPer PipelineRun.
+	sharing, perRun []*concurrency.Control
+
+	family
+	tree    *occupancy.Tree
+	reading *reading
+	// doubtful are the runs that wait for a Confirmation.
+	doubtful []*RunInfo
 	// quotaInUse has the needs of the started runs that the quotas show.
 	quotaInUse []quota.Need
 	// stalls and assistantPods are the source's, once a run has needed them.
@@ -118,27 +132,14 @@ func (b *builder) build() {
 		runs, writes = append(runs, r), append(writes, status)
 	}
 
-	reading, isGoverned := b.takeReading(), b.governedKinds()
-	var doubtful []*RunInfo
-	for i, r := range runs {
-		state := b.state.runs[r.UID]
-		// A run that finishes between two looks at the source is in the list twice.
-		isAdded := state != nil && state.lastView == b.state.views
-		matters := isGoverned[r.Kind] || r.Held() || r.Cancelling() || r.GateIsClosed() || writes[i].IsBusy || b.isLeftover(r)
-		if isAdded || !matters {
-			continue
-		}
-		if state == nil {
-			state = &runState{record: assume.StoredOn(r)}
-			b.state.runs[r.UID] = state
-		}
-		state.lastView = b.state.views
-		state.observeWrites(writes[i])
-		if b.addRun(r, state, reading); state.conditions.confirmation != notAwaited {
-			doubtful = append(doubtful, state.info)
-		}
+	b.reading = b.takeReading()
+	b.addRuns(runs, writes)
+	b.addConfirmation(b.doubtful, b.reading)
+	b.addHolds()
+	for _, child := range b.heldChildren {
+		b.addIfLate(child)
 	}
-	b.addConfirmation(doubtful, reading)
+	b.wakeAt(b.partition.Index.ChangesAt(name))
 	b.addTombstones()
 	b.addStrayPods()
 	b.forgetTheRest()
@@ -146,16 +147,58 @@ func (b *builder) build() {
 	slices.SortFunc(b.out.Chores, func(a, b Chore) int { return compareArrival(a.RunInfo, b.RunInfo) })
 }
 
-func (b *builder) governedKinds() map[run.Kind]bool {
+// addRuns adds those that usher has to do with, each after the runs above it.
+func (b *builder) addRuns(runs []*run.Run, writes []assume.Status) {
 	governs := func(kind run.Kind) bool { return b.partition.Index.Governs(b.namespace.Name, b.namespace.Labels, kind) }
-	return map[run.Kind]bool{run.PipelineRun: governs(run.PipelineRun) || b.mayGate(), run.TaskRun: governs(run.TaskRun)}
+	isGoverned := map[run.Kind]bool{
+		run.PipelineRun: governs(run.PipelineRun) || b.mayGate() || len(b.sharing) > 0, run.TaskRun: governs(run.TaskRun),
+	}
+	var children []types.UID
+	unmet := map[types.UID]int{}
+	for i, r := range runs {
+		for name := range r.Progress.CustomRuns {
+			b.customRuns[name] = r.UID
+		}
+		switch matters := isGoverned[r.Kind] || r.Held() || r.Cancelling() || r.GateIsClosed() || writes[i].IsBusy || b.isLeftover(r); {
+		case !matters:
+		case r.IsChild():
+			children, unmet[r.UID] = append(children, r.UID), i
+		default:
+			b.addRun(r, writes[i])
+		}
+	}
+	var addChild func(types.UID)
+	addChild = func(uid types.UID) {
+		if i, isUnmet := unmet[uid]; isUnmet {
+			delete(unmet, uid)
+			addChild(b.claimedParent(runs[i]))
+			b.addRun(runs[i], writes[i])
+		}
+	}
+	for _, uid := range children {
+		addChild(uid)
+	}
 }
 
 // addRun adds the run's ticket, and the errands that it calls for.
-func (b *builder) addRun(r *run.Run, state *runState, reading *reading) {
+func (b *builder) addRun(r *run.Run, writes assume.Status) {
+	state := b.state.runs[r.UID]
+	switch {
+	case state == nil:
+		state = &runState{record: assume.StoredOn(r)}
+		b.state.runs[r.UID] = state
+	case state.lastView == b.state.views:
+		return // A run that finishes between two looks at the source is in the list twice.
+	}
+	if state.parent = nil; r.IsChild() {
+		state.parent = b.parentOf(r)
+	}
+	state.lastView = b.state.views
+	state.observeWrites(writes)
 	isNew := state.info == nil || len(state.info.unranked) > 0
-	b.assign(r, state, reading)
+	b.assign(r, state, state.groupsAbove(r))
 	info := state.info
+	b.addLookahead(state)
 	b.addIfUnheld(state)
 	b.addNote(state)
 	b.addEvaluations(state)
@@ -167,6 +210,10 @@ func (b *builder) addRun(r *run.Run, state *runState, reading *reading) {
 	state.setTicket(b.conditionsOf(state, isNew))
 	b.addTicket(info, state.ticket)
 	b.addChore(state)
+	if state.conditions.confirmation != notAwaited {
+		b.doubtful = append(b.doubtful, info)
+	}
+	b.addToFamily(state)
 }
 
 func (b *builder) addTicket(info *RunInfo, ticket *scheduler.Ticket) {
@@ -178,8 +225,16 @@ func (b *builder) addTicket(info *RunInfo, ticket *scheduler.Ticket) {
 	for _, memberships := range [][]concurrency.Membership{info.groups, info.Undecided} {
 		for _, membership := range memberships {
 			b.out.policies[membership.Control.ID] = &membership.Control.Policy
+			if membership.Control.Slots != nil && info.IsHeld() {
+				b.out.named.Insert(info.GroupID(membership))
+			}
 		}
 	}
+}
+
+// facts are those that all of the namespace's runs have in common.
+func (b *builder) facts() concurrency.Facts {
+	return concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton}
 }
 
 func (b *builder) wakeAt(t time.Time) {

@@ -22,6 +22,8 @@ type RunInfo struct {
 
 	// groups are the Memberships, and then the Kept ones.
 	groups []concurrency.Membership
+	// sections are the groups in which a PipelineRun has a slot for its tasks. Only the copy in a view has them.
+	sections []concurrency.Membership
 	// shown is the state that the run itself shows.
 	shown    scheduler.State
 	hasEnded bool
@@ -94,7 +96,8 @@ func (p *RunInfo) DemandUnder(c *concurrency.Control) concurrency.Demand {
 
 // MembershipOf takes the GroupID of one of the run's groups.
 func (p *RunInfo) MembershipOf(group string) concurrency.Membership {
-	return p.groups[slices.IndexFunc(p.groups, func(m concurrency.Membership) bool { return p.GroupID(m) == group })]
+	all := slices.Concat(p.groups, p.sections)
+	return all[slices.IndexFunc(all, func(m concurrency.Membership) bool { return p.GroupID(m) == group })]
 }
 
 func compareArrival(a, b *RunInfo) int {
@@ -114,21 +117,29 @@ func (v *View) Release(start scheduler.Verdict) run.Change {
 	if info.isAtGate() && info.Run.HasStarted() && now.Sub(info.Run.Started) > briefWait {
 		change.RestartTimeouts(now)
 	}
+	record := v.recordAtStart(start)
+	info.stampNames(&change, record.Queue.Names)
 	change.DropAnnotation(v1alpha1.AnnotationQueueRecord)
 	// The record may have been what took the annotations of a refused release past their size limit.
-	if annotation := info.annotationOf(info.recordAtStart(start), true); annotation != "" && !info.wasRefused {
+	if annotation := info.annotationOf(record, true); annotation != "" && !info.wasRefused {
 		change.SetAnnotation(v1alpha1.AnnotationQueueRecord, annotation)
 	}
 	return change
 }
 
 // recordAtStart adds what the run holds from now on.
-func (p *RunInfo) recordAtStart(start scheduler.Verdict) assume.Record {
+func (v *View) recordAtStart(start scheduler.Verdict) assume.Record {
+	p := v.Run(start.Ticket)
 	record := p.record
 	record.Queue = *cmp.Or(start.Record, &record.Queue)
 	for _, demand := range p.demands {
 		if holds := holding(demand); holds != nil {
 			record.Holds = assume.With(record.Holds, demand.Control.ID, holds)
+		}
+	}
+	for _, group := range p.Memberships {
+		if holder := start.Ticket.Holder; holder != nil && group.Control.SlotPerHolder {
+			record.Until = assume.With(record.Until, group.Control.ID, untilOf(v.parts[p.Run.Namespace].plans[holder.ID], group))
 		}
 	}
 	return record

@@ -3,7 +3,10 @@ package intake
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/internal/assume"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/scheduler"
@@ -35,6 +38,13 @@ type runState struct {
 	writes      assume.Status
 	grace       occupancy.Grace
 
+	// parent is that of the last view, or nil, and above are the groups of the runs above a child PipelineRun.
+	parent *runState
+	above  []concurrency.Membership
+	// lookahead and openers are a started root's, under slotPer PipelineRun.
+	lookahead *lookahead
+	openers   map[types.UID]*opener
+
 	info *RunInfo
 	// isStale is true if the record, the writes or a rule's answer have changed since the info was made.
 	isStale bool
@@ -49,6 +59,8 @@ type runState struct {
 	hadPod bool
 	// isReportedUnheld is true once the run has been reported for having started without its turn.
 	isReportedUnheld bool
+	// isReportedLate is true once the runs above a held child have been warned of their timeouts.
+	isReportedLate bool
 }
 
 // doubt is about a held run whose groups the informers may have wrong. See Confirmation.

@@ -57,7 +57,6 @@ func TestGateIsOpenedForARunThatWaitsForNoSlot(t *testing.T) {
 	for name, b := range map[string]Builder{
 		"no control selects it": PipelineRun("a"),
 		"it has tasks":          PipelineRun("a").Label("job=deploy").With(func(r *run.Run) { r.HasTasks = true }),
-		"it is a child":         PipelineRun("a").Label("job=deploy").ChildOf(PipelineRun("root")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := clustertest.New(t, deployLock+", mode: Paused")

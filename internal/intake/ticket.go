@@ -17,6 +17,8 @@ type conditions struct {
 	confirmation, assistant awaited
 	// isUncounted and isFirstLook are those of scheduler.QuotaUse.
 	isUncounted, isFirstLook bool
+	awaitsPlan               bool
+	descent
 }
 
 // awaited is how a held run waits for something that mostly comes within seconds.
@@ -43,6 +45,7 @@ func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
 	c := conditions{
 		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask,
 		confirmation: b.awaitsConfirmation(state), assistant: b.awaitsAssistant(info),
+		awaitsPlan: b.awaitsPlan(state), descent: b.descentOf(state),
 	}
 	b.wakeAt(writes.Write.RetryAt)
 	if info.quotaNeeds != nil {
@@ -76,27 +79,32 @@ func (b *builder) stateOf(state *runState) scheduler.State {
 
 func (s *runState) setTicket(c conditions) {
 	if s.ticket == nil || s.conditions != c {
-		s.ticket, s.conditions = s.info.ticket(c), c
+		if s.ticket, s.conditions = nil, c; s.info.needsTicket(c) {
+			s.ticket = s.info.ticket(c)
+		}
 	}
 }
 
-// ticket is nil for a run that takes no room and wants none.
+// needsTicket is false of a run that takes no room and wants none.
+func (p *RunInfo) needsTicket(c conditions) bool {
+	return c.state == scheduler.Waiting || c.state == scheduler.Starting || c.state.HasSlot() && len(p.groups) > 0
+}
+
 func (p *RunInfo) ticket(c conditions) *scheduler.Ticket {
 	isWaiting := c.state == scheduler.Waiting
-	if takesRoom := c.state.HasSlot() && len(p.groups) > 0; !isWaiting && !takesRoom && c.state != scheduler.Starting {
-		return nil
-	}
 	t := &scheduler.Ticket{
 		ID: p.Run.UID, Namespace: p.Run.Namespace, Arrival: p.Arrival, State: c.state, Record: p.record.Queue,
-		Quota: scheduler.QuotaUse{
-			Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook, HasBegun: p.isAtGate(), IsChild: p.Run.IsChild(),
-		},
+		Quota:     scheduler.QuotaUse{Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook, HasBegun: p.isAtGate()},
+		CreatedBy: string(c.createdBy), PutFirstAt: c.putFirstAt, IsChild: p.Run.IsChild(),
 		LacksDefinition: p.LacksDefinition, Resumes: p.wasReleased(), NeverFitted: p.fit == neverFitted,
 		FetchedAt: p.fetchedAt, RulesAskedAt: p.rules.askedAt,
 	}
+	if c.holder.ID != "" {
+		t.Holder = new(c.holder)
+	}
 	// A run that no live read confirms is in no group, since nobody knows which are its own.
 	if !isWaiting || c.confirmation != overdue {
-		t.Requests = p.requests(isWaiting)
+		t.Requests = p.requests(isWaiting, t.Holder != nil)
 	}
 	t.Gates = p.gates(c, t.Requests)
 	if isWaiting && p.isFetching() {
@@ -124,6 +132,7 @@ func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []sch
 		add(mayBePaused, scheduler.Gate{Reason: scheduler.MayBePaused})
 		add(p.isUnranked(), scheduler.Gate{Reason: scheduler.Unranked})
 		add(c.assistant != notAwaited, scheduler.Gate{Reason: scheduler.NoAssistant, KeepsTurn: c.assistant == keepingTurn})
+		add(c.awaitsPlan, scheduler.Gate{Reason: scheduler.Unplanned, KeepsTurn: true})
 		add(c.confirmation != notAwaited, scheduler.Gate{Reason: scheduler.Unconfirmed, KeepsTurn: c.confirmation == keepingTurn})
 	}
 	add(c.backsOff, scheduler.Gate{Reason: scheduler.Backoff})
@@ -131,7 +140,7 @@ func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []sch
 }
 
 // requests has one for each of the run's groups, in their order.
-func (p *RunInfo) requests(isWaiting bool) []scheduler.Request {
+func (p *RunInfo) requests(isWaiting, hasParent bool) []scheduler.Request {
 	var releasedPast []string
 	// A run that the webhook has missed may have brought that annotation from its original.
 	if isCopy := p.Missed && !p.Arrival.IsStamped; p.IsHeld() && !isCopy {
@@ -144,7 +153,12 @@ func (p *RunInfo) requests(isWaiting bool) []scheduler.Request {
 			Policy: c.ID, Group: p.GroupID(membership), Values: valuesOf(membership),
 			Needs: demand.Needs, Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
 			Kept: i >= len(p.Memberships), Exempt: slices.Contains(releasedPast, c.ShortName()),
-			ArrivedHere: p.arrivedIn(membership), Unranked: p.rankingUnder(c, isWaiting),
+			// A child that was superseded would fail its root, which no control has meant.
+			ArrivedHere: p.arrivedIn(membership) && (!hasParent || !c.Cancels()), Unranked: p.rankingUnder(c, isWaiting),
+		}
+		if c.Slots != nil && !isWaiting {
+			name := p.nameUnder(c)
+			requests[i].Needs, requests[i].Held = needsOfNamed(c, demand.Needs, name), &scheduler.Held{Name: name}
 		}
 	}
 	return requests
@@ -162,9 +176,17 @@ func (p *RunInfo) prospects() (prospects []scheduler.Prospect) {
 
 // GroupID is the scheduler's name for one of the run's groups.
 func (p *RunInfo) GroupID(membership concurrency.Membership) string {
+	return groupID(membership, p.Run.Namespace)
+}
+
+func (p *RunInfo) isIn(group string) bool {
+	return slices.ContainsFunc(p.groups, func(m concurrency.Membership) bool { return p.GroupID(m) == group })
+}
+
+func groupID(membership concurrency.Membership, namespace string) string {
 	id := membership.Control.ID + " " + membership.Hash
 	if !membership.Control.SpansNamespaces {
-		id += " in " + p.Run.Namespace
+		id += " in " + namespace
 	}
 	// Thousands of runs then share one string.
 	return unique.Make(id).Value()

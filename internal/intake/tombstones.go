@@ -27,7 +27,7 @@ func (b *builder) followGrace(state *runState) {
 
 // addTombstones adds the deleted runs that are known only by the labels on their tasks and pods.
 func (b *builder) addTombstones() {
-	facts := concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton}
+	facts := b.facts()
 	for _, r := range b.tree.Tombstones {
 		// A tenant can put a live run's UID into a pod's labels.
 		if b.holds(r) && b.out.runs[r.UID] == nil {
@@ -38,7 +38,11 @@ func (b *builder) addTombstones() {
 }
 
 func (b *builder) addStopping(info *RunInfo) {
-	b.addTicket(info, info.ticket(conditions{state: scheduler.Stopping}))
+	if c := (conditions{state: scheduler.Stopping}); info.needsTicket(c) {
+		b.addTicket(info, info.ticket(c))
+	} else {
+		b.addTicket(info, nil)
+	}
 }
 
 // addStrayPods asks for the deletion of the pods that go on under finished tasks.
@@ -81,7 +85,7 @@ func (b *builder) forgetTheRest() {
 		case state.grace.Until().After(b.now):
 			last := state.info.Run.Clone()
 			last.Deleting = true
-			b.assign(last, state, nil)
+			b.assign(last, state, state.above)
 			b.addStopping(state.info)
 		default:
 			delete(b.state.runs, uid)

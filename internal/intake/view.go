@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/occupancy"
+	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/times"
@@ -33,6 +35,7 @@ type View struct {
 type Errands struct {
 	Confirmations []Confirmation
 	Evaluations   []*Evaluation
+	Lookaheads    []Lookahead
 	// Chores are oldest first within a namespace.
 	Chores []Chore
 	Notes  []Note
@@ -43,12 +46,13 @@ type Errands struct {
 
 func (e *Errands) add(more Errands) {
 	e.Confirmations, e.Evaluations = append(e.Confirmations, more.Confirmations...), append(e.Evaluations, more.Evaluations...)
+	e.Lookaheads = append(e.Lookaheads, more.Lookaheads...)
 	e.Chores, e.Notes = append(e.Chores, more.Chores...), append(e.Notes, more.Notes...)
 	e.StrayPods, e.Problems = append(e.StrayPods, more.StrayPods...), append(e.Problems, more.Problems...)
 }
 
 func (e *Errands) isEmpty() bool {
-	return len(e.Confirmations)+len(e.Evaluations)+len(e.Chores)+len(e.Notes)+len(e.StrayPods)+len(e.Problems) == 0
+	return len(e.Confirmations)+len(e.Evaluations)+len(e.Lookaheads)+len(e.Chores)+len(e.Notes)+len(e.StrayPods)+len(e.Problems) == 0
 }
 
 // part is one namespace's share of a view.
@@ -58,6 +62,10 @@ type part struct {
 	runs     map[types.UID]*RunInfo
 	tickets  []*scheduler.Ticket
 	policies map[string]*scheduler.Policy
+	// plans has the summary for each started root under slotPer PipelineRun, once that is known.
+	plans map[types.UID]*plan.Summary
+	// named are the groups with named slots in which a run waits.
+	named sets.Set[string]
 	// quota is nil unless a run may wait for it.
 	quota quota.Room
 	loads []*RunInfo
@@ -70,7 +78,9 @@ func (in *Intake) View(source Source, partition Partition, now time.Time) *View 
 	defer in.mu.Unlock()
 	in.firstView = cmp.Or(in.firstView, now)
 	view := &View{Index: partition.Index, parts: make(map[string]*part, len(partition.Namespaces))}
-	snapshot := &scheduler.Snapshot{Now: now, Policies: map[string]*scheduler.Policy{}, Quotas: map[string]quota.Room{}}
+	snapshot := &scheduler.Snapshot{
+		Now: now, Policies: map[string]*scheduler.Policy{}, Quotas: map[string]quota.Room{}, LastHeld: map[string]map[string]time.Time{},
+	}
 	pass := pass{
 		Intake: in, source: source, partition: partition, now: now, defaultClass: source.DefaultStorageClass(),
 		awaitedAnswers: slices.ContainsFunc(partition.Namespaces, func(ns Namespace) bool {
@@ -84,6 +94,9 @@ func (in *Intake) View(source Source, partition Partition, now time.Time) *View 
 		view.add(p.Errands)
 		view.Loads, view.Next = append(view.Loads, p.loads...), times.Earliest(view.Next, p.next)
 		maps.Copy(snapshot.Policies, p.policies)
+		for group := range p.named {
+			snapshot.LastHeld[group] = in.lastHeld.of(group)
+		}
 		if p.quota != nil {
 			snapshot.Quotas[ns.Name] = p.quota
 		}
@@ -95,6 +108,14 @@ func (in *Intake) View(source Source, partition Partition, now time.Time) *View 
 
 // Run returns the run that one of the view's tickets stands for.
 func (v *View) Run(t *scheduler.Ticket) *RunInfo { return v.parts[t.Namespace].runs[t.ID] }
+
+// HolderOf returns the root above a ticket's run, or that run itself.
+func (v *View) HolderOf(t *scheduler.Ticket) *RunInfo {
+	if t.Holder == nil {
+		return v.Run(t)
+	}
+	return v.parts[t.Namespace].runs[t.Holder.ID]
+}
 
 // Runs are all that usher has to do with, also those without a ticket, in no order.
 func (v *View) Runs() iter.Seq[*RunInfo] {

@@ -67,10 +67,12 @@ type Tree struct {
 
 // Leftover says why a child is to be cancelled.
 type Leftover struct {
-	// Cancelled is the run above it that usher has cancelled.
+	// Cancelled is the run above it that usher has cancelled, or the parent of a held child pipeline that has ended in any way.
 	Cancelled *run.Run
 	// IsOverlooked is true if Tekton is done with that run. Otherwise the child is a held task that a graceful stop would wait for.
 	IsOverlooked bool
+	// IsUnwanted is true of such a child pipeline. Tekton cancels none, so it would start after its parent's end.
+	IsUnwanted bool
 }
 
 // Find follows the unfinished runs and pods up to their roots.
@@ -86,9 +88,13 @@ func Find(unfinished []*run.Run, pods []*workload.Pod, find Finder, now time.Tim
 			continue
 		}
 		switch cancelled := t.markAncestors(r.Namespace, r.Parent, nil); {
-		case cancelled == nil || r.SpecStatus.Cancels():
-		case overlooked(r, cancelled), isHeldInStoppedRun(r, cancelled):
+		case r.SpecStatus.Cancels():
+		case cancelled != nil && (overlooked(r, cancelled) || isHeldInStoppedRun(r, cancelled)):
 			t.Leftovers[r.UID] = Leftover{Cancelled: cancelled, IsOverlooked: overlooked(r, cancelled)}
+		case r.Kind == run.PipelineRun && r.Held():
+			if parent := find(r.Namespace, r.Parent); parent != nil && hasGivenUp(parent, r) {
+				t.Leftovers[r.UID] = Leftover{Cancelled: parent, IsUnwanted: true}
+			}
 		}
 	}
 	for _, pod := range pods {
@@ -108,8 +114,12 @@ func overlooked(child, cancelled *run.Run) bool {
 
 // isHeldInStoppedRun is true of a task that a graceful stop would wait for, since Tekton takes it for running.
 func isHeldInStoppedRun(task, cancelled *run.Run) bool {
-	isFinally := task.Labels[v1alpha1.LabelMemberOf] == "finally"
-	return cancelled.SpecStatus == run.StoppedRunFinally && task.Parent.UID == cancelled.UID && task.Held() && !isFinally
+	return cancelled.SpecStatus == run.StoppedRunFinally && task.Parent.UID == cancelled.UID && task.Held() && !task.IsFinally()
+}
+
+func hasGivenUp(parent, child *run.Run) bool {
+	isCancelled := parent.SpecStatus.Abrupt() || parent.SpecStatus == run.CancelledRunFinally && !child.IsFinally()
+	return parent.Kind == run.PipelineRun && (parent.HasEnded() || isCancelled)
 }
 
 // orphanedBy is the PipelineRun that was deleted without this TaskRun, if there is one. That takes

@@ -74,8 +74,12 @@ type nonEmpty bool
 
 func (n *nonEmpty) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	value, err := dec.ReadValue()
-	*n = value.Kind() != 'n' && len(bytes.Trim(value, "[]{} \t\r\n")) > 0
+	*n = nonEmpty(hasEntries(value))
 	return err
+}
+
+func hasEntries(value jsontext.Value) bool {
+	return value.Kind() != 'n' && len(bytes.Trim(value, "[]{} \t\r\n")) > 0
 }
 
 // arrivalOwner is true of managedFields in which some client owns the arrival annotation. What a webhook adds has no owner.

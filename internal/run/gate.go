@@ -68,8 +68,7 @@ func (r *Run) isClosedFor(owner Owner) bool {
 
 // IsBeforeGate reports whether Tekton is free to start the run, which has neither a task nor an open gate.
 func (r *Run) IsBeforeGate() bool {
-	isRoot := r.Kind == PipelineRun && !r.IsChild()
-	return isRoot && !r.SpecStatus.Pending() && !r.HasTasks && !r.Finished() && !r.GateIsOpen()
+	return r.Kind == PipelineRun && !r.SpecStatus.Pending() && !r.HasTasks && !r.Finished() && !r.GateIsOpen()
 }
 
 // OpenGate lets a PipelineRun create tasks. A child keeps what its parent's gate said, since its own create has to pass that.

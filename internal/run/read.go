@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/apijson"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/units"
@@ -62,6 +63,7 @@ type manifest struct {
 		Timeouts struct {
 			Pipeline duration `json:"pipeline"`
 			Tasks    duration `json:"tasks"`
+			Finally  duration `json:"finally"`
 		} `json:"timeouts"`
 	} `json:"spec"`
 	Status struct {
@@ -71,10 +73,7 @@ type manifest struct {
 		PipelineSpec   *inlineSpec           `json:"pipelineSpec"`
 		TaskSpec       *inlineSpec           `json:"taskSpec"`
 		Conditions     list[storedCondition] `json:"conditions"`
-		// The oldest Tektons list a run's children under the last two.
-		ChildReferences nonEmpty `json:"childReferences"`
-		TaskRuns        nonEmpty `json:"taskRuns"`
-		Runs            nonEmpty `json:"runs"`
+		storedProgress
 	} `json:"status"`
 }
 
@@ -91,7 +90,7 @@ type OwnerReference struct {
 // tasks count: the runs that they create inherit their parent's labels too.
 func ParentOf(refs []OwnerReference) Owner {
 	for _, ref := range refs {
-		isRun := ref.Kind == PipelineRun || ref.Kind == TaskRun || ref.Kind == "CustomRun" || ref.Kind == "Run"
+		isRun := ref.Kind == PipelineRun || ref.Kind == TaskRun || isCustom(ref.Kind)
 		if isRun && ref.Controller && strings.HasPrefix(ref.APIVersion, "tekton.dev/") {
 			return Owner{Kind: ref.Kind, Name: ref.Name, UID: ref.UID}
 		}
@@ -216,6 +215,7 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Labels:           meta.Labels,
 		Annotations:      meta.Annotations,
 		Parent:           ParentOf(meta.OwnerReferences.items),
+		CreatedBy:        Creator(meta.Annotations[v1alpha1.AnnotationCreatedBy]),
 		SpecStatus:       spec.Status,
 		Params:           spec.Params.items,
 		Workspaces:       claimBacked(spec.Workspaces.items),
@@ -225,8 +225,10 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Completed:        status.CompletionTime.Time,
 		PodName:          status.PodName,
 		Timeout:          shortest(spec.Timeout, spec.Timeouts.Pipeline, spec.Timeouts.Tasks),
+		WholeTimeout:     shortest(spec.Timeout, spec.Timeouts.Pipeline),
+		FinallyTimeout:   shortest(spec.Timeouts.Finally),
 		Resolved:         stored != nil,
-		HasTasks:         bool(status.ChildReferences || status.TaskRuns || status.Runs),
+		HasTasks:         status.hasTasks(),
 		BroughtArrival:   bool(meta.ManagedFields),
 		ManagedElsewhere: spec.ManagedBy != "" && spec.ManagedBy != tektonController,
 		Deleting:         !meta.DeletionTimestamp.IsZero(),
@@ -235,7 +237,9 @@ func (r *Run) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	if ref := cmp.Or(spec.PipelineRef, spec.TaskRef); ref != nil {
 		r.Ref = &Ref{Name: ref.Name, Resolver: ref.Resolver, Params: ref.Params.items, Bundle: ref.Bundle}
 	}
-	r.readConditions(status.Conditions.items)
+	if r.readConditions(status.Conditions.items); !r.Finished() {
+		r.Progress = status.progress()
+	}
 	r.Excess = cmp.Or(m.excess(), r.expand())
 	return nil
 }
@@ -292,8 +296,8 @@ func claimBacked(bindings []binding) []Workspace {
 
 // AsCreated drops what the API server drops from a create. A manifest saved
 // from an old run still has it all while it is in admission.
-func (r *Run) AsCreated(namespace string) {
-	r.Namespace = namespace
+func (r *Run) AsCreated(namespace string, by Creator) {
+	r.Namespace, r.CreatedBy, r.Progress = namespace, by, Progress{}
 	r.UID, r.ResourceVersion = "", ""
 	r.Created, r.Started, r.Completed = time.Time{}, time.Time{}, time.Time{}
 	r.Outcome, r.Reason, r.Message, r.PodName = Unfinished, "", "", ""

@@ -85,8 +85,10 @@ type Run struct {
 	ResourceVersion string
 	Labels          map[string]string
 	Annotations     map[string]string
-	// Parent is the Tekton run that created this one, if any.
+	// Parent is the Tekton run that its owner references say has created this one, if any.
 	Parent Owner
+	// CreatedBy is the request's in admission. Later it is the run's stamp, which is another run's if the webhook has missed this one.
+	CreatedBy Creator
 
 	SpecStatus Status
 	Ref        *Ref // nil for an inline spec
@@ -98,6 +100,9 @@ type Run struct {
 	Created, Started, Completed time.Time
 	// Timeout is the shortest of the run's timeouts that count from Started, or 0.
 	Timeout time.Duration
+	// WholeTimeout is the one that finally tasks count towards too. FinallyTimeout counts from their start.
+	WholeTimeout, FinallyTimeout time.Duration
+	Progress                     Progress
 	// Reason and Message are those of the Succeeded condition. Only a failed run has a Message.
 	Reason, Message string
 	PodName         string

@@ -61,7 +61,9 @@ func (r *Run) ArrivalByStamp() (time.Time, bool) {
 	isAfterStart := r.HasStarted() && at.After(r.Started.Add(arrivalSlack))
 	// The webhook also replaces a stamp that a copy brings. That one is from the second of the copy's creation, or just before.
 	isCopied := r.BroughtArrival && at.Before(r.Created)
-	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || isAfterStart || isCopied {
+	// A child pipeline that the webhook has missed has its parent's stamp, which may be from the same second.
+	isInherited := r.BroughtArrival && r.Kind == PipelineRun && r.Parent.Kind == PipelineRun && !r.IsTektonsChild()
+	if err != nil || at.Before(r.Created.Add(-arrivalSlack)) || isAfterStart || isCopied || isInherited {
 		return time.Time{}, false
 	}
 	return at, true
@@ -97,8 +99,13 @@ func IsStampAnnotation(key string) bool {
 	switch key {
 	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy,
 		v1alpha1.AnnotationReleasedPast, v1alpha1.AnnotationQueueRecord, v1alpha1.AnnotationHeldAtCreation,
-		v1alpha1.AnnotationGate, v1alpha1.AnnotationAffinityPlan:
+		v1alpha1.AnnotationGate, v1alpha1.AnnotationAffinityPlan, v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationPutFirst:
 		return true
 	}
-	return false
+	return IsSlotAnnotation(key)
+}
+
+// IsSlotAnnotation reports whether key holds the name of a run's slot under some control.
+func IsSlotAnnotation(key string) bool {
+	return strings.HasPrefix(key, v1alpha1.AnnotationSlotPrefix) || strings.HasPrefix(key, v1alpha1.AnnotationClusterSlotPrefix)
 }

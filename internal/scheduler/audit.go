@@ -42,22 +42,28 @@ func (c *cycle) auditQueue(g *group) (audits []Verdict) {
 			continue
 		}
 		replay.used.add(e.needs)
-		if cause := c.wouldWaitFor(&entry{member: e.member, group: replay, needs: e.needs}); cause.Reason != "" && e.state.isLive() {
+		if cause := c.wouldWaitFor(e, replay); cause.Reason != "" && e.state.isLive() {
 			audits = append(audits, Verdict{Ticket: e.Ticket, Cause: cause})
 		}
 	}
 	return audits
 }
 
-func (c *cycle) wouldWaitFor(e *entry) Cause {
+func (c *cycle) wouldWaitFor(e *entry, replay *group) Cause {
+	if since := e.group.PausedSince; !since.IsZero() && !e.Kept && !e.Arrival.At.Before(since) {
+		return Cause{Reason: Paused, Group: e.group.id}
+	}
 	// Later the quotas may show the run's own claims.
 	if e.group.WaitsForQuota && e.Quota.IsFirstLook {
 		if shortage, found := c.Quotas[e.Namespace].Lacks(e.Quota.Needs); found {
 			return Cause{Reason: NoQuota, Group: e.group.id, Shortage: &shortage}
 		}
 	}
-	if need, isShort := c.shortOf(e); isShort {
+	if need, isShort := c.shortOf(&entry{member: e.member, group: replay, needs: e.needs}); isShort {
 		return Cause{Reason: Full, Group: e.group.id, Need: need}
+	}
+	if ahead := c.turnAhead(e); ahead != nil && ahead.Group != "" {
+		return Cause{Reason: OlderRun, Group: e.group.id}
 	}
 	return Cause{}
 }

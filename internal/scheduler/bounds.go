@@ -62,7 +62,7 @@ func (c *cycle) expire() {
 
 func (c *cycle) timedOutIn(m *member) *entry {
 	for _, e := range m.queues {
-		applies := e.group.Timeout > 0 && m.mayBeCancelled() && m.shortage() == nil
+		applies := e.group.Timeout > 0 && e.host() == nil && m.mayBeCancelled() && m.shortage() == nil
 		if applies && c.isDue(m.Arrival.At.Add(e.group.Timeout+m.Record.Excused.at(c.Now))) {
 			return e
 		}
@@ -76,13 +76,13 @@ func (c *cycle) trim() {
 		if g.MaxLength == Unbounded {
 			continue
 		}
-		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isQueue || !e.isQueued() })
+		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isQueue || !e.isQueued() || e.host() != nil })
 		// The group has room, and nobody knows yet how many of these runs will have to wait.
 		if slices.ContainsFunc(queue, func(e *entry) bool { return c.isAboutToStart(e.member) }) {
 			continue
 		}
-		slices.SortStableFunc(queue, compareWorth)
-		for _, e := range queue[:max(len(queue)-g.MaxLength, 0)] {
+		slices.SortFunc(queue, compareWorth)
+		for _, e := range g.excessOf(queue) {
 			if !e.mayBeCancelled() || e.awaitsSupersededRun() || !e.ArrivedHere {
 				continue
 			}
@@ -93,6 +93,20 @@ func (c *cycle) trim() {
 			c.cancel(e.member, cause)
 		}
 	}
+}
+
+// excessOf returns the runs that are too many, given all by their worth. The tasks that would share a slot count as one.
+func (g *group) excessOf(queue []*entry) []*entry {
+	kept := 0
+	for i, e := range slices.Backward(queue) {
+		if sharesSlot := g.SlotPerHolder && i+1 < len(queue) && e.holder().ID == queue[i+1].holder().ID; !sharesSlot {
+			kept++
+		}
+		if kept > g.MaxLength {
+			return queue[:i+1]
+		}
+	}
+	return nil
 }
 
 // isUnlikelyToStart is true of a run that is too large, or whose definition is missing. It pushes no other out of a queue.
@@ -107,7 +121,7 @@ func (m *member) isUnlikelyToStart() bool {
 func compareWorth(a, b *entry) int {
 	switch {
 	case a.isUnlikelyToStart() == b.isUnlikelyToStart():
-		return cmp.Compare(a.Priority, b.Priority)
+		return cmp.Or(cmp.Compare(a.putFirst, b.putFirst), cmp.Compare(a.Priority, b.Priority), compareAge(a, b))
 	case a.isUnlikelyToStart():
 		return -1
 	default:

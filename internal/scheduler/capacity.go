@@ -95,7 +95,7 @@ func (g *group) exceeds(u usage) bool {
 	return false
 }
 
-// occupy counts the run in its group and its share. The other tickets of its holder need nothing from then on.
+// occupy counts the run in its group and its share.
 func (e *entry) occupy() {
 	g := e.group
 	g.used.add(e.needs)
@@ -106,10 +106,8 @@ func (e *entry) occupy() {
 		e.share.used.add(e.needs)
 		e.share.updateLoad(g)
 	}
-	for _, other := range g.byHolder[e.Holder] {
-		if other != e && len(e.needs) > 0 {
-			other.needs, other.share.next, g.smallest = nil, 0, nil
-		}
+	if e.seat != nil {
+		e.takeSeat()
 	}
 }
 

@@ -3,8 +3,6 @@ package scheduler
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/times"
 )
@@ -20,6 +18,10 @@ type cycle struct {
 	exceptions []*member
 	// fetching has, by policy, the runs that may join one of its groups after their fetch, oldest first.
 	fetching map[string][]prospective
+	// turns has, by policy, the PipelineRuns that have yet to reach one of its groups.
+	turns map[string][]turn
+	// holds are the rooms and turns that are not given up before some waiting run has started.
+	holds []*hold
 	// due are the runs that may reserve, in the one order of reservations.
 	due []*member
 	// epoch changes whenever room is taken, given back or reserved.
@@ -38,6 +40,8 @@ type member struct {
 
 	// age is its index in the cycle's members.
 	age int
+	// putFirst is PutFirstAt as a number, or 0. compareRank is too hot for a look at the ticket.
+	putFirst int64
 	// state is the ticket's, until the cycle changes it. A run that has been cancelled while it waited has none.
 	state State
 	// entries has one for each request, and queues those in which the run must wait for its turn.
@@ -69,8 +73,10 @@ type entry struct {
 
 	group *group
 	share *share
-	// needs are the request's, or none while another ticket of its holder has the room.
+	// needs are the request's, less what the run may use of another's room.
 	needs []Need
+	// seat is nil in a group whose slots are neither shared nor named.
+	seat *seat
 	// isQueue is true if the run must wait for its turn in this group.
 	isQueue bool
 	// reserves is true while the run's reservation is in force here.
@@ -85,8 +91,8 @@ type group struct {
 	// shares has just one without a fairShare.
 	shares       []*share
 	sharesByName map[string]*share
-	byHolder     map[types.UID][]*entry
 
+	guests
 	room
 	line
 	ruleWait ruleWait
@@ -95,7 +101,9 @@ type group struct {
 }
 
 func newCycle(snapshot *Snapshot) *cycle {
-	c := &cycle{Snapshot: snapshot, members: make([]*member, len(snapshot.Tickets)), fetching: map[string][]prospective{}}
+	c := &cycle{
+		Snapshot: snapshot, members: make([]*member, len(snapshot.Tickets)), fetching: map[string][]prospective{}, turns: map[string][]turn{},
+	}
 	// One allocation for each member and entry would be a third of a handover in a long queue.
 	requests := 0
 	for _, ticket := range snapshot.Tickets {
@@ -118,11 +126,16 @@ func newCycle(snapshot *Snapshot) *cycle {
 			g.add(&entries[0])
 			entries = entries[1:]
 		}
+		if !ticket.PutFirstAt.IsZero() {
+			m.putFirst = ticket.PutFirstAt.UnixMicro()
+		}
 		if m.isException() {
 			c.exceptions = append(c.exceptions, m)
 		}
 		c.setAsideIfUnable(m)
 		c.addProspects(m)
+		c.addTurns(m)
+		c.addHolds(m)
 		c.addUnranked(m)
 	}
 	c.shareOutQuotas()
@@ -139,11 +152,8 @@ func (g *group) add(e *entry) {
 	if e.isQueue = e.isGoverned() && !e.Exempt; e.isQueue {
 		e.queues = append(e.queues, e)
 	}
-	if e.Holder != "" {
-		if g.byHolder == nil {
-			g.byHolder = map[types.UID][]*entry{}
-		}
-		g.byHolder[e.Holder] = append(g.byHolder[e.Holder], e)
+	if g.SlotPerHolder || g.Lends || g.Slots != nil {
+		g.addSeat(e)
 	}
 }
 
@@ -151,7 +161,7 @@ func (g *group) add(e *entry) {
 func (e *entry) isGoverned() bool { return !e.Kept && !e.group.IsAudit() }
 
 func (t *Ticket) isException() bool {
-	return len(t.Gates) > 0 || t.Quota.Needs != nil || !t.Record.isZero()
+	return len(t.Gates) > 0 || t.Quota.Needs != nil || !t.Record.isZero() || !t.PutFirstAt.IsZero()
 }
 
 func (m *member) record() *Record {

@@ -6,4 +6,5 @@
 // package intake makes the tickets, package waiting puts the causes into words, and the controller writes.
 //
 // To change which run starts next, read order.go, and then start.go. ticket.go and verdict.go are the input and the output.
+// sharing.go says when runs use one slot together, and circles.go what happens when they wait for each other.
 package scheduler

@@ -37,7 +37,7 @@ func (c *cycle) excuse() {
 func (c *cycle) excusedSince(m *member) time.Time {
 	pause := m.pausedBy()
 	if pause != nil && !pause.Deleted {
-		return times.Latest(m.Arrival.At, pause.Since)
+		return times.Latest(m.Arrival.At, times.Latest(pause.Since, pause.PausedSince))
 	}
 	if since := c.waitsForFetchSince(m); !since.IsZero() && c.isDue(since.Add(c.briefFetchOf(m))) {
 		return since

@@ -61,7 +61,7 @@ func (c *cycle) behindOlderFetch(m *member) *entry {
 		return nil
 	}
 	for _, e := range m.queues {
-		if e.group.Order != v1alpha1.OrderNewestFirst && c.leavesRoomForFetches(e) {
+		if e.group.Order != v1alpha1.OrderNewestFirst && m.putFirst == 0 && e.host() == nil && c.leavesRoomForFetches(e) {
 			return e
 		}
 	}

@@ -30,6 +30,8 @@ const (
 	Unranked Reason = "Unranked"
 	// NoAssistant is a task whose affinity assistant has not started.
 	NoAssistant Reason = "NoAssistant"
+	// Unplanned lasts for a moment, until it is known which other tasks of the run's pipeline will use its slot.
+	Unplanned Reason = "Unplanned"
 	// Unconfirmed lasts until a live read agrees with the run's groups.
 	Unconfirmed Reason = "Unconfirmed"
 	// Backoff is a run that may not be written to just now.

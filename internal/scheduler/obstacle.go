@@ -48,6 +48,12 @@ func (c *cycle) obstacle(m *member) (Reason, *entry) {
 	if e := c.behindOlderFetch(m); e != nil {
 		return OlderFetch, e
 	}
+	if e := c.behindOlderRun(m); e != nil {
+		if c.turnAhead(e).Group == "" {
+			return OlderFetch, e
+		}
+		return OlderRun, e
+	}
 	if m.waitsForOthersRules() {
 		return InDoubt, nil
 	}
@@ -76,7 +82,11 @@ func (c *cycle) starterFor(m *member) (starter *member, _ Reason) {
 
 // isAboutToStart reports whether the run has room, and waits only to learn whether another run goes first.
 func (c *cycle) isAboutToStart(m *member) bool {
-	return m.isInLine() && c.fullestQueue(m) == nil && (c.behindOlderFetch(m) != nil || m.waitsForOthersRules())
+	if !m.isInLine() || c.fullestQueue(m) != nil {
+		return false
+	}
+	e := c.behindOlderRun(m)
+	return c.behindOlderFetch(m) != nil || m.waitsForOthersRules() || e != nil && c.turnAhead(e).Group == ""
 }
 
 func (c *cycle) whyWaiting(m *member) Cause {

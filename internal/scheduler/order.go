@@ -8,18 +8,28 @@ import (
 	"github.com/tekton-usher/usher/internal/units"
 )
 
-// compareRank is the order of a queue: by priority, then by the load of the run's share, and then by age.
+// compareRank is the order of a queue: a run that was put first, then by priority, by the load of the run's share, and by age.
 func compareRank(a, b *entry) int {
 	switch {
+	case a.putFirst != b.putFirst:
+		return cmp.Compare(b.putFirst, a.putFirst)
 	case a.Priority != b.Priority:
 		return cmp.Compare(b.Priority, a.Priority)
 	case a.share.load != b.share.load:
 		return cmp.Compare(a.share.load, b.share.load)
 	case a.group.Order == v1alpha1.OrderNewestFirst:
-		return cmp.Compare(b.age, a.age)
+		return compareAge(b, a)
 	default:
-		return cmp.Compare(a.age, b.age)
+		return compareAge(a, b)
 	}
+}
+
+// compareAge puts the older run first. Where a slot is its holder's, so is a run's age.
+func compareAge(a, b *entry) int {
+	if a.group.SlotPerHolder {
+		return cmp.Or(a.holder().compare(b.holder()), cmp.Compare(a.age, b.age))
+	}
+	return cmp.Compare(a.age, b.age)
 }
 
 // outranks reports whether the run goes before another of the same group.

@@ -28,8 +28,14 @@ type Policy struct {
 
 	Strategy v1alpha1.Strategy
 	Mode     v1alpha1.ControlMode
-	// Limit is NoLimit in a control that has only a capacity.
+	// Limit is NoLimit in a control that has only a capacity or pauses.
 	Limit int
+	// Slots are the names of each group's slots, if they have any.
+	Slots []string
+	// SlotPerHolder is true under slotPer PipelineRun: the tickets of one Holder share a slot.
+	SlotPerHolder bool
+	// PausedSince is when the current one of the control's pauses began, or zero.
+	PausedSince time.Time
 	// Capacity has the slots first, unless there is NoLimit, and then the resources by name.
 	Capacity []Capacity
 	// SpansNamespaces is true under scope Cluster.
@@ -44,6 +50,7 @@ type Policy struct {
 	FairShare     *v1alpha1.FairShare
 	ReserveAfter  time.Duration
 	WaitsForQuota bool
+	Lends         bool
 }
 
 // Capacity is how much of one resource each group has. A slot is a resource like any other.
@@ -71,6 +78,11 @@ func (p *Policy) IsPaused() bool { return p.Mode == v1alpha1.ControlModePaused }
 
 // KeepsStrictOrder reports whether no run may pass one that is ranked above it.
 func (p *Policy) KeepsStrictOrder() bool { return p.ReserveAfter == 0 }
+
+// KeepsTurns reports whether a PipelineRun has a Turn in the groups that its tasks will join.
+func (p *Policy) KeepsTurns() bool {
+	return p.SlotPerHolder && p.KeepsStrictOrder() && p.Order != v1alpha1.OrderNewestFirst
+}
 
 // Weight returns the share's weight under fairShare, 1 by default.
 func (p *Policy) Weight(share string) int {

@@ -105,7 +105,7 @@ func (c *cycle) reserveQuota() {
 		}
 		reservers = append(reservers, m)
 		for _, other := range c.exceptions {
-			if other.leavesQuotaFor == nil && !other.Quota.IsChild && c.goesFirstForQuota(m, other) && !slices.Contains(reservers, other) {
+			if other.leavesQuotaFor == nil && !other.IsChild && c.goesFirstForQuota(m, other) && !slices.Contains(reservers, other) {
 				other.leavesQuotaFor = m
 			}
 		}

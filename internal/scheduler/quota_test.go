@@ -137,7 +137,7 @@ func TestQuota(t *testing.T) {
 			[]ticket{running("x").cpus(9), reserver(), held("one").claims(1).group("other")}, "start one, wait both NoQuota",
 		},
 		"it holds up no task, whose run may have what it waits for": {
-			[]ticket{reserver(), held("task").claims(1).with(func(t *Ticket) { t.Quota.IsChild = true })}, "start task, wait both NoQuota",
+			[]ticket{reserver(), held("task").claims(1).with(func(t *Ticket) { t.IsChild = true })}, "start task, wait both NoQuota",
 		},
 		"a run that has begun waits for no quota, and still takes it": {
 			[]ticket{held("begun").claims(2).with(func(t *Ticket) { t.Quota.HasBegun = true }), held("one").claims(1)},

@@ -113,7 +113,7 @@ func (c *cycle) passOlderEquals() {
 // mayReserve is false where the room would lie idle for a cause that a reservation cannot end.
 func (c *cycle) mayReserve(e *entry) bool {
 	isHeldUpAtHome := e.group.SpansNamespaces && c.waitsAtHome(e.member)
-	return e.isInLine() && c.heldBackBy(e.member) == nil && !isHeldUpAtHome
+	return e.isInLine() && c.heldBackBy(e.member) == nil && c.behindOlderRun(e.member) == nil && !isHeldUpAtHome
 }
 
 // waitsAtHome reports whether a fetch, or a group of the run's own namespace, keeps it from starting.
@@ -121,7 +121,7 @@ func (c *cycle) mayReserve(e *entry) bool {
 func (c *cycle) waitsAtHome(m *member) bool {
 	reserved := c.reservedAgainst(m)
 	return c.behindOlderFetch(m) != nil || slices.ContainsFunc(m.queues, func(e *entry) bool {
-		return !e.group.SpansNamespaces && (e == reserved || !c.fits(e) || e.waitsForRulesHere() || c.aheadIn(e) != nil)
+		return !e.group.SpansNamespaces && (e == reserved || !c.fits(e) || e.waitsForRulesHere() || c.aheadIn(e) != nil || c.turnAhead(e) != nil)
 	})
 }
 
@@ -131,7 +131,8 @@ func (c *cycle) findDue() {
 			continue
 		}
 		for _, e := range m.queues {
-			if due := e.passed().Add(e.group.ReserveAfter); !e.passed().IsZero() && !due.After(c.Now) {
+			// A run that was put first reserves at once, or smaller runs would go on passing it.
+			if due := e.passed().Add(e.group.ReserveAfter); m.putFirst != 0 || !e.passed().IsZero() && !due.After(c.Now) {
 				m.reservation = cmp.Or(m.reservation, &reservation{})
 				m.reservation.dueAt, m.reservation.dueIn = times.Earliest(m.reservation.dueAt, due), append(m.reservation.dueIn, e)
 			}
@@ -141,7 +142,7 @@ func (c *cycle) findDue() {
 		}
 	}
 	slices.SortFunc(c.due, func(a, b *member) int {
-		return cmp.Or(a.reservation.dueAt.Compare(b.reservation.dueAt), cmp.Compare(a.age, b.age))
+		return cmp.Or(cmp.Compare(b.putFirst, a.putFirst), a.reservation.dueAt.Compare(b.reservation.dueAt), cmp.Compare(a.age, b.age))
 	})
 }
 

@@ -7,6 +7,7 @@ func Schedule(snapshot *Snapshot) Decision {
 	c.refuseOversized()
 	c.lineUp()
 	c.start()
+	c.breakCircles()
 	c.expire()
 	c.trim()
 	c.excuse()
@@ -30,7 +31,7 @@ func (c *cycle) decision() Decision {
 		}
 	}
 	for _, g := range c.groups {
-		if described := g.describe(); len(described.Running)+len(described.Waiting) > 0 {
+		if described := c.describe(g); len(described.Running)+len(described.Sharing)+len(described.Waiting) > 0 {
 			d.Groups = append(d.Groups, described)
 		}
 	}
@@ -46,10 +47,12 @@ func verdictsOf(all []judged) []Verdict {
 	return verdicts
 }
 
-func (g *group) describe() *Group {
-	described := &Group{ID: g.id, Used: g.used, Waiting: make([]*Ticket, 0, len(g.entries))}
+func (c *cycle) describe(g *group) *Group {
+	described := &Group{ID: g.id, Used: g.used, Waiting: make([]*Ticket, 0, len(g.entries)), Expected: c.expectedIn(g), Names: g.namesByRun()}
 	for _, e := range g.entries {
 		switch {
+		case e.state.HasSlot() && e.host() != nil:
+			described.Sharing = append(described.Sharing, e.Ticket)
 		case e.state.HasSlot():
 			described.Running = append(described.Running, e.Ticket)
 		case e.state == Waiting:

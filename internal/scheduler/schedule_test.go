@@ -38,6 +38,7 @@ func queue(cpus units.Amount, edits ...func(*Policy)) *Policy {
 func strict(p *Policy)      { p.ReserveAfter = 0 }
 func newestFirst(p *Policy) { p.Order = v1alpha1.OrderNewestFirst }
 func fair(p *Policy)        { p.FairShare = &v1alpha1.FairShare{} }
+func perHolder(p *Policy)   { p.SlotPerHolder, p.Capacity[0].Name = true, "" }
 func timesOut(p *Policy)    { p.Timeout = time.Second }
 
 type ticket struct{ *Ticket }
@@ -54,7 +55,7 @@ func (t ticket) in(state State) ticket       { t.State = state; return t }
 func (t ticket) cpus(n units.Amount) ticket  { t.Requests[0].Needs[0].Amount = n * units.One; return t }
 func (t ticket) priority(n int64) ticket     { t.Requests[0].Priority = n; return t }
 func (t ticket) share(name string) ticket    { t.Requests[0].Share = name; return t }
-func (t ticket) holder(uid types.UID) ticket { t.Requests[0].Holder = uid; return t }
+func (t ticket) holder(uid types.UID) ticket { t.Holder = &Holder{ID: uid}; return t }
 func (t ticket) gated(gate Gate) ticket      { t.Gates = append(t.Gates, gate); return t }
 func (t ticket) passedAt(at time.Time) ticket {
 	t.Record.Passed = map[string]time.Time{"q": at}
@@ -117,13 +118,15 @@ func TestSchedule(t *testing.T) {
 		},
 
 		"tickets of one holder take their room once": {
-			queue(1), tickets{held("a").holder("h"), held("b"), held("c").holder("h")}, "start a, start c, wait b Full",
+			queue(1, perHolder), tickets{held("a").holder("h"), held("b"), held("c").holder("h")}, "start a, start c, wait b Full",
 		},
 		"and use it whoever waits": {
-			queue(1, strict), tickets{running("a").holder("h"), held("b"), held("c").holder("h")}, "start c, wait b Full",
+			queue(1, strict, perHolder), tickets{running("a").holder("h"), held("b"), held("c").holder("h")}, "start c, wait b Full",
 		},
 		"and are counted once": {
-			queue(2), tickets{running("a").holder("h"), running("b").holder("h"), held("c").holder("other"), held("d")}, "start c, wait d Full",
+			queue(2, perHolder),
+			tickets{running("a").holder("h"), running("b").holder("h"), held("c").holder("other"), held("d")},
+			"start c, wait d Full",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

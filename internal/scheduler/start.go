@@ -27,11 +27,16 @@ func (c *cycle) start() {
 		switch {
 		// Its release has failed. Its control may have been paused since, or have less room.
 		case m.state == Starting && len(m.Gates) == 0 && c.fullestQueue(m) == nil:
+			c.nameSlots(m)
 			c.starts = append(c.starts, judged{member: m})
 		case len(m.queues) == 0 && m.isInLine():
 			c.admit(m)
 		}
 	}
+	c.startInTurn()
+}
+
+func (c *cycle) startInTurn() {
 	for _, g := range c.groups {
 		for m := c.nextIn(g); m != nil; m = c.nextIn(g) {
 			c.admit(m)
@@ -66,6 +71,7 @@ func (c *cycle) admit(m *member) {
 	if len(m.Gates) > 0 {
 		m.aside = &Cause{Reason: InDoubt} // The room is its own, once its gate is lifted.
 	} else {
+		c.nameSlots(m)
 		m.state, c.starts = Running, append(c.starts, start)
 	}
 	c.updateReservations()

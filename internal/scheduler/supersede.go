@@ -28,7 +28,7 @@ func (c *cycle) supersede() {
 
 // spare counts the run among its group's newest, if there is still room for it.
 func (e *entry) spare() {
-	if g := e.group; g.Cancels() && len(g.survivors) < g.Limit && !e.LacksDefinition {
+	if g := e.group; g.Cancels() && len(g.survivors) < g.Limit && !e.LacksDefinition && !e.IsChild {
 		g.survivors = append(g.survivors, e.member)
 	}
 }

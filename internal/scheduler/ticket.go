@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,8 @@ type Snapshot struct {
 	// Quotas has what the ResourceQuotas show, for the namespaces in which a run may wait for them.
 	Quotas  map[string]quota.Room
 	Tickets []*Ticket
+	// LastHeld has, by group, when each of its named slots was last in use.
+	LastHeld map[string]map[string]time.Time
 }
 
 // Ticket is a run that has room in some groups, or waits for it.
@@ -33,6 +36,18 @@ type Ticket struct {
 	Quota     QuotaUse
 	Record    Record
 
+	// Holder is the root PipelineRun above a task or a child pipeline. Any other run has none, and is its own.
+	Holder *Holder
+	// CreatedBy names the pod that has created the holder through the API, if any.
+	CreatedBy string
+	// Turns are the groups that a started PipelineRun has yet to reach with one of its tasks.
+	Turns []Turn
+	// PutFirstAt is when someone said that the run goes before all others, or zero. The latest goes first.
+	PutFirstAt time.Time
+
+	// IsChild is true of a task or a child pipeline. It supersedes no run, and leaves no quota for another's reservation,
+	// which may wait for the claims of this one's parent.
+	IsChild bool
 	// LacksDefinition is true while the run's Pipeline or Task is not known. Such a run causes no other's cancel.
 	LacksDefinition bool
 	// Resumes is true of a run that has had its turn once, and waits again. No bound of a queue applies to it.
@@ -41,6 +56,24 @@ type Ticket struct {
 	NeverFitted bool
 	// FetchedAt is when the run's last fetch ended, and RulesAskedAt when its rules were last asked for its rank.
 	FetchedAt, RulesAskedAt time.Time
+}
+
+// Holder is the run that a slot belongs to, under a policy with SlotPerHolder.
+type Holder struct {
+	ID      types.UID
+	Arrival Arrival
+}
+
+func (t *Ticket) holder() Holder {
+	if t.Holder != nil {
+		return *t.Holder
+	}
+	return Holder{ID: t.ID, Arrival: t.Arrival}
+}
+
+// compare puts the older holder first.
+func (h Holder) compare(other Holder) int {
+	return cmp.Or(h.Arrival.Compare(other.Arrival), cmp.Compare(h.ID, other.ID))
 }
 
 // State is a run's part in its groups.
@@ -68,8 +101,6 @@ type Request struct {
 	Policy, Group string
 	// Values are what the group's runs have for the control's grouping keys, with nil for a key that they lack.
 	Values []*string
-	// Holder, if set, is shared by the tickets that take the group's room together. The first takes it, and the others use it.
-	Holder types.UID
 
 	Needs    []Need
 	Priority int64
@@ -84,6 +115,18 @@ type Request struct {
 	ArrivedHere bool
 	// Unranked is set while rules have yet to say what the run asks for, or how it ranks.
 	Unranked *Ranking
+	// Held is nil for most requests of a run that has started, and for all of one that waits.
+	Held *Held
+}
+
+// Held is what there is to know of a started run's place in a group, besides its needs.
+type Held struct {
+	// Name is that of its slot, if that has one.
+	Name string
+	// Awaits are the waiting tasks and children that must start before the run can give the room back.
+	Awaits []types.UID
+	// Pods are those whose runs it lends its room to and waits for, under a policy that Lends.
+	Pods []string
 }
 
 // QuotaUse is what a run takes of its namespace's ResourceQuotas as it begins.
@@ -96,11 +139,9 @@ type QuotaUse struct {
 	IsFirstLook bool
 	// HasBegun is true of a run that Tekton has started. What it would wait for may be its own claims, so it does not wait.
 	HasBegun bool
-	// IsChild is true of a task. It leaves no quota for another's reservation, which may wait for the claims of this one's parent.
-	IsChild bool
 }
 
-// Record is what the scheduler has found out about a waiting run, and could not work out again. Its caller keeps it.
+// Record is what the scheduler has found out about a run, and could not work out again. Its caller keeps it.
 type Record struct {
 	// Passed has, by policy, when a run that was ranked below this one first took room that it needed. A change makes a copy.
 	Passed map[string]time.Time
@@ -108,10 +149,14 @@ type Record struct {
 	PassedForQuota time.Time
 	// Excused is the part of the run's wait that counts towards no timeout, and Paused the part of that which pauses have taken.
 	Excused, Paused Stopwatch
+	// StuckSince is when the run was first found to wait for a circle of runs, if it still does.
+	StuckSince time.Time
+	// Names has, by policy, the named slots that the run is started with.
+	Names map[string]string
 }
 
 func (r *Record) isZero() bool {
-	return len(r.Passed) == 0 && r.PassedForQuota.IsZero() && r.Excused == Stopwatch{} && r.Paused == Stopwatch{}
+	return len(r.Passed) == 0 && r.PassedForQuota.IsZero() && r.StuckSince.IsZero() && r.Excused == Stopwatch{} && r.Paused == Stopwatch{}
 }
 
 // Stopwatch adds up stretches of time.

@@ -3,6 +3,8 @@ package scheduler
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/units"
 )
@@ -40,6 +42,8 @@ type Cause struct {
 	Shortage *quota.Shortage
 	// Other is the run that stays in this one's place, under Superseded and QueueFull.
 	Other *Ticket
+	// Circle has the runs that wait for each other, under Deadlock.
+	Circle *Circle
 	// CancelsAt is when a run that is TooLarge will be cancelled, if it will.
 	CancelsAt time.Time
 }
@@ -57,6 +61,8 @@ const (
 	OutOfOrder Reason = "OutOfOrder"
 	// OlderFetch is the fetch of a run that may be ahead of this one.
 	OlderFetch Reason = "OlderFetch"
+	// OlderRun is a PipelineRun that keeps its turn while it has yet to reach its task.
+	OlderRun Reason = "OlderRun"
 	// InDoubt is a wait of a moment, for facts about this run or another. Nothing true can be said of it.
 	InDoubt Reason = "InDoubt"
 )
@@ -67,6 +73,8 @@ const (
 	QueueFull       Reason = "QueueFull"
 	QueueTimeout    Reason = "QueueTimeout"
 	ExceedsCapacity Reason = "ExceedsCapacity"
+	// Deadlock is given to a waiting ticket, and is meant for its holder.
+	Deadlock Reason = "Deadlock"
 )
 
 // HandoverTimedOut is the reason of a start beside a run that has not stopped in time.
@@ -79,6 +87,12 @@ type Group struct {
 	Used []units.Amount
 	// Running have the slots. Both are oldest first.
 	Running, Waiting []*Ticket
+	// Sharing have started, and use the slot of one that is Running.
+	Sharing []*Ticket
+	// Expected keep their turns.
+	Expected []*Ticket
+	// Names has the name of each started run's slot, if the slots have names.
+	Names map[types.UID]string
 	// Reserving are the waiting runs whose reservations are in force here.
 	Reserving []*Ticket
 }

@@ -21,7 +21,8 @@ type Audit struct {
 func (q *Queues) Audits() (audits []Audit) {
 	for _, verdict := range q.decision.Audits {
 		info, g := q.view.Run(verdict.Ticket), q.groupsByID()[verdict.Group]
-		audit := Audit{Run: info.Run, Control: g.Control, Cancels: verdict.Reason != scheduler.Full && verdict.Reason != scheduler.NoQuota}
+		cancels := verdict.Reason == scheduler.Superseded || verdict.Reason == scheduler.ExceedsCapacity
+		audit := Audit{Run: info.Run, Control: g.Control, Cancels: cancels}
 		if audit.Cancels {
 			audit.Message = fmt.Sprintf("%s would cancel this run: %s", g.Control, causeOfCancel(q.view, g.Control, verdict))
 		} else {
@@ -33,12 +34,17 @@ func (q *Queues) Audits() (audits []Audit) {
 }
 
 func causeOfHold(demand concurrency.Demand, cause scheduler.Cause) string {
-	why := fmt.Sprintf("its limit is %d", demand.Control.Limit)
-	switch capacity := demand.Control.Capacity[cause.Need.Resource]; {
+	c := demand.Control
+	why := fmt.Sprintf("its limit is %d", c.Limit)
+	switch {
+	case cause.Reason == scheduler.Paused:
+		return "it would be paused " + Until(c.Pause)
+	case cause.Reason == scheduler.OlderRun:
+		return "a PipelineRun that is ahead has yet to reach its task there"
 	case cause.Reason == scheduler.NoQuota:
 		why = "it would wait for " + cause.Shortage.String()
-	case capacity.Name != "":
-		why = fmt.Sprintf("its capacity of %s is %s", capacity.Name, capacity.Amount)
+	case c.Capacity[cause.Need.Resource].Name != "":
+		why = fmt.Sprintf("its capacity of %s is %s", c.Capacity[cause.Need.Resource].Name, c.Capacity[cause.Need.Resource].Amount)
 	}
 	if rank := demand.Describe(); rank != "" {
 		why += " (" + rank + ")"

@@ -51,6 +51,8 @@ type Group struct {
 	Namespace string
 	// Running have the slots. Both are oldest first.
 	Running, Waiting []*intake.RunInfo
+	// Sharing use the slot of one that is Running, and Expected keep their turns while they have yet to reach the group.
+	Sharing, Expected []*intake.RunInfo
 
 	scheduled *scheduler.Group
 	queues    *Queues
@@ -60,8 +62,9 @@ func (q *Queues) describeGroups() map[string]*Group {
 	groups := make(map[string]*Group, len(q.decision.Groups))
 	for _, scheduled := range q.decision.Groups {
 		g := &Group{Running: q.runsOf(scheduled.Running), Waiting: q.runsOf(scheduled.Waiting), scheduled: scheduled, queues: q}
+		g.Sharing, g.Expected = q.runsOf(scheduled.Sharing), q.runsOf(scheduled.Expected)
 		// A run that has only kept its slot here does not know the group's values.
-		for _, info := range slices.Concat(g.Running, g.Waiting) {
+		for _, info := range slices.Concat(g.Running, g.Sharing, g.Waiting) {
 			if g.Membership, g.Namespace = info.MembershipOf(scheduled.ID), info.Run.Namespace; g.Values != nil {
 				break
 			}
@@ -114,6 +117,9 @@ func (g *Group) Ranked() []*intake.RunInfo {
 	}
 	return ranked
 }
+
+// SlotOf returns the name of a started run's slot, or "".
+func (g *Group) SlotOf(info *intake.RunInfo) string { return g.scheduled.Names[info.Run.UID] }
 
 // Use is how much of one resource a group's started runs hold.
 type Use struct {

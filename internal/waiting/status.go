@@ -2,6 +2,7 @@ package waiting
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -56,15 +57,19 @@ func Status(
 	}
 
 	status.Running, status.Waiting = countRuns(groups)
-	missing := sets.New[string]()
+	missing, slots := sets.New[string](), sets.New[string]()
 	for _, g := range groups {
+		slots.Insert(slices.Collect(maps.Values(g.scheduled.Names))...)
 		for _, v := range g.Values {
 			if v.Missing {
 				missing.Insert(v.Key.String())
 			}
 		}
 	}
-	status.MissingKeys = sets.List(missing)
+	status.MissingKeys, status.SlotsInUse = sets.List(missing), sets.List(slots)
+	if !c.Pause.Until.IsZero() {
+		status.Pause = &v1alpha1.PauseStatus{From: metav1.NewTime(c.Pause.From).Rfc3339Copy(), Until: metav1.NewTime(c.Pause.Until).Rfc3339Copy()}
+	}
 	for _, use := range MostUsed(c, groups) {
 		status.Resources = append(status.Resources, v1alpha1.ResourceStatus{
 			Name: use.Name, Used: v1alpha1.Quantity(use.Used.String()), Capacity: v1alpha1.Quantity(use.Amount.String()),
@@ -160,7 +165,7 @@ func MostUsed(c *concurrency.Control, groups []*Group) []Use {
 
 func countRuleFailures(c *concurrency.Control, groups []*Group) (n int32) {
 	for _, g := range groups {
-		for _, info := range slices.Concat(g.Running, g.Waiting) {
+		for _, info := range slices.Concat(g.Running, g.Sharing, g.Waiting) {
 			if len(info.DemandUnder(c).RuleFailures) > 0 {
 				n++
 			}
@@ -196,6 +201,8 @@ func readiness(c *concurrency.Control, around Surroundings) metav1.Condition {
 		return condition(metav1.ConditionFalse, "NamespaceExcluded", "usher's webhook rules leave out this namespace")
 	case c.Kind == run.TaskRun && !around.HoldsTaskRuns:
 		return condition(metav1.ConditionFalse, "TaskRunsUnsupported", concurrency.NoTaskRunPending)
+	case c.PausedByCalendar:
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonPaused, "new runs are held "+Until(c.Pause))
 	case c.Mode == v1alpha1.ControlModePaused:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonPaused, "new runs are held, and none is started or cancelled")
 	case c.Mode == v1alpha1.ControlModeAudit:

@@ -39,16 +39,19 @@ func (w Wait) Why() string {
 	case scheduler.Stalled:
 		return "waiting for a fetch that has failed or hangs, and keeping no slot in a shared queue meanwhile"
 	case scheduler.OlderFetch:
-		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", w.definitionKind(), w.Blocker)
+		kind := w.definitionKind()
+		if w.Control().SlotPerHolder {
+			kind = "Pipeline or Task"
+		}
+		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", kind, w.Blocker)
+	case scheduler.OlderRun:
+		return fmt.Sprintf("waiting for a PipelineRun that is ahead in %s, and has yet to reach its task there", w.Blocker)
 	case scheduler.NoAssistant:
 		return "waiting for its affinity assistant, since another run's has the disk or the node that it needs, and keeping no slot meanwhile"
 	case scheduler.NoQuota:
 		return w.whyNoQuota()
 	case scheduler.Paused:
-		if w.Control().Deleted {
-			return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", w.Control())
-		}
-		return fmt.Sprintf("waiting while %s is paused", w.Control())
+		return whyPaused(w.Control())
 	case scheduler.Reserved:
 		return fmt.Sprintf("waiting in %s, where the free room is reserved for a run that others have passed", w.Blocker)
 	case scheduler.OutOfOrder:
@@ -63,6 +66,17 @@ func (w Wait) Why() string {
 }
 
 func (w Wait) definitionKind() string { return strings.TrimSuffix(string(w.Run.Kind), "Run") }
+
+func whyPaused(c *concurrency.Control) string {
+	switch {
+	case c.Deleted:
+		return fmt.Sprintf("waiting a few seconds, in case %s was deleted only to be created again", c)
+	case c.PausedByCalendar:
+		return fmt.Sprintf("waiting while %s is paused, %s", c, Until(c.Pause))
+	default:
+		return fmt.Sprintf("waiting while %s is paused", c)
+	}
+}
 
 // Shortage is nil unless the run waits for quota.
 func (w Wait) Shortage() *quota.Shortage { return w.verdict.Shortage }
@@ -86,10 +100,16 @@ func (w Wait) whyTooLarge() string {
 func (w Wait) whyFull() string {
 	control, need := w.Control(), w.verdict.Need
 	switch capacity := control.Capacity[need.Resource]; {
+	case control.Cancels() && w.Run.IsChild():
+		return fmt.Sprintf("waiting for a slot in %s, since a child pipeline supersedes no run", w.Blocker)
 	case control.Cancels() && w.LacksDefinition:
 		return fmt.Sprintf("waiting for an older run to end in %s, which it does not supersede, since its Pipeline does not exist", w.Blocker)
 	case control.Cancels():
 		return fmt.Sprintf("waiting for an older run to stop in %s", w.Blocker)
+	case capacity.Name == "" && control.Slots != nil:
+		return fmt.Sprintf("waiting for one of %s in %s", display.Count(control.Limit, "named slot"), w.Blocker)
+	case capacity.Name == "" && control.SlotPerHolder:
+		return fmt.Sprintf("waiting for a slot in %s, whose limit is %s", w.Blocker, display.Count(control.Limit, "PipelineRun"))
 	case capacity.Name == "":
 		return fmt.Sprintf("waiting for a slot in %s, whose limit is %d", w.Blocker, control.Limit)
 	default:
@@ -141,12 +161,18 @@ func (w Wait) UnpausedSince() time.Time {
 	return w.Arrival.At.Add(w.record().Paused.Total)
 }
 
+// IsPutFirst reports whether someone has put the run first, or a run above it.
+func (w Wait) IsPutFirst() bool { return !w.verdict.Ticket.PutFirstAt.IsZero() }
+
 // Passed is when the run was first passed in the group, or zero. It reserves from the control's ReserveAfter later.
 func (w Wait) Passed(g *Group) time.Time { return w.record().Passed[g.Control.ID] }
 
 // Reservation says why the run reserves room in the group, or when it will. It is empty for a run that has not been passed there.
 func (w Wait) Reservation(g *Group, now time.Time) string {
 	passed := w.Passed(g)
+	if w.IsPutFirst() {
+		return "put first by hand"
+	}
 	if passed.IsZero() || g.Control.KeepsStrictOrder() {
 		return ""
 	}

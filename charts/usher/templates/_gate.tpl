@@ -37,19 +37,28 @@ So only the first shard is ever refused. This is Run.IsLaterShard.
 && !(size(object.metadata.name) == 63 && object.metadata.name.endsWith({{ $task }})))
 {{- end }}
 
-{{/* Takes a list of an optional label selector and an object. */}}
+{{/* Takes a list of an optional label selector, and CEL for the optional value of the label KEY. */}}
 {{- define "usher.cel.selects" -}}
-{{- $selector := first . }}{{ $labels := printf "%s.metadata.?labels" (last .) -}}
-{{ $selector }}.?matchLabels.orValue({}).all(k, {{ $labels }}[?k] == {{ $selector }}.?matchLabels[?k])
+{{- $selector := first . }}{{ $byName := replace "KEY" "k" (last .) }}{{ $byExpression := replace "KEY" "e.key" (last .) -}}
+{{ $selector }}.?matchLabels.orValue({}).all(k, {{ $byName }} == {{ $selector }}.?matchLabels[?k])
 && {{ $selector }}.?matchExpressions.orValue([]).all(e, (e.operator in ['In', 'Exists'])
-  == ({{ $labels }}[?e.key].hasValue() && (e.operator in ['Exists', 'DoesNotExist'] || {{ $labels }}[?e.key].value() in e.values)))
+  == ({{ $byExpression }}.hasValue() && (e.operator in ['Exists', 'DoesNotExist'] || {{ $byExpression }}.value() in e.values)))
 {{- end }}
 
-{{/* A policy and its binding. Takes root, name, when and allows (both CEL), and optionally paramKind. */}}
+{{/* The webhook has stamped this very TaskRun: see run.Creator. A copy of a run that has started brings its original's stamps. */}}
+{{- define "usher.cel.taskWasSeen" -}}
+{{- $creator := "object.metadata.?annotations[?'usher.tekton.dev/created-by'].orValue('')" -}}
+({{ include "usher.cel.byTekton" . }} ? object.metadata.?ownerReferences.orValue([]).exists(o, {{ $creator }} == 'parent:' + o.uid)
+: {{ $creator }} != '' && !object.metadata.?labels[?'tekton.dev/concurrency'].hasValue())
+{{- end }}
+
+{{/*
+A policy and its binding. Takes root, name, rule (the admin's values), resources, objectSelector, message,
+when and allows (both CEL), and optionally paramKind.
+*/}}
 {{- define "usher.gatePolicy" }}
 {{- $metadata := omit (include "usher.metadata" (list .root .name) | fromYaml) "namespace" }}
 {{- $_ := set $metadata.labels "app.kubernetes.io/component" "gate" }}
-{{- $rule := .root.Values.webhook.rules.pipelineRuns }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -62,18 +71,19 @@ spec:
   {{- end }}
   matchConstraints:
     resourceRules:
-    - {apiGroups: [tekton.dev], apiVersions: ["*"], operations: [CREATE], resources: [taskruns, customruns, runs, pipelineruns]}
-    namespaceSelector: {{ include "usher.namespaceSelector" (dict "root" .root "rule" $rule) }}
-    {{- $objects := deepCopy (ternary ($rule.objectSelector | default dict) dict (hasKey . "paramKind")) }}
-    {{- $isChild := dict "key" "tekton.dev/pipelineTask" "operator" "Exists" }}
-    objectSelector: {{ set $objects "matchExpressions" (append ($objects.matchExpressions | default list) $isChild) | toJson }}
+    - {apiGroups: [tekton.dev], apiVersions: ["*"], operations: [CREATE], resources: [{{ .resources }}]}
+    namespaceSelector: {{ include "usher.namespaceSelector" (dict "root" .root "rule" .rule) }}
+    objectSelector: {{ toJson .objectSelector }}
   matchConditions:
   - name: task-at-a-gate
-    expression: |- {{- printf "%s\n&& %s\n&& !%s" (include "usher.cel.byTekton" .root) .when (include "usher.cel.isLaterShard" .root) | nindent 6 }}
+    expression: |- {{- .when | nindent 6 }}
+  {{- with .matchConditions }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   validations:
   # Tekton retries a 403.
   - reason: Forbidden
-    message: usher holds this task's PipelineRun until it has a slot. "usher queue" says what it waits for
+    message: {{ .message | quote }}
     expression: |- {{- .allows | nindent 6 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -85,4 +95,13 @@ spec:
   {{- if .paramKind }}
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
   {{- end }}
+{{- end }}
+
+{{/* The policies for both kinds of control. Takes what usher.gatePolicy does, with selects (CEL) in place of allows. */}}
+{{- define "usher.gatePoliciesOfControls" }}
+{{- $inNamespace := include "usher.cel.selects" (list "params.spec.?namespaceSelector" "dyn(namespaceObject).metadata.?labels[?KEY]") }}
+{{- include "usher.gatePolicy" (merge (dict "name" (print .name "-controls") "paramKind" "ConcurrencyControl"
+  "allows" (printf "!(%s)" .selects)) .) }}
+{{- include "usher.gatePolicy" (merge (dict "name" (print .name "-cluster-controls") "paramKind" "ClusterConcurrencyControl"
+  "allows" (printf "!(%s\n&& %s)" .selects $inNamespace)) .) }}
 {{- end }}

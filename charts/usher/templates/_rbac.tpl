@@ -137,6 +137,6 @@ subjects:
   verbs: [get]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [usher-gate, usher-gate-controls, usher-gate-cluster-controls]
+  resourceNames: [usher-gate, usher-gate-controls, usher-gate-cluster-controls, usher-task-gate-controls, usher-task-gate-cluster-controls]
   verbs: [get]
 {{- end }}

@@ -50,6 +50,10 @@ type Cluster struct {
 	Quotas  *Resource[quota.Quota]
 	Claims  *Resource[volumes.Claim]
 	Faults
+	// ChildLabels are those that the child pipeline of a task of that name has from its Pipeline.
+	ChildLabels map[string]map[string]string
+	// WebhookIsDown lets the children of scripted runs be created unseen.
+	WebhookIsDown bool
 	// OnWrite, if set, is told of each write of the controller's to a run, just before that is stored.
 	OnWrite func(Write)
 
@@ -57,6 +61,7 @@ type Cluster struct {
 	version  int
 	homes    map[string]string
 	specs    map[*concurrency.Control]string
+	scripts  map[string][]definition.Task
 	stalls   map[types.UID]time.Time
 	statuses map[string]v1alpha1.ControlStatus
 	writes   []Write
@@ -78,7 +83,7 @@ func New(tb testing.TB, controls ...string) *Cluster {
 		Quotas:    newResource(func(q *quota.Quota) (string, string) { return q.Namespace, "" }),
 		Claims:    newResource(func(claim *volumes.Claim) (string, string) { return claim.Namespace, claim.Name }),
 		homes:     map[string]string{}, specs: map[*concurrency.Control]string{},
-		stalls: map[types.UID]time.Time{}, statuses: map[string]v1alpha1.ControlStatus{},
+		scripts: map[string][]definition.Task{}, stalls: map[types.UID]time.Time{}, statuses: map[string]v1alpha1.ControlStatus{},
 	}
 	c.Clock.SetTime(runtest.At(0))
 	c.Env.Events, c.Env.Clock = recorder{c}, sleepless{c.Clock}
@@ -200,6 +205,9 @@ func (c *Cluster) Resolve(name string) {
 		maps.Copy(inherited, d.Annotations)
 		maps.Copy(inherited, r.Annotations)
 		r.Annotations = inherited
+	}
+	if r.Kind == run.TaskRun {
+		r.PodName = r.Name + "-pod"
 	}
 	r.Started, r.Resolved = cmp.Or(r.Started, c.Now()), true
 	c.Store(r)

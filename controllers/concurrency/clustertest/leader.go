@@ -145,7 +145,9 @@ func (c *Cluster) Step() (decided []Write, hasWorked bool) {
 		case "start":
 			c.Resolve(write.After.Name)
 		case "cancel":
-			c.Finish(write.After.Name)
+			if c.scriptOf(write.After.Name) == nil {
+				c.Finish(write.After.Name)
+			}
 		}
 		decided = append(decided, write)
 	}
@@ -173,11 +175,11 @@ func (c *Cluster) Settle() (decided []Write) {
 	}
 }
 
-// Want settles, and takes the names of the runs that start. Any other decision has a minus before the name.
+// Want plays, and takes the names of the runs that start. Any other decision has a minus before the name.
 func (c *Cluster) Want(want ...string) {
 	c.T.Helper()
 	var got []string
-	for _, write := range c.Settle() {
+	for _, write := range c.Play() {
 		got = append(got, map[bool]string{false: "-"}[write.Starts()]+write.After.Name)
 	}
 	if !slices.Equal(got, want) {
@@ -239,7 +241,7 @@ func (c *Cluster) Status(control string) v1alpha1.ControlStatus {
 
 // LiveView sets the cluster's runs against some controls, as the command line and the webhook do.
 func (c *Cluster) LiveView(controls *concurrency.Index) *intake.View {
-	partition := intake.Partition{Index: controls, Tekton: api{c}.Tekton()}
+	partition := intake.Partition{Index: controls.At(c.Now()), Tekton: api{c}.Tekton()}
 	for _, ns := range c.Namespaces.All() {
 		partition.Namespaces = append(partition.Namespaces, intake.Namespace{Name: ns.Name, Labels: ns.Labels})
 	}

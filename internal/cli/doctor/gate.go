@@ -12,6 +12,8 @@ import (
 // wantedPolicies names the gate's policies that the settings call for. The chart's tests check it against the chart.
 func wantedPolicies(settings *config.Config) []string {
 	switch {
+	case settings.GatesMissedRuns() && !settings.Scope.TaskRuns.Disabled:
+		return append([]string{config.ClosedGatePolicy}, config.PoliciesOfControls()...)
 	case settings.GatesMissedRuns():
 		return []string{config.ClosedGatePolicy, config.ControlsGatePolicy, config.ClusterControlsGatePolicy}
 	case settings.Concurrency == config.Enforce && !settings.Scope.PipelineRuns.Disabled:
@@ -43,7 +45,7 @@ func (i *installation) gate(ctx context.Context) (string, []Finding, error) {
 
 // leftoverGate finds the policies that go on holding runs with no controller to let them through.
 func (d *Doctor) leftoverGate(ctx context.Context) ([]Finding, error) {
-	for _, name := range []string{config.ControlsGatePolicy, config.ClusterControlsGatePolicy} {
+	for _, name := range config.PoliciesOfControls() {
 		binding, err := kube.Optional(cluster.PolicyBindings.Get(ctx, d.Client, "", name))
 		if err != nil {
 			return nil, err

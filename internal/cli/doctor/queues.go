@@ -36,7 +36,7 @@ func (d *Doctor) queues(ctx context.Context) (string, []Finding, error) {
 		fact = "no run is known to be stranded"
 		d.skip("queues", "you may not see what holds back "+display.Count(len(unseen), "run")+": usher queue shows what usher has noted on each")
 	}
-	return fact, slices.Concat(stranded, blocked, d.missedRuns(queues)), cmp.Or(strandedErr, blockedErr)
+	return fact, slices.Concat(stranded, blocked, d.waitingForCreators(queues), d.missedRuns(queues)), cmp.Or(strandedErr, blockedErr)
 }
 
 func (d *Doctor) examines(r *run.Run) bool { return d.Namespace == "" || r.Namespace == d.Namespace }
@@ -85,7 +85,7 @@ func (d *Doctor) missedRuns(queues *queue.Queues) (findings []Finding) {
 	for _, g := range queues.Groups {
 		for _, info := range g.Running {
 			r := info.Run
-			wasDueToWait := !g.Control.IsAudit() && r.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
+			wasDueToWait := !g.Control.IsAudit() && g.Control.Kind == run.PipelineRun && r.Created.After(g.Control.Since)
 			passedGate := r.Released() && r.GateIsOpen()
 			if wasDueToWait && !wasSeen(r) && !passedGate && !r.Finished() && d.examines(r) {
 				missed[g.Control] = append(missed[g.Control], r)

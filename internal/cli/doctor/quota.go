@@ -15,6 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/cluster/volumeapi"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/quota"
@@ -59,10 +60,7 @@ func (d *Doctor) blockedByQuota(ctx context.Context, queues *queue.Queues) ([]Fi
 }
 
 func quotaFinding(g *waiting.Group, namespace string, idle []string, shortage quota.Shortage) Finding {
-	c, in := g.Control, ""
-	if c.Namespace != "" {
-		in = " -n " + c.Namespace
-	}
+	c := g.Control
 	finding := Finding{
 		Object: describe(c),
 		Problem: fmt.Sprintf("%s of namespace %s cannot begin, because of %s. Meanwhile the slots stay taken, with %s waiting",
@@ -71,9 +69,17 @@ func quotaFinding(g *waiting.Group, namespace string, idle []string, shortage qu
 	}
 	if !c.WaitsForQuota {
 		finding.Remedy += ". With queue.waitForQuota, such runs take no slot from now on"
-		finding.Command = fmt.Sprintf(`kubectl patch %s%s --type=merge -p '{"spec":{"queue":{"waitForQuota":true}}}'`, c.ShortName(), in)
+		finding.Command = patchOf(c, `{"spec":{"queue":{"waitForQuota":true}}}`)
 	}
 	return finding
+}
+
+func patchOf(c *concurrency.Control, patch string) string {
+	in := ""
+	if c.Namespace != "" {
+		in = " -n " + c.Namespace
+	}
+	return fmt.Sprintf("kubectl patch %s%s --type=merge -p '%s'", c.ShortName(), in, patch)
 }
 
 // namespaceQuota is what tells whether a namespace's runs can create their claims.

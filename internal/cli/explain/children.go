@@ -1,11 +1,9 @@
 package explain
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
@@ -14,48 +12,31 @@ import (
 
 // childOf builds a task's TaskRun as Tekton will, from the parent as it is once it has started.
 func (e *explainer) childOf(out *Run, parent subject, expander *run.Expander, task definition.Task, spec taskRunSpec) subject {
-	own := map[string]string{
-		v1alpha1.LabelPipelineRun: cmp.Or(parent.Name, parent.GenerateName+unknown), v1alpha1.LabelPipelineRunUID: unknown,
-		v1alpha1.LabelPipelineTask: task.Name, v1alpha1.LabelMemberOf: "tasks",
-	}
-	if task.IsFinally {
-		own[v1alpha1.LabelMemberOf] = "finally"
-	}
-	inline := task.Inline()
-	child := &run.Run{
-		Kind: run.TaskRun, Namespace: parent.Namespace, Parent: parent.AsOwner(),
-		Labels:      merged(inline.Metadata.Labels, parent.Labels, own, spec.Metadata.Labels),
-		Annotations: merged(inline.Metadata.Annotations, parent.Annotations, spec.Metadata.Annotations),
-		Params:      expanded(task.Params, expander),
-		Defaults:    inline.Params.Defaults(),
-	}
-	matrix := task.Matrix.Params
-	for _, include := range task.Matrix.Include {
-		matrix = append(matrix[:len(matrix):len(matrix)], include.Params...)
-	}
-	for _, p := range matrix {
-		child.Params = append(child.Params, run.Param{Name: p.Name, Value: run.Value{Text: unknown}})
-	}
+	child := definition.Parent{Run: parent.Run, Expander: expander, Unknown: unknown}.ChildFor(task, spec.Metadata)
 	s := subject{Run: child, doubts: doubts{hasPlaceholders: true, optionalLabel: parent.optionalLabel}, label: "task " + task.Name + ": "}
 	s.facts = concurrency.Facts{NamespaceLabels: parent.facts.NamespaceLabels, Tekton: e.Tekton}
-	if ref := task.Ref; ref != nil {
-		child.Ref = &run.Ref{Name: expander.Expand(ref.Name), Resolver: ref.Resolver, Bundle: ref.Bundle, Params: expanded(ref.Params, expander)}
+	switch {
+	case child.Ref != nil:
 		e.learnDefinition(out, &s)
-	} else {
-		s.lacksDefinition = parent.hasPlaceholders && len(inline.Steps) == 0
+	case child.Kind == run.TaskRun:
+		s.lacksDefinition = parent.hasPlaceholders && len(task.Inline().Steps) == 0
 		s.lacksLabels = s.lacksDefinition
 	}
 	return s
 }
 
-func expanded(params run.Params, expander *run.Expander) run.Params {
-	result := make(run.Params, len(params))
-	for i, p := range params {
-		if result[i] = p; !p.Value.Structured {
-			result[i].Value.Text = expander.Expand(p.Value.Text)
-		}
+// joinChildPipeline lists the groups in which a child pipeline needs a slot of its own.
+func (e *explainer) joinChildPipeline(out *Run, name string, parent, child subject) {
+	if e.Chart.Concurrency == config.Disabled || !e.Chart.Scope.Holds(run.PipelineRun, child.facts.NamespaceLabels, child.Labels) {
+		return
 	}
-	return result
+	child.facts.Above = concurrency.Assign(parent.Run, parent.facts, e.index).Memberships
+	index, mayJoin := e.indexFor(child)
+	assignment := concurrency.Assign(child.Run, child.facts, index)
+	out.Tasks = append(out.Tasks, Task{
+		Name: name, Why: "a child pipeline", Groups: e.join(out, child, assignment),
+		MayJoin: slices.Concat(mayJoin, e.undecided(child, assignment)),
+	})
 }
 
 // joinTask finds the groups of a task under the controls for TaskRuns.

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,7 +109,7 @@ func readRun(o manifest.Object, namespace string) (runInput, error) {
 		return runInput{}, o.Errorf("", "the %s has no spec", o.Kind)
 	}
 	r.Kind = run.Kind(o.Kind)
-	r.AsCreated(cmp.Or(r.Namespace, namespace))
+	r.AsCreated(cmp.Or(r.Namespace, namespace), run.ByUser)
 	return runInput{Object: o, run: r, tasks: inline.Spec.PipelineSpec.AllTasks(), settings: inline.Spec.taskSettings}, nil
 }
 
@@ -123,14 +122,15 @@ func (in *input) create(written runInput, by *creator, options Options) (runInpu
 		} `json:"metadata"`
 	}
 	own := cmp.Or(by, &creator{})
-	change.Metadata.Labels, change.Metadata.Annotations = merged(own.labels, options.Labels), merged(own.annotations, options.Annotations)
+	change.Metadata.Labels = definition.Merged(own.labels, options.Labels)
+	change.Metadata.Annotations = definition.Merged(own.annotations, options.Annotations)
 	o := written.Object
 	var err error
 	if o.JSON, err = mergePatch(o.JSON, change); err != nil {
 		return runInput{}, o.Locate(err)
 	}
 	if by != nil {
-		o.JSON = fillIn(o.JSON, by.placeholders(), merged(by.values, options.Params))
+		o.JSON = fillIn(o.JSON, by.placeholders(), definition.Merged(by.values, options.Params))
 	}
 	if err := cmp.Or(in.countCreated(o, len(o.JSON)), in.checkSize(o)); err != nil {
 		return runInput{}, err
@@ -167,15 +167,6 @@ func fillIn(manifest []byte, placeholders *regexp.Regexp, values map[string]stri
 		quoted, _ := jsontext.AppendQuote(nil, value) // It replaces what is not UTF-8.
 		return quoted[1 : len(quoted)-1]
 	})
-}
-
-// merged lets a later map override an earlier one.
-func merged(all ...map[string]string) map[string]string {
-	result := map[string]string{}
-	for _, m := range all {
-		maps.Copy(result, m)
-	}
-	return result
 }
 
 func mergePatch[T any](manifest []byte, change T) ([]byte, error) {

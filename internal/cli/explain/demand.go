@@ -8,6 +8,7 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
@@ -15,6 +16,8 @@ import (
 func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Control) {
 	switch {
 	case c.Cancels():
+	case c.KeepsTurns():
+		group.Reservation = "its PipelineRun keeps its turn from its start, and no run that is ranked below it may pass it"
 	case c.KeepsStrictOrder():
 		group.Reservation = "no run that is ranked below it may pass it"
 	case !c.TreatsRunsAlike():
@@ -62,7 +65,7 @@ func (s subject) unknownInputOf(c *concurrency.Control) string {
 	if !s.hasPlaceholders {
 		return ""
 	}
-	values := merged(s.Annotations, s.Labels)
+	values := definition.Merged(s.Annotations, s.Labels)
 	for _, p := range s.Params {
 		values[p.Name] = p.Value.Text
 	}

@@ -72,6 +72,9 @@ type explainer struct {
 	byNamespace map[string][]*concurrency.Control
 	probed      map[string]reach
 
+	lockOrder lockOrder
+	// explained counts the runs that are in the report.
+	explained int
 	maxMisses int
 	size      reportSize
 }
@@ -100,7 +103,9 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 			return nil, r.Errorf("", "%v", errReportTooLarge)
 		}
 		report.Runs = append(report.Runs, explained)
+		e.explained++
 	}
+	e.warnOfCircles(report)
 	e.addRemarks(report, fromFiles)
 	return report, ctx.Err()
 }

@@ -80,7 +80,7 @@ func (e *explainer) join(out *Run, s subject, assignment concurrency.Assignment)
 		e.matched.Insert(c)
 		group := Group{
 			Control: c.String(), Selector: c.Selector(), Key: membership.Describe(), Hash: membership.Hash,
-			Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode,
+			Strategy: c.Strategy, Limit: c.Limit, Mode: c.Mode, Slots: c.Slots, SlotPer: c.SlotPer(), Lend: c.Lends, Pause: c.PauseAt(e.Now),
 		}
 		for _, value := range membership.Values {
 			e.checkKey(out, s, c, value)

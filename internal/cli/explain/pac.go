@@ -102,7 +102,7 @@ func creatorFor(r *run.Run, event string) *creator {
 	if branch := branchOf(r.Annotations); branch != unknown && event != "on-comment" {
 		by.addBranch(branch)
 	}
-	by.labels, by.annotations = merged(by.labels, both), merged(by.annotations, both)
+	by.labels, by.annotations = definition.Merged(by.labels, both), definition.Merged(by.annotations, both)
 	return by
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/units"
@@ -85,6 +86,12 @@ type Group struct {
 	// Limit is 0 where only a capacity limits the group.
 	Limit int                  `json:"limit"`
 	Mode  v1alpha1.ControlMode `json:"mode"`
+
+	// These are there if the control has them. Pause is the current one, or the next.
+	Slots   []string        `json:"slots,omitempty"`
+	SlotPer run.Kind        `json:"slotPer,omitempty"`
+	Lend    bool            `json:"lend,omitzero"`
+	Pause   calendar.Window `json:"pause,omitzero"`
 
 	// These are there as far as the control has any use for them.
 	Requests map[string]units.Amount `json:"requests,omitempty"`

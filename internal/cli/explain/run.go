@@ -65,6 +65,7 @@ func (e *explainer) run(ctx context.Context, in runInput) (Run, error) {
 	}
 	if reach.concurrency != config.Disabled {
 		e.misses(&out, s)
+		e.addLockOrder(started, in)
 	}
 	e.claims(&out, s, started.Run, volumes.Surroundings{Namespace: ns.Settings, Chart: e.Chart.Claims, Tekton: e.Tekton}, reach.volumes)
 
@@ -109,7 +110,7 @@ func (e *explainer) admit(ctx context.Context, s subject, index *concurrency.Ind
 	}
 	plansAffinity := reach.affinity == config.Enforce && !e.Chart.Scope.For(s.Kind).Disabled
 	request := &admission.Request[run.Run]{Operation: admissionv1.Create, Namespace: s.Namespace, Object: s.Run}
-	return admission.Chain(ctx, request, mutators.CreateChain(plansAffinity, lookup, stoppedClock{now: e.Now}))
+	return admission.Chain(ctx, request, mutators.CreateChain(plansAffinity, lookup, e.Chart.TektonUser(), stoppedClock{now: e.Now}))
 }
 
 // stoppedClock gives every run the same arrival.
@@ -131,14 +132,8 @@ func (out *Run) hideUnknownHashes(assignment concurrency.Assignment) {
 	}
 }
 
-// onceStarted has the labels, annotations and defaults that Tekton will give the run from its Pipeline or Task.
 func (s subject) onceStarted() subject {
-	started := s.Clone()
-	started.Labels = concurrency.FutureLabels(s.Run, s.facts)
-	if d := s.facts.Definition.Definition; d != nil {
-		started.Annotations, started.Defaults = merged(d.Annotations, s.Annotations), d.Defaults
-	}
-	s.Run = started
+	s.Run = concurrency.OnceStarted(s.Run, s.facts)
 	return s
 }
 

@@ -35,6 +35,9 @@ func (e *explainer) tasks(out *Run, s subject, tasks []definition.Task, settings
 		if e.size.isPastLimit() {
 			return
 		}
+		if task.MakesPipelineRun() && e.index.Covers(r.Namespace, run.PipelineRun) {
+			e.joinChildPipeline(out, task.Name, s, e.childOf(out, s, expander, task, taskRunSpec{}))
+		}
 		if !task.MakesTaskRun() {
 			continue
 		}

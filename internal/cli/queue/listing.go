@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/intake"
 	"github.com/tekton-usher/usher/internal/occupancy"
@@ -42,6 +43,15 @@ type Group struct {
 	Resources []Resource `json:"resources,omitempty"`
 	Running   []Entry    `json:"running"`
 	Waiting   []Entry    `json:"waiting"`
+	// Sharing use the slot of one that is Running. Expected are the PipelineRuns that keep their turns while they have yet to reach the group.
+	Sharing  []Entry `json:"sharing,omitempty"`
+	Expected []Entry `json:"expected,omitempty"`
+
+	// These are there if the control has them. Pause is the current one, or the next.
+	Slots   []string        `json:"slots,omitempty"`
+	SlotPer run.Kind        `json:"slotPer,omitempty"`
+	Lend    bool            `json:"lend,omitzero"`
+	Pause   calendar.Window `json:"pause,omitzero"`
 
 	// These count the group's runs in other namespaces than the one that was asked for. With Partial, they could not be read.
 	RunningElsewhere int  `json:"runningElsewhere,omitzero"`
@@ -65,6 +75,8 @@ type Entry struct {
 	Arrived   time.Time `json:"arrived,omitzero"`
 	// Task is the pipeline's name for a TaskRun.
 	Task string `json:"task,omitempty"`
+	// Slot is the name of a started run's slot.
+	Slot string `json:"slot,omitempty"`
 	// Position counts from 1 among the group's waiting runs. Where only a range is known, that is in PositionRange.
 	Position      int            `json:"position,omitzero"`
 	PositionRange waiting.Step   `json:"positionRange,omitzero"`
@@ -89,6 +101,7 @@ const (
 	Running  State = "Running"
 	Stopping State = "Stopping"
 	Waiting  State = "Waiting"
+	Expected State = "Expected"
 )
 
 // Listing describes the snapshot. Given a run, it keeps only that run's groups, and those of its held tasks.
@@ -110,7 +123,7 @@ func (s *Queues) Listing(only *run.Run) Listing {
 		}
 	}
 	for _, g := range s.Groups {
-		if slices.ContainsFunc(slices.Concat(g.Running, g.Waiting), isAskedFor) {
+		if slices.ContainsFunc(slices.Concat(g.Running, g.Sharing, g.Expected, g.Waiting), isAskedFor) {
 			listing.Groups = append(listing.Groups, s.group(g, waits))
 		}
 	}
@@ -136,11 +149,14 @@ func (s *Queues) group(g *waiting.Group, waits map[types.UID]waiting.Wait) Group
 	c := g.Control
 	group := Group{
 		ControlKind: c.ResourceKind(), Control: c.Name, Namespace: g.Namespace, Key: g.Describe(), Hash: g.Hash, Strategy: c.Strategy,
-		Mode: c.Mode, Message: c.Message, Limit: c.Limit, Partial: s.isPartial(g),
+		Mode: c.Mode, Message: c.Message, Limit: c.Limit, Partial: s.isPartial(g), Slots: c.Slots, SlotPer: c.SlotPer(), Lend: c.Lends,
+		Pause:   c.Pause,
+		Running: s.started(g, g.Running), Sharing: s.started(g, g.Sharing),
 	}
-	for _, p := range g.Running {
-		if s.isShown(p) {
-			group.Running = append(group.Running, s.entry(p).with(p.DemandUnder(c)))
+	for _, p := range g.Expected {
+		if entry := s.entry(p); s.isShown(p) {
+			entry.State = Expected
+			group.Expected = append(group.Expected, entry)
 		}
 	}
 	for i, p := range g.Ranked() {
@@ -155,6 +171,16 @@ func (s *Queues) group(g *waiting.Group, waits map[types.UID]waiting.Wait) Group
 		group.Resources = append(group.Resources, Resource{Name: use.Name, Used: use.Used, Capacity: use.Amount})
 	}
 	return group
+}
+
+func (s *Queues) started(g *waiting.Group, runs []*intake.RunInfo) (entries []Entry) {
+	for _, p := range runs {
+		if entry := s.entry(p).with(p.DemandUnder(g.Control)); s.isShown(p) {
+			entry.Slot = g.SlotOf(p)
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 func (s *Queues) entry(p *intake.RunInfo) Entry {

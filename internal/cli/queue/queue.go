@@ -146,3 +146,8 @@ func (q *Queues) tolerate(err error, note string) error {
 	}
 	return err
 }
+
+// Lineage returns the run, and then the runs above it.
+func (q *Queues) Lineage(r *run.Run) []*run.Run {
+	return append([]*run.Run{r}, occupancy.Ancestors(r, q.find)...)
+}

@@ -27,6 +27,8 @@ type Command struct {
 	request run.Change
 	// starts is true if the run goes as soon as the change is stored.
 	starts bool
+	// takesStarted is true if the command is also for a run that has started.
+	takesStarted bool
 }
 
 // Release starts a run past its limits, and records who did.
@@ -50,6 +52,33 @@ func ReleasePast(who string, controls []string) Command {
 	}
 	done := "released past " + strings.Join(controls, " and ")
 	return Command{Done: done, change: release, reason: events.ReleasedByHand, message: done + " by " + who}
+}
+
+// PutFirst has a run go next, or else its tasks. It still waits for its slots.
+func PutFirst(who string) Command {
+	return Command{
+		Done: "put first", takesStarted: true, reason: events.PutFirst, message: "put first in its queues by " + who,
+		change: func(r *run.Run) run.Change { return concurrency.PutFirst(r, time.Now(), who) },
+	}
+}
+
+// CancelStarted is Cancel for a run that may have started. Such a run still runs its finally tasks.
+func CancelStarted(who string) Command {
+	command := Cancel(who)
+	ifHeld := command.change
+	command.takesStarted, command.message = true, "cancelled by "+who
+	command.change = func(r *run.Run) (change run.Change) {
+		switch {
+		case r.Held() || r.Cancelling():
+			return ifHeld(r)
+		case r.Kind == run.PipelineRun:
+			change.SetStatus(run.CancelledRunFinally)
+		default:
+			change.SetStatus(run.TaskRunCancelled)
+		}
+		return change
+	}
+	return command
 }
 
 // Cancel cancels a run in a user's name.
@@ -117,10 +146,11 @@ func (o Command) write(ctx context.Context, c *kube.Client, r *run.Run) error {
 	}
 	// A write to a run at its gate fails if anything has changed, such as its waiting line.
 	isStillAtGate := mayBeAtGate(r) && mayBeAtGate(live)
-	if isStillAtGate && live.ResourceVersion != r.ResourceVersion {
+	isStillGoing := o.takesStarted && !live.Finished() && !live.SpecStatus.Cancels()
+	if (isStillAtGate || isStillGoing) && live.ResourceVersion != r.ResourceVersion {
 		return o.write(ctx, c, live)
 	}
-	if isHalfCancelled := live.CancelMark != nil && live.Cancelling(); live.Held() || isStillAtGate || isHalfCancelled {
+	if isHalfCancelled := live.CancelMark != nil && live.Cancelling(); live.Held() || isStillAtGate || isStillGoing || isHalfCancelled {
 		return err
 	}
 	return ErrNotHeld

@@ -34,7 +34,7 @@ const (
 // The rule for updates stays, since a release may need it to get past Tekton's defaults.
 func StopHolding(ctx context.Context, c *kube.Client) error {
 	// These go first, or they would take each run from then on for one that the webhook has missed.
-	for _, name := range []string{config.ControlsGatePolicy, config.ClusterControlsGatePolicy} {
+	for _, name := range config.PoliciesOfControls() {
 		if err := cluster.PolicyBindings.Delete(ctx, c, "", name, metav1.Preconditions{}); kube.IgnoreNotFound(err) != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/resolution"
 	"github.com/tekton-usher/usher/internal/run"
@@ -43,6 +44,7 @@ type Listed struct {
 
 	byUID      map[types.UID]*run.Run
 	unfinished map[string][]*run.Run
+	children   map[types.UID][]*run.Run
 	pods       map[string][]*workload.Pod
 
 	// These are read when a view first needs them.
@@ -66,12 +68,15 @@ func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Se
 	l := &Listed{
 		client: c, lookup: lookup, chart: chart, tekton: settings,
 		byUID: make(map[types.UID]*run.Run, len(runs)), unfinished: map[string][]*run.Run{}, pods: map[string][]*workload.Pod{},
+		children:        map[types.UID][]*run.Run{},
 		namespaceLabels: map[string]map[string]string{}, definitions: map[definitionKey]*definition.Definition{},
 		stalls: map[string]map[types.UID]time.Time{}, assistantPods: map[string][]*workload.Pod{},
 	}
 	l.loader = definition.NewLoader(l, DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true})
 	for _, r := range runs {
-		l.byUID[r.UID] = r
+		if l.byUID[r.UID] = r; r.IsChild() {
+			l.children[r.Parent.UID] = append(l.children[r.Parent.UID], r)
+		}
 		if !r.Finished() {
 			l.unfinished[r.Namespace] = append(l.unfinished[r.Namespace], r)
 		}
@@ -84,7 +89,7 @@ func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Se
 
 // View sets the runs against some controls. It reads what those depend on, and does without whatever it may not read.
 func (l *Listed) View(ctx context.Context, index *concurrency.Index, now time.Time) *intake.View {
-	partition := intake.Partition{Index: index, Tekton: l.tekton}
+	partition := intake.Partition{Index: index.At(now), Tekton: l.tekton}
 	for _, name := range slices.Sorted(maps.Keys(sets.KeySet(l.unfinished).Union(sets.KeySet(l.pods)))) {
 		if index.Covers(name, run.PipelineRun) || index.Covers(name, run.TaskRun) {
 			l.readNamespace(ctx, name, index)
@@ -97,8 +102,28 @@ func (l *Listed) View(ctx context.Context, index *concurrency.Index, now time.Ti
 	options := intake.Options{Holds: l.chart.Scope.Holds, GatesMissedRuns: l.chart.GatesMissedRunsIn, SourceIsLive: true}
 	l.load(ctx, intake.New(options).View(l, partition, now).Loads, now)
 	options.TrustsStamps = true
-	return intake.New(options).View(l, partition, now)
+	in := intake.New(options)
+	view := in.View(l, partition, now)
+	if len(view.Lookaheads) == 0 {
+		return view
+	}
+	var reads errgroup.Group
+	reads.SetLimit(readsAtOnce)
+	for _, asked := range view.Lookaheads {
+		reads.Go(func() error {
+			found, err := l.client.ReadPlan(ctx, asked.Run, asked.Facts, l.lookup)
+			if err != nil {
+				found = &plan.Plan{} // Its tasks' records still say which slots it has.
+			}
+			in.RecordLookahead(asked, found.Summarize(asked.Controls, (*concurrency.Control).Evaluate), now)
+			return nil
+		})
+	}
+	_ = reads.Wait() // None fails.
+	return in.View(l, partition, now)
 }
+
+const readsAtOnce = 16
 
 func (l *Listed) readNamespace(ctx context.Context, name string, index *concurrency.Index) {
 	if l.namespaceLabels[name] == nil {
@@ -151,9 +176,8 @@ func (l *Listed) readQuotas(ctx context.Context, partition intake.Partition) {
 
 // load stops at the first read that is refused, since few tenants may read ResolutionRequests.
 func (l *Listed) load(ctx context.Context, runs []*intake.RunInfo, now time.Time) {
-	const atOnce = 16
 	loads, ctx := errgroup.WithContext(ctx)
-	loads.SetLimit(atOnce)
+	loads.SetLimit(readsAtOnce)
 	for _, info := range runs {
 		if isDue, _ := l.loader.Begin(info.Run, now); isDue && ctx.Err() == nil {
 			loads.Go(func() error {
@@ -183,6 +207,9 @@ func (l *Listed) AssistantPodsIn(namespace string) []*workload.Pod { return l.as
 
 // Find returns a listed run, or nil.
 func (l *Listed) Find(_ string, owner run.Owner) *run.Run { return l.byUID[owner.UID] }
+
+// ChildrenOf returns the listed runs that name a parent.
+func (l *Listed) ChildrenOf(parent *run.Run) []*run.Run { return l.children[parent.UID] }
 
 // StalledFetches is empty unless a run waits for a fetch at its gate.
 func (l *Listed) StalledFetches(namespace string) map[types.UID]time.Time { return l.stalls[namespace] }

@@ -41,7 +41,9 @@ func NewPreviewer(cache *ControlCache, chart *config.Config) *Previewer {
 func (p *Previewer) Preview(ctx context.Context, old, edited *concurrency.Control) (waiting.EditEffect, error) {
 	// A tenant's rule may be written to be slow, and every run in the cluster waits for this process.
 	hasRules := edited.HasRules() || old != nil && old.HasRules()
-	if hasRules && edited.Namespace != "" || !p.turns.TryAcquire(1) {
+	// Who has a slot there depends on finished tasks, on their PipelineRuns and on pods, none of which is listed.
+	sharesSlots := edited.SlotPerHolder || edited.Lends || old != nil && (old.SlotPerHolder || old.Lends)
+	if hasRules && edited.Namespace != "" || sharesSlots || !p.turns.TryAcquire(1) {
 		return waiting.EditEffect{}, ErrNoPreview
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)

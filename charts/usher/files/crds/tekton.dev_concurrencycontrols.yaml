@@ -122,7 +122,7 @@ spec:
                     >= duration('0s')
               limit:
                 description: Limit is the number of runs at once in each group. The
-                  default is 1, or no limit in a control with a capacity.
+                  default is 1, or no limit in a control with a capacity or pauses.
                 format: int32
                 minimum: 1
                 type: integer
@@ -138,6 +138,54 @@ spec:
                 - Audit
                 - Paused
                 type: string
+              pauses:
+                description: Pauses are the times at which the control acts as under
+                  mode Paused.
+                items:
+                  description: Pause recurs, by a schedule and a duration, or happens
+                    once, from one time until another.
+                  properties:
+                    duration:
+                      description: Duration is how long each pause lasts, whatever
+                        the clocks do meanwhile.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a positive duration such as 30m or 64h
+                        rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') &&
+                          duration(self) > duration('0s')
+                    from:
+                      description: From is when a single pause begins.
+                      format: date-time
+                      type: string
+                    schedule:
+                      description: Schedule says when each pause begins, as in a CronJob.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    timeZone:
+                      description: TimeZone is the schedule's, such as Europe/Berlin.
+                        The default is UTC.
+                      maxLength: 64
+                      type: string
+                    until:
+                      description: Until is when it ends.
+                      format: date-time
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set either schedule and duration, with an optional timeZone,
+                      or from and until
+                    rule: 'has(self.schedule) ? has(self.duration) && !has(self.from)
+                      && !has(self.until) : has(self.from) && has(self.until) && !has(self.duration)
+                      && !has(self.timeZone)'
+                  - fieldPath: .until
+                    message: must be after from
+                    rule: '!has(self.from) || !has(self.until) || self.from < self.until'
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
               queue:
                 description: Queue tunes the Queue strategy.
                 properties:
@@ -171,6 +219,11 @@ spec:
                       message: set either label or namespaceLabel
                       reason: FieldValueForbidden
                       rule: '!has(self.label) || !has(self.namespaceLabel)'
+                  lend:
+                    description: |-
+                      Lend lets a started run lend its slot to the runs that its tasks create through the API, one at a time.
+                      Set it only where runs wait for the runs that they create.
+                    type: boolean
                   maxLength:
                     description: MaxLength is the number of runs that may wait in
                       each group. When more wait, the oldest of the lowest priority
@@ -289,6 +342,26 @@ spec:
                   message: operator must be In, NotIn, Exists or DoesNotExist
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     e.operator in [''In'', ''NotIn'', ''Exists'', ''DoesNotExist''])'
+              slotPer:
+                description: |-
+                  SlotPer says who has a slot under runKind TaskRun. By default each TaskRun does. With PipelineRun, the first
+                  of a run's selected tasks takes the slot, and the run keeps it until none of them can still run.
+                enum:
+                - PipelineRun
+                - TaskRun
+                type: string
+              slots:
+                description: |-
+                  Slots names each group's slots, in place of a limit. A run gets a free name in the annotation
+                  slot.usher.tekton.dev/<control>, or cluster-slot.usher.tekton.dev/<control>.
+                items:
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
               strategy:
                 description: |-
                   Strategy says what happens when a run arrives in a full group. It defaults
@@ -307,7 +380,8 @@ spec:
               reason: FieldValueRequired
               rule: has(self.strategy) || !(has(self.groupByAnnotations) || has(self.groupByParams)
                 || has(self.limit) || has(self.runKind) || has(self.mode) || has(self.handoverTimeout)
-                || has(self.queue) || has(self.capacity) || has(self.requests))
+                || has(self.queue) || has(self.capacity) || has(self.requests) ||
+                has(self.slots) || has(self.slotPer) || has(self.pauses))
             - fieldPath: .queue
               message: needs strategy Queue
               reason: FieldValueForbidden
@@ -331,6 +405,23 @@ spec:
               message: needs a capacity
               reason: FieldValueForbidden
               rule: '!has(self.requests) || has(self.capacity)'
+            - fieldPath: .slots
+              message: needs strategy Queue
+              reason: FieldValueForbidden
+              rule: '!has(self.slots) || !has(self.strategy) || self.strategy == ''Queue'''
+            - fieldPath: .slots
+              message: 'set either slots or limit: the number of slots is the limit'
+              reason: FieldValueForbidden
+              rule: '!has(self.slots) || !has(self.limit)'
+            - fieldPath: .slotPer
+              message: needs runKind TaskRun
+              reason: FieldValueForbidden
+              rule: '!has(self.slotPer) || has(self.runKind) && self.runKind == ''TaskRun'''
+            - fieldPath: .pauses
+              message: needs strategy Queue
+              reason: FieldValueForbidden
+              rule: '!has(self.pauses) || !has(self.strategy) || self.strategy ==
+                ''Queue'''
           status:
             description: ControlStatus reports what a control is doing.
             properties:
@@ -443,6 +534,22 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              pause:
+                description: Pause is the current one of the spec's pauses, or else
+                  the next. Pauses that overlap count as one.
+                properties:
+                  from:
+                    description: From is when it begins.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when it ends.
+                    format: date-time
+                    type: string
+                required:
+                - from
+                - until
+                type: object
               resources:
                 description: Resources has the use of each resource in the capacity.
                   With several groups, it is that of the group that uses the most.
@@ -477,6 +584,12 @@ spec:
                   group.
                 format: int32
                 type: integer
+              slotsInUse:
+                description: SlotsInUse lists the names that runs hold, in any group.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               waiting:
                 description: Waiting is the number of held runs in all groups.
                 format: int32

@@ -13,7 +13,7 @@
   "- {apiGroups: [tekton.dev], resources: [pipelineruns/status, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}"
   "- {apiGroups: [''], resources: [events], verbs: [create]}"
   "- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [webhook.usher.tekton.dev], verbs: [get, update]}"
-  "- {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicybindings], resourceNames: [usher-gate-controls, usher-gate-cluster-controls], verbs: [delete]}"
+  "- {apiGroups: [admissionregistration.k8s.io], resources: [validatingadmissionpolicybindings], resourceNames: [usher-gate-controls, usher-gate-cluster-controls, usher-task-gate-controls, usher-task-gate-cluster-controls], verbs: [delete]}"
   "- {apiGroups: [''], resources: [namespaces], verbs: [get]}"
   | join "\n" }}
 {{- $namespaceRules := list
