@@ -32,7 +32,10 @@ var (
 		{"remote", []string{"none", "task", "pipeline"}},
 		{"storage", []string{"none", "template", "shared"}},
 
-		{"control", []string{"none", "Queue", "Cancel", "GracefullyCancel", "GracefullyStop", "tasks", "capacity", "quota"}},
+		{"control", []string{
+			"none", "Queue", "Cancel", "GracefullyCancel", "GracefullyStop", "tasks", "capacity", "quota",
+			"section", "slots", "lend", "pauses", "child",
+		}},
 		{"strict", noYes},
 
 		{"event", []string{"none", "cordon", "recreate", "origin"}},

@@ -80,9 +80,15 @@ var controls = map[string]string{
 	"Cancel":           "strategy: Cancel",
 	"GracefullyCancel": "strategy: GracefullyCancel",
 	"GracefullyStop":   "strategy: GracefullyStop",
-	"tasks":            "strategy: Queue, runKind: TaskRun",
-	"capacity":         "strategy: Queue, capacity: {builders: 3}",
-	"quota":            "strategy: Queue, limit: 5, queue: {waitForQuota: true}",
+	"section": "strategy: Queue, runKind: TaskRun, slotPer: PipelineRun, queue: {reserveAfter: 0s}, " +
+		"selector: {matchExpressions: [{key: tekton.dev/pipelineTask, operator: In, values: [work, nested, skipped, report]}]}",
+	"slots":    "strategy: Queue, runKind: TaskRun, slots: [qa1, qa2]",
+	"lend":     "strategy: Queue, queue: {lend: true}",
+	"pauses":   `strategy: Queue, pauses: [{schedule: "* * * * *", duration: 30s}]`,
+	"child":    "strategy: Queue, selector: {matchLabels: {tekton.dev/pipelineTask: child}}",
+	"tasks":    "strategy: Queue, runKind: TaskRun",
+	"capacity": "strategy: Queue, capacity: {builders: 3}",
+	"quota":    "strategy: Queue, limit: 5, queue: {waitForQuota: true}",
 }
 
 func (c testCase) supersedes() bool {

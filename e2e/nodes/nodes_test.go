@@ -3,6 +3,7 @@ package nodes_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -122,6 +123,35 @@ func TestRunOutlivesAnOutageOfItsOrigin(t *testing.T) {
 	Contains(t, s.AwaitEvent(s.Submit(b).Name, "ResolutionRetried"), "connection refused")
 	Must(t, from.Set(t.Context(), origin.Healthy))
 	s.Await("remote", Succeeded)
+}
+
+func TestStepReadsItsSlotAndCreatesARunWithItsOwnToken(t *testing.T) {
+	s := env.Space(t, Strict)
+	s.Control("envs", "strategy: Queue, slots: [qa1], queue: {lend: true}, "+
+		"pauses: [{schedule: '0 0 29 2 *', duration: 1s, timeZone: Asia/Tokyo}]")
+	s.Kubectl("create", "rolebinding", "steps", "--clusterrole=edit", "--serviceaccount="+s.Name+":default")
+	withScript := func(b *Builder, script string) *Builder {
+		step := &b.LastTask().TaskSpec.Steps[0]
+		from := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + v1alpha1.AnnotationSlotPrefix + "envs']"}
+		step.Command, step.Script, step.Env = nil, script, []corev1.EnvVar{{Name: "SLOT", ValueFrom: &corev1.EnvVarSource{FieldRef: from}}}
+		return b
+	}
+	created, err := json.Marshal(withScript(PipelineRun("sign"), "echo signs in $SLOT").Object(s.Name))
+	Must(t, err)
+	s.Submit(withScript(PipelineRun("release"), fmt.Sprintf(`echo releases in $SLOT
+api() {
+  wget -qO- --no-check-certificate --header "Authorization: Bearer $(cat /var/run/secrets/kubernetes.io/serviceaccount/token)" "$@"
+}
+runs=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT/apis/tekton.dev/v1/namespaces/%s/pipelineruns
+api --header Content-Type:application/json --post-data '%s' $runs >/dev/null
+until api $runs/sign | grep -q '"reason":"Succeeded"'; do sleep 1; done`, s.Name, created)))
+	s.Await("release", Succeeded)
+	Same(t, "what the release wrote", s.Kubectl("logs", "release-work-pod").Stdout, "releases in qa1\n")
+	Same(t, "what the run that it created wrote", s.Kubectl("logs", "sign-work-pod").Stdout, "signs in qa1\n")
+	// The image has no zone files.
+	s.AwaitControl("envs", "showing its pause", func(status v1alpha1.ControlStatus) bool {
+		return status.Pause != nil && status.Pause.From.UTC().Hour() == 15
+	})
 }
 
 // duringCreates fails the test if, while disturb runs, a strict namespace refuses a run or lets one start.

@@ -40,6 +40,7 @@ var plays = []struct {
 	{"A node is cordoned mid-run", false, cordonedNode},
 	{"A newer run arrives", false, supersededRun},
 	{"Four deploys at once", false, queue},
+	{"Two runs deploy and test", false, lockOverTasks},
 	{"One team floods the queue", false, flood},
 	{"A running run is deleted", true, deletedRun},
 	{"A claim is deleted", false, deletedClaim},
@@ -101,6 +102,20 @@ func queue(ctx context.Context, s *stage) outcome {
 		return outcome{"1 at a time, in order", len(starts) == 4 && last.Outcome == run.Succeeded}
 	}
 	return outcome{text: fmt.Sprint(peak, " at a time")}
+}
+
+func lockOverTasks(ctx context.Context, s *stage) outcome {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	recorder, err := history.Record(ctx, s.client, s.namespace)
+	s.err = errors.Join(s.err, err)
+	s.create(ctx, cases.LockOverTasks)
+	a, b := s.await(ctx, "a", nil), s.await(ctx, "b", nil)
+	_, order := recorder.History().Peaks(func(r *run.Run) string { return string(r.Kind) })
+	if starts := order[string(run.TaskRun)]; slices.Index(starts, "b-deploy") < slices.Index(starts, "a-test") {
+		return outcome{text: "b deploys before a has tested"}
+	}
+	return outcome{"a deploys and tests, then b", a.Outcome == run.Succeeded && b.Outcome == run.Succeeded}
 }
 
 func flood(ctx context.Context, s *stage) outcome {
