@@ -50,9 +50,7 @@ func (p Parent) ChildFor(task Task, own Metadata) *run.Run {
 func (p Parent) expanded(params run.Params) run.Params {
 	result := make(run.Params, len(params))
 	for i, param := range params {
-		if result[i] = param; !param.Value.Structured {
-			result[i].Value.Text = p.Expander.Expand(param.Value.Text)
-		}
+		result[i] = run.Param{Name: param.Name, Value: p.Expander.ExpandValue(param.Value)}
 	}
 	return result
 }

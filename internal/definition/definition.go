@@ -88,14 +88,20 @@ var fetchedLimits = yamljson.Limits{Bytes: 3 << 20, Entries: 100_000}
 
 // ReadFetched is Read for the data of a ResolutionRequest, which is YAML in base64.
 func ReadFetched(data string) (*Definition, error) {
+	manifest, err := DecodeFetched(data)
+	if err != nil {
+		return nil, err
+	}
+	return Read(manifest)
+}
+
+// DecodeFetched returns that data as JSON.
+func DecodeFetched(data string) ([]byte, error) {
 	manifest, err := base64.StdEncoding.DecodeString(data)
 	if err != nil {
 		return nil, err
 	}
-	if manifest, err = yamljson.Convert(manifest, fetchedLimits); err != nil {
-		return nil, err
-	}
-	return Read(manifest)
+	return yamljson.Convert(manifest, fetchedLimits)
 }
 
 // Size is about how many bytes of memory the definition takes, without its tasks.

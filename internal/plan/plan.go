@@ -113,13 +113,7 @@ func matrixOf(task definition.Task, params *run.Expander) map[string][]string {
 	}
 	matrix := map[string][]string{}
 	for _, param := range task.Matrix.Params {
-		var values []string
-		if json.Unmarshal([]byte(param.Value.Text), &values) != nil {
-			continue
-		}
-		for _, value := range values {
-			matrix[param.Name] = append(matrix[param.Name], params.Expand(value))
-		}
+		matrix[param.Name], _ = params.ExpandValue(param.Value).Items()
 	}
 	return matrix
 }

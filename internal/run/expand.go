@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/tekton-usher/usher/internal/apijson"
 )
 
 // MaxExpansion is how many bytes of parameters may be put into a run's claim names and the parameters of its reference.
@@ -163,4 +165,51 @@ func (r *Run) expand() error {
 		}
 	}
 	return expander.Err()
+}
+
+// IsWholeArray reports whether the text is one reference that stands for all the items of an array.
+func IsWholeArray(text string) bool {
+	return strings.HasPrefix(text, "$(") && strings.HasSuffix(text, "[*])")
+}
+
+// ExpandValue is Expand for a value of any type. A reference to a whole array gives its items.
+func (e *Expander) ExpandValue(value Value) Value {
+	items, isArray := value.Items()
+	switch {
+	case !strings.Contains(value.Text, "$("):
+		return value
+	case !value.Structured:
+		if whole := e.whole(value.Text); whole != nil {
+			return whole.Value
+		}
+		return Value{Text: e.Expand(value.Text)}
+	case !isArray:
+		return value
+	}
+	expanded := make([]string, 0, len(items))
+	for _, item := range items {
+		if whole := e.whole(item); whole != nil && whole.items != nil {
+			expanded = append(expanded, whole.items...)
+		} else {
+			expanded = append(expanded, e.Expand(item))
+		}
+	}
+	text, _ := json.Marshal(expanded, apijson.Options) // Strings always encode.
+	return Value{Text: string(text), Structured: true}
+}
+
+// whole returns the array or the object that the text is just a reference to, or nil.
+func (e *Expander) whole(text string) *variable {
+	if text == "" || reference.FindString(text) != text {
+		return nil
+	}
+	ref := parseReference(text)
+	v := e.variable(ref.name)
+	if v == nil || !v.Structured || ref.index != "" && ref.index != "*" {
+		return nil
+	}
+	if e.inserted += len(v.Text); e.Err() != nil {
+		return nil
+	}
+	return v
 }

@@ -4,10 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
+	"github.com/tekton-usher/usher/internal/apijson"
 )
 
 // Param is a parameter and its value.
@@ -44,6 +47,12 @@ type Value struct {
 	Structured bool
 	// Omitted is true once a cache has put the value's Digest in its place.
 	Omitted bool
+}
+
+// Items are those of an array.
+func (v Value) Items() (items []string, isArray bool) {
+	isArray = v.Structured && strings.HasPrefix(v.Text, "[") && json.Unmarshal([]byte(v.Text), &items, apijson.Options) == nil
+	return items, isArray
 }
 
 // UnmarshalJSONFrom reads any value. As in Tekton, numbers and booleans are strings.

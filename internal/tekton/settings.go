@@ -17,6 +17,9 @@ const (
 	FlagsConfigMap = "feature-flags"
 )
 
+// DefaultsConfigMap is beside them, and has the default resources of containers.
+const DefaultsConfigMap = "config-defaults"
+
 // From v1.20 a namespace may have flags of its own, in a ConfigMap with this name and these labels.
 const (
 	OwnFlagsConfigMap = "tekton-feature-flags"
@@ -65,6 +68,8 @@ type Settings struct {
 	Version string
 	// Coschedule is the cluster's, until In has picked a namespace.
 	Coschedule Coschedule
+	// ResultsBySidecar is true if each task with results has a sidecar for them.
+	ResultsBySidecar bool
 
 	// byNamespace is a pointer, so that Settings can be compared.
 	byNamespace *map[string]Coschedule
@@ -80,7 +85,7 @@ func (s Settings) In(namespace string) Settings {
 
 // ReadSettings interprets the data of InfoConfigMap and FlagsConfigMap. Either may be nil.
 func ReadSettings(info, flags map[string]string, ofNamespaces ...*OwnFlags) Settings {
-	s := Settings{Version: info["version"]}
+	s := Settings{Version: info["version"], ResultsBySidecar: strings.EqualFold(flags["results-from"], "sidecar-logs")}
 	mode := cmp.Or(Coschedule(strings.ToLower(flags[coscheduleFlag])), CoscheduleWorkspaces)
 	// Before v1.0, coschedule counts only once this older flag has turned the default assistant off.
 	defaultIsOff, _ := strconv.ParseBool(flags["disable-affinity-assistant"])

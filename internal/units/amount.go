@@ -46,6 +46,14 @@ func AmountOf(quantity resource.Quantity) Amount {
 // Plus stops at three times MaxAmount, so that the sum of a few such sums cannot overflow.
 func (a Amount) Plus(b Amount) Amount { return min(a+b, 3*MaxAmount) }
 
+// Times stops where Plus does.
+func (a Amount) Times(n int) Amount {
+	if n > 0 && a > 3*MaxAmount/Amount(n) {
+		return 3 * MaxAmount
+	}
+	return a * Amount(n)
+}
+
 // String is a quantity as people write it: 1500 and not 1.5k, and 16Gi and not its bytes.
 func (a Amount) String() string {
 	const mebi = One << 20
