@@ -36,7 +36,7 @@ linters:
           - {pkg: github.com/tekton-usher/usher/controllers, desc: internal and api are below the servers}
           - {pkg: github.com/tekton-usher/usher/certs, desc: internal and api are below the servers}
         decisions-have-no-client:
-          files: ["**/internal/{affinity,assume,concurrency,definition,intake,occupancy,quota,resolution,scheduler,volumes,waiting}/**", "!$test"]
+          files: ["**/internal/{affinity,assume,concurrency,definition,intake,occupancy,peak,plan,quota,resolution,scheduler,volumes,waiting}/**", "!$test"]
           deny:
           - {pkg: k8s.io/client-go, desc: a decision is a pure function}
           - {pkg: k8s.io/apimachinery/pkg/api/errors, desc: a decision is a pure function}

@@ -34,7 +34,8 @@ func createPipeline(s *Space, name, labels, spec string) {
 // judge waits for n PipelineRuns to end, and has the checker look at their history. It returns the tasks in the order of their starts.
 func judge(t *testing.T, recording Recording, n int) []string {
 	t.Helper()
-	h := recording.AwaitAllEnded(n)
+	// The cluster controls are those of other scenarios, for their own namespaces.
+	h := slices.DeleteFunc(recording.AwaitAllEnded(n), func(e history.Event) bool { return e.Control != nil && e.Control.Namespace == "" })
 	for _, violation := range h.Check(history.Terms{Lag: 5 * time.Second}) {
 		t.Error(violation)
 	}

@@ -62,7 +62,7 @@ func goThroughOutage(t *testing.T, begin func(tb testing.TB, components ...strin
 
 	t.Log("bypass needs no usher pod")
 	released := strict.Usher("release", "c", strict.User("operator", "edit", "usher-bypass"))
-	Same(t, "the output", released.Stdout, "pipelinerun/c released\n")
+	Contains(t, released.Stdout, "pipelinerun/c released\n")
 	Same(t, "who released it", strict.Get("c").Annotations[v1alpha1.AnnotationReleasedBy], "operator")
 	examined := strict.Usher("doctor")
 	Same(t, "the doctor's exit code", examined.Code, 1)

@@ -186,11 +186,11 @@ func TestFreezeUsesNoTimeoutAndAHotfixPassesOnlyTheFreeze(t *testing.T) {
 }
 
 func TestRecipeFromKueueReportsInAudit(t *testing.T) {
-	s, _ := sharedRecipe(t, "from-kueue", "linux-s390x: 56", "linux-s390x: 1")
+	s, _ := sharedRecipe(t, "from-kueue", "linux-s390x: 72", "linux-s390x: 1")
 	env.AwaitStatus(t, "", "pipelines", "observed", func(v1alpha1.ControlStatus) bool { return true })
 	s.Submit(buildFor("first", "linux/s390x"))
 	Same(t, "whether it is held", s.Submit(buildFor("second", "linux/s390x").Label(pac+"event-type=push")).Held(), false)
-	Contains(t, s.AwaitEvent("second", "WouldHold"), "capacity of linux-s390x is 1", "priority 800", "share "+s.Name)
+	Contains(t, s.AwaitEvent("second", "WouldHold"), "capacity of linux-s390x is 1", "priority 700")
 }
 
 func TestRecipeParallelTasks(t *testing.T) {

@@ -11,4 +11,4 @@ spec:
   strategy: Queue
   capacity: {linux/arm64: 20, linux/s390x: 4}
   requests: |-
-    params[?'build-platforms'].orValue([]).transformMapEntry(i, platform, {platform: 1})
+    params[?'build-platforms'].orValue([])

@@ -316,6 +316,8 @@ const ConditionMatched = "Matched"
 const (
 	ReasonNoNamespace = "NoNamespace"
 	ReasonKeyNotFound = "KeyNotFound"
+	// ReasonNotRequested means that there is a capacity of cpu or memory, and none of the control's current runs asks for any.
+	ReasonNotRequested = "NotRequested"
 )
 
 // ControlStatus reports what a control is doing.

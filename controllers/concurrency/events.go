@@ -13,7 +13,7 @@ import (
 
 var problemReasons = map[intake.ProblemKind]events.Reason{
 	intake.RuleFailed: events.RuleFailed, intake.InvalidRequest: events.InvalidRequest, intake.NotHeld: events.NotHeld,
-	intake.TimeoutNear: events.TimeoutNear,
+	intake.TimeoutNear: events.TimeoutNear, intake.PeakInDoubt: events.PeakInDoubt,
 }
 
 // tellWrite reports a write that has been stored.

@@ -22,6 +22,7 @@ import (
 	"github.com/tekton-usher/usher/internal/config"
 	"github.com/tekton-usher/usher/internal/definition"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
@@ -58,6 +59,7 @@ type Client interface {
 	GetRun(ctx context.Context, namespace string, owner run.Owner) (*run.Run, error)
 	Evaluate(control *concurrency.Control, r *run.Run, facts concurrency.Facts) concurrency.Demand
 	ReadPlan(ctx context.Context, r *run.Run, facts concurrency.Facts) (*plan.Plan, error)
+	ReadOutline(ctx context.Context, r *run.Run, fetch intake.Fetch) (whole *run.Run, _ *peak.Outline, _ error)
 	Confirm(ctx context.Context, confirmation intake.Confirmation) (intake.Reading, error)
 
 	ChangeRun(ctx context.Context, r *run.Run, change run.Change, now time.Time) (*run.Run, error)
@@ -148,7 +150,7 @@ func (r *reconciler) Reconcile(ctx context.Context, key reconcile.Request) (reco
 	view := r.intake.View(source{r.caches, r.loader, r.Config}, partition, r.Clock.Now())
 	decision := scheduler.Schedule(view.Snapshot)
 	next := times.Earliest(view.Next, decision.Next)
-	if hasRecordToStore := r.intake.Remember(view, decision); hasRecordToStore {
+	if needsPass := r.intake.Remember(view, decision); needsPass {
 		next = r.Clock.Now()
 	}
 	r.dispatch(ctx, view, writesFor(view, decision))

@@ -25,20 +25,31 @@ func (r *reconciler) sendEvaluation(ctx context.Context, evaluation *intake.Eval
 		lane = clusterRules
 	}
 	r.send(ctx, target.Namespace, lane, func(ctx context.Context) {
-		if target.IsAbridged && evaluation.Control.ReadsParams() {
-			var err error
-			if target, err = r.client.GetRun(ctx, target.Namespace, target.AsOwner()); err != nil {
-				r.intake.RecordEvaluation(evaluation, nil, r.Clock.Now())
-				return
+		facts := evaluation.Facts
+		var err error
+		switch {
+		case evaluation.Control.NeedsOutline(facts) && facts.Outline == nil:
+			var whole *run.Run
+			if whole, facts.Outline, err = r.client.ReadOutline(ctx, target, evaluation.Fetch); target.IsAbridged {
+				target = whole
 			}
+		case target.IsAbridged && evaluation.Control.ReadsParams():
+			target, err = r.client.GetRun(ctx, target.Namespace, target.AsOwner())
 		}
-		demand := r.client.Evaluate(evaluation.Control, target, evaluation.Facts)
-		if demand.MayRecover {
-			log.FromContext(ctx).Info("cannot evaluate a rule, and will try again", "run", target.Key(), "failures", demand.RuleFailures)
-			r.intake.RecordEvaluation(evaluation, nil, r.Clock.Now())
+		if err != nil {
+			if !apierrors.IsNotFound(err) {
+				log.FromContext(ctx).Error(err, "cannot read a run for its rules, and will try again", "run", evaluation.Run.Key())
+			}
+			r.intake.RecordEvaluation(evaluation, nil, nil, r.Clock.Now())
 			return
 		}
-		r.intake.RecordEvaluation(evaluation, &demand, r.Clock.Now())
+		demand := r.client.Evaluate(evaluation.Control, target, facts)
+		if demand.MayRecover {
+			log.FromContext(ctx).Info("cannot evaluate a rule, and will try again", "run", target.Key(), "failures", demand.RuleFailures)
+			r.intake.RecordEvaluation(evaluation, nil, nil, r.Clock.Now())
+			return
+		}
+		r.intake.RecordEvaluation(evaluation, &demand, facts.Outline, r.Clock.Now())
 		r.restAfter(demand.Took, target.Namespace)
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/tekton-usher/usher/internal/cluster/concurrencyapi"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/plan"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -25,6 +27,7 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 		DefinitionClient: concurrencyapi.DefinitionClient{Client: concurrencyapi.Client{Client: deps.Client}, Tekton: deps.Cache.Tekton},
 		cached:           deps.Cache,
 	}
+	client.outliner = concurrencyapi.NewOutliner(client.DefinitionClient, deps.Config.TektonNamespace, deps.Cache.Request)
 	c := New(deps.Env, deps.Cache, client, &Lanes{}, flowcontrol.NewTokenBucketRateLimiter(linesPerSecond, linesPerSecond))
 	c.FollowCreations(deps.Cache.PipelineRuns.OnWatch, deps.Cache.PipelineRuns.OnChange)
 	watched := controllers.NewWatchdog("concurrency", c, deps.Clock)
@@ -41,7 +44,12 @@ func Setup(mgr manager.Manager, deps controllers.Deps) error {
 type liveClient struct {
 	concurrencyapi.DefinitionClient
 
-	cached concurrencyapi.Lookup
+	cached   concurrencyapi.Lookup
+	outliner *concurrencyapi.Outliner
+}
+
+func (c liveClient) ReadOutline(ctx context.Context, r *run.Run, fetch intake.Fetch) (*run.Run, *peak.Outline, error) {
+	return c.outliner.Read(ctx, r, fetch)
 }
 
 func (c liveClient) ReadPlan(ctx context.Context, r *run.Run, facts concurrency.Facts) (*plan.Plan, error) {

@@ -35,6 +35,8 @@ type Holding struct {
 	Requests   map[string]units.Amount `json:"requests,omitzero"`
 	Share      string                  `json:"share,omitempty"`
 	RuleFailed bool                    `json:"ruleFailed,omitzero"`
+	// IsPartial is true if the Requests lack the pods of remote Tasks. They are worked out again once Tekton has fetched those.
+	IsPartial bool `json:"partial,omitzero"`
 }
 
 // Ceiling is the highest priority that a run may have under one rule.

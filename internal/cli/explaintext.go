@@ -131,6 +131,13 @@ func (e *explainCommand) printRun(s screen, r explain.Run) {
 		e.byTask(r.Tasks, func(t explain.Task) []string { return mapped(t.MayJoin, missLine) }, "task"))))
 	list("Queues", slices.Concat(queueLines(r.Groups),
 		e.byTask(r.Tasks, func(t explain.Task) []string { return queueLines(t.Groups) }, "task")))
+	list("Peak", mapped(r.Peak, func(p explain.Peak) string {
+		makers := e.shortened(p.Tasks)
+		if p.Assistants > 0 {
+			makers = append(slices.Clip(makers), display.Count(p.Assistants, "affinity assistant"))
+		}
+		return fmt.Sprintf("%s %s: %s", p.Resource, p.Amount, cmp.Or(strings.Join(makers, ", "), "no task asks for any"))
+	}))
 	list("Misses", mapped(r.Misses, missLine))
 	if r.MissCount > len(r.Misses) {
 		list("Misses", []string{display.Count(r.MissCount, "control") + "; -v says why"})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/mitchellh/go-wordwrap"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"sigs.k8s.io/yaml"
@@ -93,10 +94,16 @@ const (
 type screen struct {
 	out    io.Writer
 	colour bool
+	// width is 0 unless out is a terminal.
+	width int
 }
 
 func newScreen(out io.Writer) screen {
-	return screen{out: out, colour: isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	s := screen{out: out, colour: isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	if file, isFile := out.(*os.File); isFile {
+		s.width, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return s
 }
 
 func isTerminal(out io.Writer) bool {
@@ -110,6 +117,20 @@ func (s screen) linef(style style, format string, args ...any) {
 		line = "\x1b[" + string(style) + "m" + line + "\x1b[0m"
 	}
 	fmt.Fprintln(s.out, line)
+}
+
+// wrapped breaks a long text between its words, and indents the further lines as far as the prefix. Only a terminal has a width.
+func (s screen) wrapped(style style, prefix, text string) {
+	const narrowest = 30
+	if s.width-len(prefix) < narrowest {
+		s.linef(style, "%s%s", prefix, text)
+		return
+	}
+	for line := range strings.Lines(wordwrap.WrapString(display.Printable(text),
+		uint(s.width-len(prefix)))) { //nolint:gosec // It is positive.
+		s.linef(style, "%s%s", prefix, strings.TrimSuffix(line, "\n"))
+		prefix = strings.Repeat(" ", len(prefix))
+	}
 }
 
 func (s screen) blank() { fmt.Fprintln(s.out) }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tekton-usher/usher/internal/concurrency/rule"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,6 +60,7 @@ type Control struct {
 
 	// requestsRule and priorityRule are sources. A compiled rule is a hundred times as large, and only package rule keeps a few.
 	requestsRule, priorityRule string
+	reads                      outlineUse
 
 	label, slotAnnotation string
 	requirements          labels.Requirements
@@ -216,6 +219,12 @@ func (c *Control) SlotAnnotation() string { return c.slotAnnotation }
 // SelectsNamespace reports whether a valid control applies to a namespace with these labels, as far as its namespaceSelector goes.
 func (c *Control) SelectsNamespace(namespaceLabels map[string]string) bool {
 	return c.namespaces.Matches(labels.Set(namespaceLabels))
+}
+
+// ReadsNamespaceLabels reports whether a namespace's labels may decide a run's group or its demand.
+func (c *Control) ReadsNamespaceLabels() bool {
+	return !c.namespaces.Empty() || c.FairShare != nil && c.FairShare.NamespaceLabel != "" ||
+		rule.Names(c.requestsRule+"\n"+c.priorityRule, "namespaceLabels")
 }
 
 // Gates reports whether the control keeps a started run at its gate. The chart's policies say the same in CEL.

@@ -11,6 +11,7 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency/rule"
 	"github.com/tekton-usher/usher/internal/display"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/units"
@@ -25,6 +26,8 @@ type Demand struct {
 	// Priority is 0 unless the order is Priority, and Share is empty unless there is a fairShare.
 	Priority int64
 	Share    string
+	// Measured is nil unless the control Measures.
+	Measured *Measured
 
 	// RuleFailures and BadRequests say why the run asks for less, or has a lower priority, than its author meant.
 	RuleFailures, BadRequests []string
@@ -54,6 +57,7 @@ func (c *Control) compileDemands(spec *v1alpha1.ConcurrencyControlSpec) error {
 	if spec.Queue != nil {
 		c.priorityRule = spec.Queue.Priority
 	}
+	c.reads = outlineUseOf(c.requestsRule, c.priorityRule)
 	return amountErr
 }
 
@@ -107,19 +111,32 @@ func (c *Control) NeedsFor(requests map[string]units.Amount) []scheduler.Need {
 func (c *Control) Evaluate(r *run.Run, facts Facts) Demand {
 	d, annotations := Demand{Control: c}, futureAnnotations(r, facts)
 	input := ruleInput(r, annotations, facts)
+	s := sized{Demand: &d, input: input}
+	var whole, rest peak.Size
+	if c.reads.tasks {
+		s.input.Tasks = tasksOf(facts.outline())
+	}
+	if c.Measures(facts) {
+		whole, rest = d.measure(facts.outline(), facts)
+	}
+	if c.reads.peak {
+		s.overrides, d.BadRequests = annotatedRequests(annotations)
+	}
 	switch {
 	case c.requestsRule != "":
-		result, err := rule.Evaluate(rule.Requests, c.requestsRule, input)
-		d.Requests = result.Requests
-		d.note("requests", "asks for nothing", result, err)
+		var err error
+		d.Requests, err = s.requests(whole)
+		if d.fail("requests", "asks for nothing", err); c.reads.peak && len(facts.Done) > 0 {
+			d.Measured.GivenBack = s.givenBack(rest)
+		}
 	case len(c.Resources()) > 0:
 		d.Requests, d.BadRequests = annotatedRequests(annotations)
 	}
 	switch {
 	case c.priorityRule != "":
-		result, err := rule.Evaluate(rule.Priority, c.priorityRule, input)
+		result, err := d.apply(rule.Priority, c.priorityRule, s.withPeak(whole.Peak))
 		d.Priority = result.Priority
-		d.note("queue.priority", "has priority 0", result, err)
+		d.fail("queue.priority", "has priority 0", err)
 	case c.Order == v1alpha1.OrderPriority:
 		d.Priority, _ = PriorityOf(r) // Admission has warned of a bad one.
 	}
@@ -135,12 +152,18 @@ func (c *Control) ShareOf(runLabels map[string]string, namespace string, facts F
 	return cmp.Or(runLabels[c.FairShare.Label], facts.NamespaceLabels[c.FairShare.NamespaceLabel], namespace)
 }
 
-// note adds what a rule has cost, and its failure if it has one.
-func (d *Demand) note(field, effect string, result rule.Result, err error) {
-	const maxCause = 300
+// apply evaluates a rule, and adds what that has cost.
+func (d *Demand) apply(kind rule.Kind, source string, in rule.Input) (rule.Result, error) {
+	result, err := rule.Evaluate(kind, source, in)
 	d.Cost += result.Cost
 	d.Took += result.Took
 	d.MayRecover = d.MayRecover || result.IsTransient
+	return result, err
+}
+
+// fail notes a rule's failure, if it has one.
+func (d *Demand) fail(field, effect string, err error) {
+	const maxCause = 300
 	if err != nil {
 		cause := display.Truncate(err.Error(), maxCause)
 		d.RuleFailures = append(d.RuleFailures, fmt.Sprintf("the rule %s of %s failed, so this run %s: %s", field, d.Control, effect, cause))

@@ -101,6 +101,14 @@ func TestEvaluate(t *testing.T) {
 		"integers and quantities mix": {
 			requests: "{'cpu': params.size.cpu, 'pods': 2}", want: "cpu=500m pods=2, priority 0",
 		},
+		"names and maps add up": {
+			requests: "['a', params.platforms, {'a': '500m'}, [params.size, params.size]]",
+			want:     "a=1500m cpu=1 linux/arm64=1 linux/s390x=1, priority 0",
+		},
+		"bind and the list functions are there": {
+			requests: "cel.bind(p, params.platforms + params.platforms, p.sort().slice(0, 2).distinct())", want: "linux/arm64=1, priority 0",
+		},
+		"a list of numbers":                      {requests: "[dyn(1)]", want: "nothing, priority 0", complaint: "it gives a int"},
 		"a parameter that is an object is a map": {requests: "params.size", want: "cpu=500m, priority 0"},
 		"the string functions are there": {
 			requests: "params.platforms.transformMapEntry(i, p, {p.replace('/', '-').split('-').join('.'): 1})",

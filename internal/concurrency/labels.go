@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"maps"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/tektoncd/pipeline/pkg/names"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
 )
@@ -22,6 +25,11 @@ type Facts struct {
 	Above []Membership
 	// GatesMissedRuns is true where the chart's policies keep a run that the webhook has missed from creating tasks.
 	GatesMissedRuns bool
+	// HasComputeQuota is true if a ResourceQuota of the namespace counts what pods ask for.
+	HasComputeQuota bool
+	// Outline is the run's, under a control that NeedsOutline. Done are those of its tasks that need nothing more.
+	Outline *peak.Outline
+	Done    sets.Set[string]
 }
 
 // inherited is what the run will get from its definition. It is empty where that is not known.

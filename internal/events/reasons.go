@@ -17,6 +17,7 @@ const (
 	PutFirst         Reason = "PutFirst"
 	RuleFailed       Reason = "RuleFailed"
 	InvalidRequest   Reason = "InvalidRequest"
+	PeakInDoubt      Reason = "PeakInDoubt"
 	NotHeld          Reason = "NotHeld"
 	LeftGoing        Reason = "LeftGoing"
 	WriteRefused     Reason = "WriteRefused"

@@ -34,7 +34,7 @@ func (b *builder) assign(r *run.Run, state *runState, above []concurrency.Member
 	if assignment.AwaitsDefinition && b.options.TrustsStamps {
 		assignment = assignment.ByStamps(r)
 	}
-	sameRuleFacts := !b.isRelabelled && sameDefinition && !isPutAway
+	sameRuleFacts := !b.hasNewFacts && sameDefinition && !isPutAway
 	state.definition = definition.Result{State: found.State, Revision: found.Revision}
 	b.evaluate(r, state, assignment, facts, sameRuleFacts)
 	state.note.labels = concurrency.LateLabels(r, assignment, facts)
@@ -49,7 +49,7 @@ func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.As
 	state.setUnranked(info)
 	b.creations.of(r.UID).refine(&info.Arrival)
 	if slices.ContainsFunc(assignment.Memberships, func(m concurrency.Membership) bool { return m.Control.WaitsForQuota }) {
-		info.quotaNeeds = QuotaNeedsOf(r, b.state.settings.tekton, b.defaultClass)
+		info.quotaNeeds = QuotaNeedsOf(r, info.largestPod(), b.state.settings.tekton, b.defaultClass)
 	}
 	b.setFetch(info, previous)
 	info.setFit(previous)

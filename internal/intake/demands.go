@@ -26,6 +26,8 @@ func (s *runState) demands(r *run.Run, assignment concurrency.Assignment) []conc
 		}
 		if holds != nil {
 			applyHolding(holds, d)
+			// This is not recorded. A new leader counts the whole of a holding, until it has measured the run again.
+			*d = d.AfterGivingBack()
 		}
 	}
 	return demands
@@ -45,7 +47,8 @@ func (s *runState) holdsUnder(r *run.Run, isWaiting bool, e *evaluation) *assume
 	capacityCameLater := known != nil && known.Requests == nil && len(d.Control.Resources()) > 0
 	// Until Tekton has the run's Pipeline, that may still add to what the run asks for.
 	isComplete := (r.Resolved || r.Ref == nil) && e.asked == nil
-	isKnown := known != nil && !capacityCameLater
+	tasksCameLater := known != nil && known.IsPartial && d.Measured != nil && !d.Measured.IsPartial
+	isKnown := known != nil && !capacityCameLater && !tasksCameLater
 	if isKnown || !isComplete {
 		return known
 	}
@@ -59,7 +62,7 @@ func holding(d concurrency.Demand) *assume.Holding {
 	if len(c.Resources()) == 0 && !sharesByRunLabel {
 		return nil
 	}
-	h := &assume.Holding{RuleFailed: len(d.RuleFailures) > 0}
+	h := &assume.Holding{RuleFailed: len(d.RuleFailures) > 0, IsPartial: d.Measured != nil && d.Measured.IsPartial}
 	if len(c.Resources()) > 0 {
 		h.Requests = map[string]units.Amount{}
 		maps.Copy(h.Requests, d.Requests)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/assume"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/times"
@@ -25,7 +26,9 @@ const (
 type Evaluation struct {
 	Control *concurrency.Control
 	Run     *run.Run
-	Facts   concurrency.Facts
+	// Facts lack the outline, unless it is known from an earlier answer.
+	Facts concurrency.Facts
+	Fetch Fetch
 
 	state *evaluation
 }
@@ -43,6 +46,8 @@ type evaluation struct {
 	// afterEdit is to be asked for next. The first answer is for the run as it was first seen, so that an edit cannot raise its priority.
 	afterEdit *Evaluation
 	ruleWait
+	// sizing is nil unless the control Measures.
+	sizing *sizing
 }
 
 // ruleWait says how other runs wait for an unranked one.
@@ -63,7 +68,7 @@ func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.A
 	for _, membership := range slices.Concat(assignment.Memberships, assignment.Kept) {
 		c := membership.Control
 		isUnderIt := func(e *evaluation) bool { return e.demand.Control == c }
-		if c.TreatsRunsAlike() || slices.ContainsFunc(state.evaluations, isUnderIt) {
+		if c.TreatsRunsAlike() && !c.Measures(facts) || slices.ContainsFunc(state.evaluations, isUnderIt) {
 			continue
 		}
 		i := slices.IndexFunc(previous, isUnderIt)
@@ -86,7 +91,8 @@ func (b *builder) evaluate(r *run.Run, state *runState, assignment concurrency.A
 
 func (b *builder) ask(asked *Evaluation) {
 	c, r, e, now := asked.Control, asked.Run, asked.state, b.now
-	if !c.HasRules() || b.options.SourceIsLive {
+	e.sizing = e.sizing.forNext(asked)
+	if !c.NeedsOutline(asked.Facts) && (!c.HasRules() || b.options.SourceIsLive) {
 		e.answer = new(c.Evaluate(r, asked.Facts))
 		e.demand.Control = c
 		return
@@ -105,18 +111,25 @@ func (b *builder) ask(asked *Evaluation) {
 func (b *builder) addEvaluations(state *runState) {
 	for _, e := range state.evaluations {
 		b.state.awaitsAnswers = b.state.awaitsAnswers || e.asked != nil
-		switch {
-		case e.asked == nil:
-		case e.IsDue(b.now):
-			b.out.Evaluations = append(b.out.Evaluations, e.asked)
-		default:
-			b.wakeAt(e.RetryAt)
-		}
+		b.addEvaluation(e)
+	}
+	if slices.ContainsFunc(state.evaluations, func(e *evaluation) bool { return e.sizing != nil }) {
+		b.measured = append(b.measured, state)
+	}
+}
+
+func (b *builder) addEvaluation(e *evaluation) {
+	switch {
+	case e.asked == nil:
+	case e.IsDue(b.now):
+		b.out.Evaluations = append(b.out.Evaluations, e.asked)
+	default:
+		b.wakeAt(e.RetryAt)
 	}
 }
 
 // RecordEvaluation notes the answer to an Evaluation, or with nil that it must be asked for again.
-func (in *Intake) RecordEvaluation(asked *Evaluation, answer *concurrency.Demand, now time.Time) {
+func (in *Intake) RecordEvaluation(asked *Evaluation, answer *concurrency.Demand, outline *peak.Outline, now time.Time) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	e := asked.state
@@ -127,6 +140,9 @@ func (in *Intake) RecordEvaluation(asked *Evaluation, answer *concurrency.Demand
 	e.Attempt = assume.Attempt{}
 	if e.asked == asked {
 		e.answer, in.edit(asked.Run.Namespace, asked.Run.UID).isStale = answer, true
+		if e.sizing != nil {
+			e.sizing.accept(outline, asked.Run, now)
+		}
 	}
 }
 

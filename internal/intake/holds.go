@@ -39,7 +39,6 @@ func (b *builder) addHolds() {
 		b.addSections(root)
 		b.addTurns(root)
 	}
-	b.replaceAmended()
 }
 
 // heldBy returns the Held of each of a ticket's requests, and makes those that are missing.

@@ -58,7 +58,7 @@ type Options struct {
 	// Audit leaves alone the tasks and pods that a cancel has overlooked.
 	Audit bool
 	// SourceIsLive says that the source has just been read from the API server, and needs no Confirmation.
-	// Its one view also evaluates the rules itself.
+	// Its view also evaluates the rules itself, unless they need an outline.
 	SourceIsLive bool
 	// TrustsStamps is for a reader who only looks. A run whose definition it cannot get is in the groups that its labels say.
 	TrustsStamps bool
@@ -111,8 +111,8 @@ func (t *touched) take(namespace string) bool {
 }
 
 // Remember keeps the records that a decision has changed, and notes that the view's live reads and evaluations are under way.
-// It reports whether a record has to be stored, which the next pass sees to.
-func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordToStore bool) {
+// It reports whether that calls for another pass: to store a record, or to measure a run.
+func (in *Intake) Remember(view *View, decision scheduler.Decision) (needsPass bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, start := range decision.Starts {
@@ -124,7 +124,7 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 			if verdict := &verdicts[i]; verdict.Record != nil {
 				state := in.edit(verdict.Ticket.Namespace, verdict.Ticket.ID)
 				state.record.Queue, state.isStale = *verdict.Record, true
-				hasRecordToStore = hasRecordToStore || view.Run(verdict.Ticket).annotationOf(state.record, false) != ""
+				needsPass = needsPass || view.Run(verdict.Ticket).annotationOf(state.record, false) != ""
 			}
 		}
 	}
@@ -142,7 +142,13 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (hasRecordTo
 	for _, confirmation := range view.Confirmations {
 		in.namespaces[confirmation.Namespace].confirmation.Begin()
 	}
-	return hasRecordToStore
+	for _, ticket := range decision.Front {
+		if in.namespaces[ticket.Namespace].runs[ticket.ID].approach(view.Snapshot.Now) {
+			in.Touch(ticket.Namespace)
+			needsPass = true
+		}
+	}
+	return needsPass
 }
 
 // edit is for a change to what is remembered of a run. It returns a throwaway if the run has been forgotten. The caller holds the lock.

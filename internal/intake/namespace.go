@@ -44,6 +44,8 @@ type settings struct {
 	controls     concurrency.Revision
 	tekton       tekton.Settings
 	defaultClass string
+	// hasComputeQuota is false where no control waits for quota.
+	hasComputeQuota bool
 }
 
 // pass is what the namespaces of one view have in common.
@@ -64,16 +66,18 @@ func (p pass) partOf(ns Namespace) *part {
 	if state == nil {
 		state = &namespaceState{runs: map[types.UID]*runState{}, outlook: quota.Outlook{}}
 	}
-	current := settings{p.partition.Index.RevisionFor(ns.Name), p.partition.Tekton.In(ns.Name), p.defaultClass}
+	current := settings{p.partition.Index.RevisionFor(ns.Name), p.partition.Tekton.In(ns.Name), p.defaultClass, state.settings.hasComputeQuota}
 	isRelabelled := !maps.Equal(state.labels, ns.Labels) || (state.labels == nil) != (ns.Labels == nil)
 	reassigns := isRelabelled || state.settings != current
 	if last := state.last; !p.touched.take(ns.Name) && !reassigns && last != nil && last.lastsBeyond(p.now) {
 		return last
 	}
+	current.hasComputeQuota = p.hasComputeQuota(ns.Name)
+	hasNewFacts := isRelabelled || current.hasComputeQuota != state.settings.hasComputeQuota
 	state.labels, state.settings, state.awaitsAnswers = ns.Labels, current, false
 	state.views++
 	b := &builder{
-		pass: p, namespace: ns, state: state, reassigns: reassigns, isRelabelled: isRelabelled,
+		pass: p, namespace: ns, state: state, reassigns: reassigns || hasNewFacts, hasNewFacts: hasNewFacts,
 		out: &part{
 			runs: make(map[types.UID]*RunInfo, len(state.runs)), policies: map[string]*scheduler.Policy{},
 			plans: map[types.UID]*plan.Summary{}, named: sets.New[string](),
@@ -101,7 +105,8 @@ type builder struct {
 	state     *namespaceState
 	out       *part
 	// reassigns is true when the controls, the namespace's labels or the cluster's settings have changed.
-	reassigns, isRelabelled bool
+	// hasNewFacts is true when the namespace has changed in a way that an evaluation depends on.
+	reassigns, hasNewFacts bool
 
 	// sharing are the controls under which a run may use another's slot, and perRun those of them with slotPer PipelineRun.
 	sharing, perRun []*concurrency.Control
@@ -111,6 +116,8 @@ type builder struct {
 	reading *reading
 	// doubtful are the runs that wait for a Confirmation.
 	doubtful []*RunInfo
+	// measured are the runs under a control that counts their pods.
+	measured []*runState
 	// quotaInUse has the needs of the started runs that the quotas show.
 	quotaInUse []quota.Need
 	// stalls and assistantPods are the source's, once a run has needed them.
@@ -136,6 +143,7 @@ func (b *builder) build() {
 	b.addRuns(runs, writes)
 	b.addConfirmation(b.doubtful, b.reading)
 	b.addHolds()
+	b.addSizings()
 	for _, child := range b.heldChildren {
 		b.addIfLate(child)
 	}
@@ -144,6 +152,7 @@ func (b *builder) build() {
 	b.addStrayPods()
 	b.forgetTheRest()
 	b.addQuota()
+	b.replaceAmended()
 	slices.SortFunc(b.out.Chores, func(a, b Chore) int { return compareArrival(a.RunInfo, b.RunInfo) })
 }
 
@@ -234,7 +243,9 @@ func (b *builder) addTicket(info *RunInfo, ticket *scheduler.Ticket) {
 
 // facts are those that all of the namespace's runs have in common.
 func (b *builder) facts() concurrency.Facts {
-	return concurrency.Facts{NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton}
+	return concurrency.Facts{
+		NamespaceLabels: b.namespace.Labels, Tekton: b.state.settings.tekton, HasComputeQuota: b.state.settings.hasComputeQuota,
+	}
 }
 
 func (b *builder) wakeAt(t time.Time) {

@@ -33,6 +33,8 @@ const (
 	// RuleFailed and InvalidRequest mean that the run asks for less, or has a lower priority, than its author meant.
 	RuleFailed     ProblemKind = "RuleFailed"
 	InvalidRequest ProblemKind = "InvalidRequest"
+	// PeakInDoubt means that part of the run's pipeline could not be counted.
+	PeakInDoubt ProblemKind = "PeakInDoubt"
 	// NotHeld means that the run has started without waiting for its turn.
 	NotHeld ProblemKind = "NotHeld"
 	// TimeoutNear means that the run is going to time out unless one of its tasks or children gets a slot.
@@ -50,6 +52,11 @@ func (b *builder) addMistakes(r *run.Run, demand concurrency.Demand) {
 	}
 	for _, mistake := range demand.BadRequests {
 		b.out.Problems = append(b.out.Problems, Problem{Run: r, Kind: InvalidRequest, Control: demand.Control, Mistake: mistake})
+	}
+	if m := demand.Measured; m != nil && len(m.Doubts) > 0 {
+		b.out.Problems = append(b.out.Problems, Problem{
+			Run: r, Kind: PeakInDoubt, Control: demand.Control, Mistake: concurrency.Undercounts(m.Doubts),
+		})
 	}
 }
 

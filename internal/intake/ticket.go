@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
@@ -139,6 +140,11 @@ func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []sch
 	return gates
 }
 
+// RequestsOf returns those of a waiting run's ticket, for a caller that knows all about the run.
+func RequestsOf(r *run.Run, assignment concurrency.Assignment, demands []concurrency.Demand) []scheduler.Request {
+	return newRunInfo(r, assignment, demands).requests(true, false)
+}
+
 // requests has one for each of the run's groups, in their order.
 func (p *RunInfo) requests(isWaiting, hasParent bool) []scheduler.Request {
 	var releasedPast []string
@@ -151,7 +157,7 @@ func (p *RunInfo) requests(isWaiting, hasParent bool) []scheduler.Request {
 		c, demand := membership.Control, p.DemandUnder(membership.Control)
 		requests[i] = scheduler.Request{
 			Policy: c.ID, Group: p.GroupID(membership), Values: valuesOf(membership),
-			Needs: demand.Needs, Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
+			Needs: demand.Needs, Sizing: sizingOf(demand), Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
 			Kept: i >= len(p.Memberships), Exempt: slices.Contains(releasedPast, c.ShortName()),
 			// A child that was superseded would fail its root, which no control has meant.
 			ArrivedHere: p.arrivedIn(membership) && (!hasParent || !c.Cancels()), Unranked: p.rankingUnder(c, isWaiting),

@@ -1,11 +1,12 @@
 // Package quota decides whether a namespace's ResourceQuotas have room for a run to begin:
-// for its template claims, its affinity assistants and one pod.
+// for its template claims, its affinity assistants and its largest pod.
 package quota
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,6 +19,8 @@ import (
 type Quota struct {
 	Namespace string
 	Room      Room
+	// CountsCompute is true if the Room is for something that containers ask for.
+	CountsCompute bool
 }
 
 // Room is what quotas allow, by resource.
@@ -62,8 +65,15 @@ func Of(quota *corev1.ResourceQuota) *Quota {
 	for name, quantity := range quota.Status.Hard {
 		hard := units.AmountOf(quantity)
 		view.Room[Within(scope, name)] = Allowance{Quota: quota.Name, Hard: hard, Free: hard - units.AmountOf(quota.Status.Used[name])}
+		view.CountsCompute = view.CountsCompute || scope != OfAssistants && isCompute(name)
 	}
 	return view
+}
+
+func isCompute(name corev1.ResourceName) bool {
+	isOfContainers := strings.HasPrefix(string(name), "requests.") || strings.HasPrefix(string(name), "limits.")
+	return isOfContainers && name != corev1.ResourceRequestsStorage ||
+		name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 }
 
 // Join returns the room that all of the quotas leave.
@@ -84,7 +94,7 @@ func Join(quotas []*Quota) Room {
 	return room
 }
 
-// Need is how much of one of a quota's resources a run takes as it begins.
+// Need is how much of one of a quota's resources a run takes.
 type Need struct {
 	Resource corev1.ResourceName
 	Amount   units.Amount

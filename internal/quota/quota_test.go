@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -68,7 +69,8 @@ func TestWhatARunLacks(t *testing.T) {
 			}
 			quotas = append(quotas, quota.Of(&stored))
 		}
-		if got, _ := quota.Join(quotas).Lacks(intake.QuotaNeedsOf(r, tekton.Settings{Coschedule: tc.mode}, "standard")); got.Resource != tc.want {
+		if got, _ := quota.Join(quotas).Lacks(intake.QuotaNeedsOf(r, peak.Resources{}, tekton.Settings{Coschedule: tc.mode},
+			"standard")); got.Resource != tc.want {
 			t.Errorf("%s: it lacks %q; want %q", name, got.Resource, tc.want)
 		}
 	}
@@ -78,7 +80,7 @@ func TestClassInTheBetaAnnotationComesFirst(t *testing.T) {
 	r, err := run.Read([]byte(`{"kind":"TaskRun","spec":{"workspaces":[{"name":"a","volumeClaimTemplate":{
 		"metadata":{"annotations":{"volume.beta.kubernetes.io/storage-class":"old"}},"spec":{"storageClassName":"new"}}}]}}`))
 	want := quota.Need{Resource: "old.storageclass.storage.k8s.io/persistentvolumeclaims", Amount: units.One}
-	if needs := intake.QuotaNeedsOf(r, tekton.Settings{}, "standard"); err != nil || !slices.Contains(needs, want) {
+	if needs := intake.QuotaNeedsOf(r, peak.Resources{}, tekton.Settings{}, "standard"); err != nil || !slices.Contains(needs, want) {
 		t.Errorf("it needs %v, %v", needs, err)
 	}
 }

@@ -29,7 +29,10 @@ type cycle struct {
 	// ends counts the runs that a forecast has ended.
 	ends int
 	// looks counts how often a run has been looked at for its turn.
-	looks int
+	looks      int
+	isForecast bool
+	// front has the measured runs that are near the front of a queue.
+	front []*Ticket
 
 	starts, cancels []judged
 	next            time.Time
@@ -47,8 +50,9 @@ type member struct {
 	// entries has one for each request, and queues those in which the run must wait for its turn.
 	entries, queues []*entry
 	// aside is why a waiting run is out of line for the rest of the cycle, or nil. One that backsOff is out of line too.
-	aside    *Cause
-	backsOff bool
+	aside       *Cause
+	backsOff    bool
+	isNearFront bool
 
 	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
 	quota          quota.Room

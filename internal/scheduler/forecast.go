@@ -55,6 +55,7 @@ func (t *Ticket) freed() *Ticket {
 
 // play tells of each run as it starts.
 func (c *cycle) play(started func(*member)) {
+	c.isForecast = true
 	c.lineUp()
 	var running []*member
 	for _, state := range []State{Stopping, Running, Starting} {

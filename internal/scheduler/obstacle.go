@@ -32,6 +32,13 @@ func (m *member) isInLine() bool { return m.couldUseItsTurn() && m.shortage() ==
 // obstacle returns the first thing that keeps a waiting run from starting in its turn, and the entry that has it.
 // Schedule starts the runs that have none, and tells the others theirs, so no run is told a cause that did not hold it.
 func (c *cycle) obstacle(m *member) (Reason, *entry) {
+	if reason, e := c.obstacleOfKnownNeeds(m); reason != "" {
+		return reason, e
+	}
+	return c.awaitsTasksInLine(m)
+}
+
+func (c *cycle) obstacleOfKnownNeeds(m *member) (Reason, *entry) {
 	c.looks++
 	if m.aside != nil {
 		return m.aside.Reason, nil
@@ -92,6 +99,8 @@ func (c *cycle) isAboutToStart(m *member) bool {
 func (c *cycle) whyWaiting(m *member) Cause {
 	reason, e := c.obstacle(m)
 	switch {
+	case reason == "" && len(m.Gates) == 0 && m.lowerBound() != nil:
+		return Cause{Reason: FetchingTasks, Group: m.lowerBound().Group}
 	case reason == Unranked, reason == Unconfirmed, reason == "" && slices.ContainsFunc(m.Gates, keepsTurn):
 		return Cause{Reason: InDoubt}
 	case m.aside != nil:

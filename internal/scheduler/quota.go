@@ -25,6 +25,8 @@ func (c *cycle) shareOutQuotas() {
 		}
 		if m.Quota.IsUncounted {
 			m.quota.Take(m.Quota.Needs)
+		} else {
+			m.quota.Take(m.Quota.Headroom)
 		}
 	}
 }

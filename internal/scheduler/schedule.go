@@ -35,7 +35,7 @@ func (c *cycle) decision() Decision {
 			d.Groups = append(d.Groups, described)
 		}
 	}
-	d.Next = c.next
+	d.Front, d.Next = c.front, c.next
 	return d
 }
 

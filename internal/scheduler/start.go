@@ -19,6 +19,7 @@ func (c *cycle) lineUp() {
 	c.passOlderEquals()
 	c.findDue()
 	c.updateReservations()
+	c.findFronts()
 }
 
 // start releases every run that has room in all its groups, each group in its own order.
@@ -68,9 +69,12 @@ func (c *cycle) admit(m *member) {
 	if slices.ContainsFunc(m.queues, func(e *entry) bool { return e.group.HandoverTimeout != nil && e.group.exceeds(e.group.used) }) {
 		start.cause.Reason = HandoverTimedOut
 	}
-	if len(m.Gates) > 0 {
+	switch e := m.lowerBound(); {
+	case len(m.Gates) > 0:
 		m.aside = &Cause{Reason: InDoubt} // The room is its own, once its gate is lifted.
-	} else {
+	case e != nil:
+		m.aside = &Cause{Reason: FetchingTasks, Group: e.Group}
+	default:
 		c.nameSlots(m)
 		m.state, c.starts = Running, append(c.starts, start)
 	}

@@ -103,6 +103,7 @@ type Request struct {
 	Values []*string
 
 	Needs    []Need
+	Sizing   Sizing
 	Priority int64
 	Share    string
 
@@ -133,6 +134,8 @@ type Held struct {
 type QuotaUse struct {
 	// Needs is set under a control with waitForQuota.
 	Needs []quota.Need
+	// Headroom is what a started run's largest pod needs beyond the pods that it has now. Others must leave it that.
+	Headroom []quota.Need
 	// IsUncounted is true of a started run whose claims, assistants and first pod may not show in the quotas yet.
 	IsUncounted bool
 	// IsFirstLook is true if the run has never been set against the quotas, and Tekton has yet to create anything for it.

@@ -19,6 +19,8 @@ type Decision struct {
 	Audits []Verdict
 	// Groups are as they will be once the starts and the cancels are stored.
 	Groups []*Group
+	// Front has the waiting runs whose needs follow from their pods, and that are near the front of a queue.
+	Front []*Ticket
 	// Next is when the decision changes by time alone. Zero is never.
 	Next time.Time
 }
@@ -63,6 +65,9 @@ const (
 	OlderFetch Reason = "OlderFetch"
 	// OlderRun is a PipelineRun that keeps its turn while it has yet to reach its task.
 	OlderRun Reason = "OlderRun"
+	// FetchingTasks is a run whose needs depend on remote Tasks that are being fetched. Those of one that is FarBack are not yet.
+	FetchingTasks Reason = "FetchingTasks"
+	FarBack       Reason = "FarBack"
 	// InDoubt is a wait of a moment, for facts about this run or another. Nothing true can be said of it.
 	InDoubt Reason = "InDoubt"
 )

@@ -114,8 +114,22 @@ func unmatchedPart(c *concurrency.Control, groups []*Group, around Surroundings)
 	case len(keys) > 0:
 		message := "it groups by " + strings.Join(keys, " and ") + ", which none of its current runs has"
 		condition.Reason, condition.Message = v1alpha1.ReasonKeyNotFound, display.Truncate(message, maxStatusMessage)
+	case nobodyAsksFor(c, groups):
+		condition.Reason, condition.Message = v1alpha1.ReasonNotRequested, concurrency.NobodyAsksFor(c.UncountedPodResource())
 	}
 	return condition, condition.Reason != ""
+}
+
+// nobodyAsksFor is about the control's UncountedPodResource, if it has that and any running runs.
+func nobodyAsksFor(c *concurrency.Control, groups []*Group) bool {
+	resource := c.UncountedPodResource()
+	if resource == "" {
+		return false
+	}
+	running := RunningIn(groups)
+	asks := func(info *intake.RunInfo) bool { return info.DemandUnder(c).Requests[resource] > 0 }
+	return len(running) > 0 && !slices.ContainsFunc(running, asks) &&
+		!slices.ContainsFunc(groups, func(g *Group) bool { return len(g.Waiting) > 0 })
 }
 
 // currentGroups leaves out those that runs have only kept their slots in, which have no values.

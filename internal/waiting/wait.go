@@ -36,6 +36,10 @@ func (w Wait) Why() string {
 			return fmt.Sprintf("waiting for its %s to be fetched, since %s depends on it", w.definitionKind(), w.Control())
 		}
 		return fmt.Sprintf("waiting for its %s to be fetched, before it takes a slot", w.definitionKind())
+	case scheduler.FetchingTasks:
+		return fmt.Sprintf("waiting for its Tasks to be fetched, since they decide what it needs in %s", w.Blocker)
+	case scheduler.FarBack:
+		return fmt.Sprintf("waiting for the runs ahead of it in %s", w.Blocker)
 	case scheduler.Stalled:
 		return "waiting for a fetch that has failed or hangs, and keeping no slot in a shared queue meanwhile"
 	case scheduler.OlderFetch:

@@ -25,3 +25,11 @@ func placementOf(spec *corev1.PodSpec) Placement {
 func requestsOf(spec *corev1.PodSpec) corev1.ResourceList {
 	return resource.PodRequests(&corev1.Pod{Spec: *spec}, resource.PodResourcesOptions{})
 }
+
+// limitsOf is nil for most pods.
+func limitsOf(pod *corev1.Pod) corev1.ResourceList {
+	if limits := resource.PodLimits(pod, resource.PodResourcesOptions{}); len(limits) > 0 {
+		return limits
+	}
+	return nil
+}

@@ -54,8 +54,8 @@ type Pod struct {
 	Pending, Started bool
 	Finished         bool
 
-	Requests corev1.ResourceList
-	Priority int32
+	Requests, Limits corev1.ResourceList
+	Priority         int32
 	// NeverPreempts is true of a pod for which the scheduler evicts none of a lower priority.
 	NeverPreempts bool
 	// Placement is kept only until the pod has started.
@@ -121,6 +121,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Node:            pod.Spec.NodeName,
 		Follower:        pod.Annotations[v1alpha1.AnnotationFollowedBy],
 		Requests:        requestsOf(&pod.Spec),
+		Limits:          limitsOf(pod),
 		Priority:        ptr.Deref(pod.Spec.Priority, 0),
 		NeverPreempts:   ptr.Deref(pod.Spec.PreemptionPolicy, corev1.PreemptLowerPriority) == corev1.PreemptNever,
 		Refusal:         refusalOf(&pod.Status),

@@ -77,7 +77,9 @@ subjects:
 # concurrency; in Audit it still releases the runs that were held before
 - {apiGroups: [tekton.dev], resources: [pipelineruns, pipelineruns/status, taskruns, concurrencycontrols/status, clusterconcurrencycontrols/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if eq .concurrency.mode "Enforce" }}, delete{{ end }}]}
-- {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list, watch{{ if eq .concurrency.mode "Enforce" }}, create{{ end }}]}
+- {apiGroups: [resolution.tekton.dev], resources: [resolutionrequests], verbs: [get, list, watch{{ if eq .concurrency.mode "Enforce" }}, create, delete{{ end }}]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [config-defaults], verbs: [get]}
 - {apiGroups: [""], resources: [resourcequotas, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 {{- end }}

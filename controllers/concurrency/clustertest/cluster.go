@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -57,15 +59,17 @@ type Cluster struct {
 	// OnWrite, if set, is told of each write of the controller's to a run, just before that is stored.
 	OnWrite func(Write)
 
-	mu       sync.Mutex
-	version  int
-	homes    map[string]string
-	specs    map[*concurrency.Control]string
-	scripts  map[string][]definition.Task
-	stalls   map[types.UID]time.Time
-	statuses map[string]v1alpha1.ControlStatus
-	writes   []Write
-	recorded []events.Event
+	mu            sync.Mutex
+	version       int
+	homes         map[string]string
+	specs         map[*concurrency.Control]string
+	scripts       map[string][]definition.Task
+	pipelineSpecs map[string][]byte
+	Tasks         Tasks
+	stalls        map[types.UID]time.Time
+	statuses      map[string]v1alpha1.ControlStatus
+	writes        []Write
+	recorded      []events.Event
 }
 
 // New takes controls as SetControls does. The chart's gate is off until Miss is called.
@@ -83,6 +87,7 @@ func New(tb testing.TB, controls ...string) *Cluster {
 		Quotas:    newResource(func(q *quota.Quota) (string, string) { return q.Namespace, "" }),
 		Claims:    newResource(func(claim *volumes.Claim) (string, string) { return claim.Namespace, claim.Name }),
 		homes:     map[string]string{}, specs: map[*concurrency.Control]string{},
+		pipelineSpecs: map[string][]byte{}, Tasks: Tasks{Requested: sets.New[string]()},
 		scripts: map[string][]definition.Task{}, stalls: map[types.UID]time.Time{}, statuses: map[string]v1alpha1.ControlStatus{},
 	}
 	c.Clock.SetTime(runtest.At(0))

@@ -32,6 +32,7 @@ func (c *Cluster) Script(b runtest.Builder, spec string) runtest.Builder {
 		c.T.Fatal(err)
 	}
 	c.script(b.Name, parsed.AllTasks())
+	c.locked(func() { c.pipelineSpecs[b.Name] = encoded })
 	return b
 }
 

@@ -34,6 +34,8 @@ func (d *Doctor) controls(ctx context.Context) (string, []Finding, error) {
 		switch {
 		case ready != nil && ready.Status == metav1.ConditionFalse:
 			finding.Problem, finding.Remedy = "not Ready: "+ready.Message, "correct that, or delete the control"
+		case unmatched != nil && isExamined && unmatched.Reason == v1alpha1.ReasonNotRequested:
+			finding.Problem, finding.Remedy = unmatched.Message, "set that rule, or give the runs request annotations"
 		case unmatched != nil && isExamined:
 			finding.Problem, finding.Remedy = unmatched.Message, "look for a typo in the control"
 		case ready != nil:

@@ -18,6 +18,7 @@ import (
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/intake"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/tekton"
@@ -107,7 +108,8 @@ func (q *namespaceQuota) lacks(r *run.Run) (quota.Shortage, bool) {
 		return w.Template == nil ||
 			q.claims.HasAny(tekton.ClaimName(w.Template.Name, w.Name, r.UID), tekton.RunAssistantClaimName(w.Template.Name, w.Name, r.Name, r.UID))
 	})
-	for _, need := range intake.QuotaNeedsOf(missing, tekton.Settings{Coschedule: tekton.CoscheduleDisabled}, q.defaultClass) {
+	for _, need := range intake.QuotaNeedsOf(missing, peak.Resources{}, tekton.Settings{Coschedule: tekton.CoscheduleDisabled},
+		q.defaultClass) {
 		isOfAClaim := !strings.HasSuffix(string(need.Resource), string(corev1.ResourcePods))
 		if allowance, isLimited := q.room[need.Resource]; isLimited && isOfAClaim && need.Amount > allowance.Free {
 			return quota.Shortage{Quota: allowance.Quota, Need: need}, true

@@ -14,7 +14,7 @@ import (
 func (e *explainer) childOf(out *Run, parent subject, expander *run.Expander, task definition.Task, spec taskRunSpec) subject {
 	child := definition.Parent{Run: parent.Run, Expander: expander, Unknown: unknown}.ChildFor(task, spec.Metadata)
 	s := subject{Run: child, doubts: doubts{hasPlaceholders: true, optionalLabel: parent.optionalLabel}, label: "task " + task.Name + ": "}
-	s.facts = concurrency.Facts{NamespaceLabels: parent.facts.NamespaceLabels, Tekton: e.Tekton}
+	s.facts = concurrency.Facts{NamespaceLabels: parent.facts.NamespaceLabels, Tekton: e.Tekton, Outline: parent.facts.Outline.Of(task.Name)}
 	switch {
 	case child.Ref != nil:
 		e.learnDefinition(out, &s)

@@ -18,7 +18,7 @@ import (
 )
 
 // complete fetches from the cluster what the runs need and the files lack.
-func (in *input) complete(ctx context.Context, c *kube.Client) error {
+func (in *input) complete(ctx context.Context, c *kube.Client, tektonNamespace string) error {
 	seen, asked := map[string]bool{}, map[definitionKey]bool{}
 	fetch := func(key definitionKey) error {
 		if in.definitions[key] != nil || asked[key] || len(validation.IsDNS1123Subdomain(key.name)) > 0 {
@@ -31,7 +31,7 @@ func (in *input) complete(ctx context.Context, c *kube.Client) error {
 		namespace := r.run.Namespace
 		if !seen[namespace] {
 			seen[namespace] = true
-			if err := in.completeNamespace(ctx, c, namespace); err != nil {
+			if err := in.completeNamespace(ctx, c, namespace, tektonNamespace); err != nil {
 				return err
 			}
 		}
@@ -58,7 +58,10 @@ func (in *input) completeDefinition(ctx context.Context, c *kube.Client, key def
 	return err
 }
 
-func (in *input) completeNamespace(ctx context.Context, c *kube.Client, name string) error {
+func (in *input) completeNamespace(ctx context.Context, c *kube.Client, name, tektonNamespace string) error {
+	if _, isKnown := in.environments[name]; !isKnown {
+		in.environments[name], _ = concurrencyapi.ReadEnvironment(ctx, c, name, tektonNamespace) // The next read tells of an outage.
+	}
 	live, err := concurrencyapi.ReadControls(ctx, c, name)
 	if err != nil {
 		return err

@@ -40,11 +40,18 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 	}
 	demand := c.Evaluate(r, s.facts)
 	group.Requests, group.Share, group.Demand = demand.Requests, demand.Share, demand.Describe()
+	if c.ReadsPeak() && s.label == "" && s.facts.Outline != nil {
+		e.addPeak(out, s.facts.Outline)
+	}
+	if resource := c.UncountedPodResource(); resource != "" {
+		e.isAskedFor[c] = e.isAskedFor[c] || demand.Requests[resource] > 0 || s.lacksDefinition || s.awaitsFetch()
+	}
 	if c.Order == v1alpha1.OrderPriority {
 		group.Priority = &demand.Priority
 	}
 	for _, failure := range demand.RuleFailures {
-		if s.lacksDefinition || s.awaitsFetch() {
+		// A definition can only add what the rule has found missing.
+		if (s.lacksDefinition || s.awaitsFetch()) && strings.Contains(failure, "no such key") {
 			e.note(out, s.label+"unless the definition that is not in the input helps, "+failure)
 		} else {
 			e.warn(out, s.label+failure)

@@ -73,6 +73,8 @@ type explainer struct {
 	probed      map[string]reach
 
 	lockOrder lockOrder
+	// isAskedFor is about the UncountedPodResource of each control that has one, and selects a run.
+	isAskedFor map[*concurrency.Control]bool
 	// explained counts the runs that are in the report.
 	explained int
 	maxMisses int
@@ -83,14 +85,15 @@ type explainer struct {
 func Explain(ctx context.Context, objects []manifest.Object, options Options) (*Report, error) {
 	in, err := readInput(objects, options)
 	if err == nil && options.Cluster != nil {
-		err = in.complete(ctx, options.Cluster)
+		err = in.complete(ctx, options.Cluster, options.Chart.TektonNamespace)
 	}
 	if err != nil {
 		return nil, err
 	}
 	e := &explainer{
 		Options: options, input: in, inForce: map[*concurrency.Control]*concurrency.Control{}, matched: sets.New[*concurrency.Control](),
-		byNamespace: map[string][]*concurrency.Control{}, probed: map[string]reach{}, maxMisses: options.Misses.most(len(in.runs)),
+		byNamespace: map[string][]*concurrency.Control{}, probed: map[string]reach{}, isAskedFor: map[*concurrency.Control]bool{},
+		maxMisses: options.Misses.most(len(in.runs)),
 	}
 	report := &Report{Warnings: in.warnings}
 	fromFiles := e.admitControls(report)
@@ -106,6 +109,7 @@ func Explain(ctx context.Context, objects []manifest.Object, options Options) (*
 		e.explained++
 	}
 	e.warnOfCircles(report)
+	e.warnOfUnusedCapacities(report, fromFiles)
 	e.addRemarks(report, fromFiles)
 	return report, ctx.Err()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/run"
 )
 
@@ -29,7 +30,10 @@ type input struct {
 	// fetchable has those of the files without a namespace, by their names and by a slash and their files' names.
 	fetchable  map[definitionKey][]*writtenDefinition
 	namespaces map[string]*cluster.Namespace
-	warnings   []string
+	// environments are by namespace. defaults are those in the files, if any.
+	environments map[string]peak.Environment
+	defaults     peak.Defaults
+	warnings     []string
 	// blind is true for a tenant who may not list cluster controls.
 	blind bool
 
@@ -56,8 +60,8 @@ var otherKinds = []string{
 func readInput(objects []manifest.Object, options Options) (*input, error) {
 	in := &input{
 		definitions: map[definitionKey]*writtenDefinition{}, inlinable: map[definitionKey]*writtenDefinition{},
-		fetchable:  map[definitionKey][]*writtenDefinition{},
-		namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{},
+		fetchable:    map[definitionKey][]*writtenDefinition{},
+		environments: map[string]peak.Environment{}, namespaces: map[string]*cluster.Namespace{}, controlIndex: map[types.NamespacedName]int{},
 	}
 	for _, o := range objects {
 		if err := in.add(o, options); err != nil {
@@ -74,6 +78,9 @@ func readInput(objects []manifest.Object, options Options) (*input, error) {
 }
 
 func (in *input) add(o manifest.Object, options Options) error {
+	if o.APIVersion == "v1" && (o.Kind == "LimitRange" || o.Kind == "ConfigMap") {
+		return in.addEnvironment(o, options.Namespace)
+	}
 	isNamespace := o.APIVersion == "v1" && o.Kind == "Namespace"
 	if !isNamespace && !makesRuns(o) && o.Group() != v1alpha1.GroupVersion.Group {
 		if isMisspeltTemplate(o) {
@@ -132,6 +139,19 @@ func (in *input) addNamespace(o manifest.Object) error {
 }
 
 func (in *input) addControl(o manifest.Object, namespace string, now time.Time) error {
+	resource, mistakes, err := DecodeControl(o)
+	if err != nil {
+		return err
+	}
+	if !resource.IsCluster() {
+		resource.Namespace = cmp.Or(resource.Namespace, namespace)
+	}
+	in.putControl(controlInput{Control: concurrency.Compile(resource, now), source: o.Position(), mistakes: mistakes})
+	return nil
+}
+
+// DecodeControl also returns the mistakes that the API server would refuse before it asks usher.
+func DecodeControl(o manifest.Object) (_ *concurrency.Resource, mistakes []error, _ error) {
 	var resource concurrency.Resource
 	var head struct {
 		Spec *struct{} `json:"spec"`
@@ -140,11 +160,10 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 	mistakes, err := kjson.UnmarshalStrict(o.JSON, &resource, kjson.DisallowUnknownFields)
 	if err = cmp.Or(err, o.Decode(&head)); err != nil {
 		// Only this decoder can say which line it is.
-		return cmp.Or(o.Decode(new(concurrency.Resource)), o.Errorf("/spec", "%v", err))
+		return nil, nil, cmp.Or(o.Decode(new(concurrency.Resource)), o.Errorf("/spec", "%v", err))
 	}
 	if resource.Kind = o.Kind; !resource.IsCluster() {
 		mistakes, _ = kjson.UnmarshalStrict(o.JSON, new(v1alpha1.ConcurrencyControl), kjson.DisallowUnknownFields)
-		resource.Namespace = cmp.Or(resource.Namespace, namespace)
 	}
 	if version := v1alpha1.GroupVersion.String(); o.APIVersion != version {
 		mistakes = append(mistakes, field.NotSupported(field.NewPath("apiVersion"), o.APIVersion, []string{version}))
@@ -155,10 +174,7 @@ func (in *input) addControl(o manifest.Object, namespace string, now time.Time) 
 	if head.Spec == nil {
 		mistakes = append(mistakes, field.Required(field.NewPath("spec"), ""))
 	}
-	mistakes = append(mistakes, schemaMistakes(o, &resource)...)
-	control := controlInput{Control: concurrency.Compile(&resource, now), source: o.Position(), mistakes: mistakes}
-	in.putControl(control)
-	return nil
+	return &resource, append(mistakes, schemaMistakes(o, &resource)...), nil
 }
 
 func (in *input) putControl(c controlInput) {

@@ -57,6 +57,8 @@ type Run struct {
 	MissCount int     `json:"missCount"`
 	Tasks     []Task  `json:"tasks"`
 	Claims    []Claim `json:"claims"`
+	// Peak is there under a control that reads it.
+	Peak []Peak `json:"peak,omitempty"`
 	// Notes say what could not be known.
 	Notes    []string `json:"notes"`
 	Findings `json:",inline"`

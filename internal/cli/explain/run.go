@@ -81,7 +81,9 @@ func (e *explainer) subjectOf(out *Run, in runInput, r *run.Run, namespaceLabels
 		s.doubts = doubts{hasPlaceholders: true, optionalLabel: by.optionalLabel}
 		e.size.addLine(append(by.notes[:len(by.notes):len(by.notes)], by.name)...)
 	}
-	e.learnDefinition(out, &s)
+	if e.learnDefinition(out, &s); e.needsOutline(r.Namespace) {
+		s.facts.Outline = e.outlineOf(in)
+	}
 	switch {
 	case s.awaitsFetch():
 		e.note(out, "the answer depends on its remote "+definitionKind(r)+", whose labels, defaults and tasks are not known. Pass that file too")

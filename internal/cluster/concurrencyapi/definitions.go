@@ -60,13 +60,20 @@ func (c DefinitionClient) RequestDefinition(ctx context.Context, r *run.Run) (st
 	case c.ReadOnly:
 		return request.Name, nil
 	}
-	switch _, err = resolutionapi.Requests.Create(ctx, c.Kube, request); {
-	case err == nil || apierrors.IsAlreadyExists(err):
-		return request.Name, nil
-	case kube.IsRefused(err): // Also where the cluster serves no ResolutionRequests.
-		return "", fmt.Errorf("%w: %w", definition.ErrUnfetchable, err)
-	default:
+	if err := c.createRequest(ctx, request); err != nil {
 		return "", err
+	}
+	return request.Name, nil
+}
+
+func (c DefinitionClient) createRequest(ctx context.Context, request *resolutionapi.NewRequest) error {
+	switch _, err := resolutionapi.Requests.Create(ctx, c.Kube, request); {
+	case apierrors.IsAlreadyExists(err):
+		return nil
+	case kube.IsRefused(err): // Also where the cluster serves no ResolutionRequests.
+		return fmt.Errorf("%w: %w", definition.ErrUnfetchable, err)
+	default:
+		return err
 	}
 }
 

@@ -36,11 +36,12 @@ type Lookup interface {
 // Listed is a intake.Source that is made from lists, where the controller's is made from informers.
 // It shows the command line and the webhook what the controller sees, and writes nothing.
 type Listed struct {
-	client Client
-	lookup Lookup
-	chart  *config.Config
-	tekton tekton.Settings
-	loader *definition.Loader
+	client   Client
+	lookup   Lookup
+	chart    *config.Config
+	tekton   tekton.Settings
+	loader   *definition.Loader
+	outliner *Outliner
 
 	byUID      map[types.UID]*run.Run
 	unfinished map[string][]*run.Run
@@ -50,6 +51,7 @@ type Listed struct {
 	// These are read when a view first needs them.
 	namespaceLabels map[string]map[string]string
 	definitions     map[definitionKey]*definition.Definition
+	requests        map[string]map[string]*resolution.Request
 	stalls          map[string]map[types.UID]time.Time
 	assistantPods   map[string][]*workload.Pod
 	quotas          map[string][]*quota.Quota
@@ -72,7 +74,11 @@ func NewListed(c Client, lookup Lookup, chart *config.Config, settings tekton.Se
 		namespaceLabels: map[string]map[string]string{}, definitions: map[definitionKey]*definition.Definition{},
 		stalls: map[string]map[types.UID]time.Time{}, assistantPods: map[string][]*workload.Pod{},
 	}
-	l.loader = definition.NewLoader(l, DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true})
+	reader := DefinitionClient{Client: c, Tekton: func() tekton.Settings { return settings }, ReadOnly: true}
+	l.loader, l.requests = definition.NewLoader(l, reader), map[string]map[string]*resolution.Request{}
+	l.outliner = NewOutliner(reader, chart.TektonNamespace, func(namespace, name string) *resolution.Request {
+		return l.requests[namespace][name]
+	})
 	for _, r := range runs {
 		if l.byUID[r.UID] = r; r.IsChild() {
 			l.children[r.Parent.UID] = append(l.children[r.Parent.UID], r)
@@ -104,9 +110,15 @@ func (l *Listed) View(ctx context.Context, index *concurrency.Index, now time.Ti
 	options.TrustsStamps = true
 	in := intake.New(options)
 	view := in.View(l, partition, now)
-	if len(view.Lookaheads) == 0 {
-		return view
+	// A started run is measured twice: as a whole, and then without the tasks that are done.
+	for pass := 0; pass < 2 && len(view.Lookaheads)+len(view.Evaluations) > 0; pass++ {
+		l.doErrands(ctx, in, view, now)
+		view = in.View(l, partition, now)
 	}
+	return view
+}
+
+func (l *Listed) doErrands(ctx context.Context, in *intake.Intake, view *intake.View, now time.Time) {
 	var reads errgroup.Group
 	reads.SetLimit(readsAtOnce)
 	for _, asked := range view.Lookaheads {
@@ -119,8 +131,26 @@ func (l *Listed) View(ctx context.Context, index *concurrency.Index, now time.Ti
 			return nil
 		})
 	}
+	for _, asked := range view.Evaluations {
+		if namespace := asked.Run.Namespace; l.requests[namespace] == nil {
+			requests, _ := resolutionapi.Requests.List(ctx, l.client.Kube, namespace)
+			l.requests[namespace] = map[string]*resolution.Request{}
+			for _, request := range requests {
+				l.requests[namespace][request.Name] = request
+			}
+		}
+	}
+	for _, asked := range view.Evaluations {
+		reads.Go(func() error {
+			facts := asked.Facts
+			if facts.Outline == nil {
+				_, facts.Outline, _ = l.outliner.Read(ctx, asked.Run, intake.ReadOnly)
+			}
+			in.RecordEvaluation(asked, new(asked.Control.Evaluate(asked.Run, facts)), facts.Outline, now)
+			return nil
+		})
+	}
 	_ = reads.Wait() // None fails.
-	return in.View(l, partition, now)
 }
 
 const readsAtOnce = 16

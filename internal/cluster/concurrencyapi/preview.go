@@ -43,7 +43,9 @@ func (p *Previewer) Preview(ctx context.Context, old, edited *concurrency.Contro
 	hasRules := edited.HasRules() || old != nil && old.HasRules()
 	// Who has a slot there depends on finished tasks, on their PipelineRuns and on pods, none of which is listed.
 	sharesSlots := edited.SlotPerHolder || edited.Lends || old != nil && (old.SlotPerHolder || old.Lends)
-	if hasRules && edited.Namespace != "" || sharesSlots || !p.turns.TryAcquire(1) {
+	// An outline takes several reads for each run.
+	needsOutline := func(c *concurrency.Control) bool { return c != nil && c.NeedsOutline(concurrency.Facts{}) }
+	if hasRules && edited.Namespace != "" || sharesSlots || needsOutline(old) || needsOutline(edited) || !p.turns.TryAcquire(1) {
 		return waiting.EditEffect{}, ErrNoPreview
 	}
 	ctx, cancel := context.WithTimeout(ctx, previewTime)

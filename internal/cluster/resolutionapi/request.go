@@ -16,6 +16,7 @@ import (
 	"github.com/tektoncd/pipeline/pkg/substitution"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"knative.dev/pkg/kmeta"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
@@ -78,11 +79,45 @@ func RequestFor(manifest []byte, settings tekton.Settings) (*NewRequest, error) 
 	if err != nil {
 		return nil, err
 	}
+	return newRequest(r, raw.APIVersion, r.Name, string(ref.Resolver), spec, settings)
+}
+
+// RequestForTask is RequestFor for one of a PipelineRun's remote Tasks. task is its TaskRun, with the run's parameters put in.
+func RequestForTask(manifest []byte, task *run.Run, settings tekton.Settings) (*NewRequest, error) {
+	var owner metav1.PartialObjectMetadata
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(manifest, &owner); err != nil {
+		return nil, err
+	}
+	context := strings.NewReplacer("$(context.pipelineRun.name)", owner.Name, "$(context.pipelineRun.namespace)", owner.Namespace,
+		"$(context.pipelineRun.uid)", string(owner.UID), "$(context.pipeline.name)", task.Labels[v1alpha1.LabelPipeline])
+	var spec resolutionv1beta1.ResolutionRequestSpec
+	size := 0
+	for _, p := range task.Ref.Params {
+		text := context.Replace(p.Value.Text)
+		value := *pipelinev1.NewStructuredValues(text)
+		if size += len(text); size > maxRefBytes || strings.Contains(text, "$(") || p.Value.Structured &&
+			value.UnmarshalJSON([]byte(text)) != nil {
+			return nil, errors.New("its reference is too large, or is not known before the start")
+		}
+		spec.Params = append(spec.Params, pipelinev1.Param{Name: p.Name, Value: value})
+	}
+	if task.Ref.Resolver == "" {
+		return nil, errors.New("its reference names no resolver")
+	}
+	r := &run.Run{Kind: run.PipelineRun, Namespace: owner.Namespace, Name: owner.Name, UID: owner.UID}
+	return newRequest(r, owner.APIVersion, kmeta.ChildName(r.Name, "-"+task.Labels[v1alpha1.LabelPipelineTask]), task.Ref.Resolver, spec,
+		settings)
+}
+
+// newRequest takes the name of the run that the definition is for.
+func newRequest(
+	r *run.Run, apiVersion, forRun, resolver string, spec resolutionv1beta1.ResolutionRequestSpec, settings tekton.Settings,
+) (*NewRequest, error) {
 	hashed := &spec
 	if !settings.NamesRequestsByParams() {
 		hashed = &resolutionv1beta1.ResolutionRequestSpec{}
 	}
-	name, err := resource.GenerateDeterministicNameFromSpec(string(ref.Resolver), r.Key().String(), hashed)
+	name, err := resource.GenerateDeterministicNameFromSpec(resolver, r.Namespace+"/"+forRun, hashed)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +127,9 @@ func RequestFor(manifest []byte, settings tekton.Settings) (*NewRequest, error) 
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: r.Namespace,
 			Name:      name,
-			Labels:    map[string]string{v1alpha1.LabelResolverType: string(ref.Resolver)},
+			Labels:    map[string]string{v1alpha1.LabelResolverType: resolver},
 			OwnerReferences: []metav1.OwnerReference{
-				*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(raw.APIVersion, string(r.Kind))),
+				*metav1.NewControllerRef(owner, schema.FromAPIVersionAndKind(apiVersion, string(r.Kind))),
 			},
 		},
 		Spec: spec,

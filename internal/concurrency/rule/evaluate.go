@@ -30,9 +30,9 @@ const (
 type variables struct {
 	*Input
 
-	tooLarge []string
-	params   ref.Val
-	cost     uint64
+	tooLarge      []string
+	params, tasks ref.Val
+	cost          uint64
 }
 
 // ResolveName implements interpreter.Activation.
@@ -46,7 +46,21 @@ func (in *variables) ResolveName(name string) (any, bool) {
 	case "annotations":
 		return in.Annotations, true
 	case "params":
-		return in.decodedParams(), true
+		if in.params == nil {
+			in.params = in.decodeAll(in.Params)
+		}
+		return in.params, true
+	case "tasks":
+		if in.tasks == nil {
+			in.tasks = in.decodeTasks()
+		}
+		return in.tasks, true
+	case "peak":
+		quantities := make(map[string]string, len(in.Peak))
+		for resource, amount := range in.Peak {
+			quantities[resource] = amount.String()
+		}
+		return quantities, true
 	case "namespaceName":
 		return in.NamespaceName, true
 	case "namespaceLabels":
@@ -59,16 +73,25 @@ func (in *variables) ResolveName(name string) (any, bool) {
 // Parent implements interpreter.Activation.
 func (*variables) Parent() interpreter.Activation { return nil }
 
-func (in *variables) decodedParams() ref.Val {
-	if in.params == nil {
-		values := make(map[ref.Val]ref.Val, len(in.Params))
-		for _, p := range in.Params {
-			values[types.String(p.Name)] = decode(p)
-			in.cost += uint64(1 + len(p.Value.Text)/10)
-		}
-		in.params = types.NewRefValMap(types.DefaultTypeAdapter, values)
+func (in *variables) decodeAll(params run.Params) ref.Val {
+	values := make(map[ref.Val]ref.Val, len(params))
+	for _, p := range params {
+		values[types.String(p.Name)] = decode(p)
+		in.cost += uint64(1 + len(p.Value.Text)/10)
 	}
-	return in.params
+	return types.NewRefValMap(types.DefaultTypeAdapter, values)
+}
+
+func (in *variables) decodeTasks() ref.Val {
+	tasks := make([]ref.Val, len(in.Tasks))
+	for i, task := range in.Tasks {
+		tasks[i] = types.NewRefValMap(types.DefaultTypeAdapter, map[ref.Val]ref.Val{
+			types.String("name"):   types.String(task.Name),
+			types.String("labels"): types.NewStringStringMap(types.DefaultTypeAdapter, task.Labels),
+			types.String("params"): in.decodeAll(task.Params),
+		})
+	}
+	return types.NewRefValList(types.DefaultTypeAdapter, tasks)
 }
 
 // decode gives an error for a value that is too long, which fails only a rule that reads it.
@@ -115,7 +138,8 @@ func evaluate(program cel.Program, kind Kind, in *variables) (result Result, _ e
 	case kind == Priority:
 		result.Priority, err = asPriority(value)
 	default:
-		result.Requests, err = asRequests(value)
+		result.Requests = map[string]units.Amount{}
+		err = addRequests(result.Requests, value)
 	}
 	return result, err
 }
@@ -128,31 +152,47 @@ func asPriority(result ref.Val) (int64, error) {
 	return int64(priority), nil
 }
 
-func asRequests(result ref.Val) (map[string]units.Amount, error) {
-	given, ok := result.(traits.Mapper)
+// addRequests adds up what a rule gives. A name counts 1, and a list counts as its items.
+func addRequests(requests map[string]units.Amount, given ref.Val) error {
+	switch given := given.(type) {
+	case types.String:
+		return addRequest(requests, given, types.IntOne)
+	case traits.Mapper:
+		for keys := given.Iterator(); keys.HasNext() == types.True; {
+			key := keys.Next()
+			if err := addRequest(requests, key, given.Get(key)); err != nil {
+				return err
+			}
+		}
+	case traits.Lister:
+		for items := given.Iterator(); items.HasNext() == types.True; {
+			if err := addRequests(requests, items.Next()); err != nil {
+				return err
+			}
+		}
+	default:
+		return fmt.Errorf("it gives a %s, and must give %s", given.Type().TypeName(), Requests)
+	}
+	return nil
+}
+
+func addRequest(requests map[string]units.Amount, key, value ref.Val) error {
+	name, ok := key.(types.String)
 	if !ok {
-		return nil, fmt.Errorf("it gives a %s, and must give %s", result.Type().TypeName(), Requests)
+		return fmt.Errorf("it names a resource with a %s, and not a string", key.Type().TypeName())
 	}
-	if n, _ := given.Size().(types.Int); n > MaxRequests {
-		return nil, fmt.Errorf("it asks for %d resources, and the limit is %d", n, MaxRequests)
+	amount, err := amountOf(value)
+	if err != nil {
+		return fmt.Errorf("its request for %.80q %w", name, err)
 	}
-	requests := map[string]units.Amount{}
-	for keys := given.Iterator(); keys.HasNext() == types.True; {
-		key := keys.Next()
-		name, ok := key.(types.String)
-		if !ok {
-			return nil, fmt.Errorf("it names a resource with a %s, and not a string", key.Type().TypeName())
-		}
-		amount, err := amountOf(given.Get(key))
-		if err != nil {
-			return nil, fmt.Errorf("its request for %.80q %w", name, err)
-		}
-		// No capacity has a longer name.
-		if len(name) <= MaxNameLength {
-			requests[string(name)] = amount
-		}
+	// No capacity has such a name.
+	if name != "" && len(name) <= MaxNameLength {
+		requests[string(name)] = requests[string(name)].Plus(amount)
 	}
-	return requests, nil
+	if len(requests) > MaxRequests {
+		return fmt.Errorf("it asks for more resources than the limit of %d", MaxRequests)
+	}
+	return nil
 }
 
 func amountOf(value ref.Val) (units.Amount, error) {

@@ -3,6 +3,8 @@ package rule
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +25,15 @@ type Input struct {
 	Params          run.Params
 	NamespaceName   string
 	NamespaceLabels map[string]string
+	Tasks           []Task
+	Peak            map[string]units.Amount
+}
+
+// Task is one of the run's pipeline.
+type Task struct {
+	Name   string
+	Labels map[string]string
+	Params run.Params
 }
 
 // Result is what a rule gives: Requests or a Priority, by its Kind.
@@ -64,22 +75,46 @@ func Evaluate(kind Kind, source string, in Input) (Result, error) {
 	for name, variable := range map[string]*map[string]string{
 		"labels": &in.Labels, "annotations": &in.Annotations, "namespaceLabels": &in.NamespaceLabels,
 	} {
-		size := 0
-		for key, value := range *variable {
-			size += len(key) + len(value)
-		}
-		if !j.takes(name, len(*variable), size) {
+		if !j.takes(name, len(*variable), sizeOfPairs(*variable)) {
 			*variable = nil
 		}
 	}
-	size := 0
-	for _, p := range in.Params {
-		size += len(p.Name) + min(len(p.Value.Text), run.MaxParamLength)
-	}
-	if !j.takes("params", len(in.Params), size) {
+	if !j.takes("params", len(in.Params), sizeOfParams(in.Params)) {
 		in.Params = nil
 	}
+	size := 0
+	for _, task := range in.Tasks {
+		size += len(task.Name) + sizeOfPairs(task.Labels) + sizeOfParams(task.Params)
+	}
+	if !j.takes("tasks", len(in.Tasks), size) {
+		in.Tasks = nil
+	}
 	return do(j)
+}
+
+func sizeOfPairs(pairs map[string]string) (size int) {
+	for key, value := range pairs {
+		size += len(key) + len(value)
+	}
+	return size
+}
+
+func sizeOfParams(params run.Params) (size int) {
+	for _, p := range params {
+		size += len(p.Name) + min(len(p.Value.Text), run.MaxParamLength)
+	}
+	return size
+}
+
+// word is a name that stands by itself, or a quoted text.
+var word = regexp.MustCompile(`'[^'\n]*'|"[^"\n]*"|//.*|[.\w]+`)
+
+// Names is a stricter Reads, for a variable that takes requests to the API server: params.tasks and 'peak-hours' name none.
+func Names(source, variable string) bool {
+	return slices.ContainsFunc(word.FindAllString(source, -1), func(found string) bool {
+		first, _, _ := strings.Cut(found, ".")
+		return first == variable
+	})
 }
 
 // Reads reports whether a rule may read a variable.

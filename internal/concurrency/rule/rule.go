@@ -33,7 +33,7 @@ type Kind string
 
 // The kinds of rule.
 const (
-	Requests Kind = "a map of integers or quantity strings"
+	Requests Kind = "a map of integers or quantity strings, or a list of names and such maps"
 	Priority Kind = "an integer"
 )
 
@@ -43,9 +43,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("labels", stringMap), cel.Variable("annotations", stringMap),
 		cel.Variable("params", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("namespaceName", cel.StringType), cel.Variable("namespaceLabels", stringMap),
+		cel.Variable("tasks", cel.ListType(cel.MapType(cel.StringType, cel.DynType))), cel.Variable("peak", stringMap),
 		cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.ASTValidators(cel.ValidateRegexLiterals()),
 		// The first version that counts the cost of these functions. A later one must not change a stored rule unasked.
-		ext.Strings(ext.StringsVersion(5)), ext.TwoVarComprehensions(),
+		ext.Strings(ext.StringsVersion(5)), ext.TwoVarComprehensions(), ext.Lists(ext.ListsVersion(3)), ext.Bindings(ext.BindingsVersion(0)),
 	)
 })
 
@@ -88,7 +89,9 @@ func compile(kind Kind, source string) (cel.Program, error) {
 		return nil, firstOf(issues)
 	}
 	whole := checked.NativeRep().Expr()
-	if !kind.mayBe(checked.OutputType()) {
+	// The checker guesses the items' type where a list function is applied to a parameter.
+	isGuess := kind == Requests && checked.OutputType().Kind() == types.ListKind && whole.Kind() != ast.ListKind
+	if !isGuess && !kind.mayBe(checked.OutputType()) {
 		return nil, errorAt(checked, whole, "it gives %.80s, and must give %s", checked.OutputType(), kind)
 	}
 	cost, err := env.EstimateCost(checked, sizes{})
@@ -112,6 +115,8 @@ func (k Kind) mayBe(t *cel.Type) bool {
 		return isOneOf(t, types.IntKind)
 	case t.Kind() == types.MapKind:
 		return isOneOf(t.Parameters()[0], types.StringKind) && isOneOf(t.Parameters()[1], types.IntKind, types.StringKind)
+	case t.Kind() == types.ListKind:
+		return t.Parameters()[0].Kind() == types.StringKind || k.mayBe(t.Parameters()[0])
 	default:
 		return isOneOf(t)
 	}
