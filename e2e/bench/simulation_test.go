@@ -11,7 +11,9 @@ import (
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
+	"github.com/tekton-usher/usher/internal/concurrency/concurrencytest"
 	"github.com/tekton-usher/usher/internal/run/runtest"
+	"github.com/tekton-usher/usher/internal/simulation"
 )
 
 // The simulation has invented loads, a seed and no real clock, so its result is the same everywhere.
@@ -106,7 +108,37 @@ func underControl(t *testing.T, spec string) *clustertest.Cluster {
 	return clustertest.New(t, "cluster: strategy: Queue, scope: Cluster, "+spec)
 }
 
-// usher is the real controller.
+func (j *job) run() runtest.Builder {
+	request := v1alpha1.AnnotationRequestPrefix
+	return runtest.PipelineRun(j.name).In(j.tenant).Annotate(fmt.Sprint(request, "cpu=", j.asks.cpu),
+		fmt.Sprint(request, "tokens=", j.asks.tokens), fmt.Sprint(v1alpha1.AnnotationPriority, "=", j.priority))
+}
+
+const step = 10 * time.Second
+
+// played is simulate with what usher simulate plays a history with. Times are rounded up to the same steps.
+func played(t *testing.T, jobs []*job, spec string) (waits samples) {
+	t.Helper()
+	controls := concurrencytest.Controls("cluster: strategy: Queue, scope: Cluster, " + spec)
+	roundUp := func(d time.Duration) time.Duration { return (d + step - 1).Truncate(step) }
+	isMeasured, all := map[*simulation.Job]bool{}, make([]*simulation.Job, len(jobs))
+	for i, j := range jobs {
+		all[i] = simulation.NewJob(j.run().ArrivedAt(roundUp(j.arrives).Seconds()).Run, roundUp(j.takes), nil, concurrencytest.Current, controls)
+		isMeasured[all[i]] = j.isMeasured
+	}
+	outcomes, err := simulation.Play(t.Context(), all, controls, func(int) {})
+	for _, o := range outcomes {
+		if err != nil || o.Started.IsZero() {
+			t.Fatalf("a job has not started: %v", err)
+		}
+		if isMeasured[o.Job] {
+			waits = append(waits, o.Wait())
+		}
+	}
+	return waits
+}
+
+// usher is the real controller, which also tells the runs when they are likely to start.
 func usher(c *clustertest.Cluster) policy {
 	jobs := map[string]*job{}
 	return func(now time.Duration, arrived, ended []*job) (started []*job) {
@@ -116,10 +148,7 @@ func usher(c *clustertest.Cluster) policy {
 		}
 		for _, j := range arrived {
 			jobs[j.name] = j
-			request := v1alpha1.AnnotationRequestPrefix
-			c.Submit(runtest.PipelineRun(j.name).In(j.tenant).
-				Annotate(fmt.Sprint(request, "cpu=", j.asks.cpu), fmt.Sprint(request, "tokens=", j.asks.tokens),
-					fmt.Sprint(v1alpha1.AnnotationPriority, "=", j.priority)))
+			c.Submit(j.run())
 		}
 		for _, write := range c.Settle() {
 			started = append(started, jobs[write.After.Name])
@@ -133,7 +162,6 @@ func usher(c *clustertest.Cluster) policy {
 
 // simulate goes in steps of ten seconds, and returns the waits of the measured jobs.
 func simulate(jobs []*job, decide policy) (waits samples) {
-	const step = 10 * time.Second
 	jobs = slices.SortedStableFunc(slices.Values(jobs), func(a, b *job) int { return cmp.Compare(a.arrives, b.arrives) })
 	measured, endsAt := 0, map[*job]time.Duration{}
 	for i, j := range jobs {
@@ -162,10 +190,9 @@ func TestSimulatedWaitsBesideSkippingAndStrictOrder(t *testing.T) {
 	for _, load := range loads {
 		t.Run(load.name, func(t *testing.T) {
 			t.Parallel()
-			wait := func(p policy) time.Duration {
-				return simulate(load.jobs(rand.New(rand.NewPCG(1, 1))), p).quantile(load.quantile)
-			}
-			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), wait(usher(underControl(t, fairControl)))
+			jobs := func() []*job { return load.jobs(rand.New(rand.NewPCG(1, 1))) }
+			wait := func(p policy) time.Duration { return simulate(jobs(), p).quantile(load.quantile) }
+			skipping, strict, ours := wait(inOrder(true)), wait(inOrder(false)), played(t, jobs(), fairControl).quantile(load.quantile)
 			t.Logf("skip blocked runs %.1f, strict FIFO %.1f, usher %.1f minutes", skipping.Minutes(), strict.Minutes(), ours.Minutes())
 			most := 2*min(skipping, strict) + time.Minute
 			if load.isFlood {

@@ -41,7 +41,9 @@ func NewRoot(program string, inspect doctor.InspectCertificate, servers ...*cobr
 		SilenceUsage:  true,
 	}
 	root.AddGroup(&cobra.Group{ID: "users", Title: "Commands:"}, &cobra.Group{ID: "servers", Title: "Servers, which the chart starts:"})
-	for _, cmd := range []*cobra.Command{newExplain(), newQueue(), newRelease(), newCancel(), newDoctor(inspect), newVersion()} {
+	for _, cmd := range []*cobra.Command{
+		newExplain(), newQueue(), newRelease(), newCancel(), newDoctor(inspect), newSimulate(), newVersion(),
+	} {
 		cmd.GroupID = "users"
 		root.AddCommand(cmd)
 	}
