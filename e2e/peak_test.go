@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func TestStartedRunsAreLeftRoomForTheirLargestPods(t *testing.T) {
 		"{name: build, runAfter: [clone], "+bound+", taskSpec: {"+bound+", "+stepsFor("850m")+"}}]")
 	names := []string{"a", "b", "c", "d"}
 	for _, name := range names {
-		s.Submit(PipelineRun(name).Pipeline("build").Template("w"))
+		s.Submit(PipelineRun(name).Template("w").Pipeline("build"))
 	}
 	Contains(t, s.AwaitHeld("d"), "ResourceQuota cpu", "900m more of requests.cpu")
 	for _, name := range names {
@@ -142,11 +143,12 @@ func TestPeakAgreesWithThePodsOfTektonsOwnExamples(t *testing.T) {
 	s, taken := space(t), sets.New[string]()
 	s.Create(`{apiVersion: v1, kind: LimitRange, metadata: {name: defaults},
   spec: {limits: [{type: Container, defaultRequest: {cpu: 10m, memory: 10Mi}, default: {memory: 1Gi}, min: {cpu: 2m}}]}}`)
-	module := env.Exec(t, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tektoncd/pipeline").Stdout
+	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tektoncd/pipeline").Output()
+	Must(t, err)
 	for _, pattern := range []string{
 		"pipelineruns/*.yaml", "pipelineruns/beta/*matrix*.yaml", "taskruns/*sidecar*.yaml", "taskruns/*template*.yaml",
 	} {
-		files, _ := filepath.Glob(filepath.Join(strings.TrimSpace(module), "examples", "v1", pattern))
+		files, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(module)), "examples", "v1", pattern))
 		for _, file := range files {
 			var all []string
 			for _, o := range usableExample(t, file, taken) {

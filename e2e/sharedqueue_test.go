@@ -20,12 +20,18 @@ const priority = v1alpha1.AnnotationPriority + "="
 // sharedRecipe applies a cluster control from examples/ to two new namespaces only, with some of its text replaced.
 func sharedRecipe(t *testing.T, name string, replacements ...string) (a, b *Space) {
 	t.Helper()
-	tier := "example.com/tier=" + name
-	a = space(t, Strict, tier)
-	b = env.Space(t, Strict, tier)
 	manifest, err := os.ReadFile(filepath.Join(env.Root, "examples", name+".yaml"))
 	Must(t, err)
-	control := a.CreateOne(strings.NewReplacer(append(replacements, "tier: shared", "tier: "+name)...).Replace(string(manifest)))
+	control, _, _ := strings.Cut(string(manifest), "\n---\n")
+	return sharedControl(t, name, strings.NewReplacer(append(replacements, "tier: shared", "tier: "+name)...).Replace(control))
+}
+
+// sharedControl takes one that selects the namespaces of a tier, and makes two of those.
+func sharedControl(t *testing.T, tier, manifest string) (a, b *Space) {
+	t.Helper()
+	a = space(t, Strict, "example.com/tier="+tier)
+	b = env.Space(t, Strict, "example.com/tier="+tier)
+	control := a.CreateOne(manifest)
 	t.Cleanup(func() {
 		a.Kubectl("delete", "pipelineruns", "--all", "--wait=false")
 		a.Kubectl("delete", "ccc", control)
@@ -157,6 +163,15 @@ func TestRecipeWaitForQuota(t *testing.T) {
 	full.Kubectl("delete", "pipelinerun", "first")
 	full.Await("second", Succeeded)
 	wantHeld(t, full, "third")
+
+	// The doctor's remedy is the recipe's setting.
+	const cleanup = v1alpha1.AnnotationCleanup + "=OnCompletion"
+	Eventually(t, func() error {
+		got := full.Usher("doctor")
+		return Unless(got.Code == 1 && strings.Contains(got.Stdout, "kubectl annotate namespace "+full.Name+" "+cleanup), "%s", got.Stdout)
+	})
+	full.Kubectl("annotate", "namespace", full.Name, cleanup)
+	full.Await("third", Succeeded)
 }
 
 func TestFreezeUsesNoTimeoutAndAHotfixPassesOnlyTheFreeze(t *testing.T) {

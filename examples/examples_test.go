@@ -4,6 +4,7 @@
 package examples_test
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"os"
@@ -35,6 +36,7 @@ func recipe(t *testing.T, file string) *concurrency.Control {
 	if filepath.Ext(file) == ".md" {
 		manifest = controlInPage.FindSubmatch(manifest)[1]
 	}
+	manifest, _, _ = bytes.Cut(manifest, []byte("\n---\n"))
 	var resource concurrency.Resource
 	if err := yaml.UnmarshalStrict(manifest, &resource); err != nil {
 		t.Fatal(err)

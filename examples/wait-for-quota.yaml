@@ -11,3 +11,11 @@ spec:
   limit: 100
   queue:
     waitForQuota: true
+---
+# Each team's namespace needs cleanup. Without it, the claims of finished runs fill the quota, and new runs wait for ever.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: team-a
+  labels: {example.com/tier: shared}
+  annotations: {usher.tekton.dev/pvc-cleanup: OnCompletion}

@@ -337,6 +337,11 @@ type ControlStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// Limit is how many runs of each group go at once, also where the spec leaves that to the default or to its slots.
+	// It is missing if only a capacity or pauses limit them.
+	// +optional
+	Limit int32 `json:"limit,omitempty"`
+
 	// Running is the number of runs that have a slot in any group.
 	// +optional
 	Running int32 `json:"running"`

@@ -19,6 +19,8 @@ const (
 	AnnotationReleasedBy = "usher.tekton.dev/released-by"
 	// AnnotationReleasedPast lists the controls, as cc/NAME or ccc/NAME with commas, that a held run need not wait for.
 	AnnotationReleasedPast = "usher.tekton.dev/released-past"
+	// AnnotationWaited says how long a started run was held, and for what at the last: "12m30s for a slot in …".
+	AnnotationWaited = "usher.tekton.dev/waited"
 	// AnnotationPutFirst says when, in RFC 3339, and by whom a run was put first in its queues: "TIME by USER".
 	AnnotationPutFirst = "usher.tekton.dev/put-first"
 	// AnnotationCreatedBy is who the API server said was creating the run: "parent:UID" for Tekton,

@@ -71,3 +71,20 @@ tests:
     exp_samples:
     - {labels: '{alertname="UsherWebhookDown"}', value: 1}
     - {labels: '{alertname="UsherNoLeader"}', value: 1}
+
+- name: a queue that stands still is named, unless it is paused
+  interval: 1m
+  input_series:
+  - {series: 'usher_control_runs_waiting{control_namespace="ci",control="stuck"}', values: '2+0x90'}
+  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="stuck"}', values: '7+0x90'}
+  - {series: 'usher_control_paused{control_namespace="ci",control="stuck"}', values: '0+0x90'}
+  - {series: 'usher_control_runs_waiting{control_namespace="ci",control="busy"}', values: '2+0x90'}
+  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="busy"}', values: '0+0x45 1+0x45'}
+  - {series: 'usher_control_paused{control_namespace="ci",control="busy"}', values: '0+0x90'}
+  - {series: 'usher_control_runs_waiting{control_namespace="ci",control="frozen"}', values: '2+0x90'}
+  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="frozen"}', values: '0+0x90'}
+  - {series: 'usher_control_paused{control_namespace="ci",control="frozen"}', values: '1+0x90'}
+  promql_expr_test:
+  - expr: sum by (control) (ALERTS{alertname="UsherQueueStalled",alertstate="firing"})
+    eval_time: 80m
+    exp_samples: [{labels: '{control="stuck"}', value: 1}]

@@ -201,6 +201,8 @@ metrics:
     enabled: false
     # Labels by which your Prometheus selects it.
     labels: {}
+    # Where usher's docs directory is served, for each alert's `runbook_url`. Empty is the project's own.
+    docsURL: ""
     thresholds:
       # `UsherWebhookDown`: minutes without a serving replica.
       webhookDownMinutes: 5
@@ -218,6 +220,8 @@ metrics:
       secretInvalidMinutes: 10
       # `UsherRunWritesFailing`: failed writes in five minutes.
       writeFailures: 0
+      # `UsherQueueStalled`: minutes for which runs wait under a control, and none starts. It needs `metrics.byControl.enabled`.
+      stalledMinutes: 60
       # `UsherRunHeldLong`: hours that a run has waited, not counting pauses.
       heldHours: 6
       # `UsherQueueDeep`: runs that wait in one group.

@@ -25,6 +25,9 @@ func (r *reconciler) tellWrite(w write) {
 	case w.Kind == assume.Cancel && w.reason != events.CancelledByHand:
 		event.Message = "cancelled by usher: " + w.message
 		r.Metrics.Cancels.WithLabelValues(string(w.reason)).Inc()
+		if w.control != nil {
+			r.Metrics.Controls.CountCancel(queueOf(w.info, w.control).Control)
+		}
 	}
 	r.Events.Record(event)
 	for _, other := range w.circle {

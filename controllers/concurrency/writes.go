@@ -22,6 +22,8 @@ type write struct {
 	info    *intake.RunInfo
 	reason  events.Reason
 	message string
+	// control is the one that a cancel is counted under, if any.
+	control *concurrency.Control
 	// circle has the other runs of the deadlock that the write ends.
 	circle []*run.Run
 }
@@ -36,21 +38,25 @@ func writesFor(view *intake.View, decision scheduler.Decision) []write {
 	var starts, cancels []write
 	for _, start := range decision.Starts {
 		if info := view.Run(start.Ticket); !info.GivesWay() {
-			starts = append(starts, newWrite(info, assume.Release, view.Release(start), events.Released, waiting.WhyStarted(view, start)))
+			change := view.Release(start)
+			waiting.NoteWaited(&change, info.Run, view.Snapshot.Now)
+			starts = append(starts, newWrite(info, assume.Release, change, events.Released, waiting.WhyStarted(view, start)))
 		}
 	}
 	for _, cancel := range decision.Cancels {
-		info, why := view.Run(cancel.Ticket), waiting.WhyCancelled(view, cancel)
-		switch {
+		var w write
+		switch info, why := view.Run(cancel.Ticket), waiting.WhyCancelled(view, cancel); {
 		case cancel.Reason == scheduler.Deadlock:
-			cancels = append(cancels, deadlockWrite(view, cancel, why))
+			w = deadlockWrite(view, cancel, why)
 		case cancel.Ticket.State == scheduler.Waiting:
-			cancels = append(cancels, newWrite(info, assume.Cancel, concurrency.CancelWaiting(info.Run, why), cancelReasons[cancel.Reason], why))
-		// Tekton cancels from its list of children, which is stale just after a release.
+			w = newWrite(info, assume.Cancel, concurrency.CancelWaiting(info.Run, why), cancelReasons[cancel.Reason], why)
 		case info.Run.HasStarted():
-			change := concurrency.Cancel(info.Run, info.GentlestCancel(), why)
-			cancels = append(cancels, newWrite(info, assume.Cancel, change, cancelReasons[cancel.Reason], why))
+			w = newWrite(info, assume.Cancel, concurrency.Cancel(info.Run, info.GentlestCancel(), why), cancelReasons[cancel.Reason], why)
+		default:
+			continue // Tekton cancels from its list of children, which is stale just after a release.
 		}
+		w.control = view.Run(cancel.Ticket).ControlOf(cancel.Group)
+		cancels = append(cancels, w)
 	}
 	var others []write
 	for _, chore := range view.Chores {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -93,13 +92,5 @@ func (c *cancelCommand) choose(cmd *cobra.Command, reader queue.Reader, args []s
 	if !c.waiting {
 		return findHeld(cmd, reader, args, c.started, "cancelled")
 	}
-	held, err := queue.Held(cmd.Context(), reader.Client, reader.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	snapshot, err := reader.Read(cmd.Context(), held, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	return waitingUnder(snapshot, args[0], c.group)
+	return c.waitingUnder(cmd, reader, args[0], c.group)
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -71,23 +73,21 @@ It exits 0, or 1 if it found anything, or 2 if it found nothing but a check has 
 }
 
 func printExamination(s screen, report *doctor.Report) {
-	const row = "%-5s %-12s %s"
+	row := func(style style, verdict, check, text string) {
+		s.wrapped(style, fmt.Sprintf("%-5s %-12s ", verdict, check), text)
+	}
 	for _, fact := range report.Facts {
-		s.linef(green, row, "ok", fact.Check, fact.Text)
+		row(green, "ok", fact.Check, fact.Text)
 	}
 	for _, skipped := range report.Skipped {
-		s.linef(yellow, row, "skip", skipped.Check, skipped.Text)
+		row(yellow, "skip", skipped.Check, skipped.Text)
 	}
 	for _, finding := range report.Findings {
-		if finding.Object == "" {
-			s.linef(red, row, "FOUND", finding.Check, finding.Problem)
-		} else {
-			s.linef(red, row, "FOUND", finding.Check, finding.Object)
-			s.linef(plain, row, "", "", finding.Problem)
+		if row(red, "FOUND", finding.Check, cmp.Or(finding.Object, finding.Problem)); finding.Object != "" {
+			row(plain, "", "", finding.Problem)
 		}
-		s.linef(plain, row, "", "", "To do: "+finding.Remedy)
-		if finding.Command != "" {
-			s.linef(plain, row, "", "", "  "+finding.Command)
+		if row(plain, "", "", "To do: "+finding.Remedy); finding.Command != "" {
+			s.linef(plain, "%21s%s", "", finding.Command) // In one line, to be copied.
 		}
 	}
 }

@@ -111,11 +111,15 @@ func (e *explainCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	report.Remarks, report.PassedOver = explain.UnusedParams(objects, e.params), reader.PassedOver
+	for _, file := range reader.Empty {
+		report.Warnings = append(report.Warnings, file+" is empty")
+	}
 	total, messages := report.Total(), newScreen(cmd.ErrOrStderr())
 	if err := e.print(cmd.OutOrStdout(), messages, report); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s, %s: %s, %s", display.Count(len(report.Runs), "run"), display.Count(len(report.Controls), "control"),
+	summary := fmt.Sprintf("%s, %s: %s, %s", display.Count(len(report.Runs), "run"),
+		display.Count(len(report.Controls)+report.ControlsInCluster, "control"),
 		display.Count(len(total.Refusals), "refusal"), display.Count(len(total.Warnings), "warning"))
 	if n := len(report.PassedOver); n > 0 {
 		summary += fmt.Sprintf("; passed over %s without Kubernetes objects", display.Count(n, "file"))

@@ -120,7 +120,7 @@ const section = "  %-8s %s"
 func (e *explainCommand) printRun(s screen, r explain.Run) {
 	list := func(title string, lines []string) {
 		for _, line := range lines {
-			s.linef(plain, section, title, line)
+			s.wrapped(plain, fmt.Sprintf(section, title, ""), line)
 			title = ""
 		}
 	}
@@ -224,10 +224,10 @@ func stampLines(stamps explain.Stamps) []string {
 
 func printVerdict(s screen, verdict explain.Findings) {
 	for _, warning := range verdict.Warnings {
-		s.linef(yellow, section, "Warning", warning)
+		s.wrapped(yellow, fmt.Sprintf(section, "Warning", ""), warning)
 	}
 	for _, refusal := range verdict.Refusals {
-		s.linef(red, section, "Refused", refusal)
+		s.wrapped(red, fmt.Sprintf(section, "Refused", ""), refusal)
 	}
 }
 

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -135,16 +137,30 @@ func (s screen) wrapped(style style, prefix, text string) {
 
 func (s screen) blank() { fmt.Fprintln(s.out) }
 
-// table aligns rows as kubectl does.
-func (s screen) table(indent string, rows [][]string) {
+func (s screen) table(indent string, rows [][]string) { s.lines(aligned(indent, rows)) }
+
+func (s screen) lines(lines []string) {
+	for _, line := range lines {
+		s.linef(plain, "%s", line)
+	}
+}
+
+// fits is true of any lines, unless the screen is a terminal.
+func (s screen) fits(lines []string) bool {
+	return s.width == 0 || !slices.ContainsFunc(lines, func(line string) bool { return utf8.RuneCountInString(line) > s.width })
+}
+
+// aligned sets rows out as kubectl does.
+func aligned(indent string, rows [][]string) (lines []string) {
 	const padding = 3
-	var aligned strings.Builder
-	columns := tabwriter.NewWriter(&aligned, 0, 0, padding, ' ', 0)
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, padding, ' ', 0)
 	for _, row := range rows {
 		fmt.Fprintln(columns, strings.Join(mapped(row, display.Printable), "\t"))
 	}
 	_ = columns.Flush() // A strings.Builder takes everything.
-	for line := range strings.Lines(aligned.String()) {
-		s.linef(plain, "%s%s", indent, strings.TrimSuffix(line, "\n"))
+	for line := range strings.Lines(text.String()) {
+		lines = append(lines, indent+strings.TrimRight(line, " \n"))
 	}
+	return lines
 }

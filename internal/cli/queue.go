@@ -11,6 +11,7 @@ import (
 
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -21,8 +22,10 @@ const watchGap, watchIdle = 300 * time.Millisecond, 3 * time.Second
 type queueCommand struct {
 	connection
 
-	format format
-	watch  bool
+	format                  format
+	watch, summary, verbose bool
+	control                 string
+	filter                  queue.Filter
 }
 
 func newQueue() *cobra.Command {
@@ -36,6 +39,12 @@ func newQueue() *cobra.Command {
   # Why has this run not started?
   usher queue deploy-x7k2p -n ci
 
+  # One line for each control in the cluster
+  usher queue -A --summary
+
+  # The groups of one control in which runs wait
+  usher queue --control deploy --waiting
+
   # Follow every queue
   usher queue -A --watch`,
 		Args:              cobra.MaximumNArgs(1),
@@ -43,6 +52,10 @@ func newQueue() *cobra.Command {
 		RunE:              q.run,
 	}
 	cmd.Flags().BoolVarP(&q.watch, "watch", "w", false, "print the queues again whenever they change")
+	cmd.Flags().StringVar(&q.control, "control", "", "list only this control: NAME, cc/NAME or ccc/NAME")
+	cmd.Flags().BoolVar(&q.filter.OnlyWaiting, "waiting", false, "list only the groups in which runs wait")
+	cmd.Flags().BoolVar(&q.summary, "summary", false, "print only one line for each control")
+	cmd.Flags().BoolVarP(&q.verbose, "verbose", "v", false, "list every group and run on a terminal too, with whole keys")
 	q.format.addFlag(cmd)
 	q.addFlags(cmd)
 	q.addAllNamespaces(cmd)
@@ -51,6 +64,10 @@ func newQueue() *cobra.Command {
 
 func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
+	var err error
+	if q.filter.ControlKind, q.filter.Control, err = parseControl(q.control); err != nil {
+		return err
+	}
 	reader, err := q.open()
 	if err != nil {
 		return err
@@ -66,8 +83,12 @@ func (q *queueCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	isNamed := func(c *concurrency.Control) bool { return c.Name == q.filter.Control }
+	if q.control != "" && len(snapshot.Notes) == 0 && !slices.ContainsFunc(snapshot.Index.All(), isNamed) {
+		return fmt.Errorf("there is no control %q here", q.filter.Control)
+	}
 	for _, note := range snapshot.Notes {
-		newScreen(cmd.ErrOrStderr()).linef(yellow, "note: %s", note)
+		newScreen(cmd.ErrOrStderr()).wrapped(yellow, "note: ", note)
 	}
 	if err := q.print(cmd, snapshot, only); err != nil || !q.watch {
 		return err
@@ -102,7 +123,7 @@ func (q *queueCommand) follow(ctx context.Context, cmd *cobra.Command, reader qu
 			return err
 		}
 		// Compared at the same moment, the two differ only by a real change.
-		if shown.Now = snapshot.Now; reflect.DeepEqual(shown.Listing(only), snapshot.Listing(only)) {
+		if shown.Now = snapshot.Now; reflect.DeepEqual(shown.Listing(only).Filtered(q.filter), snapshot.Listing(only).Filtered(q.filter)) {
 			continue
 		}
 		shown = snapshot

@@ -3,58 +3,62 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/calendar"
 	"github.com/tekton-usher/usher/internal/cli/queue"
-	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
+// On a terminal, and without --verbose, a listing is cut after this many groups, and each list of runs after this many.
+const maxGroups, maxEntries = 10, 10
+
+// shortHash is how much of a group's hash is enough to name it.
+const shortHash = 8
+
 func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *run.Run) error {
-	listing := snapshot.Listing(only)
+	listing := snapshot.Listing(only).Filtered(q.filter)
 	if q.format != asText {
 		return q.format.write(cmd.OutOrStdout(), listing)
 	}
 	if len(listing.Groups)+len(listing.Unplaced)+len(listing.Retries) == 0 {
-		newScreen(cmd.ErrOrStderr()).linef(plain, "%s", whyEmpty(snapshot, only))
+		newScreen(cmd.ErrOrStderr()).wrapped(plain, "", q.whyEmpty(snapshot, only))
 	}
 	s := newScreen(cmd.OutOrStdout())
+	if q.summary {
+		q.printSummary(s, listing)
+		return nil
+	}
 	if n := len(listing.HeldTasks); n > 0 {
 		s.linef(plain, "%s has %s.", nameOf(only.Kind, "", only.Name, false), display.Count(n, "held task"))
 	}
-	for _, g := range listing.Groups {
-		s.linef(bold, "%s %s: %s (%s)", g.ControlKind, g.Control, g.Key, describeGroup(g))
-		if g.Message != "" {
-			s.linef(plain, "  Message: %s", g.Message)
-		}
-		if len(g.Resources) > 0 {
-			uses := mapped(g.Resources, func(r queue.Resource) string { return fmt.Sprintf("%s %s of %s", r.Name, r.Used, r.Capacity) })
-			heading := "In use"
-			if g.Partial {
-				heading += " by this namespace"
-			}
-			s.linef(plain, "  %s: %s", heading, strings.Join(uses, ", "))
-		}
-		if !g.Pause.Until.IsZero() {
-			s.linef(plain, "  Pause: %s", describePause(g.Pause, snapshot.Now))
-		}
-		q.printEntries(s, slices.Concat(g.Running, because(g.Sharing, "uses the slot of the run that it comes from"),
-			because(g.Expected, "keeps its turn until its task is created"), g.Waiting))
+	isCut, groups := s.width > 0 && !q.verbose && only == nil, listing.Groups
+	if isCut && len(groups) > maxGroups {
+		groups = slices.SortedStableFunc(slices.Values(groups), func(a, b queue.Group) int { return len(b.Waiting) - len(a.Waiting) })[:maxGroups]
+	}
+	for _, g := range groups {
+		q.printGroup(s, g, snapshot.Now, isCut)
 	}
 	if len(listing.Unplaced) > 0 {
-		s.linef(bold, "Held, and in no group shown here")
-		q.printEntries(s, listing.Unplaced)
+		s.linef(bold, "%s", snapshot.WhyUnplaced(len(listing.Unplaced)))
+		q.printRuns(s, nil, listing.Unplaced, isCut)
+	}
+	if len(groups) < len(listing.Groups) {
+		s.linef(plain, "and %d more groups, which -v lists", len(listing.Groups)-len(groups))
+	}
+	// It comes last, where a terminal still shows it.
+	if only == nil && len(listing.Groups) > 1 {
+		q.printSummary(s, listing)
 	}
 	for _, retry := range listing.Retries {
 		heading := fmt.Sprintf("Retrying a fetch from %s: attempt %d", retry.Origin, retry.Attempt)
@@ -65,6 +69,85 @@ func (q *queueCommand) print(cmd *cobra.Command, snapshot *queue.Queues, only *r
 		s.linef(plain, "  Last cause: %s", retry.Cause)
 	}
 	return nil
+}
+
+func (q *queueCommand) printSummary(s screen, listing queue.Listing) {
+	rows := [][]string{{"NAMESPACE", "CONTROL", "GROUPS", "RUNNING", "WAITING", "LONGEST WAIT"}}
+	for _, total := range listing.Totals() {
+		name, longest := "cc/"+total.Control, "-"
+		if total.ControlKind == v1alpha1.KindClusterConcurrencyControl {
+			name = "ccc/" + total.Control
+		}
+		if total.Waiting > 0 {
+			longest = humanSeconds(total.LongestWaitSeconds)
+		}
+		rows = append(rows, []string{
+			cmp.Or(total.Namespace, "-"), name, strconv.Itoa(total.Groups), strconv.Itoa(total.Running), strconv.Itoa(total.Waiting), longest,
+		})
+	}
+	if n := len(listing.Unplaced); n > 0 {
+		longest := slices.MaxFunc(listing.Unplaced, func(a, b queue.Entry) int { return cmp.Compare(a.WaitSeconds, b.WaitSeconds) })
+		rows = append(rows, []string{"-", "(others)", "-", "-", strconv.Itoa(n), humanSeconds(longest.WaitSeconds)})
+	}
+	for i := range rows {
+		if !q.allNamespaces {
+			rows[i] = rows[i][1:]
+		}
+	}
+	if len(rows) > 1 {
+		s.table("", rows)
+	}
+}
+
+func (q *queueCommand) printGroup(s screen, g queue.Group, now time.Time, isCut bool) {
+	key := g.Key
+	if !q.verbose {
+		key = shortKey(g)
+	}
+	s.wrapped(bold, "", fmt.Sprintf("%s %s: %s (%s)", g.ControlKind, g.Control, key, describeGroup(g)))
+	if g.Message != "" {
+		s.wrapped(plain, "  Message: ", g.Message)
+	}
+	if len(g.Resources) > 0 {
+		uses := mapped(g.Resources, func(r queue.Resource) string { return fmt.Sprintf("%s %s of %s", r.Name, r.Used, r.Capacity) })
+		heading := "  In use: "
+		if g.Partial {
+			heading = "  In use by this namespace: "
+		}
+		s.wrapped(plain, heading, strings.Join(uses, ", "))
+	}
+	if !g.Pause.Until.IsZero() {
+		s.linef(plain, "  Pause: %s", describePause(g.Pause, now))
+	}
+	// Whoever looks for the cause of a wait needs the idle runs most.
+	running := slices.SortedStableFunc(slices.Values(g.Running), func(a, b queue.Entry) int {
+		return cmp.Compare(b.IdleSeconds/60, a.IdleSeconds/60)
+	})
+	q.printRuns(s, slices.Concat(running, because(g.Sharing, "uses the slot of the run that it comes from"),
+		because(g.Expected, "keeps its turn until its task is created")), g.Waiting, isCut)
+}
+
+func (q *queueCommand) printRuns(s screen, started, held []queue.Entry, isCut bool) {
+	entries := slices.Concat(started, held)
+	if isCut {
+		entries = slices.Concat(started[:min(len(started), maxEntries)], held[:min(len(held), maxEntries)])
+	}
+	q.printEntries(s, entries)
+	if more := len(started) + len(held) - len(entries); more > 0 {
+		s.linef(plain, "  and %d more, which -v lists", more)
+	}
+	s.blank()
+}
+
+var keyDomain = regexp.MustCompile(`(^|, )(no )?[-a-z0-9.]+/`)
+
+// shortKey leaves the domains out of a long key, and then its end. The start of the hash still names the group.
+func shortKey(g queue.Group) string {
+	const longest = 64
+	if len(g.Key) <= longest {
+		return g.Key
+	}
+	return display.Truncate(keyDomain.ReplaceAllString(g.Key, "$1$2"), longest) + ", group " + g.Hash[:min(len(g.Hash), shortHash)]
 }
 
 func because(entries []queue.Entry, why string) []queue.Entry {
@@ -118,64 +201,10 @@ func sharingTraits(slotPer run.Kind, lends bool) (traits []string) {
 	return traits
 }
 
-// column is one of the table's. An optional one is left out where no run has a value for it.
-type column struct {
-	title      string
-	isOptional bool
-	valueOf    func(queue.Entry) string
-}
-
-var queueColumns = []column{
-	{"NAMESPACE", false, func(e queue.Entry) string { return e.Namespace }},
-	{"RUN", false, func(e queue.Entry) string { return nameOf(e.Kind, "", e.Name, false) }},
-	{"TASK", true, func(e queue.Entry) string { return e.Task }},
-	{"STATE", false, func(e queue.Entry) string { return string(e.State) }},
-	{"SLOT", true, func(e queue.Entry) string { return e.Slot }},
-	{"POSITION", false, func(e queue.Entry) string {
-		switch {
-		case e.Position > 0:
-			return strconv.Itoa(e.Position)
-		case e.PositionRange.From > 0:
-			return e.PositionRange.String()
-		default:
-			return "-"
-		}
-	}},
-	{"WAIT", false, func(e queue.Entry) string { return duration.HumanDuration(time.Duration(e.WaitSeconds) * time.Second) }},
-	{"LIKELY START", true, func(e queue.Entry) string {
-		if e.LikelyStart.From.IsZero() {
-			return ""
-		}
-		return e.LikelyStart.From.Format("15:04") + "-" + e.LikelyStart.To.Format("15:04 MST")
-	}},
-	{"PRIORITY", true, func(e queue.Entry) string {
-		if e.Priority == nil {
-			return ""
-		}
-		return strconv.FormatInt(*e.Priority, 10)
-	}},
-	{"SHARE", true, func(e queue.Entry) string { return e.Share }},
-	{"REQUESTS", true, func(e queue.Entry) string { return concurrency.DescribeRequests(e.Requests) }},
-	{"WHY", false, func(e queue.Entry) string { return strings.TrimSuffix(e.WaitingFor+"; "+e.Reservation, "; ") }},
-}
-
-func (q *queueCommand) printEntries(s screen, entries []queue.Entry) {
-	columns := queueColumns
-	if !q.allNamespaces {
-		columns = columns[1:]
+func (q *queueCommand) whyEmpty(snapshot *queue.Queues, only *run.Run) string {
+	if only == nil && q.filter.OnlyWaiting {
+		return "No run is waiting."
 	}
-	columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
-		return c.isOptional && !slices.ContainsFunc(entries, func(e queue.Entry) bool { return c.valueOf(e) != "" })
-	})
-	rows := [][]string{mapped(columns, func(c column) string { return c.title })}
-	for _, e := range entries {
-		rows = append(rows, mapped(columns, func(c column) string { return c.valueOf(e) }))
-	}
-	s.table("  ", rows)
-	s.blank()
-}
-
-func whyEmpty(snapshot *queue.Queues, only *run.Run) string {
 	if only == nil {
 		return "No governed run is running or waiting."
 	}
@@ -183,7 +212,15 @@ func whyEmpty(snapshot *queue.Queues, only *run.Run) string {
 	if i < 0 {
 		return nameOf(only.Kind, "", only.Name, false) + " has been deleted."
 	}
-	return nameOf(only.Kind, "", only.Name, false) + " " + whyNotHeld(snapshot.Runs[i]) + "."
+	return nameOf(only.Kind, "", only.Name, false) + " " + whyNotHeld(snapshot.Runs[i]) + "." + howLongItWaited(snapshot.Runs[i])
+}
+
+// howLongItWaited leaves out what a task has inherited from its run.
+func howLongItWaited(r *run.Run) string {
+	if waited := r.Annotations[v1alpha1.AnnotationWaited]; waited != "" && r.Released() {
+		return " It waited " + strings.TrimSuffix(waited, ".") + "."
+	}
+	return ""
 }
 
 func whyNotHeld(r *run.Run) string {

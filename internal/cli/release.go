@@ -151,15 +151,10 @@ func (r *releaseCommand) choose(cmd *cobra.Command, reader queue.Reader, names [
 	if len(names) > 0 {
 		return findHeld(cmd, reader, names, r.next, "released")
 	}
-	held, err := queue.Held(ctx, reader.Client, reader.Namespace)
-	if err != nil || r.control == "" {
-		return held, err
+	if r.control == "" {
+		return queue.Held(ctx, reader.Client, reader.Namespace)
 	}
-	queues, err := reader.Read(ctx, held, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	runs, err := waitingUnder(queues, r.control, "")
+	runs, err := r.waitingUnder(cmd, reader, r.control, "")
 	slices.Reverse(runs)
 	return runs, err
 }

@@ -37,9 +37,11 @@ func NewRoot(program string, inspect doctor.InspectCertificate, servers ...*cobr
 	root := &cobra.Command{
 		Use:           "usher",
 		Short:         "Usher queues Tekton runs, and keeps them from hanging, leaking claims or failing on a transient error",
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddGroup(&cobra.Group{ID: "users", Title: "Commands:"}, &cobra.Group{ID: "servers", Title: "Servers, which the chart starts:"})
 	for _, cmd := range []*cobra.Command{
 		newExplain(), newQueue(), newRelease(), newCancel(), newDoctor(inspect), newSimulate(), newVersion(),
@@ -114,7 +116,11 @@ func newVersion() *cobra.Command {
 		Short: "Print this program's version",
 		Args:  cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "usher %s (%s, %s/%s)\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			fmt.Fprintln(cmd.OutOrStdout(), versionLine())
 		},
 	}
+}
+
+func versionLine() string {
+	return fmt.Sprintf("usher %s (%s, %s/%s)", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

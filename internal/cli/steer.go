@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/queue"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/config"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -24,6 +26,26 @@ type steerCommand struct {
 	connection
 
 	dryRun string
+	// elsewhere counts the runs that the named control holds in other namespaces.
+	elsewhere int
+}
+
+// waitingUnder also counts the runs that are out of this namespace's reach.
+func (s *steerCommand) waitingUnder(cmd *cobra.Command, reader queue.Reader, control, group string) ([]*run.Run, error) {
+	held, err := queue.Held(cmd.Context(), reader.Client, reader.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := reader.Read(cmd.Context(), held, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	runs, err := waitingUnder(snapshot, control, group)
+	if kind, name, _ := parseControl(control); err == nil && kind == v1alpha1.KindClusterConcurrencyControl && reader.Namespace != "" &&
+		group == "" {
+		s.elsewhere = queue.HeldElsewhere(cmd.Context(), reader.Client, reader.Namespace, name, len(runs))
+	}
+	return runs, err
 }
 
 func (s *steerCommand) addFlags(cmd *cobra.Command) {
@@ -41,9 +63,15 @@ func (s *steerCommand) give(cmd *cobra.Command, c *kube.Client, order queue.Comm
 		c, suffix = c.DryRun(), " (dry run)"
 	}
 	if len(runs) == 0 {
-		messages.linef(plain, "No run is waiting.")
+		messages.linef(plain, "No run is waiting%s.", map[bool]string{true: " here"}[s.elsewhere > 0])
 	}
 	var result error
+	if s.elsewhere > 0 {
+		defer messages.linef(yellow, "The control holds %s in other namespaces. Pass -A for those.", display.Count(s.elsewhere, "run"))
+		if len(runs) == 0 {
+			result = errNo
+		}
+	}
 	for r, err := range order.Give(cmd.Context(), c, runs) {
 		name := nameOf(r.Kind, r.Namespace, r.Name, s.allNamespaces)
 		switch {
@@ -112,7 +140,7 @@ func waitingUnder(snapshot *queue.Queues, control, group string) ([]*run.Run, er
 	for _, g := range snapshot.Groups {
 		switch {
 		case !named(g.Control):
-		case group != "" && group != g.Hash && group != g.Describe():
+		case group != "" && group != g.Hash && group != g.Hash[:min(len(g.Hash), shortHash)] && group != g.Describe():
 			others = append(others, fmt.Sprintf("%q", g.Describe()))
 		default:
 			for _, p := range slices.Backward(g.Waiting) {

@@ -100,6 +100,14 @@ func (p *RunInfo) MembershipOf(group string) concurrency.Membership {
 	return all[slices.IndexFunc(all, func(m concurrency.Membership) bool { return p.GroupID(m) == group })]
 }
 
+// ControlOf is nil for a group that is not one of the run's.
+func (p *RunInfo) ControlOf(group string) *concurrency.Control {
+	if !p.isIn(group) {
+		return nil
+	}
+	return p.MembershipOf(group).Control
+}
+
 func compareArrival(a, b *RunInfo) int {
 	return cmp.Or(a.Arrival.Compare(b.Arrival), cmp.Compare(a.Run.UID, b.Run.UID))
 }

@@ -61,6 +61,7 @@ type Controls struct {
 	limit, saturation, paused, used, capacity *prometheus.GaugeVec
 	running, waiting, wouldHold, wouldCancel  *prometheus.GaugeVec
 	wait                                      *prometheus.HistogramVec
+	cancels                                   *prometheus.CounterVec
 
 	mu       sync.Mutex
 	budget   budget
@@ -98,6 +99,7 @@ func NewControls(registry prometheus.Registerer, maxSeries int) *Controls {
 		wait: f.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "usher_control_wait_seconds", Help: "Time from a run's arrival to its release.", Buckets: controlWaitBuckets,
 		}, queue),
+		cancels:  f.NewCounterVec(prometheus.CounterOpts{Name: "usher_control_cancels_total", Help: "Runs that it has cancelled."}, control),
 		budget:   budget{most: maxSeries, byTenant: map[string]int{}},
 		controls: map[Control]*exported[ControlState]{}, queues: map[Queue]*exported[Counts]{},
 	}
@@ -108,7 +110,7 @@ var controlWaitBuckets = []float64{1, 10, 60, 300, 600, 900, 1800, 3600, 7200, 2
 // A Queue has four gauges, the buckets, the one without a bound, the sum and the count.
 var seriesOfQueue = 4 + len(controlWaitBuckets) + 3
 
-func seriesOf(state ControlState) int { return 3 + 2*len(state.Resources) }
+func seriesOf(state ControlState) int { return 4 + 2*len(state.Resources) }
 
 // IsOn is false where there is no need to count.
 func (c *Controls) IsOn() bool { return c.budget.most > 0 }
@@ -121,6 +123,15 @@ func (c *Controls) ObserveWait(q Queue, tenant string, waited time.Duration, now
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wait.WithLabelValues(c.admit(q, tenant, now).labels()...).Observe(waited.Seconds())
+}
+
+// CountCancel counts a run that a control has cancelled.
+func (c *Controls) CountCancel(control Control) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.controls[control] != nil {
+		c.cancels.WithLabelValues(control.labels()...).Inc()
+	}
 }
 
 // Set takes every control and every run. The controls get room in their order.
@@ -179,6 +190,7 @@ func (c *Controls) setControl(state ControlState) {
 	c.limit.WithLabelValues(labels...).Set(state.Limit)
 	c.saturation.WithLabelValues(labels...).Set(state.Saturation)
 	c.paused.WithLabelValues(labels...).Set(paused)
+	c.cancels.WithLabelValues(labels...) // A rate needs a zero before the first cancel.
 	for _, r := range state.Resources {
 		c.used.WithLabelValues(append(labels, r.Name)...).Set(r.Used)
 		c.capacity.WithLabelValues(append(labels, r.Name)...).Set(r.Capacity)
@@ -190,6 +202,7 @@ func (c *Controls) deleteControl(e *exported[ControlState]) {
 	for _, vec := range []*prometheus.GaugeVec{c.limit, c.saturation, c.paused} {
 		vec.DeleteLabelValues(labels...)
 	}
+	c.cancels.DeleteLabelValues(labels...)
 	for _, r := range e.state.Resources {
 		c.used.DeleteLabelValues(append(labels, r.Name)...)
 		c.capacity.DeleteLabelValues(append(labels, r.Name)...)

@@ -99,7 +99,8 @@ func IsStampAnnotation(key string) bool {
 	switch key {
 	case v1alpha1.AnnotationArrived, v1alpha1.AnnotationCancelledBy, v1alpha1.AnnotationReleasedBy,
 		v1alpha1.AnnotationReleasedPast, v1alpha1.AnnotationQueueRecord, v1alpha1.AnnotationHeldAtCreation,
-		v1alpha1.AnnotationGate, v1alpha1.AnnotationAffinityPlan, v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationPutFirst:
+		v1alpha1.AnnotationGate, v1alpha1.AnnotationAffinityPlan, v1alpha1.AnnotationCreatedBy, v1alpha1.AnnotationPutFirst,
+		v1alpha1.AnnotationWaited:
 		return true
 	}
 	return IsSlotAnnotation(key)

@@ -41,6 +41,7 @@ func Status(
 	c *concurrency.Control, groups []*Group, around Surroundings, current v1alpha1.ControlStatus, now time.Time,
 ) v1alpha1.ControlStatus {
 	status := v1alpha1.ControlStatus{
+		Limit:              int32(c.Limit), //nolint:gosec // It has come from an int32.
 		ObservedGeneration: c.Generation,
 		EffectiveSince:     &metav1.Time{Time: c.Since},
 		Conditions:         slices.Clone(current.Conditions),

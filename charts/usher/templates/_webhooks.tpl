@@ -73,7 +73,7 @@ which is Pending for its creator, or released and not yet started, and a request
 {{- define "usher.cel.changesStamps" -}}
 {{- $stamps := dict
   "labels" "(k in ['tekton.dev/ok-to-start', 'tekton.dev/concurrency'] || k.startsWith('concurrency.usher.tekton.dev/') || k.startsWith('cluster-concurrency.usher.tekton.dev/'))"
-  "annotations" "(k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/released-past', 'usher.tekton.dev/queue-record', 'usher.tekton.dev/held-at-creation', 'usher.tekton.dev/gate', 'usher.tekton.dev/affinity-assistant', 'usher.tekton.dev/created-by', 'usher.tekton.dev/put-first'] || k.startsWith('slot.usher.tekton.dev/') || k.startsWith('cluster-slot.usher.tekton.dev/'))" }}
+  "annotations" "(k in ['usher.tekton.dev/arrived', 'usher.tekton.dev/cancelled-by', 'usher.tekton.dev/released-by', 'usher.tekton.dev/released-past', 'usher.tekton.dev/queue-record', 'usher.tekton.dev/held-at-creation', 'usher.tekton.dev/gate', 'usher.tekton.dev/affinity-assistant', 'usher.tekton.dev/created-by', 'usher.tekton.dev/put-first', 'usher.tekton.dev/waited'] || k.startsWith('slot.usher.tekton.dev/') || k.startsWith('cluster-slot.usher.tekton.dev/'))" }}
 {{- $tests := list }}
 {{- range $field, $isStamp := $stamps }}
 {{- range list "object" "oldObject" }}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -58,10 +59,43 @@ func (d *Doctor) stuckTasks(ctx context.Context) (string, []Finding, error) {
 	return "no task waits for a missing assistant", findings, nil
 }
 
+// cleanupPatience is how long the controller is given to remove what is due.
+const cleanupPatience = 10 * time.Second
+
+// claims looks again for a while where usher is installed, since runs may be ending just now.
 func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
+	left, err := d.claimSteps(ctx, true)
+	isDue := func(s claimStep) bool { return s.Run != nil && s.Verb != volumes.ReportPolicy }
+	for deadline := time.Now().Add(cleanupPatience); err == nil && d.installed && slices.ContainsFunc(left, isDue) &&
+		time.Now().Before(deadline); {
+		time.Sleep(cleanupPatience / 10)
+		var later []claimStep
+		later, err = d.claimSteps(ctx, false)
+		remaining := sets.New[string]()
+		for _, step := range later {
+			remaining.Insert(step.key())
+		}
+		left = slices.DeleteFunc(left, func(s claimStep) bool { return !remaining.Has(s.key()) })
+	}
+	var findings []Finding
+	for _, step := range left {
+		findings = append(findings, d.claimFinding(step.namespace, step.Step))
+	}
+	return "no template claim is stuck or orphaned", findings, err
+}
+
+type claimStep struct {
+	volumes.Step
+
+	namespace string
+}
+
+func (s claimStep) key() string { return s.namespace + "/" + s.Name() }
+
+func (d *Doctor) claimSteps(ctx context.Context, isFirstLook bool) (all []claimStep, _ error) {
 	claims, err := volumeapi.Claims.List(ctx, d.Client, d.Namespace)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	namespaces := sets.New[string]()
 	for _, c := range claims {
@@ -69,15 +103,14 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 			namespaces.Insert(c.Namespace)
 		}
 	}
-	if d.installed && d.chartPolicy == nil && namespaces.Len() > 0 {
+	if isFirstLook && d.installed && d.chartPolicy == nil && namespaces.Len() > 0 {
 		d.skip("volumes", "the chart's cleanup policy cannot be read, so a claim that only that policy would delete is not reported")
 	}
 	settings, _ := cluster.ReadTekton(ctx, d.Client, d.TektonNamespace) // The version check reports this.
-	var findings []Finding
 	for _, name := range sets.List(namespaces) {
 		objects, err := volumeapi.ReadVolumes(ctx, d.Client, name)
 		if err != nil {
-			return "", nil, err
+			return nil, err
 		}
 		objects.Now, objects.Tekton = d.Now, settings.In(name)
 		if d.installed {
@@ -95,11 +128,11 @@ func (d *Doctor) claims(ctx context.Context) (string, []Finding, error) {
 		}
 		for _, step := range steps {
 			if step.Verb != volumes.Adopt || step.Run.Finished() {
-				findings = append(findings, d.claimFinding(name, step))
+				all = append(all, claimStep{step, name})
 			}
 		}
 	}
-	return "no template claim is stuck or orphaned", findings, nil
+	return all, nil
 }
 
 func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
@@ -107,6 +140,13 @@ func (d *Doctor) claimFinding(namespace string, step volumes.Step) Finding {
 		return Finding{
 			Object: "StatefulSet " + namespace + "/" + step.Name(), Problem: "an assistant is left behind: " + step.Why,
 			Remedy: d.remedy("volumes", fmt.Sprintf("kubectl -n %s delete statefulset %s", namespace, step.Name())),
+		}
+	}
+	if step.Verb == volumes.RemovePod {
+		return Finding{
+			Object:  "Pod " + namespace + "/" + step.Name(),
+			Problem: fmt.Sprintf("its task has ended, and it is still Pending, which keeps claim %s from being deleted", step.Claim.Name),
+			Remedy:  d.remedy("volumes", fmt.Sprintf("kubectl -n %s delete pod %s", namespace, step.Name())),
 		}
 	}
 	remove := fmt.Sprintf("kubectl -n %s delete pvc %s", namespace, step.Name())

@@ -36,7 +36,8 @@ func (d *Doctor) queues(ctx context.Context) (string, []Finding, error) {
 		fact = "no run is known to be stranded"
 		d.skip("queues", "you may not see what holds back "+display.Count(len(unseen), "run")+": usher queue shows what usher has noted on each")
 	}
-	return fact, slices.Concat(stranded, blocked, d.waitingForCreators(queues), d.missedRuns(queues)), cmp.Or(strandedErr, blockedErr)
+	return fact, slices.Concat(stranded, blocked, d.idleHolders(queues), d.keptQuotas(queues), d.waitingForCreators(queues),
+		d.missedRuns(queues)), cmp.Or(strandedErr, blockedErr)
 }
 
 func (d *Doctor) examines(r *run.Run) bool { return d.Namespace == "" || r.Namespace == d.Namespace }

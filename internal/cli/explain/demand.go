@@ -23,8 +23,13 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 	case !c.TreatsRunsAlike():
 		group.Reservation = fmt.Sprintf("if it is blocked and another run passes it, it reserves its request %s later", c.ReserveAfter)
 	}
+	waits, will := "also waits", "will"
+	if c.IsAudit() {
+		waits, will = "would also wait", "would"
+		group.Reservation = "in Audit it only reports whether the run would wait"
+	}
 	if c.WaitsForQuota {
-		e.note(out, fmt.Sprintf("%sunder %s the run also waits for room in its namespace's ResourceQuotas", s.label, c))
+		e.note(out, fmt.Sprintf("%sunder %s the run %s for room in its namespace's ResourceQuotas", s.label, c, waits))
 	}
 	if c.TreatsRunsAlike() {
 		return
@@ -62,7 +67,7 @@ func (e *explainer) demand(out *Run, group *Group, s subject, c *concurrency.Con
 		if c.NeverFits(demand.Needs) {
 			fate = fmt.Sprintf("cancel this run after %.0f minutes", scheduler.OversizedGrace.Minutes())
 		}
-		e.warn(out, fmt.Sprintf("%s%s will %s: %s", s.label, c, fate, excess))
+		e.warn(out, fmt.Sprintf("%s%s %s %s: %s", s.label, c, will, fate, excess))
 	}
 	e.size.addLine(group.Demand, group.Reservation)
 }

@@ -124,6 +124,9 @@ func (e *explainer) admitControls(report *Report) (fromFiles []controlInput) {
 				Source: c.source, Kind: c.ResourceKind(), Namespace: c.Namespace, Name: c.Name, Findings: verdict,
 			})
 		}
+		if c.source == "" {
+			report.ControlsInCluster++
+		}
 		switch {
 		case len(verdict.Refusals) > 0, c.replacedAt != "":
 		case e.Chart.Concurrency == config.Audit:
@@ -157,6 +160,7 @@ func (e *explainer) control(c controlInput) Findings {
 	}
 	if len(verdict.Refusals) == 0 {
 		verdict.Warnings = concurrency.Warnings(c.Control, labels, e.Tekton.HoldsTaskRuns(), e.Chart.GatesMissedRuns())
+		verdict.Warnings = append(verdict.Warnings, forgeWarnings(c.Control)...)
 	}
 	return verdict
 }

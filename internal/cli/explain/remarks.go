@@ -41,6 +41,12 @@ func (e *explainer) addRemarks(report *Report, controls []controlInput) {
 			report.Controls[i].Remark = e.remarkOn(c, namespaces, listed)
 		}
 	}
+	isInReach := func(c controlInput) bool { return c.Namespace == "" || namespaces.Has(c.Namespace) }
+	if len(e.runs) > 0 && len(controls) > 0 && !slices.ContainsFunc(controls, isInReach) {
+		report.Warnings = append(report.Warnings, fmt.Sprintf("every control in the files is left out, "+
+			"since none is in a namespace of the runs: %s. "+
+			"Pass -n %s if the runs that name none are meant for that", listed, controls[0].Namespace))
+	}
 }
 
 // UnusedParams has a remark for each parameter that no object mentions, and that is probably misspelt.

@@ -19,6 +19,8 @@ type Report struct {
 	// Remarks are about the input as a whole, and are no fault. PassedOver lists the files in directories that are not manifests.
 	Remarks    []string `json:"remarks,omitempty"`
 	PassedOver []string `json:"passedOver,omitempty"`
+	// ControlsInCluster counts those that count too, and that the files lack.
+	ControlsInCluster int `json:"controlsInCluster,omitzero"`
 }
 
 // Findings is what admission has against an object.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,6 +41,8 @@ type Reader struct {
 
 	// PassedOver lists the files in directories that are not manifests.
 	PassedOver []string
+	// Empty lists the files that have no object.
+	Empty []string
 
 	counts
 	trees treeCache
@@ -126,6 +129,9 @@ func (r *Reader) parse(file string, data []byte) ([]Object, error) {
 			return nil, err
 		}
 	}
+	if len(objects) == 0 && !slices.ContainsFunc(documents, func(d *document) bool { return jsontext.Value(d.json).Kind() == '{' }) {
+		r.Empty = append(r.Empty, file)
+	}
 	return objects, nil
 }
 
@@ -202,6 +208,11 @@ func (r *Reader) splitYAML(file string, data []byte) ([]*document, error) {
 		if err != nil {
 			return nil, d.whyInvalid(err)
 		}
+		if oddKey.Match(d.json) || !bytes.HasPrefix(d.json, []byte("{")) && bytes.ContainsRune(d.json, '\u00a0') {
+			if err := d.oddSpace(d.line); err != nil {
+				return nil, err
+			}
+		}
 		if r.convertedBytes += len(d.json); r.convertedBytes > MaxBytes {
 			return nil, &Error{file, d.line, fmt.Sprintf("as JSON, the input is larger than the limit of %d MiB", MaxBytes>>20)}
 		}
@@ -216,6 +227,10 @@ func (d *document) invalid(err error) error {
 	if match := yamlLine.FindStringSubmatch(cause); match != nil {
 		offset, _ = strconv.Atoi(match[1])
 		cause = cause[len(match[0]):]
+	}
+	// A tab is at home in a script, so one counts only near the line at which the parser has stopped.
+	if odd, isOdd := errors.AsType[*Error](d.oddSpace(d.line + offset - 2)); isOdd && odd.Line <= d.line+offset {
+		return odd
 	}
 	if strings.HasPrefix(cause, "unsupported map key") || strings.Contains(cause, "invalid map key") {
 		cause = "a mapping or a list stands where a key should" // The library's own words are a dump of Go types.

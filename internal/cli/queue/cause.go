@@ -1,12 +1,14 @@
 package queue
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/waiting"
 )
 
@@ -40,6 +42,14 @@ func (s *Queues) waitingEntry(wait waiting.Wait, g *waiting.Group, position int)
 		entry.WaitingFor = "may be waiting for " + clusterControlsOf(wait) + ", but usher has not noted that on the run yet"
 	}
 	return entry
+}
+
+// WhyUnplaced heads the held runs that are in no group of the listing.
+func (s *Queues) WhyUnplaced(runs int) string {
+	if s.lacksClusterControls {
+		return fmt.Sprintf("Waiting in the cluster's queues (%s)", display.Count(runs, "run"))
+	}
+	return fmt.Sprintf("Waiting, and in no group yet (%s)", display.Count(runs, "run"))
 }
 
 // SeesAllOf reports whether the user could read everything that may hold the run back.

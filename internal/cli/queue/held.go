@@ -26,6 +26,23 @@ func Held(ctx context.Context, c *kube.Client, namespace string) ([]*run.Run, er
 	return oldestFirst(pending, gated), err
 }
 
+// HeldElsewhere counts the runs of other namespaces that wait under a cluster control. It is 0 if that cannot be told.
+func HeldElsewhere(ctx context.Context, c *kube.Client, namespace, control string, heldHere int) (n int) {
+	selector := v1alpha1.LabelHeld + "=" + run.True + "," + v1alpha1.LabelClusterGroupPrefix + control
+	for _, kind := range []run.Kind{run.PipelineRun, run.TaskRun} {
+		runs, err := cluster.Runs(kind).WithLabels(selector).List(ctx, c, "")
+		if err != nil {
+			// A user who may not list other namespaces' runs still sees the control's count, which lags by a moment.
+			if stored, err := concurrencyapi.ClusterControls.Get(ctx, c, "", control); err == nil {
+				return max(int(stored.Status.Waiting)-heldHere, 0)
+			}
+			return 0
+		}
+		n += len(slices.DeleteFunc(runs, func(r *run.Run) bool { return r.Namespace == namespace || !r.Held() }))
+	}
+	return n
+}
+
 func oldestFirst(lists ...[]*run.Run) []*run.Run {
 	runs := slices.Concat(lists...)
 	slices.SortFunc(runs, func(a, b *run.Run) int { return cmp.Or(a.Arrived().Compare(b.Arrived()), run.CompareCreation(a, b)) })

@@ -85,12 +85,20 @@ type Entry struct {
 	WaitSeconds int64  `json:"waitSeconds"`
 	WaitingFor  string `json:"waitingFor,omitempty"`
 
+	// These are a started run's. Its age counts from its start. See Activity for the other two.
+	Started     time.Time `json:"started,omitzero"`
+	AgeSeconds  int64     `json:"ageSeconds,omitzero"`
+	IdleSeconds int64     `json:"idleSeconds,omitzero"`
+	Reason      string    `json:"reason,omitempty"`
+
 	// These are there as far as the group's control has any use for them.
 	Requests map[string]units.Amount `json:"requests,omitempty"`
 	Priority *int64                  `json:"priority,omitempty"`
 	Share    string                  `json:"share,omitempty"`
 	// Reservation says why the run reserves room in this group, or when it will.
 	Reservation string `json:"reservation,omitempty"`
+
+	labels map[string]string
 }
 
 // State is a run's part in its group.
@@ -176,16 +184,25 @@ func (s *Queues) group(g *waiting.Group, waits map[types.UID]waiting.Wait) Group
 func (s *Queues) started(g *waiting.Group, runs []*intake.RunInfo) (entries []Entry) {
 	for _, p := range runs {
 		if entry := s.entry(p).with(p.DemandUnder(g.Control)); s.isShown(p) {
-			entry.Slot = g.SlotOf(p)
+			activity := s.ActivityOf(p.Run)
+			entry.Slot, entry.Reason, entry.Started = g.SlotOf(p), activity.Reason, p.Run.Started.UTC()
+			entry.AgeSeconds, entry.IdleSeconds = s.secondsSince(p.Run.Started), s.secondsSince(activity.IdleSince)
 			entries = append(entries, entry)
 		}
 	}
 	return entries
 }
 
+func (s *Queues) secondsSince(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return int64(max(s.Now.Sub(t), 0).Seconds())
+}
+
 func (s *Queues) entry(p *intake.RunInfo) Entry {
 	r := p.Run
-	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrival.At.UTC()}
+	entry := Entry{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, State: Running, Arrived: p.Arrival.At.UTC(), labels: r.Labels}
 	if r.IsChild() {
 		entry.Task = r.Labels[v1alpha1.LabelPipelineTask]
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/cluster"
@@ -47,7 +48,9 @@ type Queues struct {
 	Notes []string
 
 	retries []Retry
-	find    occupancy.Finder
+	// below is nil if the pods could not be read.
+	below map[types.UID]*below
+	find  occupancy.Finder
 	// read and shown are the namespace whose runs were read, and the one whose runs are listed. Empty is all.
 	read, shown string
 	// lacksClusterControls is true for a user who may not list them.
@@ -105,8 +108,8 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	if err := q.readRetries(ctx, r); err != nil {
 		return nil, err
 	}
-	pods, err := cluster.TaskPods.List(ctx, r.Client, r.Namespace)
-	if err = q.tolerate(err, "you may not list pods, so a run whose pods are still stopping is not shown"); err != nil {
+	pods, podsErr := cluster.TaskPods.List(ctx, r.Client, r.Namespace)
+	if err := q.tolerate(podsErr, "you may not list pods, so a run whose pods are still stopping is not shown"); err != nil {
 		return nil, err
 	}
 	settings, err := cluster.ReadTekton(ctx, r.Client, r.TektonNamespace)
@@ -117,6 +120,9 @@ func (r Reader) Read(ctx context.Context, runs []*run.Run, now time.Time) (*Queu
 	listed := concurrencyapi.NewListed(client, client, chart, settings, runs, pods)
 	observed := waiting.Observe(listed.View(ctx, q.Index, now))
 	q.find, q.Groups, q.Waits = listed.Find, observed.Groups(), observed.Waits()
+	if podsErr == nil {
+		q.indexActivity(pods)
+	}
 	return q, ctx.Err()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/tekton-usher/usher/internal/events"
 	"github.com/tekton-usher/usher/internal/kube"
 	"github.com/tekton-usher/usher/internal/run"
+	"github.com/tekton-usher/usher/internal/waiting"
 )
 
 // Command is something that a person, or an uninstall, does to a held run.
@@ -36,6 +37,7 @@ func Release(who string) Command {
 	release := func(r *run.Run) run.Change {
 		change := concurrency.Release(r)
 		change.SetAnnotation(v1alpha1.AnnotationReleasedBy, who)
+		waiting.NoteWaited(&change, r, time.Now())
 		return change
 	}
 	return Command{

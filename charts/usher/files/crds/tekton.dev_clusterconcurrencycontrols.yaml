@@ -20,7 +20,7 @@ spec:
     - jsonPath: .spec.strategy
       name: Strategy
       type: string
-    - jsonPath: .spec.limit
+    - jsonPath: .status.limit
       name: Limit
       type: integer
     - jsonPath: .status.running
@@ -587,6 +587,12 @@ spec:
                 maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
+              limit:
+                description: |-
+                  Limit is how many runs of each group go at once, also where the spec leaves that to the default or to its slots.
+                  It is missing if only a capacity or pauses limit them.
+                format: int32
+                type: integer
               missingKeys:
                 description: MissingKeys lists the grouping keys that a current run
                   lacks.
