@@ -107,7 +107,7 @@ lint: ## Run golangci-lint, go vet, helm lint and actionlint, and check that gen
 	go mod tidy -diff
 	hack/generate.sh --check
 
-generate: ## Write the CRDs, the deep copies and docs/values.md
+generate: ## Write the CRDs, the deep copies, and the reference of values and commands
 	hack/generate.sh
 
 fuzz: ## Fuzz each parser for FUZZTIME (30s)
@@ -120,7 +120,7 @@ fuzz: ## Fuzz each parser for FUZZTIME (30s)
 chaos: tools ## Soak 1,000 runs under faults; SEED picks the schedule
 	$(E2E) -timeout=60m -v ./e2e/chaos -runs=1000 -seed=$(SEED)
 
-bench: tools ## Measure the figures in docs/performance.md
+bench: tools ## Measure the figures in docs/reference/performance.md
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=2h ./e2e/bench
 
 image: ## Build dist/usher-image for amd64 and arm64; IMAGE=registry/name:tag also pushes it

@@ -64,7 +64,7 @@ func TestEveryQueryNamesAnExportedMetric(t *testing.T) {
 		}
 	}
 	for _, name := range exported.names {
-		Contains(t, read(t, "../docs/operations.md"), strings.TrimSuffix(name, "_bucket"))
+		Contains(t, read(t, "../docs/reference/metrics.md"), strings.TrimSuffix(name, "_bucket"))
 	}
 }
 
@@ -96,7 +96,8 @@ func TestEveryAlertFiresAndHasARemedy(t *testing.T) {
 	promtool(t, map[string]string{"rules.yaml": rules, "tests.yaml": tests}, "test", "rules", "tests.yaml")
 	for _, match := range alertName.FindAllStringSubmatch(rules, -1) {
 		Contains(t, tests, `alertname="`+match[1]+`"`)
-		Contains(t, read(t, "../docs/operations.md"), "`"+match[1]+"`")
+		Contains(t, rules, "/docs/reference/alerts.md#"+strings.ToLower(match[1])+`"`)
+		Contains(t, read(t, "../docs/reference/alerts.md"), "## "+match[1]+"\n")
 	}
 }
 

@@ -159,7 +159,7 @@ func oneGroup(t *testing.T, c *concurrency.Control, ways map[string]started) (gr
 
 func TestEveryWayTakesTheSameLock(t *testing.T) {
 	for file, pipeline := range map[string]string{
-		"../README.md": "deploy", "../docs/concurrency.md": "deploy", "newest-waits.yaml": "terraform-apply", "team-limit.yaml": "any",
+		"../README.md": "deploy", "../docs/locks.md": "deploy", "newest-waits.yaml": "terraform-apply", "team-limit.yaml": "any",
 		"fair-cluster-limit.yaml": "any", "priority-by-event.yaml": "any", "builders-by-platform.yaml": "any", "wait-for-quota.yaml": "any",
 		"from-kueue.yaml": "any", "cpu-and-memory.yaml": "any",
 	} {

@@ -116,7 +116,7 @@ webhook:
       objectSelector: {}
       # Extra CEL conditions, each with a `name` and an `expression`. Only admission sees them.
       matchConditions: []
-  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/performance.md has the memory that was measured.
+  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/reference/performance.md has the memory that was measured.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
@@ -138,7 +138,7 @@ webhook:
 controller:
   # One leads, and the other keeps its caches filled to take over.
   replicas: 2
-  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/performance.md has the memory that was measured.
+  # Requests and limits. There is no CPU limit, since throttling would delay runs. docs/reference/performance.md has the memory that was measured.
   resources:
     requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 512Mi}

@@ -1,4 +1,4 @@
-// Package bench_test measures the figures in docs/performance.md.
+// Package bench_test measures the figures in docs/reference/performance.md.
 //
 // Each figure is a ratio of things that were measured in turns in one run, so
 // that it holds on another machine. A target that is missed by more than the figure's own noise fails the run.

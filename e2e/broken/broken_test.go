@@ -1,4 +1,4 @@
-// Package broken_test breaks an installation in each way that docs/operations.md lists. The doctor must name the fault,
+// Package broken_test breaks an installation in each way that docs/emergencies.md lists. The doctor must name the fault,
 // "helm test" must fail unless a tenant could have caused it, and the doctor's own command must repair it.
 package broken_test
 

@@ -34,7 +34,7 @@ var (
 
 		{"control", []string{
 			"none", "Queue", "Cancel", "GracefullyCancel", "GracefullyStop", "tasks", "capacity", "quota",
-			"section", "slots", "lend", "pauses", "child",
+			"section", "slots", "lend", "pauses", "child", "peak",
 		}},
 		{"strict", noYes},
 

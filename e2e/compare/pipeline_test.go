@@ -87,6 +87,7 @@ var controls = map[string]string{
 	"pauses":   `strategy: Queue, pauses: [{schedule: "* * * * *", duration: 30s}]`,
 	"child":    "strategy: Queue, selector: {matchLabels: {tekton.dev/pipelineTask: child}}",
 	"tasks":    "strategy: Queue, runKind: TaskRun",
+	"peak":     "strategy: Queue, capacity: {pods: 3}, requests: peak",
 	"capacity": "strategy: Queue, capacity: {builders: 3}",
 	"quota":    "strategy: Queue, limit: 5, queue: {waitForQuota: true}",
 }

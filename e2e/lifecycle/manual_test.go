@@ -40,8 +40,8 @@ func follow(t *testing.T, steps string) string {
 }
 
 func TestEmergencyStepsThereAndBack(t *testing.T) {
-	steps := section(t, "operations.md", "In an emergency", 3)
-	release, takeOut, bringBack := steps[0], steps[1], steps[2]
+	steps := section(t, "emergencies.md", "Take usher out of the path", 2)
+	release, takeOut, bringBack := section(t, "emergencies.md", "Start every held run", 1)[0], steps[0], steps[1]
 	env.Install(t)
 	s := env.Holding(t)
 	follow(t, release)

@@ -272,7 +272,7 @@ func TestExplainRemarks(t *testing.T) {
 		},
 		"a control in another namespace": {
 			input: []string{pipelineRun, strings.Replace(queueControl(""), "name: lock", "name: lock, namespace: ci", 1)},
-			says:  []string{"it is in namespace ci and the runs are in default"},
+			says:  []string{"it is in namespace ci and the runs are in default"}, code: 1,
 		},
 		"a control that a later one replaces is still checked": {
 			input: []string{queueControl("limit: -1"), queueControl("")}, code: 1, says: []string{"Refused", "replaces it"},

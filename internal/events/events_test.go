@@ -62,7 +62,7 @@ func TestDocsListEveryReasonAndNoOther(t *testing.T) {
 		return found
 	}
 	declared := find("reasons.go", `(?s).*`, `Reason = "(\w+)"`)
-	documented := find("../../docs/operations.md", `(?m)(^\| (Concurrency|Affinity|Volumes|Resolution) .*\n)+`, "`(\\w+)`")
+	documented := find("../../docs/reference/stamps.md", `(?m)(^\| (Concurrency|Affinity|Volumes|Resolution) .*\n)+`, "`(\\w+)`")
 	if difference := declared.SymmetricDifference(documented); len(declared) == 0 || len(difference) > 0 {
 		t.Errorf("of %d reasons, these are only in the code or only in the docs: %v", len(declared), sets.List(difference))
 	}

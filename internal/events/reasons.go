@@ -1,6 +1,6 @@
 package events
 
-// Reason is an Event's reason. Users filter by them, so none may change. docs/operations.md lists them all.
+// Reason is an Event's reason. Users filter by them, so none may change. docs/reference/stamps.md lists them all.
 type Reason string
 
 // Concurrency.

@@ -25,7 +25,8 @@ func TestHolderWithoutARunningPodIsNamedWhileOthersWait(t *testing.T) {
 		return fmt.Sprintf("status: {startTime: %q, conditions: [{type: Succeeded, status: Unknown, reason: %s}]}", At(0).Format(time.RFC3339),
 			reason)
 	}
-	const unschedulable = "status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: too large}]}"
+	const unschedulable = "status: {phase: Pending, " +
+		"conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: too large}]}"
 	waiter := object("PipelineRun", "next", "labels: {tekton.dev/ok-to-start: 'true'}}, spec: {status: PipelineRunPending}")
 	for name, tc := range map[string]struct {
 		pod     string
@@ -37,7 +38,7 @@ func TestHolderWithoutARunningPodIsNamedWhileOthersWait(t *testing.T) {
 			"task deploy is ExceededNodeResources: too large"},
 		"for one minute":     {unschedulable, []string{waiter}, 60, ""},
 		"while nobody waits": {unschedulable, nil, 180, ""},
-		"with a running pod": {"spec: {nodeName: n}, status: {phase: Running}", []string{waiter}, 180, ""},
+		"with a running pod": {"spec: {nodeName: node}, status: {phase: Running}", []string{waiter}, 180, ""},
 	} {
 		server := kubetest.Start(t)
 		server.Store(append(tc.waiters, "{apiVersion: v1, kind: Namespace, metadata: {name: ci}}",

@@ -59,17 +59,17 @@ func (spaces) Read(p []byte) (int, error) { return copy(p, strings.Repeat(" ", l
 func TestBadInputNamesFileLineAndCause(t *testing.T) {
 	text := strings.NewReader
 	for want, input := range map[string]io.Reader{
-		"f:7: invalid YAML: found a tab":    text(clean + "\tx: y"),
-		"f:2: invalid JSON":                 text(firstJSON + "\n{\"kind\": }"),
-		"f:1: invalid JSON":                 text(`{"kind": "A"`),
-		"f:8: not a Kubernetes object: api": text(clean + "---\nreplicas: 2"),
-		"f:1: not a Kubernetes object: a m": text("- a\n- b"),
-		"f:5: not a Kubernetes object":      text("apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- {}"),
-		"f:2: kind must be a string":        text("apiVersion: v1\nkind: 7"),
-		"f:4: only a comment may follow":    text(first + "--- " + secondJSON),
-		"invalid YAML":                      text(utf16(clean, unicode.LittleEndian)[2:]),
-		"f: larger than the limit":          spaces{},
-		"f:1: items must be a list":         text("{apiVersion: v1, kind: List, items: 7}"),
+		"f:7: invalid YAML: this line has a tab": text(clean + "\tx: y"),
+		"f:2: invalid JSON":                      text(firstJSON + "\n{\"kind\": }"),
+		"f:1: invalid JSON":                      text(`{"kind": "A"`),
+		"f:8: not a Kubernetes object: api":      text(clean + "---\nreplicas: 2"),
+		"f:1: not a Kubernetes object: a m":      text("- a\n- b"),
+		"f:5: not a Kubernetes object":           text("apiVersion: v1\nkind: List\nitems:\n- " + firstJSON + "\n- {}"),
+		"f:2: kind must be a string":             text("apiVersion: v1\nkind: 7"),
+		"f:4: only a comment may follow":         text(first + "--- " + secondJSON),
+		"invalid YAML":                           text(utf16(clean, unicode.LittleEndian)[2:]),
+		"f: larger than the limit":               spaces{},
+		"f:1: items must be a list":              text("{apiVersion: v1, kind: List, items: 7}"),
 		"f:1: the document is larger after its aliases": text("s: &s " + strings.Repeat("x", 100<<10) +
 			"\nl: [" + strings.Repeat("*s,", 2000) + "]"),
 		"f:1: the document has more keys": text("[" + strings.Repeat(",", 1_000_000) + "]"),
