@@ -86,10 +86,11 @@ func (s *simulateCommand) run(cmd *cobra.Command) error {
 	if meter.clear(); err != nil {
 		return err
 	}
-	if err := s.print(cmd.OutOrStdout(), report); err != nil || s.plot == "" {
-		return err
+	// The plot comes first, in case the output goes to a program that stops reading.
+	if s.plot != "" {
+		err = report.Plot(s.plot)
 	}
-	return report.Plot(s.plot)
+	return cmp.Or(s.print(cmd.OutOrStdout(), report), err)
 }
 
 func (s *simulateCommand) read(cmd *cobra.Command, meter *meter) ([]*concurrency.Resource, *simulate.History, error) {
