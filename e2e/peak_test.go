@@ -78,7 +78,7 @@ func TestStartedRunsAreLeftRoomForTheirLargestPods(t *testing.T) {
 func TestRemoteTasksAreFetchedOnceAndOnlyNearTheFront(t *testing.T) {
 	s := space(t, Strict)
 	o := env.Serve(t, "http", origin.Files{
-		"task": fmt.Sprintf("{apiVersion: %s, kind: Task, metadata: {name: remote}, spec: {%s}}", env.APIVersion(), stepsFor("300m")),
+		"task": fmt.Sprintf("apiVersion: %s\nkind: Task\nmetadata: {name: remote}\nspec: {%s}", env.APIVersion(), stepsFor("300m")),
 	})
 	s.Control("compute", "strategy: Queue, capacity: {cpu: 400m}, requests: peak")
 	createPipeline(s, "build", "", "params: [{name: file, default: task}], tasks: [{name: work, "+

@@ -130,7 +130,7 @@ func TestRecipeBuildersByPlatform(t *testing.T) {
 	a.AwaitPod(a.Submit(buildFor("both", platforms...)).Name)
 	b.Submit(buildFor("mainframe", "linux/s390x"), buildFor("arm", "linux/arm64"), buildFor("power", "linux/ppc64le"))
 	odd := buildFor("odd")
-	odd.Spec.Params[0].Value = *pipelinev1.NewObject(map[string]string{"linux/s390x": "yes"})
+	odd.Spec.Params[0].Value = *pipelinev1.NewObject(map[string]string{"s390x": "yes"})
 	b.Submit(odd)
 	Contains(t, b.AwaitHeld("mainframe"), "1 of linux/s390x")
 	Contains(t, b.AwaitHeld("power"), "the whole capacity is 0")

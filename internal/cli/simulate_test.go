@@ -52,6 +52,9 @@ func TestSimulate(t *testing.T) {
 			"", 0,
 			[]string{"has been pruned"},
 		},
+		"a misspelt kind": {
+			queue, three + strings.Replace(pastRun("d", 3, ""), "PipelineRun", "pipelinerun", 1), "", 0, []string{"1 object of other kinds"},
+		},
 		"an empty history":      {queue, "", "", 2, []string{"the history has no run"}},
 		"an empty list":         {queue, `{"apiVersion": "v1", "kind": "List", "items": []}`, "", 2, []string{"the history has no run"}},
 		"another namespace":     {queue, three, "-n other", 2, []string{"no control selects them"}},

@@ -19,6 +19,7 @@ import (
 	"github.com/tekton-usher/usher/internal/cli/manifest"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/definition"
+	"github.com/tekton-usher/usher/internal/display"
 	"github.com/tekton-usher/usher/internal/peak"
 	"github.com/tekton-usher/usher/internal/run"
 	"github.com/tekton-usher/usher/internal/simulation"
@@ -35,6 +36,10 @@ type History struct {
 	// kinds are those of the runs that a control governs. Manifests and tasks are kept only if one needs outlines.
 	kinds         sets.Set[run.Kind]
 	needsOutlines bool
+
+	// passedOver counts the objects of other kinds.
+	passedOver      int
+	firstPassedOver string
 
 	runs        []*pastRun
 	seen        sets.Set[runKey]
@@ -88,7 +93,11 @@ func (h *History) Len() int { return len(h.runs) }
 
 // Add passes over an object that does not matter.
 func (h *History) Add(o manifest.Object) error {
-	if o.APIVersion != "v1" && o.Group() != v1alpha1.GroupVersion.Group {
+	isOfTekton := o.Group() == v1alpha1.GroupVersion.Group && slices.Contains([]string{"PipelineRun", "TaskRun", "Pipeline", "Task"}, o.Kind)
+	if !isOfTekton && (o.APIVersion != "v1" || !slices.Contains([]string{"Namespace", "LimitRange", "ConfigMap"}, o.Kind)) {
+		if h.passedOver++; h.firstPassedOver == "" {
+			h.firstPassedOver = display.Truncate(o.APIVersion+" "+o.Kind, 80)
+		}
 		return nil
 	}
 	return o.Locate(h.add(o.Kind, o.JSON))

@@ -1,10 +1,13 @@
 package simulate
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -49,7 +52,37 @@ func (r *Report) Plot(file string) (err error) {
 		return err
 	}
 	p.Y.Min, p.Y.Max = 0, max(p.Y.Max, 1)*1.2 // The legend needs the room.
-	return p.Save(22*vg.Centimeter, 11*vg.Centimeter, file)
+	p.Y.Tick.Marker = plot.TickerFunc(plainTicks)
+	return save(p, file)
+}
+
+// plainTicks are the library's, without its "250.00".
+func plainTicks(from, until float64) []plot.Tick {
+	ticks := plot.DefaultTicks{}.Ticks(from, until)
+	for i, tick := range ticks {
+		if tick.Label != "" {
+			ticks[i].Label = strconv.FormatFloat(tick.Value, 'g', 6, 64)
+		}
+	}
+	return ticks
+}
+
+// save is Plot.Save with a margin.
+func save(p *plot.Plot, file string) error {
+	const margin = 4 * vg.Millimeter
+	image, err := draw.NewFormattedCanvas(22*vg.Centimeter, 11*vg.Centimeter, strings.ToLower(filepath.Ext(file))[1:])
+	if err != nil {
+		return err
+	}
+	canvas, whole := draw.New(image), plot.New()
+	whole.HideAxes()
+	whole.Draw(canvas) // Its background, which an SVG would otherwise lack.
+	p.Draw(draw.Crop(canvas, margin, -margin, margin, -margin))
+	var drawn bytes.Buffer
+	if _, err := image.WriteTo(&drawn); err != nil {
+		return err
+	}
+	return os.WriteFile(file, drawn.Bytes(), 0o644) //nolint:gosec // A picture, for others to see.
 }
 
 func plotRuns(p *plot.Plot, outcomes []*simulation.Outcome) error {

@@ -130,7 +130,7 @@ func (h *History) jobsUnder(ctx context.Context, controls *concurrency.Index) (j
 		}
 		job := simulation.NewJob(r.Run, r.Completed.Sub(r.Started), h.taskEnds(r), facts, controls)
 		if job == nil {
-			count(r, "left out, since no control selects them")
+			count(r, "left out, since no control selects them. A ConcurrencyControl is for its own namespace, or that of -n")
 			continue
 		}
 		for _, lack := range lacks {
@@ -139,6 +139,9 @@ func (h *History) jobsUnder(ctx context.Context, controls *concurrency.Index) (j
 		if jobs = append(jobs, job); len(job.Failures) > 0 {
 			count(r, "played with a rule or a request that fails, which usher explain shows")
 		}
+	}
+	if h.passedOver > 0 {
+		notes = append(notes, fmt.Sprintf("%s of other kinds (such as %s) passed over", display.Count(h.passedOver, "object"), h.firstPassedOver))
 	}
 	for _, what := range slices.Sorted(maps.Keys(counts)) {
 		notes = append(notes, fmt.Sprintf("%s (such as %s) %s", display.Count(counts[what], "run"), examples[what], what))
