@@ -31,7 +31,7 @@ func TestQueueCommandFiltersAndSumsUp(t *testing.T) {
 		return strings.Join(strings.Fields(s.Usher(append([]string{"queue"}, args...)...).Stdout), " ")
 	}
 	Contains(t, words("--summary"), "CONTROL GROUPS RUNNING WAITING LONGEST WAIT cc/deploy 2 2 3 ", "cc/wide 2 2 3 ")
-	Contains(t, words("--control", "cc/wide"), "app=shop, no xxx", "..., group ")
+	Contains(t, words("--control", "cc/wide"), "wide: app=shop, group ")
 	Same(t, "whether another control is listed", strings.Contains(words("--control", "deploy"), "wide"), false)
 	Contains(t, s.Usher("queue", "--control", "deplo").Stderr, `there is no control "deplo"`)
 	s.Usher("cancel", "b2")

@@ -129,7 +129,7 @@ func (s screen) wrapped(style style, prefix, text string) {
 		return
 	}
 	for line := range strings.Lines(wordwrap.WrapString(display.Printable(text),
-		uint(s.width-len(prefix)))) { //nolint:gosec // It is positive.
+		uint(s.width-len(prefix)))) {
 		s.linef(style, "%s%s", prefix, strings.TrimSuffix(line, "\n"))
 		prefix = strings.Repeat(" ", len(prefix))
 	}

@@ -41,7 +41,7 @@ var queueColumns = []column{
 		}
 	}},
 	{"WAIT", false, func(e queue.Entry) string { return humanSeconds(e.WaitSeconds) }},
-	{"AGE", true, func(e queue.Entry) string {
+	{"RUNNING FOR", true, func(e queue.Entry) string {
 		if e.Started.IsZero() {
 			return ""
 		}
@@ -63,10 +63,15 @@ var queueColumns = []column{
 	{"REQUESTS", true, func(e queue.Entry) string { return concurrency.DescribeRequests(e.Requests) }},
 }
 
+// briefIdle is the seconds between two tasks, which are not worth a word.
+const briefIdle = 10
+
 func whyOf(e queue.Entry) string {
 	why := cmp.Or(e.WaitingFor, e.Reason)
 	switch {
-	case e.IdleSeconds > 0 && e.WaitingFor == "":
+	case e.State == queue.Stopping:
+		why = e.WaitingFor
+	case e.IdleSeconds >= briefIdle && e.WaitingFor == "":
 		why = "no running pod for " + humanSeconds(e.IdleSeconds) + ": " + why
 	case why == string(e.State):
 		why = ""

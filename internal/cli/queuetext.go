@@ -102,7 +102,10 @@ func (q *queueCommand) printSummary(s screen, listing queue.Listing) {
 func (q *queueCommand) printGroup(s screen, g queue.Group, now time.Time, isCut bool) {
 	key := g.Key
 	if !q.verbose {
-		key = shortKey(g)
+		key, g.Waiting = shortKey(g), slices.Clone(g.Waiting)
+		for i := range g.Waiting {
+			g.Waiting[i].WaitingFor = strings.Replace(g.Waiting[i].WaitingFor, "("+g.Key+")", "("+key+")", 1)
+		}
 	}
 	s.wrapped(bold, "", fmt.Sprintf("%s %s: %s (%s)", g.ControlKind, g.Control, key, describeGroup(g)))
 	if g.Message != "" {
@@ -141,13 +144,18 @@ func (q *queueCommand) printRuns(s screen, started, held []queue.Entry, isCut bo
 
 var keyDomain = regexp.MustCompile(`(^|, )(no )?[-a-z0-9.]+/`)
 
-// shortKey leaves the domains out of a long key, and then its end. The start of the hash still names the group.
+// shortKey leaves the domains out of a long key, and then its longest parts. The start of the hash still names the group.
 func shortKey(g queue.Group) string {
 	const longest = 64
 	if len(g.Key) <= longest {
 		return g.Key
 	}
-	return display.Truncate(keyDomain.ReplaceAllString(g.Key, "$1$2"), longest) + ", group " + g.Hash[:min(len(g.Hash), shortHash)]
+	parts := strings.Split(keyDomain.ReplaceAllString(g.Key, "$1$2"), ", ")
+	for len(parts) > 1 && len(strings.Join(parts, ", ")) > longest {
+		i := slices.Index(parts, slices.MaxFunc(parts, func(a, b string) int { return len(a) - len(b) }))
+		parts = slices.Delete(parts, i, i+1)
+	}
+	return display.Truncate(strings.Join(parts, ", "), longest) + ", group " + g.Hash[:min(len(g.Hash), shortHash)]
 }
 
 func because(entries []queue.Entry, why string) []queue.Entry {
@@ -185,8 +193,8 @@ func describeGroup(g queue.Group) string {
 	if g.Partial {
 		return description + "; other namespaces share this group, and you may not count their runs"
 	}
-	if elsewhere := g.RunningElsewhere + g.WaitingElsewhere; elsewhere > 0 {
-		return fmt.Sprintf("%s; %d of these in other namespaces", description, elsewhere)
+	if g.RunningElsewhere+g.WaitingElsewhere > 0 {
+		return fmt.Sprintf("%s; of these, other namespaces have %d running and %d waiting", description, g.RunningElsewhere, g.WaitingElsewhere)
 	}
 	return description
 }

@@ -127,7 +127,7 @@ func (c *Control) Evaluate(r *run.Run, facts Facts) Demand {
 		var err error
 		d.Requests, err = s.requests(whole)
 		if d.fail("requests", "asks for nothing", err); c.reads.peak && len(facts.Done) > 0 {
-			d.Measured.GivenBack = s.givenBack(rest)
+			d.Measured.Rest, d.Measured.GivenBack = s.givenBack(rest)
 		}
 	case len(c.Resources()) > 0:
 		d.Requests, d.BadRequests = annotatedRequests(annotations)

@@ -15,8 +15,8 @@ import (
 type Measured struct {
 	// LargestPod is that of the tasks that are not done.
 	LargestPod peak.Resources
-	// GivenBack is the part of the Requests that those tasks can no longer need.
-	GivenBack map[string]units.Amount
+	// Rest is what those tasks ask for, and GivenBack is what the whole run asks for beyond that. Both are nil until one is done.
+	Rest, GivenBack map[string]units.Amount
 	// IsPartial is true if a remote Task is not at hand, and AwaitsTasks if one may still come.
 	IsPartial, AwaitsTasks bool
 	// Doubts are those of the outline.
@@ -92,18 +92,18 @@ func (s sized) requests(size peak.Size) (map[string]units.Amount, error) {
 }
 
 // givenBack compares two answers for the same run, so no edit of a started run changes what it holds.
-func (s sized) givenBack(rest peak.Size) map[string]units.Amount {
+func (s sized) givenBack(rest peak.Size) (requests, back map[string]units.Amount) {
 	requests, err := s.requests(rest)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
-	back := map[string]units.Amount{}
+	back = map[string]units.Amount{}
 	for name, amount := range s.Requests {
 		if amount > requests[name] {
 			back[name] = amount - requests[name]
 		}
 	}
-	return back
+	return requests, back
 }
 
 // measure sets the Demand's part from the outline, and returns the whole run's size and that of what is not done.
@@ -129,7 +129,8 @@ func (d Demand) AfterGivingBack() Demand {
 	}
 	d.Requests = maps.Clone(d.Requests)
 	for name, amount := range d.Requests {
-		d.Requests[name] = max(amount-d.Measured.GivenBack[name], 0)
+		// The run may have started with less than it asks for today, as under a capacity that has been raised since.
+		d.Requests[name] = max(amount-d.Measured.GivenBack[name], min(amount, d.Measured.Rest[name]))
 	}
 	d.Needs = d.Control.NeedsFor(d.Requests)
 	return d

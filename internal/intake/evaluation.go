@@ -122,6 +122,7 @@ func (b *builder) addEvaluation(e *evaluation) {
 	switch {
 	case e.asked == nil:
 	case e.IsDue(b.now):
+		e.giveUpIfLate(b.now)
 		b.out.Evaluations = append(b.out.Evaluations, e.asked)
 	default:
 		b.wakeAt(e.RetryAt)

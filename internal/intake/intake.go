@@ -142,12 +142,16 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (needsPass b
 	for _, confirmation := range view.Confirmations {
 		in.namespaces[confirmation.Namespace].confirmation.Begin()
 	}
-	for _, ticket := range decision.Front {
-		if in.namespaces[ticket.Namespace].runs[ticket.ID].approach(view.Snapshot.Now) {
-			in.Touch(ticket.Namespace)
-			needsPass = true
+	tell := func(tickets []*scheduler.Ticket, note func(*runState, time.Time) (isNews bool)) {
+		for _, ticket := range tickets {
+			if note(in.namespaces[ticket.Namespace].runs[ticket.ID], view.Snapshot.Now) {
+				in.Touch(ticket.Namespace)
+				needsPass = true
+			}
 		}
 	}
+	tell(decision.Front, (*runState).approach)
+	tell(decision.Outdated, (*runState).measureAgain)
 	return needsPass
 }
 

@@ -15,14 +15,14 @@ import (
 
 // Where a control counts pods, a run's Evaluation is asked for again as more becomes known. The last answer stands meanwhile.
 //
-//	arrival ──► near the front ──────────────► start ──► a task ends ──► …
-//	local Tasks   remote Tasks, and any edit     the outline is kept, and what is done is left out
+//	arrival ──────► near the front ──► its turn ──────────────► start ──► a task ends ──► …
+//	local Tasks     remote Tasks       any edit since then      the outline is kept, and what is done is left out
 
 const (
 	// fetchPatience is how long a run waits for its remote Tasks. Then it goes by what is known, and leaves them to Tekton.
 	fetchPatience = 20 * time.Second
 	firstPoll     = 100 * time.Millisecond
-	// A run that has waited for longer than freshFor is measured again near the front, since its Tasks may have been edited.
+	// A run that has waited for longer than freshFor is measured again in its turn, since its Tasks may have been edited.
 	freshFor = time.Minute
 )
 
@@ -43,6 +43,8 @@ type sizing struct {
 	// facts are the last Evaluation's. They have the outline once the run has started.
 	facts                      concurrency.Facts
 	measuredAt, nearFrontSince time.Time
+	// isDue is true from an outdated run's turn until the next answer.
+	isDue bool
 	// progress is that of the run when it was last asked for.
 	progress progress
 }
@@ -67,10 +69,33 @@ func (s *sizing) forNext(asked *Evaluation) *sizing {
 func (s *runState) approach(now time.Time) (isNews bool) {
 	for _, e := range s.evaluations {
 		if e.sizing != nil && e.sizing.nearFrontSince.IsZero() {
-			e.sizing.nearFrontSince, isNews = now, isNews || e.demand.AwaitsTasks() || now.Sub(e.sizing.measuredAt) > freshFor
+			e.sizing.nearFrontSince, isNews = now, isNews || e.demand.AwaitsTasks()
 		}
 	}
 	return isNews
+}
+
+// measureAgain gives the run's remote Tasks a new chance too. It reports whether that is news.
+func (s *runState) measureAgain(now time.Time) (isNews bool) {
+	for _, e := range s.evaluations {
+		if e.sizing != nil && !e.sizing.isDue {
+			e.sizing.isDue, e.sizing.nearFrontSince, isNews = true, now, true
+		}
+	}
+	return isNews
+}
+
+func (b *builder) isOutdated(state *runState) bool {
+	return state.info.IsHeld() && slices.ContainsFunc(state.evaluations, func(e *evaluation) bool {
+		return e.sizing != nil && !e.sizing.measuredAt.IsZero() && b.awaitedUntil(e.sizing.measuredAt.Add(freshFor)) == overdue
+	})
+}
+
+// giveUpIfLate is for a request that keeps failing.
+func (e *evaluation) giveUpIfLate(now time.Time) {
+	if e.asked.Fetch == Request && !e.sizing.nearFrontSince.Add(fetchPatience).After(now) {
+		e.asked.Fetch = GiveUp
+	}
 }
 
 // addSizings comes after addRuns, since it looks at the runs' children.
@@ -90,7 +115,7 @@ func (b *builder) addSizings() {
 
 func (b *builder) measureNearFront(r *run.Run, e *evaluation) {
 	since, measuredAt := e.sizing.nearFrontSince, e.sizing.measuredAt
-	if since.IsZero() || !e.demand.AwaitsTasks() && since.Sub(measuredAt) <= freshFor {
+	if since.IsZero() || !e.demand.AwaitsTasks() && !e.sizing.isDue {
 		return
 	}
 	giveUpAt := since.Add(fetchPatience)
@@ -132,17 +157,19 @@ func (b *builder) askAgain(r *run.Run, e *evaluation, fetch Fetch) {
 
 // accept notes an answer that was worked out from the outline.
 func (s *sizing) accept(outline *peak.Outline, r *run.Run, now time.Time) {
-	if s.measuredAt = now; r.HasTasks && outline != nil && outline.Unfetched == 0 {
+	if s.measuredAt, s.isDue = now, false; r.HasTasks && outline != nil && outline.Unfetched == 0 {
 		s.facts.Outline = outline
 	}
 }
 
-func sizingOf(demand concurrency.Demand) scheduler.Sizing {
+func sizingOf(demand concurrency.Demand, isOutdated bool) scheduler.Sizing {
 	switch {
 	case demand.Measured == nil:
 		return 0
 	case demand.AwaitsTasks():
 		return scheduler.LowerBound
+	case isOutdated:
+		return scheduler.Outdated
 	default:
 		return scheduler.Measured
 	}

@@ -126,18 +126,55 @@ func TestRunWhoseTasksCannotBeFetchedStartsAndIsCountedLater(t *testing.T) {
 	s.Want()
 }
 
-func TestRunIsMeasuredAgainWhenItNearsTheFront(t *testing.T) {
-	s := sized(story{clustertest.New(t, byPeak)})
-	for i := range 1 + scheduler.FrontLength {
-		s.submit(chain(localTask("work", 3)), fmt.Sprint("r", i))
+func TestRunIsMeasuredAgainBeforeItStarts(t *testing.T) {
+	s := sized(story{clustertest.New(t, byPeak, "lock: strategy: Queue, selector: {matchLabels: {lock: x}}")})
+	s.submit(chain(localTask("work", 2)), "other")
+	for _, name := range []string{"a", "b"} {
+		s.Submit(s.Script(PipelineRun(name).Label("lock=x"), chain(localTask("work", 1))))
 	}
-	s.submit(chain(localTask("work", 2)), "last")
-	s.Want("r0")
-	s.Tasks.CPUs["2"] = "2500m"
-	s.Pass(2 * time.Minute)
-	s.WantWhy("last", "2 of cpu")
-	s.end("r0-work", "r1")
-	s.WantWhy("last", "2500m of cpu")
+	s.Want("other", "a")
+	s.Tasks.CPUs["1"] = "3"
+	s.Pass(time.Hour)
+	s.end("a-work")
+	s.WantWhy("b", "3 of cpu")
+	s.end("other-work", "b")
+}
+
+func TestNoBoundCancelsARunThatMayFitWhileItsTasksAreFetched(t *testing.T) {
+	for _, bound := range []string{"maxLength: 0", "maxLength: 0, reserveAfter: 0s", "timeout: 1ms"} {
+		s := sized(story{clustertest.New(t, "compute: strategy: Queue, capacity: {cpu: 100}, requests: peak, queue: {"+bound+"}")})
+		const runs = scheduler.FrontLength + 4
+		for i := range runs {
+			s.submit(chain(remoteTask("work", 1)), fmt.Sprint("r", i))
+		}
+		s.started()
+		if status := s.Status("compute"); status.Running != runs {
+			t.Errorf("under %s, %d have started", bound, status.Running)
+		}
+	}
+}
+
+func TestRaisedCapacityMakesNoRunGiveBackWhatItStillNeeds(t *testing.T) {
+	s := sized(story{clustertest.New(t, byPeak)})
+	matrix := func(values string) string { return ", matrix: {params: [{name: shard, value: [" + values + "]}]}" }
+	s.submit(chain(localTask("wide", 2)+matrix("a, b, c, d, e"), localTask("narrow", 2)+matrix("a, b, c")), "a")
+	s.Want("a")
+	s.SetControls(strings.Replace(byPeak, "4", "12", 1))
+	for i := range 5 {
+		s.end(fmt.Sprint("a-wide-", i))
+	}
+	if got := fmt.Sprint(s.Status("compute").Resources); got != "[{cpu 4 12}]" {
+		t.Errorf("it holds %s", got)
+	}
+}
+
+func TestRunWhoseRequestsCannotBeMadeStarts(t *testing.T) {
+	s := sized(story{clustertest.New(t, byPeak)})
+	s.Tasks.RequestErr = clustertest.ErrTimeout
+	s.submit(chain(remoteTask("work", 1)), "a")
+	s.started()
+	s.Pass(time.Minute)
+	s.Want("a")
 }
 
 func TestCapacityThatNoRunAsksForIsReported(t *testing.T) {

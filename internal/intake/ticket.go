@@ -18,7 +18,7 @@ type conditions struct {
 	confirmation, assistant awaited
 	// isUncounted and isFirstLook are those of scheduler.QuotaUse.
 	isUncounted, isFirstLook bool
-	awaitsPlan               bool
+	awaitsPlan, isOutdated   bool
 	descent
 }
 
@@ -46,7 +46,7 @@ func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
 	c := conditions{
 		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask,
 		confirmation: b.awaitsConfirmation(state), assistant: b.awaitsAssistant(info),
-		awaitsPlan: b.awaitsPlan(state), descent: b.descentOf(state),
+		awaitsPlan: b.awaitsPlan(state), isOutdated: b.isOutdated(state), descent: b.descentOf(state),
 	}
 	b.wakeAt(writes.Write.RetryAt)
 	if info.quotaNeeds != nil {
@@ -105,7 +105,7 @@ func (p *RunInfo) ticket(c conditions) *scheduler.Ticket {
 	}
 	// A run that no live read confirms is in no group, since nobody knows which are its own.
 	if !isWaiting || c.confirmation != overdue {
-		t.Requests = p.requests(isWaiting, t.Holder != nil)
+		t.Requests = p.requests(c)
 	}
 	t.Gates = p.gates(c, t.Requests)
 	if isWaiting && p.isFetching() {
@@ -142,11 +142,12 @@ func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []sch
 
 // RequestsOf returns those of a waiting run's ticket, for a caller that knows all about the run.
 func RequestsOf(r *run.Run, assignment concurrency.Assignment, demands []concurrency.Demand) []scheduler.Request {
-	return newRunInfo(r, assignment, demands).requests(true, false)
+	return newRunInfo(r, assignment, demands).requests(conditions{state: scheduler.Waiting})
 }
 
 // requests has one for each of the run's groups, in their order.
-func (p *RunInfo) requests(isWaiting, hasParent bool) []scheduler.Request {
+func (p *RunInfo) requests(under conditions) []scheduler.Request {
+	isWaiting, hasParent := under.state == scheduler.Waiting, under.holder.ID != ""
 	var releasedPast []string
 	// A run that the webhook has missed may have brought that annotation from its original.
 	if isCopy := p.Missed && !p.Arrival.IsStamped; p.IsHeld() && !isCopy {
@@ -157,7 +158,7 @@ func (p *RunInfo) requests(isWaiting, hasParent bool) []scheduler.Request {
 		c, demand := membership.Control, p.DemandUnder(membership.Control)
 		requests[i] = scheduler.Request{
 			Policy: c.ID, Group: p.GroupID(membership), Values: valuesOf(membership),
-			Needs: demand.Needs, Sizing: sizingOf(demand), Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
+			Needs: demand.Needs, Sizing: sizingOf(demand, under.isOutdated), Priority: demand.Priority, Share: unique.Make(demand.Share).Value(),
 			Kept: i >= len(p.Memberships), Exempt: slices.Contains(releasedPast, c.ShortName()),
 			// A child that was superseded would fail its root, which no control has meant.
 			ArrivedHere: p.arrivedIn(membership) && (!hasParent || !c.Cancels()), Unranked: p.rankingUnder(c, isWaiting),

@@ -2,6 +2,7 @@ package peak
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,15 +23,15 @@ const (
 // Amounts are by resource. No method changes its receiver.
 type Amounts map[string]units.Amount
 
-// UnmarshalJSONFrom leaves out what is no quantity, which Tekton or Kubernetes will refuse.
+// UnmarshalJSONFrom leaves out what is no quantity, which Tekton or Kubernetes will refuse, and what is beyond maxResources.
 func (a *Amounts) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	var written map[string]run.Value
 	if err := json.UnmarshalDecode(dec, &written); err != nil || written == nil {
 		return err
 	}
-	*a = make(Amounts, len(written))
-	for name, value := range written {
-		if amount, err := units.ParseAmount(value.Text); err == nil {
+	*a = Amounts{}
+	for _, name := range slices.Concat([]string{CPU, Memory}, slices.Sorted(maps.Keys(written))) {
+		if amount, err := units.ParseAmount(written[name].Text); err == nil && len(*a) < maxResources {
 			(*a)[name] = amount
 		}
 	}
@@ -93,8 +94,18 @@ func (r Resources) over(fallback Resources) Resources {
 	return Resources{r.Requests.over(fallback.Requests), r.Limits.over(fallback.Limits)}
 }
 
-func (r Resources) plus(other Resources) Resources {
-	return Resources{r.Requests.plus(other.Requests), r.Limits.plus(other.Limits)}
+// with adds a container to a pod. One that has too many resources already gets no further one.
+func (r Resources) with(container Resources) Resources {
+	if len(r.Requests) > maxResources {
+		container = Resources{container.Requests.within(r.Requests), container.Limits.within(r.Requests)}
+	}
+	return Resources{r.Requests.plus(container.Requests), r.Limits.plus(container.Limits)}
+}
+
+func (a Amounts) within(known Amounts) Amounts {
+	a = maps.Clone(a)
+	maps.DeleteFunc(a, func(name string, _ units.Amount) bool { return known[name] == 0 && name != CPU && name != Memory })
+	return a
 }
 
 func (r Resources) atLeast(other Resources) Resources {

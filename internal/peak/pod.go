@@ -60,14 +60,14 @@ func (env Environment) podOf(spec taskSpec, o overrides) (pod Resources) {
 	for i, step := range spec.Steps {
 		own := overrideOf(step.Name, o.StepSpecs, o.StepOverrides).over(step.own()).over(spec.StepTemplate.own())
 		own = orDefault("step-"+cmp.Or(step.Name, "unnamed-"+strconv.Itoa(i)), withTaskLevel(own, o.ComputeResources, len(spec.Steps)))
-		pod = pod.plus(env.LimitRange.admit(env.LimitRange.withStepRequests(own, len(spec.Steps))))
+		pod = pod.with(env.LimitRange.admit(env.LimitRange.withStepRequests(own, len(spec.Steps))))
 	}
 	if env.Tekton.ResultsBySidecar && len(spec.Results) > 0 {
 		spec.Sidecars = append(slices.Clip(spec.Sidecars), container{Name: "tekton-log-results"})
 	}
 	for _, sidecar := range spec.Sidecars {
 		own := overrideOf(sidecar.Name, o.SidecarSpecs, o.SidecarOverrides).over(sidecar.own())
-		pod = pod.plus(env.LimitRange.admit(orDefault("sidecar-"+sidecar.Name, own)))
+		pod = pod.with(env.LimitRange.admit(orDefault("sidecar-"+sidecar.Name, own)))
 	}
 	for _, name := range spec.initContainers() {
 		pod = pod.atLeast(env.LimitRange.admit(env.Defaults.of(name)))

@@ -25,6 +25,8 @@ const (
 	maxDepth, maxTasks = 8, 2000
 	// maxResources bounds the resources of one run's pods, since each has a peak to find.
 	maxResources = 32
+	// maxWork bounds one Read to some tenths of a second, in bytes that are decoded or kept. A container and a label count as some bytes.
+	maxWork, workOfContainer, workOfLabel = 16 << 20, 1 << 10, 64
 )
 
 // Lookup returns the manifest of the Pipeline or Task that a run refers to, in JSON. That is the run itself, or one that Tekton
@@ -71,6 +73,16 @@ type reader struct {
 	root      *Outline
 	tasks     int
 	resources sets.Set[string]
+	work      int
+}
+
+// affords counts some work, and reports whether it may be done.
+func (rd *reader) affords(work int) bool {
+	if rd.work <= maxWork && rd.work+work > maxWork {
+		rd.doubt("its pipeline is too large to be read whole")
+	}
+	rd.work += work
+	return rd.work <= maxWork
 }
 
 // Read takes a run's manifest, started or not. What cannot be read or found ends up in the Doubts.
@@ -100,9 +112,8 @@ func Read(manifest []byte, env Environment, lookup Lookup) *Outline {
 		}}
 		return rd.root
 	}
-	if d.Metadata.Name != "" {
-		r.Labels = definition.Merged(r.Labels, map[string]string{v1alpha1.LabelPipeline: d.Metadata.Name})
-	}
+	// Each task would get a copy of the rest.
+	r.Labels, r.Annotations = map[string]string{v1alpha1.LabelPipeline: cmp.Or(d.Metadata.Name, r.Labels[v1alpha1.LabelPipeline])}, nil
 	rd.addPipeline(rd.root, nil, r, d.Spec, stored.Spec.TaskRunSpecs)
 	return rd.root
 }
@@ -122,8 +133,13 @@ func (rd *reader) find(task string, r *run.Run) (d storedDefinition) {
 		rd.doubt("%s is not known before the start", what)
 		return d
 	}
+	if !rd.affords(0) {
+		return d
+	}
 	manifest, state := rd.lookup(r)
 	switch {
+	case !rd.affords(len(manifest)):
+		return d
 	case state == definition.Known && json.Unmarshal(manifest, &d, apijson.Options) == nil:
 		return d
 	case !definition.IsRemote(r):
@@ -139,7 +155,7 @@ func (rd *reader) find(task string, r *run.Run) (d storedDefinition) {
 
 func (rd *reader) addPipeline(o *Outline, above []string, r *run.Run, written jsontext.Value, overridden []taskRunSpec) {
 	var spec definition.PipelineSpec
-	if written != nil && json.Unmarshal(written, &spec, apijson.Options) != nil {
+	if written != nil && rd.affords(len(written)) && json.Unmarshal(written, &spec, apijson.Options) != nil {
 		rd.doubt("a Pipeline's spec cannot be read")
 	}
 	o.Assistants = AssistantsOf(r, rd.Tekton.Coschedule)
@@ -148,8 +164,11 @@ func (rd *reader) addPipeline(o *Outline, above []string, r *run.Run, written js
 	for _, own := range overridden {
 		byTask[own.Task] = own
 	}
-	rd.tasks += len(spec.Tasks) + len(spec.Finally)
 	for _, task := range spec.AllTasks() {
+		if rd.tasks++; rd.tasks > maxTasks {
+			rd.doubt("it has more tasks than the limit of %d", maxTasks)
+			return
+		}
 		o.Tasks = append(o.Tasks, rd.task(append(slices.Clip(above), task.Name), parent, task, byTask[task.Name]))
 	}
 }
@@ -163,8 +182,8 @@ func (rd *reader) task(path []string, parent definition.Parent, written definiti
 	}
 	var d storedDefinition
 	switch {
-	case written.MakesPipelineRun() && (len(path) > maxDepth || rd.tasks > maxTasks):
-		rd.doubt("the child pipeline %s is past the limit of %d tasks, or of %d levels", name, maxTasks, maxDepth)
+	case written.MakesPipelineRun() && len(path) > maxDepth:
+		rd.doubt("the child pipeline %s is past the limit of %d levels", name, maxDepth)
 	case !written.MakesPipelineRun() && !written.MakesTaskRun():
 		rd.doubt("%s is a custom task", name)
 	case child.Ref != nil:
@@ -174,12 +193,18 @@ func (rd *reader) task(path []string, parent definition.Parent, written definiti
 	default:
 		d.Spec = written.Spec
 	}
-	task.Labels, task.Params = knownLabels(written, child, d, own), written.KnownParams(parent.Expander)
+	params, size := written.KnownParams(parent.Expander), workOfLabel*len(d.Metadata.Labels)
+	for _, p := range params {
+		size += len(p.Value.Text)
+	}
+	if rd.affords(size) {
+		task.Labels, task.Params = knownLabels(written, child, d, own), params
+	}
 	if !written.MakesPipelineRun() || d.Spec == nil {
 		task.Pod = rd.pod(name, d.Spec, own.overrides)
 		return task
 	}
-	task.Child, child.Params, child.Workspaces = &Outline{}, task.Params, boundBy(written, parent.Workspaces)
+	task.Child, child.Params, child.Workspaces, child.Labels = &Outline{}, task.Params, boundBy(written, parent.Workspaces), nil
 	rd.addPipeline(task.Child, path, child, d.Spec, nil)
 	return task
 }
@@ -187,10 +212,10 @@ func (rd *reader) task(path []string, parent definition.Parent, written definiti
 // pod counts one pod and nothing else where the spec is not known.
 func (rd *reader) pod(task string, written jsontext.Value, o overrides) Resources {
 	var spec taskSpec
-	if written == nil || json.Unmarshal(written, &spec, apijson.Options) != nil {
-		return Resources{Requests: Amounts{Pods: units.One}.over(o.ComputeResources.Requests), Limits: o.ComputeResources.Limits}
+	pod := Resources{Requests: Amounts{Pods: units.One}.over(o.ComputeResources.Requests), Limits: o.ComputeResources.Limits}
+	if json.Unmarshal(written, &spec, apijson.Options) == nil && rd.affords(workOfContainer*(len(spec.Steps)+len(spec.Sidecars))) {
+		pod = rd.podOf(spec, o)
 	}
-	pod := rd.podOf(spec, o)
 	for name := range pod.Requests {
 		rd.resources.Insert(name)
 	}

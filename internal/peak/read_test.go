@@ -101,3 +101,32 @@ func TestRead(t *testing.T) {
 		})
 	}
 }
+
+func TestWorkIsBoundedWhateverATenantWrites(t *testing.T) {
+	list := func(n int, format string) string {
+		items := make([]string, n)
+		for i := range items {
+			items[i] = fmt.Sprintf(format, i)
+		}
+		return strings.Join(items, ",")
+	}
+	tasks, resources := list(500, `{"name": "t%d", "taskRef": {"name": "large"}}`), `{"requests": {`+list(3000, `"r%d": 1`)+`}}`
+	for name, tc := range map[string]struct{ spec, task string }{
+		"labels": {task: `{"metadata": {"labels": {` + list(10_000, `"l%d": ""`) + `}}, "spec": {"steps": [{}]}}`},
+		"steps": {task: `{"spec": {"stepTemplate": {"computeResources": ` + resources + `}, "steps": [` + list(3000, `{"name": "s%d"}`) +
+			`]}}`},
+		"overrides": {spec: `"taskRunSpecs": [` + list(500, `{"pipelineTaskName": "t%[1]d", "computeResources": {"requests": {"r%[1]d": 1}}}`) +
+			`],`},
+	} {
+		manifest := `{"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "spec": {` + tc.spec + `"pipelineSpec": {"tasks": [` + tasks + `]}}}`
+		var size peak.Size
+		allocations := testing.AllocsPerRun(1, func() {
+			size = peak.Read([]byte(manifest), peak.Environment{}, func(*run.Run) ([]byte, definition.State) {
+				return []byte(tc.task), definition.Known
+			}).Size(nil)
+		})
+		if allocations > 1_000_000 || len(size.Peak) > 40 || size.Peak[peak.Pods].String() != "500" {
+			t.Errorf("%s: %.0f allocations, %d resources, and %s pods", name, allocations, len(size.Peak), size.Peak[peak.Pods])
+		}
+	}
+}

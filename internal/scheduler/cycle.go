@@ -32,7 +32,8 @@ type cycle struct {
 	looks      int
 	isForecast bool
 	// front has the measured runs that are near the front of a queue.
-	front []*Ticket
+	// outdated are those that are to be measured again.
+	front, outdated []*Ticket
 
 	starts, cancels []judged
 	next            time.Time
@@ -50,9 +51,10 @@ type member struct {
 	// entries has one for each request, and queues those in which the run must wait for its turn.
 	entries, queues []*entry
 	// aside is why a waiting run is out of line for the rest of the cycle, or nil. One that backsOff is out of line too.
-	aside       *Cause
-	backsOff    bool
-	isNearFront bool
+	aside    *Cause
+	backsOff bool
+	// awaitsMeasure is true of a run that has been given its room, and does not start until it has been measured.
+	isNearFront, awaitsMeasure bool
 
 	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
 	quota          quota.Room
@@ -100,6 +102,8 @@ type group struct {
 	room
 	line
 	ruleWait ruleWait
+	// isMeasuring is true while the Tasks of a run near the front are being fetched, or are about to be since the front has moved up.
+	isMeasuring bool
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
 }

@@ -16,6 +16,8 @@ const (
 	Measured Sizing = iota + 1
 	// LowerBound lacks the pods of Tasks that have yet to be fetched. Such a run does not start.
 	LowerBound
+	// Outdated was measured so long ago that its Tasks may have been edited. Such a run is given its room in its turn, and measured again.
+	Outdated
 )
 
 // findFronts lets no tenant keep others from the front. A run that waits for another group is not near it,
@@ -31,25 +33,46 @@ func (c *cycle) findFronts() {
 		slices.SortFunc(waiting, compareRank)
 		ofAll, byNamespace := 0, map[string]int{}
 		for _, e := range waiting {
-			if ofAll == FrontLength {
-				break
+			// Those ahead may all be waiting for one that reserves.
+			if e.reservation != nil {
+				c.bringToFront(e)
+			}
+			if ofAll == FrontLength || byNamespace[e.Namespace] == FrontLength {
+				continue
 			}
 			switch reason, in := c.obstacleOfKnownNeeds(e.member); {
-			case byNamespace[e.Namespace] == FrontLength, reason != NoQuota && in != nil && in.group != g:
+			case reason != NoQuota && in != nil && in.group != g:
 				continue
-			case reason != NoQuota && (reason != Full || c.lacksWhatAllNeed(e)):
+			case reason != NoQuota && (reason != Full && reason != Reserved || e.lacksWhatAllNeed()):
 				ofAll++
 			}
-			if byNamespace[e.Namespace]++; !e.isNearFront {
-				e.isNearFront, c.front = true, append(c.front, e.Ticket)
-			}
+			byNamespace[e.Namespace]++
+			c.bringToFront(e)
 		}
 	}
 }
 
-func (c *cycle) lacksWhatAllNeed(e *entry) bool {
-	need, _ := c.shortOf(e)
-	return slices.Contains([]string{"", "cpu", "memory", "pods"}, e.group.Capacity[need.Resource].Name)
+func (c *cycle) bringToFront(e *entry) {
+	e.group.isMeasuring = e.group.isMeasuring || e.Sizing == LowerBound
+	if !e.isNearFront {
+		e.isNearFront, c.front = true, append(c.front, e.Ticket)
+	}
+}
+
+func (e *entry) lacksWhatAllNeed() bool {
+	g := e.group
+	return slices.ContainsFunc(e.needs, func(need Need) bool {
+		capacity := g.Capacity[need.Resource]
+		isCommon := slices.Contains([]string{"", "cpu", "memory", "pods"}, capacity.Name)
+		return isCommon && need.Amount > capacity.Amount-g.used[need.Resource]-g.promised[need.Resource]
+	})
+}
+
+// mayFitOnceMeasured is true of a run that has room for what is known of its needs, while the front of its queue is being measured.
+// No bound of a queue cancels it meanwhile.
+func (c *cycle) mayFitOnceMeasured(m *member) bool {
+	e := m.lowerBound()
+	return m.awaitsMeasure || e != nil && e.group.isMeasuring && m.isInLine() && c.fullestQueue(m) == nil
 }
 
 // lowerBound returns a queue in which the run's needs are not known yet, or nil.

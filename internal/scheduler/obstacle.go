@@ -87,8 +87,11 @@ func (c *cycle) starterFor(m *member) (starter *member, _ Reason) {
 	}
 }
 
-// isAboutToStart reports whether the run has room, and waits only to learn whether another run goes first.
+// isAboutToStart reports whether the run has room, and waits only to learn its own size, or whether another run goes first.
 func (c *cycle) isAboutToStart(m *member) bool {
+	if c.mayFitOnceMeasured(m) {
+		return true
+	}
 	if !m.isInLine() || c.fullestQueue(m) != nil {
 		return false
 	}

@@ -35,7 +35,7 @@ func (c *cycle) decision() Decision {
 			d.Groups = append(d.Groups, described)
 		}
 	}
-	d.Front, d.Next = c.front, c.next
+	d.Front, d.Outdated, d.Next = c.front, c.outdated, c.next
 	return d
 }
 

@@ -59,6 +59,7 @@ func (c *cycle) nextIn(g *group) *member {
 func (c *cycle) admit(m *member) {
 	for _, e := range m.queues {
 		c.markPassed(e)
+		e.group.isMeasuring = e.group.isMeasuring || e.Sizing != 0
 	}
 	for _, e := range m.entries {
 		e.occupy()
@@ -73,7 +74,9 @@ func (c *cycle) admit(m *member) {
 	case len(m.Gates) > 0:
 		m.aside = &Cause{Reason: InDoubt} // The room is its own, once its gate is lifted.
 	case e != nil:
-		m.aside = &Cause{Reason: FetchingTasks, Group: e.Group}
+		m.aside, m.awaitsMeasure = &Cause{Reason: FetchingTasks, Group: e.Group}, true
+	case slices.ContainsFunc(m.queues, func(e *entry) bool { return e.Sizing == Outdated }):
+		m.aside, m.awaitsMeasure, c.outdated = &Cause{Reason: InDoubt}, true, append(c.outdated, m.Ticket)
 	default:
 		c.nameSlots(m)
 		m.state, c.starts = Running, append(c.starts, start)

@@ -20,7 +20,8 @@ type Decision struct {
 	// Groups are as they will be once the starts and the cancels are stored.
 	Groups []*Group
 	// Front has the waiting runs whose needs follow from their pods, and that are near the front of a queue.
-	Front []*Ticket
+	// Outdated has those whose turn has come, and that must be measured again first.
+	Front, Outdated []*Ticket
 	// Next is when the decision changes by time alone. Zero is never.
 	Next time.Time
 }

@@ -18,6 +18,8 @@ type Tasks struct {
 	CPUs map[string]string
 	// OriginIsDown leaves each request without an answer.
 	OriginIsDown bool
+	// RequestErr fails each read that would ask for remote Tasks.
+	RequestErr error
 	// Requested are the runs that have requests for their remote Tasks.
 	Requested sets.Set[string]
 }
@@ -25,6 +27,9 @@ type Tasks struct {
 // ReadOutline has a remote Task from the read after the one that has asked for it.
 func (a api) ReadOutline(_ context.Context, r *run.Run, fetch intake.Fetch) (_ *run.Run, outline *peak.Outline, _ error) {
 	a.Requests.Add("outline " + r.Name)
+	if fetch == intake.Request && a.Tasks.RequestErr != nil {
+		return nil, nil, a.Tasks.RequestErr
+	}
 	a.locked(func() {
 		wasRequested, hasRemoteTask := a.Tasks.Requested.Has(r.Name) || r.HasStarted(), false
 		manifest := fmt.Sprintf(`{"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "spec": {"pipelineSpec": %s}}`, a.pipelineSpecs[r.Name])

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -71,7 +72,7 @@ func (q *Queues) ActivityOf(r *run.Run) Activity {
 	}
 	if b.pod != nil {
 		if a.Pod = b.pod.Name; b.pod.Refusal != "" {
-			a.Reason += ": " + b.pod.Refusal
+			a.Reason += ": " + strings.TrimSuffix(b.pod.Refusal, " no new claims to deallocate,") // The scheduler says that of DRA.
 		}
 	}
 	return a

@@ -186,6 +186,9 @@ func (s *Queues) started(g *waiting.Group, runs []*intake.RunInfo) (entries []En
 		if entry := s.entry(p).with(p.DemandUnder(g.Control)); s.isShown(p) {
 			activity := s.ActivityOf(p.Run)
 			entry.Slot, entry.Reason, entry.Started = g.SlotOf(p), activity.Reason, p.Run.Started.UTC()
+			if by := p.Run.Annotations[v1alpha1.AnnotationCancelledBy]; by != "" && entry.State == Stopping {
+				entry.WaitingFor = "cancelled by " + by
+			}
 			entry.AgeSeconds, entry.IdleSeconds = s.secondsSince(p.Run.Started), s.secondsSince(activity.IdleSince)
 			entries = append(entries, entry)
 		}

@@ -116,8 +116,8 @@ func (o *Outliner) Read(ctx context.Context, r *run.Run, fetch intake.Fetch) (*r
 	if reading.err == nil && outline.Loading == 0 && reading.mayWrite() {
 		// Tekton would take a request that has failed for its own, and fail the run long after the origin is back.
 		for _, name := range reading.unanswered {
-			err := resolutionapi.Requests.Delete(ctx, o.client.Kube, r.Namespace, name, metav1.Preconditions{})
-			reading.err = cmp.Or(reading.err, unlessDenied(err))
+			// A delete that fails must not keep the run from starting.
+			_ = resolutionapi.Requests.Delete(ctx, o.client.Kube, r.Namespace, name, metav1.Preconditions{})
 		}
 	}
 	return root, outline, reading.err
