@@ -45,7 +45,8 @@ func TestTenantLearnsWhyAndWhereItsRunWaits(t *testing.T) {
 	tenant := s.User("tenant", "edit")
 	Contains(t, s.Kubectl("describe", "pipelinerun", "mine", tenant).Stdout, "position 4-5")
 	Contains(t, words(s.Usher("queue", "mine", tenant).Stdout), "pipelinerun/mine Waiting 4-5", forSlot)
-	Contains(t, words(s.Usher("queue", "mine").Stdout), "1 of 1 running, 4 waiting; of these, other namespaces have 1 running and 3 waiting", "mine Waiting 4 ")
+	Contains(t, words(s.Usher("queue", "mine").Stdout), "1 of 1 running, 4 waiting; of these, other namespaces have 1 running and 3 waiting",
+		"mine Waiting 4 ")
 
 	env.Exec(t, "kubectl", "create", "clusterrolebinding", s.Name, "--clusterrole=usher-view", "--user=reads-controls")
 	Contains(t, words(s.Usher("queue", "mine", s.User("reads-controls", "view")).Stdout), "you may not count their runs", "mine Waiting 4-5")

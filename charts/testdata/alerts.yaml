@@ -76,13 +76,13 @@ tests:
   interval: 1m
   input_series:
   - {series: 'usher_control_runs_waiting{control_namespace="ci",control="stuck"}', values: '2+0x90'}
-  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="stuck"}', values: '7+0x90'}
+  - {series: 'usher_control_wait_seconds_bucket{le="+Inf",control_namespace="ci",control="stuck"}', values: '7+0x90'}
   - {series: 'usher_control_paused{control_namespace="ci",control="stuck"}', values: '0+0x90'}
   - {series: 'usher_control_runs_waiting{control_namespace="ci",control="busy"}', values: '2+0x90'}
-  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="busy"}', values: '0+0x45 1+0x45'}
+  - {series: 'usher_control_wait_seconds_bucket{le="+Inf",control_namespace="ci",control="busy"}', values: '0+0x45 1+0x45'}
   - {series: 'usher_control_paused{control_namespace="ci",control="busy"}', values: '0+0x90'}
   - {series: 'usher_control_runs_waiting{control_namespace="ci",control="frozen"}', values: '2+0x90'}
-  - {series: 'usher_control_wait_seconds_count{control_namespace="ci",control="frozen"}', values: '0+0x90'}
+  - {series: 'usher_control_wait_seconds_bucket{le="+Inf",control_namespace="ci",control="frozen"}', values: '0+0x90'}
   - {series: 'usher_control_paused{control_namespace="ci",control="frozen"}', values: '1+0x90'}
   promql_expr_test:
   - expr: sum by (control) (ALERTS{alertname="UsherQueueStalled",alertstate="firing"})

@@ -72,7 +72,7 @@ groups:
   - alert: UsherQueueStalled
     expr: >-
       sum by (control_namespace, control) (usher_control_runs_waiting) > 0
-      and sum by (control_namespace, control) (increase(usher_control_wait_seconds_count[5m])) == 0
+      and sum by (control_namespace, control) (increase(usher_control_wait_seconds_bucket{le="+Inf"}[5m])) == 0
       and max by (control_namespace, control) (usher_control_paused) == 0
     for: {{ dig "stalledMinutes" 60 $set }}m
     labels: {severity: warning}
