@@ -13,8 +13,10 @@ func TestStartedRunSaysHowLongItWaitedAndForWhat(t *testing.T) {
 	s := space(t, Strict)
 	s.Control("deploy", "strategy: Queue")
 	s.Submit(PipelineRun("first").Long(), PipelineRun("second"), PipelineRun("by-hand"))
-	s.AwaitHeld("by-hand")
-	s.AwaitHeld("second")
+	s.AwaitControl("deploy", "counting", func(s v1alpha1.ControlStatus) bool { return s.Waiting == 2 })
+	for _, name := range []string{"by-hand", "second"} {
+		Eventually(t, func() error { return Unless(s.Get(name).Annotations[v1alpha1.AnnotationWaiting] != "", "%s has no line", name) })
+	}
 	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "deploy Queue 1 ")
 	s.Usher("release", "by-hand")
 	s.EndPod("first")

@@ -211,7 +211,8 @@ func TestStatusAnswersTheFirstQuestions(t *testing.T) {
 		Key: "app=shop", Hash: s.Get("a").Labels[v1alpha1.LabelGroupPrefix+"one"], Running: 1, Waiting: 1,
 	})
 	Same(t, "the missing keys", fmt.Sprint(status.MissingKeys), "[label app]")
-	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "STRATEGY LIMIT RUNNING WAITING READY", "one Queue 2 1 True")
+	table := strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " ")
+	Contains(t, table, "STRATEGY LIMIT RUNNING WAITING READY", "one Queue 1 2 1 True")
 	Same(t, "the warnings in a strict namespace", env.Space(t, Strict).Create(ControlManifest("one", "strategy: Queue")).Stderr, "")
 }
 
