@@ -74,11 +74,14 @@ func BenchmarkCreate(b *testing.B) {
 	env.Scale(b, "controller", 0)
 
 	order := rand.New(rand.NewPCG(1, 1))
-	measure := func(size, creates int, spaces ...*Space) map[*Space]samples {
+	rounds := 0
+	measure := func(size, creates int, apart time.Duration, spaces ...*Space) map[*Space]samples {
 		taken := map[*Space]samples{}
-		for n := range creates {
-			builder := governed(b, fmt.Sprint("run-", size, "-", n), size)
+		for range creates {
+			rounds++
+			builder := governed(b, fmt.Sprint("run-", rounds), size)
 			for _, i := range order.Perm(len(spaces)) {
+				time.Sleep(apart)
 				s, start := spaces[i], time.Now()
 				r := s.Submit(builder)
 				taken[s] = append(taken[s], time.Since(start))
@@ -87,12 +90,15 @@ func BenchmarkCreate(b *testing.B) {
 		}
 		return taken
 	}
-	taken := measure(small, 600, ordinary, fixed, strict, strictUnheld, plain)
+	taken := measure(small, 600, 0, ordinary, fixed, strict, plain)
 	compare("create, 1.5 KB: usher / plain Tekton", taken[ordinary], taken[plain], 1.35)
 	compare("create, 1.5 KB: usher / fixed patch", taken[ordinary], taken[fixed], 1.1)
 	compare("create, 1.5 KB: strict / ordinary", taken[strict], taken[ordinary], 1.2)
+	// The API server asks etcd how current its cache is at most once in 100 ms. A live list that comes sooner waits for that.
+	taken = measure(small, 150, pause, ordinary, strictUnheld)
 	compare("create, 1.5 KB: strict and not held / ordinary", taken[strictUnheld], taken[ordinary], 1.6)
-	taken = measure(medium, 200, ordinary, fixed, plain)
+	note("create, 1.5 KB: strict and not held, back to back", "%s", short(measure(small, 50, 0, strictUnheld)[strictUnheld].median()))
+	taken = measure(medium, 200, 0, ordinary, fixed, plain)
 	compare("create, 20 KB: usher / plain Tekton", taken[ordinary], taken[plain], 1.22)
 	compare("create, 20 KB: usher / fixed patch", taken[ordinary], taken[fixed], 1.1)
 	added := float64(taken[ordinary].median() - taken[plain].median())
