@@ -64,3 +64,15 @@ func TestPipelineRunIsToldOfItsHeldTaskOnce(t *testing.T) {
 	settle(c, time.Minute)
 	c.Events.Want(t, "Held task", "TaskHeld child", "TaskHeld root")
 }
+
+func TestNewLeaderTellsOnlyTheRunsThatDoNotShowWhyTheyWait(t *testing.T) {
+	c := clustertest.New(t, "lock: strategy: Queue")
+	c.Submit(PipelineRun("a"), PipelineRun("told"))
+	settle(c, 0)
+	c.Announce()
+	c.Events.Take()
+	c.FailOver()
+	c.Submit(PipelineRun("new"))
+	settle(c, 0)
+	c.Events.Want(t, "Held new")
+}

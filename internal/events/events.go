@@ -6,6 +6,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
 
 	"github.com/tekton-usher/usher/internal/cluster"
 	"github.com/tekton-usher/usher/internal/display"
@@ -38,6 +40,9 @@ type Event struct {
 	Warning bool
 	Reason  Reason
 	Message string
+
+	// recordedAt keeps an Event that is written late in its place among the others.
+	recordedAt time.Time
 }
 
 // AboutRun refers to a run.
@@ -59,7 +64,7 @@ func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 			return err
 		}
 	}
-	now := metav1.Now()
+	at := metav1.NewTime(cmp.Or(e.recordedAt, time.Now()))
 	event := &corev1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: e.About.Namespace, Name: e.name()},
 		InvolvedObject:      e.About,
@@ -68,8 +73,8 @@ func Write(ctx context.Context, c *kube.Client, e Event) (err error) {
 		Message:             display.Truncate(display.Printable(e.Message), maxMessage),
 		Source:              corev1.EventSource{Component: component},
 		ReportingController: component,
-		FirstTimestamp:      now,
-		LastTimestamp:       now,
+		FirstTimestamp:      at,
+		LastTimestamp:       at,
 		Count:               1,
 	}
 	if e.Warning {
@@ -91,6 +96,7 @@ type Recorder struct {
 	client *kube.Client
 	queue  workqueue.TypedRateLimitingInterface[Event]
 	told   *cache.Expiring
+	pace   pace
 }
 
 // NewRecorder returns a recorder, which writes once it is started.
@@ -99,7 +105,7 @@ func NewRecorder(c *kube.Client) *Recorder {
 	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Event]{Queue: newFairQueue()})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[Event]{Queue: fair})
 	queue := workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[Event]{DelayingQueue: delaying})
-	return &Recorder{client: c, queue: queue, told: cache.NewExpiring()}
+	return &Recorder{client: c, queue: queue, told: cache.NewExpiring(), pace: pace{limiters: lru.New(pacedNamespaces)}}
 }
 
 // Record queues an Event, unless it was recorded lately.
@@ -108,8 +114,8 @@ func (r *Recorder) Record(e Event) {
 		return
 	}
 	r.told.Set(e.name(), struct{}{}, memory)
-	e.Message = display.Truncate(e.Message, maxMessage)
-	r.queue.Add(e)
+	e.Message, e.recordedAt = display.Truncate(e.Message, maxMessage), time.Now()
+	r.queue.AddAfter(e, r.pace.delayOf(e))
 }
 
 // Start writes until ctx ends.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,4 +88,27 @@ func TestBurstInOneNamespaceDelaysAnothersEventByOneWrite(t *testing.T) {
 	if want := []string{"busy0", "quiet0", "busy1", "quiet1", "busy2", "busy3"}; !slices.Equal(first, want) || r.queue.Len() != 996 {
 		t.Errorf("the first to be written are %v, and %d are left; want %v", first, r.queue.Len(), want)
 	}
+}
+
+func TestBurstOfWaitsIsSpacedOutAndDelaysNoOtherEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := NewRecorder(nil), time.Now()
+		defer r.queue.ShutDown()
+		for i := range waitsAtOnce + 100*waitsPerSecond {
+			r.Record(Event{About: corev1.ObjectReference{Namespace: "busy"}, Reason: Held, Message: fmt.Sprint(i)})
+		}
+		r.Record(Event{About: corev1.ObjectReference{Namespace: "busy"}, Reason: Released})
+		r.Record(Event{About: corev1.ObjectReference{Namespace: "quiet"}, Reason: Held})
+		synctest.Wait()
+		if got := r.queue.Len(); got != waitsAtOnce+2 {
+			t.Errorf("%d Events are due at once; want %d", got, waitsAtOnce+2)
+		}
+		var last Event
+		for range waitsAtOnce + 100*waitsPerSecond + 2 {
+			last, _ = r.queue.Get()
+		}
+		if took := time.Since(began).Round(time.Second); took != 100*time.Second || !last.recordedAt.Equal(began) {
+			t.Errorf("the last is due after %s, and is dated %s; want 100s and %s", took, last.recordedAt, began)
+		}
+	})
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/occupancy"
 	"github.com/tekton-usher/usher/internal/run"
-	"github.com/tekton-usher/usher/internal/scheduler"
 )
 
 // Notice is a line that a run should get. An empty line removes it.
@@ -150,7 +149,7 @@ func (b *Board) review(queues *Queues, find occupancy.Finder, now time.Time) {
 	places, lines := map[*Group]map[types.UID]place{}, sharedLines{}
 	for _, wait := range queues.Waits() {
 		r := find(wait.Run.Namespace, wait.Run.AsOwner())
-		if r == nil || !r.Held() || wait.Reason() == scheduler.InDoubt {
+		if r == nil || !r.Held() || isInDoubt(wait.verdict) {
 			continue
 		}
 		if _, hasLine := r.Annotations[v1alpha1.AnnotationWaiting]; !wait.HasCause() && !hasLine {

@@ -30,11 +30,14 @@ func (t *Told) News(q *Queues, find occupancy.Finder) (news []Wait) {
 			reason = scheduler.Fetching
 		}
 		mayHaveNews := last == "" || last == scheduler.Fetching || last == scheduler.OlderFetch
-		if !mayHaveNews || reason == last || !hasCause(reason) || verdict.Ticket.Gate(scheduler.Unconfirmed) != nil {
+		if !mayHaveNews || reason == last || !hasCause(reason) || isInDoubt(verdict) {
 			continue
 		}
 		wait := q.waitOf(verdict)
-		news = append(news, wait)
+		// A line is written after the Event, so an earlier leader has told a run that shows this very cause.
+		if LineOn(wait.Run).Why != lineOf(wait).Why {
+			news = append(news, wait)
+		}
 		// A run that has ended since the decision may have been forgotten already.
 		if r := find(wait.Run.Namespace, wait.Run.AsOwner()); r != nil && !r.Finished() {
 			t.last[r.UID] = reason

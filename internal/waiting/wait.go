@@ -148,6 +148,11 @@ func (w Wait) HasCause() bool { return hasCause(w.Reason()) }
 
 func hasCause(reason scheduler.Reason) bool { return reason != "" && reason != scheduler.InDoubt }
 
+// isInDoubt is true for the moment in which nothing certain can be said of a wait.
+func isInDoubt(verdict *scheduler.Verdict) bool {
+	return verdict.Reason == scheduler.InDoubt || verdict.Ticket.Gate(scheduler.Unconfirmed) != nil
+}
+
 // isForItsTurn reports whether the run starts as its queue moves up. A pause, a quota and a fetch end in their own time.
 func (w Wait) isForItsTurn() bool {
 	isQueued := w.Reason() == scheduler.Full || w.Reason() == scheduler.Reserved || w.Reason() == scheduler.OutOfOrder
