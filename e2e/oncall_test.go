@@ -15,7 +15,9 @@ func TestStartedRunSaysHowLongItWaitedAndForWhat(t *testing.T) {
 	s.Submit(PipelineRun("first").Long(), PipelineRun("second"), PipelineRun("by-hand"))
 	s.AwaitControl("deploy", "counting", func(s v1alpha1.ControlStatus) bool { return s.Waiting == 2 })
 	for _, name := range []string{"by-hand", "second"} {
-		Eventually(t, func() error { return Unless(s.Get(name).Annotations[v1alpha1.AnnotationWaiting] != "", "%s has no line", name) })
+		Eventually(t, func() error {
+			return Unless(s.Get(name).Annotations[v1alpha1.AnnotationWaiting] != "", "%s has no line", name)
+		})
 	}
 	Contains(t, strings.Join(strings.Fields(s.Kubectl("get", "cc").Stdout), " "), "deploy Queue 1 ")
 	s.Usher("release", "by-hand")
