@@ -264,8 +264,12 @@ func (c *Cluster) AwaitRemoved(tb testing.TB) {
 			"mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings,"+
 				"validatingadmissionpolicies,validatingadmissionpolicybindings,"+
 				"roles,serviceaccounts,deployments,pods,jobs,services,configmaps").Stdout
+		left = emptyList.ReplaceAllString(left, "")
 		return Unless(strings.TrimPrefix(left, "pod/usher-test\n") == "", "still there:\n%s", left)
 	})
 }
+
+// Kubernetes 1.30 leaves the items out of an empty list of policies, and kubectl takes that list for an object.
+var emptyList = regexp.MustCompile(`\w+list\.admissionregistration\.k8s\.io/<unknown>\n`)
 
 var logsCommand = regexp.MustCompile(`kubectl .* logs job/.*`)
