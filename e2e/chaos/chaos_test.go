@@ -28,7 +28,7 @@ import (
 )
 
 var (
-	runs = flag.Int("runs", 100, "how many runs to submit")
+	runs = flag.Int("runs", 100, "how many runs to submit at least")
 	seed = flag.Uint64("seed", 1, "chooses the runs and the faults")
 
 	env     *Cluster
@@ -43,8 +43,8 @@ const (
 	lag = 45 * time.Second
 	// workTime is for the cancels that have piled up in several of those.
 	workTime = 30 * time.Second
-	// pace is about what two cores get through, and shortest leaves time for each fault once.
-	pace, shortest = 600 * time.Millisecond, 100 * time.Second
+	// pace is about what two cores get through. A short soak is slower, since its runs have to last until each fault has been tried.
+	pace, shortest = 600 * time.Millisecond, 120 * time.Second
 )
 
 func TestMain(m *testing.M) {
@@ -63,6 +63,8 @@ type soak struct {
 	// steady keep their controls, so that no allowance for an edit hides a breach. edited do not.
 	steady, edited []*Space
 	origin         *origin.Origin
+	recorder       *history.Recorder
+	untriedFaults  atomic.Int64
 	// These have the runs of replaceNode, submitBacklogs and restoreClaim, which others counts.
 	upgrades, backlogs, backups *Space
 	others                      atomic.Int64
@@ -108,15 +110,16 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 	Must(t, err)
 	observer, err := kube.NewClient(config)
 	Must(t, err)
-	recorder, err := history.Record(t.Context(), observer, "")
+	s.recorder, err = history.Record(t.Context(), observer, "")
 	Must(t, err)
 
 	var breakers sync.WaitGroup
 	submitted := make(chan struct{})
+	s.untriedFaults.Store(int64(len(processFaults) + len(otherFaults)))
 	breakers.Go(func() { s.inflict(random(1), processFaults, submitted) })
 	breakers.Go(func() { s.inflict(random(2), otherFaults, submitted) })
 	breakers.Go(func() { s.submitBacklogs(random(4), submitted) })
-	s.submit(random(3))
+	mixed := s.submit(random(3))
 	close(submitted)
 	breakers.Wait()
 	s.users.Wait()
@@ -124,12 +127,12 @@ func TestInvariantsHoldUnderFaults(t *testing.T) {
 
 	terms := s.cancelTerms()
 	terms.Strict, terms.Unanswered = []string{s.steady[0].Name, s.edited[0].Name, s.backlogs.Name}, s.unanswered
-	h := settle(t, recorder, terms)
+	h := settle(t, s.recorder, terms)
 	for _, violation := range h.Check(terms) {
 		t.Error(violation)
 	}
 	s.checkQuota(h)
-	summarize(t, h, *runs+int(s.others.Load()))
+	summarize(t, h, mixed+int(s.others.Load()))
 	for _, r := range List(s.upgrades, cluster.PipelineRuns) {
 		Same(t, "the outcome of "+r.Name+", whose node was cordoned", r.Reason, "Succeeded")
 	}
@@ -169,7 +172,7 @@ func summarize(t *testing.T, h history.History, submitted int) {
 		switch r := e.Run; {
 		case e.Claim != nil && e.Deleted:
 			note("claims deleted", string(e.Claim.UID))
-		case e.Request != nil && e.Request.Attempt() > 1:
+		case isRetry(e):
 			// Whether a retry saves the run depends on which other fault comes meanwhile.
 			note("requests retried", string(e.Request.UID))
 			if e.Request.Outcome() == run.Succeeded {
@@ -192,7 +195,7 @@ func summarize(t *testing.T, h history.History, submitted int) {
 	for what, ids := range seen {
 		t.Logf("%d %s", len(ids), what)
 	}
-	for _, what := range []string{"claims deleted", "requests retried", "runs released", "runs cancelled by usher"} {
+	for _, what := range []string{"claims deleted", "runs released", "runs cancelled by usher"} {
 		if len(seen[what]) == 0 {
 			t.Errorf("there were no %s", what)
 		}

@@ -39,7 +39,7 @@ var (
 		{"kill a webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(1) }},
 		{"kill every webhook replica", func(s *soak, _ *rand.Rand) { s.killWebhooks(2) }},
 		{"hang every webhook replica", (*soak).hangWebhooks},
-		{"restart the API server", apart(stalling((*soak).restartAPIServer))},
+		{"restart the API server", apart((*soak).restartAPIServer)},
 		{"restart Tekton", apart(stalling((*soak).restartTekton))},
 	}
 	otherFaults = []fault{
@@ -75,19 +75,20 @@ func apart(inflict func(*soak, *rand.Rand)) func(*soak, *rand.Rand) {
 	}
 }
 
-// inflict goes through the faults in shuffled rounds, at least once.
+// inflict goes through the faults in shuffled rounds, for as long as runs are submitted.
 func (s *soak) inflict(rng *rand.Rand, faults []fault, submitted <-chan struct{}) {
 	for round := 0; ; round++ {
 		for _, i := range rng.Perm(len(faults)) {
 			select {
 			case <-submitted:
-				if round > 0 {
-					return
-				}
+				return
 			case <-time.After(5 * time.Second):
 			}
 			s.t.Log(time.Now().Format(time.StampMilli), faults[i].name)
 			faults[i].inflict(s, rng)
+			if round == 0 {
+				s.untriedFaults.Add(-1)
+			}
 		}
 	}
 }
@@ -184,9 +185,22 @@ func (s *soak) restart(programs ...string) {
 	}
 }
 
-func (s *soak) restartAPIServer(*rand.Rand) {
-	s.restart("kube-apiserver")
-	s.insist("see the API server back", env.AwaitAPIServer)
+const claimOfARun = `---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: probe
+  ownerReferences: [{apiVersion: tekton.dev/v1, kind: PipelineRun, name: probe, uid: probe, blockOwnerDeletion: true}]
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}
+`
+
+func (s *soak) restartAPIServer(rng *rand.Rand) {
+	stalling(func(*soak, *rand.Rand) {
+		s.restart("kube-apiserver")
+		s.insist("see the API server back", env.AwaitAPIServer)
+	})(s, rng)
+	// For up to 30 seconds more, its check of owners knows no custom kind, and Tekton fails each run for which it must create something.
+	s.kubectl(s.backups, claimOfARun, "create", "--dry-run=server", "--as", TektonsUser, "-f", "-")
 }
 
 func (s *soak) restartTekton(*rand.Rand) {
@@ -272,12 +286,18 @@ func (s *soak) rotateCertificate(*rand.Rand) {
 	})
 }
 
+func isRetry(e history.Event) bool { return e.Request != nil && e.Request.Attempt() > 1 }
+
 func (s *soak) breakOrigin(rng *rand.Rand) {
 	set := func(fault origin.Fault) {
 		s.insist("switch the origin", func(ctx context.Context) error { return s.origin.Set(ctx, fault) })
 	}
 	set(pick(rng, origin.Refuse, origin.Drop))
 	time.Sleep(25 * time.Second)
+	// Other faults may have kept every fetch from the origin so far.
+	s.insist("see a request retried", func(context.Context) error {
+		return Unless(slices.ContainsFunc(s.recorder.History(), isRetry), "there is none")
+	})
 	set(origin.Healthy)
 }
 

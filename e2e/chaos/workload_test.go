@@ -65,13 +65,13 @@ func (s *soak) furnish() {
 	env.AwaitStatus(s.t, "", "shared", "observed", func(v1alpha1.ControlStatus) bool { return true })
 }
 
-// submit sends the runs in bursts to one group, as a series of pushes would.
-func (s *soak) submit(rng *rand.Rand) {
+// submit sends the runs in bursts to one group, as a series of pushes would, until each fault has met some. It returns their number.
+func (s *soak) submit(rng *rand.Rand) (n int) {
 	tick := time.Tick(max(pace, shortest/time.Duration(*runs)))
-	for n := 0; n < *runs; {
+	for n < *runs || s.untriedFaults.Load() > 0 {
 		space, control, group := pick(rng, s.spaces()...), pick(rng, "queue", "sized", "cancel", "finally", "short", "task", "sized", "queue"),
 			pick(rng, "a", "b")
-		burst := min(1+rng.IntN(3), *runs-n)
+		burst := 1 + rng.IntN(3)
 		var superseded []string
 		for i := range burst {
 			n++
@@ -90,6 +90,7 @@ func (s *soak) submit(rng *rand.Rand) {
 			<-tick
 		}
 	}
+	return n
 }
 
 // cancelOnceOverdue ends a superseded run that usher has not. A missed cancel shows only on a run that outlasts the checker's allowance.

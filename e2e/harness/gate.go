@@ -14,11 +14,14 @@ import (
 	"github.com/tekton-usher/usher/internal/run"
 )
 
-// AsTekton is a client with the identity of Tekton's controller.
+// TektonsUser is the identity of Tekton's controller.
+const TektonsUser = "system:serviceaccount:" + sandbox.TektonNamespace + ":tekton-pipelines-controller"
+
+// AsTekton is a client with that identity.
 func (c *Cluster) AsTekton(tb testing.TB) *kube.Client {
 	tb.Helper()
 	impersonating := rest.CopyConfig(c.Config)
-	impersonating.Impersonate.UserName = "system:serviceaccount:" + sandbox.TektonNamespace + ":tekton-pipelines-controller"
+	impersonating.Impersonate.UserName = TektonsUser
 	client, err := kube.NewClient(impersonating)
 	Must(tb, err)
 	return client
