@@ -245,6 +245,9 @@ func TestFullClaimQuotaBlocksASharedQueue(t *testing.T) {
 	follow(t, finding.Command)
 	full.Kubectl(SetStatus("idle", "Cancelled")...)
 	other.Await("waits", Succeeded)
+
+	follow(t, awaitFinding(t, "queues", "the claims of finished runs").Command)
+	full.Await("next", Succeeded)
 	awaitHealth(t)
 }
 
