@@ -145,7 +145,7 @@ api() {
 }
 runs=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT/apis/tekton.dev/v1/namespaces/%s/pipelineruns
 api --header Content-Type:application/json --post-data '%s' $runs >/dev/null
-until api $runs/sign | grep -q '"reason":"Succeeded"'; do sleep 1; done`, s.Name, quoted)))
+until api $runs/sign | grep -q '"reason": *"Succeeded"'; do sleep 1; done`, s.Name, quoted)))
 	s.Await("release", Succeeded)
 	Same(t, "what the release wrote", s.Kubectl("logs", "release-work-pod").Stdout, "releases in qa1\n")
 	Same(t, "what the run that it created wrote", s.Kubectl("logs", "sign-work-pod").Stdout, "signs in qa1\n")
