@@ -2,6 +2,7 @@ package lifecycle_test
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -60,7 +61,8 @@ func applyAndRemove(t *testing.T, s *Space, manifest string) {
 	name, err := s.Try(manifest, "apply", "-o", "name", "-f", "-")
 	Must(t, err)
 	if object := strings.TrimSpace(name.Stdout); strings.Contains(object, "concurrencycontrol") {
-		s.Kubectl("wait", "--for=condition=Ready", object)
+		works := env.Has(PendingTaskRuns) || !strings.Contains(manifest, "runKind: TaskRun")
+		s.Kubectl("wait", fmt.Sprint("--for=condition=Ready=", works), object)
 		s.Kubectl("delete", object)
 	}
 }
