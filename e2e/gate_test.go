@@ -50,7 +50,11 @@ func TestLockHoldsWhileTheWebhookIsDown(t *testing.T) {
 	lock.Submit(deploy("missed"), deploy("missed-too"), deploy("staging").Param("environment=staging"), PipelineRun("ungoverned"))
 	impatient := PipelineRun("impatient").Long()
 	impatient.Spec.Timeouts = &pipelinev1.TimeoutFields{Pipeline: &metav1.Duration{Duration: 20 * time.Second}}
-	fleeting.Submit(PipelineRun("cancelled").Finally(), PipelineRun("by-hand"), impatient, PipelineRun("matrix").Matrix(3))
+	matrix, shards := PipelineRun("matrix").Matrix(3), 3
+	if env.Lacks(t, Matrices) {
+		matrix, shards = PipelineRun("matrix"), 1
+	}
+	fleeting.Submit(PipelineRun("cancelled").Finally(), PipelineRun("by-hand"), impatient, matrix)
 	newest.Submit(rerun("rerun", newest.Get("original")).Long())
 	copies.Submit(rerun("rerun", copies.Get("original")).Long())
 
@@ -80,7 +84,7 @@ func TestLockHoldsWhileTheWebhookIsDown(t *testing.T) {
 	})
 	runInTurn(t, fleeting, "going", "impatient")
 	fleeting.Await("matrix", Succeeded)
-	Same(t, "the number of the matrix's pods", len(fleeting.PodsOf("matrix")), 3)
+	Same(t, "the number of the matrix's pods", len(fleeting.PodsOf("matrix")), shards)
 }
 
 func TestClusterLimitHoldsWhileTheWebhookHangs(t *testing.T) {
