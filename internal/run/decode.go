@@ -69,15 +69,7 @@ func (*bulk) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return err
 }
 
-// nonEmpty is true of a list or an object that has an entry.
-type nonEmpty bool
-
-func (n *nonEmpty) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	value, err := dec.ReadValue()
-	*n = nonEmpty(hasEntries(value))
-	return err
-}
-
+// hasEntries is true of a list or an object that has an entry.
 func hasEntries(value jsontext.Value) bool {
 	return value.Kind() != 'n' && len(bytes.Trim(value, "[]{} \t\r\n")) > 0
 }

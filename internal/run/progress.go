@@ -28,13 +28,13 @@ func (p Progress) Equal(other Progress) bool {
 type storedProgress struct {
 	ChildReferences jsontext.Value `json:"childReferences"`
 	SkippedTasks    jsontext.Value `json:"skippedTasks"`
-	// The oldest Tektons list a run's children under these two.
-	TaskRuns nonEmpty       `json:"taskRuns"`
+	// The oldest Tektons list a run's children under these two, in place of the references or beside them.
+	TaskRuns jsontext.Value `json:"taskRuns"`
 	Runs     jsontext.Value `json:"runs"`
 }
 
 func (s *storedProgress) hasTasks() bool {
-	return bool(s.TaskRuns) || hasEntries(s.ChildReferences) || hasEntries(s.Runs)
+	return hasEntries(s.TaskRuns) || hasEntries(s.ChildReferences) || hasEntries(s.Runs)
 }
 
 func (s *storedProgress) progress() (p Progress) {
@@ -47,12 +47,15 @@ func (s *storedProgress) progress() (p Progress) {
 		return p
 	}
 	var (
-		children   list[child]
-		skipped    list[named]
-		customRuns map[string]child
+		children             list[child]
+		skipped              list[named]
+		taskRuns, customRuns map[string]child
 	)
 	// What is missing or malformed says that nothing has been done yet.
 	_ = json.Unmarshal(s.ChildReferences, &children, apijson.Options)
+	if len(children.items) == 0 {
+		_ = json.Unmarshal(s.TaskRuns, &taskRuns, apijson.Options)
+	}
 	_ = json.Unmarshal(s.SkippedTasks, &skipped, apijson.Options)
 	_ = json.Unmarshal(s.Runs, &customRuns, apijson.Options)
 	p.Children, p.CustomRuns = make(map[string]int, len(children.items)), map[string]string{}
@@ -60,6 +63,9 @@ func (s *storedProgress) progress() (p Progress) {
 		if p.Children[c.Task]++; isCustom(c.Kind) {
 			p.CustomRuns[c.Name] = c.Task
 		}
+	}
+	for _, c := range taskRuns {
+		p.Children[c.Task]++
 	}
 	for name, c := range customRuns {
 		p.CustomRuns[name] = c.Task
