@@ -121,6 +121,7 @@ func buildFor(name string, platforms ...string) *Builder {
 }
 
 func TestRecipeBuildersByPlatform(t *testing.T) {
+	env.Needs(t, ObjectParams)
 	a, b := sharedRecipe(t, "builders-by-platform", "linux/s390x: 4", "linux/s390x: 1, linux/ppc64le: 0")
 	// A list of this length is kept whole only for the rules' sake.
 	platforms := []string{"linux/arm64", "linux/s390x"}

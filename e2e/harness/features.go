@@ -23,6 +23,7 @@ var (
 	ForgeParams            = Feature{"parameters of the git resolver that name a forge", "v0.60"}
 	PollingOfResolvingRuns = Feature{"a reconcile of each resolving run every second", "v1.15"}
 	Matrices               = Feature{"a matrix that is on by default", "v0.60"}
+	ObjectParams           = Feature{"object parameters that are on by default", "v0.51"}
 	ParamsInClaimNames     = Feature{"parameters in a claimName", "v0.60"}
 	StepActions            = Feature{"StepActions that are on by default", "v1.9"}
 	ImmutableSpec          = Feature{"a spec that cannot be changed", "v1.0"}
