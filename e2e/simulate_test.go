@@ -21,13 +21,13 @@ func TestReplayUnderTheSameControlGivesTheRealOrderAndWaits(t *testing.T) {
 	s := space(t, Strict)
 	recording := s.Record()
 	s.Control("tokens", spec)
-	// Stored times are whole seconds, so the waits must be long beside one.
+	// Stored times are whole seconds, and leave out the time that a busy cluster takes to hand a slot on. The waits must be long beside both.
 	of := func(name string, seconds float64, tokens, priority string) *Builder {
 		return PipelineRun(name).Seconds(seconds).Annotate(v1alpha1.AnnotationRequestPrefix+"tokens="+tokens,
 			v1alpha1.AnnotationPriority+"="+priority)
 	}
-	s.AwaitPod(s.Submit(of("first", 30, "3", "0")).Name)
-	s.Submit(of("large", 1, "3", "0"), of("small", 10, "1", "0"), of("urgent", 20, "2", "9"))
+	s.AwaitPod(s.Submit(of("first", 100, "3", "0")).Name)
+	s.Submit(of("large", 1, "3", "0"), of("small", 5, "1", "0"), of("urgent", 15, "2", "9"))
 	var order []string
 	waits := map[string]time.Duration{}
 	for _, event := range recording.AwaitAllEnded(4) {
