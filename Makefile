@@ -110,10 +110,11 @@ lint: ## Run golangci-lint, go vet, helm lint and actionlint, and check that gen
 generate: ## Write the CRDs, the deep copies, and the reference of values and commands
 	hack/generate.sh
 
-fuzz: ## Fuzz each parser for FUZZTIME (30s)
+# The default is a count, since Go 1.26 now and then takes the end of a duration for a failure: https://go.dev/issue/75804
+fuzz: ## Fuzz each parser for FUZZTIME (20000x)
 	@for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
 	  for target in $$(grep -oE '^func Fuzz\w+' $$file | cut -d ' ' -f 2); do \
-	    go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$${FUZZTIME:-30s} -fuzzminimizetime=20x ./$$(dirname $$file); \
+	    go test -run='^$$' -fuzz="^$$target$$" -fuzztime=$${FUZZTIME:-20000x} -fuzzminimizetime=20x ./$$(dirname $$file); \
 	  done; \
 	done
 
