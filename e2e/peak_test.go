@@ -159,7 +159,10 @@ func TestPeakAgreesWithThePodsOfTektonsOwnExamples(t *testing.T) {
 			}
 		}
 	}
-	const enough = 60
+	enough := 60
+	if env.Lacks(t, Matrices) {
+		enough = 50
+	}
 	var pods []*corev1.Pod
 	Eventually(t, func() error {
 		pods = List(s, kube.Whole[corev1.Pod](cluster.CorePath, "pods").WithLabels(v1alpha1.LabelTaskRun))
