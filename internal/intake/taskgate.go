@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/internal/concurrency"
 	"github.com/tekton-usher/usher/internal/run"
 )
@@ -65,9 +64,7 @@ func (b *builder) gateChange(info *RunInfo) (change run.Change) {
 }
 
 // wasReleasedInTurn is false of a run that someone has started past its limits, or before any control selected it.
-func wasReleasedInTurn(r *run.Run) bool {
-	return r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] == ""
-}
+func wasReleasedInTurn(r *run.Run) bool { return r.Released() && !r.ReleasedByHand() }
 
 // mayGate reports whether the chart's policies may refuse a task in this namespace.
 func (b *builder) mayGate() bool {

@@ -37,6 +37,30 @@ func TestMissedRunWaitsItsTurnAtItsGate(t *testing.T) {
 	}
 }
 
+// Tekton writes back the annotations with which its reconcile began. New ones stay, and so does the label of the release.
+func TestRunStartsAlthoughTektonHasClosedItsGateAgain(t *testing.T) {
+	s := clustertest.New(t, "lock: strategy: Queue")
+	s.Submit(PipelineRun("going"))
+	s.Want("going")
+	s.Miss(PipelineRun("in-turn"))
+	s.Miss(PipelineRun("by-hand"))
+	s.Want()
+	s.Store(s.Copy("by-hand").Label(v1alpha1.LabelReleased + "=true").Annotate(v1alpha1.AnnotationReleasedBy + "=admin").Run)
+	s.Pass(5 * time.Second)
+	s.Want("by-hand")
+	wantGate(s, "by-hand", true)
+
+	s.Finish("going")
+	s.Want()
+	s.Finish("by-hand")
+	s.Want("in-turn")
+	s.Store(s.Copy("in-turn").Annotate(v1alpha1.AnnotationGate + "=closed:in-turn").Run)
+	s.Want()
+	s.Pass(2 * time.Second)
+	s.Want("in-turn")
+	wantGate(s, "in-turn", true)
+}
+
 func TestCopyOfAReleasedRunGainsNothingFromItsStamps(t *testing.T) {
 	s := clustertest.New(t, "lock: strategy: Queue")
 	s.Submit(PipelineRun("original"), PipelineRun("going"), PipelineRun("held"))

@@ -18,7 +18,8 @@ const MaxWaitingLine = 2048
 // Held reports whether the run waits for usher: as Pending, or at its closed gate.
 func (r *Run) Held() bool {
 	isPending := r.SpecStatus.Pending() && r.Labels[v1alpha1.LabelHeld] == True
-	isGated := r.SpecStatus == StatusNone && r.GateIsClosed() && !r.HasTasks
+	// While the webhook is down, Tekton can write a closed gate back over its opening. A start past the limits still stands.
+	isGated := r.SpecStatus == StatusNone && r.GateIsClosed() && !r.HasTasks && !r.ReleasedByHand()
 	return (isPending || isGated) && !r.Finished() && !r.Cancelling()
 }
 
@@ -29,6 +30,11 @@ func (r *Run) UserPending() bool {
 
 // Released reports whether usher has let the run start.
 func (r *Run) Released() bool { return r.Labels[v1alpha1.LabelReleased] == True }
+
+// ReleasedByHand reports whether someone has had the run start past a limit.
+func (r *Run) ReleasedByHand() bool {
+	return r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] != ""
+}
 
 // Unreleased reports whether the run is held, or was cancelled while held and
 // would start if that cancel were withdrawn.

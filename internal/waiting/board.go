@@ -135,7 +135,7 @@ func (b *Board) takeChanges(find occupancy.Finder, now time.Time) {
 	for _, uid := range slices.Sorted(maps.Keys(changed)) {
 		state := cmp.Or(b.runs[uid], changed[uid])
 		if r := find(state.namespace, state.owner); r == nil || !r.Held() {
-			if r != nil && r.Released() && r.Annotations[v1alpha1.AnnotationReleasedBy] == "" {
+			if r != nil && r.Released() && !r.ReleasedByHand() {
 				b.paces.learn(state.progress, now)
 			}
 			state = changed[uid]
