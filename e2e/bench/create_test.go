@@ -96,7 +96,7 @@ func BenchmarkCreate(b *testing.B) {
 	compare("create, 1.5 KB: strict / ordinary", taken[strict], taken[ordinary], 1.2)
 	// The API server asks etcd how current its cache is at most once in 100 ms. A live list that comes sooner waits for that.
 	taken = measure(small, 150, pause, ordinary, strictUnheld)
-	compare("create, 1.5 KB: strict and not held / ordinary", taken[strictUnheld], taken[ordinary], 1.6)
+	compare("create, 1.5 KB: strict and not held / ordinary", taken[strictUnheld], taken[ordinary], 1.2)
 	note("create, 1.5 KB: strict and not held, back to back", "%s", short(measure(small, 50, 0, strictUnheld)[strictUnheld].median()))
 	taken = measure(medium, 200, 0, ordinary, fixed, plain)
 	compare("create, 20 KB: usher / plain Tekton", taken[ordinary], taken[plain], 1.22)
