@@ -65,7 +65,7 @@ func TestCopyOfAReleasedRunGainsNothingFromItsStamps(t *testing.T) {
 	s := clustertest.New(t, "lock: strategy: Queue")
 	s.Submit(PipelineRun("original"), PipelineRun("going"), PipelineRun("held"))
 	s.Want("original")
-	original := s.Copy("original").Annotate(v1alpha1.AnnotationReleasedPast + "=cc/lock")
+	original := s.Copy("original").Annotate(v1alpha1.AnnotationReleasedPast+"=cc/lock", v1alpha1.AnnotationReleasedBy+"=admin")
 	s.Finish("original")
 	s.Want("going")
 	s.Miss(PipelineRun("copy").With(func(r *run.Run) {
