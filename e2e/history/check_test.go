@@ -134,6 +134,15 @@ func (s *story) failRequest() {
 	s.add(Event{Request: &resolution.Request{Owner: s.runs["a"].AsOwner(), Condition: run.Condition{Status: "False"}}})
 }
 
+// holdRemote stores a held run whose Pipeline has yet to be fetched.
+func (s *story) holdRemote(name string) {
+	s.store(PipelineRun(name).HeldAt(s.now).With(func(r *run.Run) { r.Ref = &run.Ref{Resolver: "git"} }))
+}
+
+func (s *story) fetch(name string) {
+	s.add(Event{Request: &resolution.Request{Owner: s.runs[name].AsOwner(), Condition: run.Condition{Status: "True"}}})
+}
+
 // choose is the step of a story that breaks the invariant, or the one that keeps it.
 func choose[T any](broken bool, wrong, right T) T {
 	if broken {
@@ -192,6 +201,31 @@ var stories = []struct {
 		s.closeGate("a", false)
 		s.store(s.edit("a").With(func(r *run.Run) { r.Reason = choose(broken, "Running", "ResolvingTaskRef") }))
 		s.start("b")
+	}},
+	{"a start before an older run whose fetch has not had its time", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.holdRemote("old")
+		s.hold("new")
+		s.now += choose(broken, 15.0, 25)
+		s.release("new")
+	}},
+	{"a start before an older run whose fetch has ended in time", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.holdRemote("old")
+		s.hold("new")
+		s.now += choose(broken, 15.0, 25)
+		s.fetch("old")
+		s.now = 30
+		s.release("new")
+	}},
+	{"a start before an older run whose slow fetch has long ended", InOrder, func(s *story, broken bool) {
+		s.control("strategy: Queue")
+		s.holdRemote("old")
+		s.hold("new")
+		s.now += 40
+		s.fetch("old")
+		s.now += choose(broken, 40.0, 1)
+		s.release("new")
 	}},
 	{"a start in a full group", WithinLimit, func(s *story, broken bool) {
 		s.control(choose(broken, "strategy: Queue", "strategy: Queue, limit: 2"))

@@ -62,12 +62,23 @@ func (c *checker) waitingBeside(started *run.Run, editions []edition) (waiting [
 		hasTurn := func(e edition) bool {
 			return !e.timesOut(other, c.event.At) && e.holds(other) && !e.mayWaitForQuota(other)
 		}
-		// A run that waits for a fetch at its gate has no turn either.
-		if other.Held() && !other.IsResolving() && !other.Deleting && hasSameGroups && holdsForAll(editions, hasTurn) {
+		if other.Held() && !c.hasLostTurnToFetch(other) && !other.Deleting && hasSameGroups && holdsForAll(editions, hasTurn) {
 			waiting = append(waiting, other)
 		}
 	}
 	return waiting
+}
+
+// fetchAllowance is how long a run must keep its turn while its definition is fetched.
+// The promise to the younger runs is 30 seconds, and usher needs some of them to start those.
+const fetchAllowance = 20 * time.Second
+
+// hasLostTurnToFetch is true of a run that waits for a fetch at its gate,
+// and of one whose definition is late, until usher must have seen the answer.
+func (c *checker) hasLostTurnToFetch(r *run.Run) bool {
+	fetched := cmp.Or(c.fetched[r.UID], c.event.At)
+	isLate := r.Ref != nil && r.Ref.Resolver != "" && fetched.Sub(c.arrived[r.UID].At) > fetchAllowance
+	return r.IsResolving() || isLate && c.event.At.Sub(fetched) <= c.Lag
 }
 
 func holdsForAll(editions []edition, holds func(edition) bool) bool {

@@ -25,6 +25,8 @@ type state struct {
 	arrived map[types.UID]Event
 	// ran is from each run's release until it finished, was deleted or was sent back to its gate.
 	ran map[types.UID]Span
+	// fetched is when a ResolutionRequest of each run first had an outcome.
+	fetched map[types.UID]time.Time
 	// firstClaims has the first claim of each name. A later one has been restored from a backup.
 	firstClaims map[types.NamespacedName]types.UID
 }
@@ -33,7 +35,7 @@ func newState() *state {
 	return &state{
 		runs: map[types.UID]*run.Run{}, pods: map[types.UID]*workload.Pod{}, claims: map[types.UID]*volumes.Claim{},
 		ever: map[types.UID]*run.Run{}, arrived: map[types.UID]Event{}, requests: map[types.UID]*resolution.Request{},
-		ran: map[types.UID]Span{}, firstClaims: map[types.NamespacedName]types.UID{},
+		ran: map[types.UID]Span{}, fetched: map[types.UID]time.Time{}, firstClaims: map[types.NamespacedName]types.UID{},
 	}
 }
 
@@ -54,6 +56,9 @@ func (s *state) apply(e Event) (old *run.Run) {
 		s.firstClaims[key] = cmp.Or(s.firstClaims[key], e.Claim.UID)
 		put(s.claims, e.Claim.UID, e.Claim, e.Deleted)
 	case e.Request != nil:
+		if owner := e.Request.Owner.UID; e.Request.Outcome() != run.Unfinished {
+			s.fetched[owner] = cmp.Or(s.fetched[owner], e.At)
+		}
 		put(s.requests, e.Request.UID, e.Request, e.Deleted)
 	}
 	return old
