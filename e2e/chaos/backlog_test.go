@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -89,6 +90,9 @@ func (s *soak) restoreClaim(*rand.Rand) {
 		r, err := cluster.PipelineRuns.Get(ctx, env.Client, s.backups.Name, name)
 		if err != nil || r.SpecStatus.Cancels() {
 			return err
+		}
+		if !r.HasTasks {
+			return errors.New("its status lists no task, so Tekton could cancel the run and leave the task running")
 		}
 		if saved, err = claims.Get(ctx, tekton.ClaimName("", "data", r.UID), metav1.GetOptions{}); err != nil {
 			return err
