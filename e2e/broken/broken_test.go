@@ -248,6 +248,7 @@ func TestFullClaimQuotaBlocksASharedQueue(t *testing.T) {
 
 	follow(t, awaitFinding(t, "queues", "the claims of finished runs").Command)
 	full.Await("next", Succeeded)
+	full.AwaitClaims(0) // A claim whose cleanup is under way would stay Terminating when the next test uninstalls usher.
 	awaitHealth(t)
 }
 
