@@ -11,8 +11,6 @@
 package intake
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -135,8 +133,8 @@ func (in *Intake) Remember(view *View, decision scheduler.Decision) (needsPass b
 		asked.state.Begin()
 	}
 	for _, group := range decision.Groups {
-		if len(group.Names) > 0 {
-			in.lastHeld.note(group.ID, view.Snapshot.Now, slices.Collect(maps.Values(group.Names))...)
+		if names := namesInUse(group); len(names) > 0 {
+			in.lastHeld.note(group.ID, view.Snapshot.Now, names...)
 		}
 	}
 	for _, confirmation := range view.Confirmations {

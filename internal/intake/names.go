@@ -45,6 +45,16 @@ func (l *lastHeld) note(group string, at time.Time, names ...string) {
 	l.groups.Add(group, byName)
 }
 
+// namesInUse leaves out those of the starts that have yet to be stored. A start that is decided again must get the same name.
+func namesInUse(group *scheduler.Group) (names []string) {
+	for _, ticket := range group.Running {
+		if name := group.Names[ticket.ID]; name != "" && (ticket.State == scheduler.Running || ticket.State == scheduler.Stopping) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // ObserveFinished must be told of each run that has finished when it is first seen.
 func (in *Intake) ObserveFinished(r *run.Run, index *concurrency.Index) {
 	for key, name := range r.Annotations {

@@ -44,6 +44,15 @@ func TestNameThatHasBeenFreeLongestGoesFirst(t *testing.T) {
 	})
 }
 
+func TestStartThatWasNeverSentUsesUpNoName(t *testing.T) {
+	s := story{clustertest.New(t, "envs: strategy: Queue, slots: [qa1, qa2]")}
+	s.Submit(PipelineRun("a"))
+	s.Work()
+	s.Pass(time.Minute) // The decision expires in its lane.
+	s.Want("a")
+	s.wantNames("a=qa1")
+}
+
 func TestNameThatIsTakenOffTheListStaysWithItsRun(t *testing.T) {
 	s := story{clustertest.New(t, "envs: strategy: Queue, slots: [qa1]")}
 	s.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c"))
