@@ -93,9 +93,11 @@ func TestPriorityCountsBesideAControlThatIsNeverFullAndUnderMaxLength(t *testing
 func TestRunUnderTwoLocksIsNotPassedForEver(t *testing.T) {
 	s := space(t, Strict)
 	s.Control("db", "strategy: Queue, selector: {matchLabels: {db: 'yes'}}")
-	s.Control("deploy", "strategy: Queue, selector: {matchLabels: {deploy: 'yes'}}, queue: {reserveAfter: 1s}")
+	s.Control("deploy", "strategy: Queue, selector: {matchLabels: {deploy: 'yes'}}")
 	s.Submit(PipelineRun("backup").Long().Label("db=yes"), PipelineRun("v1").Long().Label("db=yes", "deploy=yes"))
 	s.Await(s.Submit(PipelineRun("passes").Label("deploy=yes")).Name, Succeeded)
+	// Set earlier, so short a time could be up before the start that it counts from has been written.
+	s.Control("deploy", "strategy: Queue, selector: {matchLabels: {deploy: 'yes'}}, queue: {reserveAfter: 1s}")
 	Eventually(t, func() error {
 		shown := s.Usher("queue", "v1").Stdout
 		return Unless(strings.Contains(shown, "reserves its request, since a run ranked below it"), "usher queue says:\n%s", shown)

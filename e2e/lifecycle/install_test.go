@@ -211,7 +211,12 @@ func TestUninstallWithDeadPodsFreesWhatItCanAndListsTheRest(t *testing.T) {
 	if env.Lacks(t, ImmutableSpec) {
 		want = []string{"released 3 held runs"}
 	}
+	// Tekton's next try at the missed run may be minutes away. Here it could come first, and leave the hook nothing to free.
+	controller := env.Process("tekton-controller")
+	controller.Freeze()
+	defer controller.Thaw()
 	Contains(t, env.Uninstall(t), want...)
+	controller.Thaw()
 	s.Await("held", Succeeded)
 	unseen.Await("missed", Succeeded)
 	s.Kubectl("get", "cc", "one")
