@@ -14,14 +14,29 @@ import (
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
 	"github.com/tekton-usher/usher/internal/cli/simulate"
+	"github.com/tekton-usher/usher/internal/cluster"
+	"github.com/tekton-usher/usher/internal/run"
 )
+
+// timeBetweenRuns is how long none of the runs was going, from the first arrival on.
+// A replay hands a slot on at once. Beside the other scenarios, Tekton can take ten seconds to look at a run.
+func timeBetweenRuns(runs []*run.Run, until time.Time) (idle time.Duration) {
+	const step = 100 * time.Millisecond
+	first := slices.MinFunc(runs, func(a, b *run.Run) int { return a.Arrived().Compare(b.Arrived()) })
+	for at := first.Arrived(); at.Before(until); at = at.Add(step) {
+		if !slices.ContainsFunc(runs, func(r *run.Run) bool { return !at.Before(r.Started) && at.Before(r.Completed) }) {
+			idle += step
+		}
+	}
+	return idle
+}
 
 func TestReplayUnderTheSameControlGivesTheRealOrderAndWaits(t *testing.T) {
 	const spec = "strategy: Queue, capacity: {tokens: 3}, queue: {order: Priority}"
 	s := space(t, Strict)
 	recording := s.Record()
 	s.Control("tokens", spec)
-	// Stored times are whole seconds, and leave out the time that a busy cluster takes to hand a slot on. The waits must be long beside both.
+	// Stored times are whole seconds, so the waits must be long beside one.
 	of := func(name string, seconds float64, tokens, priority string) *Builder {
 		return PipelineRun(name).Seconds(seconds).Annotate(v1alpha1.AnnotationRequestPrefix+"tokens="+tokens,
 			v1alpha1.AnnotationPriority+"="+priority)
@@ -30,9 +45,11 @@ func TestReplayUnderTheSameControlGivesTheRealOrderAndWaits(t *testing.T) {
 	s.Submit(of("large", 1, "3", "0"), of("small", 5, "1", "0"), of("urgent", 15, "2", "9"))
 	var order []string
 	waits := map[string]time.Duration{}
-	for _, event := range recording.AwaitAllEnded(4) {
+	events := recording.AwaitAllEnded(4)
+	ended := List(s, cluster.PipelineRuns)
+	for _, event := range events {
 		if r := event.Run; r != nil && !r.IsChild() && r.Released() && !slices.Contains(order, r.Name) {
-			order, waits[r.Name] = append(order, r.Name), event.At.Sub(r.Arrived())
+			order, waits[r.Name] = append(order, r.Name), event.At.Sub(r.Arrived())-timeBetweenRuns(ended, event.At)
 		}
 	}
 
