@@ -87,8 +87,9 @@ func TestMisspeltGroupingKeyCancelsNoRun(t *testing.T) {
 	s.AwaitControl("newest", "without a fault", func(status v1alpha1.ControlStatus) bool { return len(status.Conditions) == 1 })
 }
 
+// It runs alone, since the webhook has half a second to count the whole cluster's runs.
 func TestClusterControlSaysWhatAnEditDoesAndThatItSelectsNoNamespace(t *testing.T) {
-	s := space(t, "team=frozen")
+	s := env.Space(t, "team=frozen")
 	freeze := func(team, mode string) string {
 		spec := fmt.Sprintf("namespaceSelector: {matchLabels: {team: %s}}, strategy: Queue, scope: Cluster, mode: %s", team, mode)
 		return strings.Replace(ControlManifest(s.Name, spec), "kind: ", "kind: Cluster", 1)
