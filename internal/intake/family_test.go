@@ -117,7 +117,7 @@ func createdBy(task, name string) Builder {
 
 func TestRunLendsItsSlotToTheRunsThatItCreatesOneAtATime(t *testing.T) {
 	pool := "cluster: strategy: Queue, scope: Cluster, queue: {lend: true, reserveAfter: 0s}"
-	withAndWithoutFailovers(t, []string{pool}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{pool}, func(s story, end func(string, ...string)) {
 		s.submit(chain("create", "wait"), "release", "next")
 		s.Want("release")
 		s.Submit(createdBy("release-create", "sign1"), createdBy("release-create", "sign2").In("signing"), createdBy("other", "stranger"))
@@ -194,7 +194,7 @@ func (s story) wantDeadlock(youngest string, others []string, starts ...string) 
 var twoLocks = []string{lockOn("x", "lock-x, unlock-x", ""), lockOn("z", "lock-z, unlock-z", "")}
 
 func TestSectionsInOppositeOrdersEndWithOneCancel(t *testing.T) {
-	withAndWithoutFailovers(t, twoLocks, func(s story, end func(string, ...string)) {
+	withEachMishap(t, twoLocks, func(s story, end func(string, ...string)) {
 		s.submit(chain("lock-x", "lock-z", "unlock-x"), "a")
 		s.submit(chain("lock-z", "lock-x", "unlock-z"), "b", "behind")
 		s.Want("a-lock-x", "b-lock-z")

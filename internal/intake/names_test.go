@@ -24,7 +24,7 @@ func (s story) wantNames(pairs ...string) {
 }
 
 func TestNameThatHasBeenFreeLongestGoesFirst(t *testing.T) {
-	withAndWithoutFailovers(t, []string{"envs: strategy: Queue, slots: [qa1, qa2, qa3]"}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{"envs: strategy: Queue, slots: [qa1, qa2, qa3]"}, func(s story, end func(string, ...string)) {
 		s.Submit(PipelineRun("a"), PipelineRun("b"), PipelineRun("c"))
 		s.Want("a", "b", "c")
 		for _, name := range []string{"c", "a"} {
@@ -97,7 +97,7 @@ func TestRunThatTheWebhookMissedCannotChooseItsName(t *testing.T) {
 }
 
 func TestTasksChildrenAndBorrowersHaveTheNameOfTheSlotThatTheyUse(t *testing.T) {
-	withAndWithoutFailovers(t, []string{"envs: strategy: Queue, slots: [qa1, qa2], queue: {lend: true}"},
+	withEachMishap(t, []string{"envs: strategy: Queue, slots: [qa1, qa2], queue: {lend: true}"},
 		func(s story, end func(string, ...string)) {
 			s.submit(chain(calls("ship", work)), "a")
 			s.Want("a")
@@ -109,7 +109,7 @@ func TestTasksChildrenAndBorrowersHaveTheNameOfTheSlotThatTheyUse(t *testing.T) 
 }
 
 func TestSectionKeepsItsName(t *testing.T) {
-	withAndWithoutFailovers(t, []string{lockOn("envs", "deploy, test", "slots: [qa1, qa2]")}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{lockOn("envs", "deploy, test", "slots: [qa1, qa2]")}, func(s story, end func(string, ...string)) {
 		s.submit(chain("deploy", "dns", "test"), "a")
 		s.Want("a-deploy")
 		end("a-deploy")

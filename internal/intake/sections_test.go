@@ -49,17 +49,26 @@ func (s story) end(task string, want ...string) {
 	s.Want(want...)
 }
 
-// withAndWithoutFailovers tells a story twice. The second time, a new leader takes over before each change that Tekton sees.
-func withAndWithoutFailovers(t *testing.T, controls []string, tell func(s story, end func(task string, want ...string))) {
+// mishaps must not change what a story starts.
+var mishaps = map[string]func(story){
+	"no mishap":  func(story) {},
+	"a failover": story.FailOver,
+	"an unsent decision": func(s story) {
+		s.Work()
+		s.Pass(2 * time.Second) // The decision expires in its lane.
+	},
+}
+
+// withEachMishap tells a story once for each mishap, which then follows the end of each task.
+func withEachMishap(t *testing.T, controls []string, tell func(s story, end func(task string, want ...string))) {
 	t.Helper()
-	for _, failsOver := range []bool{false, true} {
-		t.Run(fmt.Sprint("failovers ", failsOver), func(t *testing.T) {
+	for name, mishap := range mishaps {
+		t.Run(name, func(t *testing.T) {
 			s := story{clustertest.New(t, controls...)}
 			tell(s, func(task string, want ...string) {
 				t.Helper()
-				if s.Finish(task); failsOver {
-					s.FailOver()
-				}
+				s.Finish(task)
+				mishap(s)
 				s.Want(want...)
 			})
 		})
@@ -69,7 +78,7 @@ func withAndWithoutFailovers(t *testing.T, controls []string, tell func(s story,
 const strictOrder = "queue: {reserveAfter: 0s}"
 
 func TestRunKeepsItsSlotFromItsFirstSelectedTaskToItsLast(t *testing.T) {
-	withAndWithoutFailovers(t, []string{lockOn("env", "deploy, test", "")}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{lockOn("env", "deploy, test", "")}, func(s story, end func(string, ...string)) {
 		s.submit(chain("deploy", "dns", "test", "report"), "a", "b")
 		s.Want("a-deploy")
 		s.WantWhy("b-deploy", "whose limit is 1 PipelineRun")
@@ -112,23 +121,23 @@ func TestWhenASectionEnds(t *testing.T) {
 			"ship, pipelineSpec: {tasks: [{name: test, taskSpec: {}}, {name: slow, taskSpec: {}}]}"), []string{"deploy", "ship-test"}},
 		"before a child that has none": {chain("deploy", "ship, pipelineSpec: {tasks: [{name: slow, taskSpec: {}}]}"), []string{"deploy"}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			withAndWithoutFailovers(t, []string{lockOn("env", "deploy, test", "groupByParams: [env]")}, func(s story, _ func(string, ...string)) {
+		for with, mishap := range mishaps {
+			t.Run(name+", with "+with, func(t *testing.T) {
+				s := story{clustertest.New(t, lockOn("env", "deploy, test", "groupByParams: [env]"))}
 				s.submit(tc.pipeline, "a")
 				s.submit(chain("deploy"), "b")
 				for _, task := range tc.ends {
 					if s.Play(); !s.Run("b-deploy").Held() || s.Run("a-"+task).Held() {
-						s.T.Fatalf("before %s has ended, it is held or the next run deploys", task)
+						t.Fatalf("before %s has ended, it is held or the next run deploys", task)
 					}
-					if s.Finish("a-" + task); strings.HasSuffix(s.T.Name(), "true") {
-						s.FailOver()
-					}
+					s.Finish("a-" + task)
+					mishap(s)
 				}
 				if s.Play(); s.Run("b-deploy").Held() {
-					s.T.Fatal("the next run does not deploy")
+					t.Fatal("the next run does not deploy")
 				}
 			})
-		})
+		}
 	}
 }
 
@@ -174,7 +183,7 @@ func TestSlotThatWasFreedDoesNotComeBack(t *testing.T) {
 }
 
 func TestSectionOutlastsAnEditOfTheGroups(t *testing.T) {
-	withAndWithoutFailovers(t, []string{lockOn("env", "deploy, test", "")}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{lockOn("env", "deploy, test", "")}, func(s story, end func(string, ...string)) {
 		s.submit(chain("deploy", "dns", "test"), "a", "b")
 		s.Want("a-deploy")
 		end("a-deploy")
@@ -187,7 +196,7 @@ func TestSectionOutlastsAnEditOfTheGroups(t *testing.T) {
 
 func TestTaskThatStartedBeforeItsControlHadSlotPerOpensASection(t *testing.T) {
 	plain := strings.Replace(lockOn("env", "deploy, test", ""), "slotPer: PipelineRun,", "", 1)
-	withAndWithoutFailovers(t, []string{plain}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{plain}, func(s story, end func(string, ...string)) {
 		s.submit(chain("deploy", "test"), "a", "b")
 		s.Want("a-deploy")
 		s.SetControls(lockOn("env", "deploy, test", ""))
@@ -208,7 +217,7 @@ func TestRunWhoseTasksCannotBeReadKeepsTheSlotUntilItEnds(t *testing.T) {
 }
 
 func TestOlderRunKeepsItsTurnWhileItBuilds(t *testing.T) {
-	withAndWithoutFailovers(t, []string{lockOn("prod", "deploy", strictOrder)}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{lockOn("prod", "deploy", strictOrder)}, func(s story, end func(string, ...string)) {
 		s.submit(chain("lint"), "unrelated")
 		s.submit(chain("build", "deploy, when: [{input: branch, operator: in, values: [main]}]"), "feature")
 		s.submit(chain("build", "deploy"), "broken", "old", "new")
@@ -234,7 +243,7 @@ func TestWithoutStrictOrderOnlyTheRunsThatWaitGoByAge(t *testing.T) {
 }
 
 func TestRunThatIsPutFirstGoesNextAndStillWaitsForTheSlot(t *testing.T) {
-	withAndWithoutFailovers(t, []string{lockOn("prod", "deploy", strictOrder)}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{lockOn("prod", "deploy", strictOrder)}, func(s story, end func(string, ...string)) {
 		s.submit(chain("deploy"), "current", "older")
 		s.submit(chain("build", "deploy"), "building")
 		s.submit(chain("deploy"), "hotfix")

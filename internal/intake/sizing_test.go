@@ -42,7 +42,7 @@ func (s story) started() (names []string) {
 }
 
 func TestRunGivesBackWhatItsRemainingTasksCannotNeed(t *testing.T) {
-	withAndWithoutFailovers(t, []string{byPeak}, func(s story, end func(string, ...string)) {
+	withEachMishap(t, []string{byPeak}, func(s story, end func(string, ...string)) {
 		sized(s).submit(chain(localTask("clone", 1), localTask("build", 3), localTask("report", 1)), "a", "b")
 		s.Want("a")
 		s.WantWhy("b", "3 of cpu")
