@@ -199,6 +199,8 @@ func (s *soak) restartAPIServer(rng *rand.Rand) {
 		s.restart("kube-apiserver")
 		s.insist("see the API server back", env.AwaitAPIServer)
 	})(s, rng)
+	// A scheduler that could not mark a pod Unschedulable says nothing of it for five minutes, and usher waits for that mark.
+	s.restart("kube-scheduler")
 	// For up to 30 seconds more, its check of owners knows no custom kind, and Tekton fails each run for which it must create something.
 	s.kubectl(s.backups, claimOfARun, "create", "--dry-run=server", "--as", TektonsUser, "-f", "-")
 }
