@@ -36,6 +36,8 @@ type Status struct {
 	// MayHaveStarted is true of a run that looks held while its release is under way, or may have been stored.
 	MayHaveStarted bool
 	IsCancelling   bool
+	// MayYetBeCancelled is true if the latest write is a cancel that has not been refused, nor failed for long.
+	MayYetBeCancelled bool
 	// GivesWay is true once a run's releases have hung for long.
 	// None is sent until the last can no longer be stored, and others have had a turn.
 	GivesWay bool

@@ -84,6 +84,8 @@ type writes struct {
 	unanswered int
 	failedAt   time.Time
 	wasRefused bool
+	// failure is that of the latest write to fail.
+	failure Failure
 }
 
 func (w *writes) status() Status {
@@ -93,6 +95,8 @@ func (w *writes) status() Status {
 		IsCancelling:   w.write.InFlight && w.kind == Cancel,
 		GivesWay:       w.keepsSlot && w.unanswered > patience,
 		WasRefused:     w.wasRefused, Write: w.write, Note: w.note,
+
+		MayYetBeCancelled: w.kind == Cancel && w.failure != Refused && w.write.Failures <= patience,
 	}
 }
 
@@ -130,7 +134,7 @@ func (w *writes) end(write Write, result Result, now time.Time) Outcome {
 		return Overtaken
 	}
 	w.write.Fail(now)
-	w.failedAt = now
+	w.failedAt, w.failure = now, result.Failure
 	switch write.Kind {
 	case Release:
 		w.failRelease(result, now)

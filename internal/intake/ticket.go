@@ -14,7 +14,9 @@ import (
 type conditions struct {
 	state scheduler.State
 	// backsOff is true while the run may not be written to.
-	backsOff                bool
+	backsOff bool
+	// awaitsCancel is true while the run keeps its turn although usher has decided to cancel it.
+	awaitsCancel            bool
 	confirmation, assistant awaited
 	// isUncounted and isFirstLook are those of scheduler.QuotaUse.
 	isUncounted, isFirstLook bool
@@ -44,7 +46,7 @@ func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
 	// A run at its gate may have created a task after all, which it then cannot be asked to take back.
 	mayHaveATask := info.isAtGate() && b.tree.Active.Has(info.Run.UID)
 	c := conditions{
-		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask,
+		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask, awaitsCancel: b.awaitsCancel(state),
 		confirmation: b.awaitsConfirmation(state), assistant: b.awaitsAssistant(info),
 		awaitsPlan: b.awaitsPlan(state), isOutdated: b.isOutdated(state), descent: b.descentOf(state),
 	}
@@ -58,6 +60,14 @@ func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
 	return c
 }
 
+// awaitsCancel is true of a held run in a queue with a maxLength, until its cancel is stored or decided again.
+// If a newer run started meanwhile and the cancel came to nothing, the queue would be short enough, and this run would start after it.
+func (b *builder) awaitsCancel(state *runState) bool {
+	isUnderWay := state.writes.MayYetBeCancelled && !state.writes.Write.IsDue(b.now)
+	isBounded := func(m concurrency.Membership) bool { return m.Control.MaxLength != scheduler.Unbounded }
+	return isUnderWay && state.info.IsHeld() && !b.isLeftover(state.info.Run) && slices.ContainsFunc(state.info.groups, isBounded)
+}
+
 // stateOf adds what the run itself does not show.
 func (b *builder) stateOf(state *runState) scheduler.State {
 	info := state.info
@@ -69,7 +79,7 @@ func (b *builder) stateOf(state *runState) scheduler.State {
 		return scheduler.Stopping
 	case info.IsHeld() && state.writes.MayHaveStarted, info.isAtGate() && b.tree.Active.Has(info.Run.UID):
 		return scheduler.Starting
-	case info.IsHeld() && isCancelling:
+	case info.IsHeld() && isCancelling && !b.awaitsCancel(state):
 		return absent
 	case info.shown == scheduler.Running && isCancelling:
 		return scheduler.Stopping
@@ -135,6 +145,9 @@ func (p *RunInfo) gates(c conditions, requests []scheduler.Request) (gates []sch
 		add(c.assistant != notAwaited, scheduler.Gate{Reason: scheduler.NoAssistant, KeepsTurn: c.assistant == keepingTurn})
 		add(c.awaitsPlan, scheduler.Gate{Reason: scheduler.Unplanned, KeepsTurn: true})
 		add(c.confirmation != notAwaited, scheduler.Gate{Reason: scheduler.Unconfirmed, KeepsTurn: c.confirmation == keepingTurn})
+	}
+	if isWaiting && c.awaitsCancel {
+		return append(gates, scheduler.Gate{Reason: scheduler.Cancelling, KeepsTurn: true})
 	}
 	add(c.backsOff, scheduler.Gate{Reason: scheduler.Backoff})
 	return gates

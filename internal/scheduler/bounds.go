@@ -76,6 +76,10 @@ func (c *cycle) trim() {
 		if g.MaxLength == Unbounded {
 			continue
 		}
+		// A run that is about to go may keep room that another will get.
+		if slices.ContainsFunc(g.entries, func(e *entry) bool { return e.Gate(Cancelling) != nil && e.keepsRoom() }) {
+			continue
+		}
 		queue := slices.DeleteFunc(slices.Clone(g.entries), func(e *entry) bool { return !e.isQueue || !e.isQueued() || e.host() != nil })
 		// The group has room, and nobody knows yet how many of these runs will have to wait.
 		if slices.ContainsFunc(queue, func(e *entry) bool { return c.isAboutToStart(e.member) }) {
@@ -94,6 +98,9 @@ func (c *cycle) trim() {
 		}
 	}
 }
+
+// keepsRoom is true of a gated run that has been given its room in this decision.
+func (m *member) keepsRoom() bool { return m.aside != nil && m.aside.Reason == InDoubt }
 
 // excessOf returns the runs that are too many, given all by their worth. The tasks that would share a slot count as one.
 func (g *group) excessOf(queue []*entry) []*entry {

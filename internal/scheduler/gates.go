@@ -34,6 +34,8 @@ const (
 	Unplanned Reason = "Unplanned"
 	// Unconfirmed lasts until a live read agrees with the run's groups.
 	Unconfirmed Reason = "Unconfirmed"
+	// Cancelling lasts while usher's cancel of a run in a queue with a MaxLength has yet to be stored.
+	Cancelling Reason = "Cancelling"
 	// Backoff is a run that may not be written to just now.
 	Backoff Reason = "Backoff"
 )

@@ -150,7 +150,7 @@ func hasCause(reason scheduler.Reason) bool { return reason != "" && reason != s
 
 // isInDoubt is true for the moment in which nothing certain can be said of a wait.
 func isInDoubt(verdict *scheduler.Verdict) bool {
-	return verdict.Reason == scheduler.InDoubt || verdict.Ticket.Gate(scheduler.Unconfirmed) != nil
+	return verdict.Reason == scheduler.InDoubt || verdict.Ticket.Gate(scheduler.Unconfirmed, scheduler.Cancelling) != nil
 }
 
 // isForItsTurn reports whether the run starts as its queue moves up. A pause, a quota and a fetch end in their own time.
