@@ -27,6 +27,9 @@ type Record struct {
 	Until map[string]string
 	// Ceilings has one once an edit of the run would have raised its priority.
 	Ceilings map[string]*Ceiling
+	// ArrivedIn has the hash of the run's first group, if an edit of the control has moved it to another while it was held.
+	// Its start replaces the label that said so.
+	ArrivedIn map[string]string
 }
 
 // Holding is what a started run holds.
@@ -58,10 +61,11 @@ type storedRecord struct {
 }
 
 type storedControl struct {
-	Holds   *Holding  `json:"holds,omitzero"`
-	Until   string    `json:"until,omitempty"`
-	Passed  time.Time `json:"passed,omitzero"`
-	Ceiling *Ceiling  `json:"ceiling,omitzero"`
+	ArrivedIn string    `json:"arrivedIn,omitempty"`
+	Holds     *Holding  `json:"holds,omitzero"`
+	Until     string    `json:"until,omitempty"`
+	Passed    time.Time `json:"passed,omitzero"`
+	Ceiling   *Ceiling  `json:"ceiling,omitzero"`
 }
 
 // StoredOn returns the run's record. It is empty if the annotation is missing, damaged or another run's.
@@ -81,6 +85,9 @@ func StoredOn(r *run.Run) Record {
 	for shortName, under := range stored.Controls {
 		id := concurrency.IDOf(r.Namespace, shortName)
 		record.Holds[id], record.Until[id], record.Ceilings[id] = under.Holds, under.Until, under.Ceiling
+		if under.ArrivedIn != "" {
+			record.ArrivedIn = With(record.ArrivedIn, id, under.ArrivedIn)
+		}
 		if !under.Passed.IsZero() {
 			record.Queue.Passed[id] = under.Passed
 		}
@@ -88,7 +95,7 @@ func StoredOn(r *run.Run) Record {
 	return record
 }
 
-// Annotation is the part of the record that is worth a write, or empty. For a run that has started, that is only what it holds.
+// Annotation is the part of the record that is worth a write, or empty. What a run holds is stored once it has started.
 func (r Record) Annotation(uid types.UID, groups []concurrency.Membership, hasStarted bool) string {
 	stored := storedRecord{UID: uid}
 	for _, membership := range groups {
@@ -100,7 +107,7 @@ func (r Record) Annotation(uid types.UID, groups []concurrency.Membership, hasSt
 		if !hasStarted {
 			under = storedControl{Passed: r.Queue.Passed[c.ID], Ceiling: r.Ceilings[c.ID]}
 		}
-		if under != (storedControl{}) {
+		if under.ArrivedIn = r.ArrivedIn[c.ID]; under != (storedControl{}) {
 			stored.Controls = With(stored.Controls, c.ShortName(), under)
 		}
 		if c.Timeout > 0 && !hasStarted {

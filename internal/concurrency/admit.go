@@ -188,13 +188,6 @@ func ReleaseInto(r *run.Run, assignment Assignment, index *Index) run.Change {
 		}
 	}
 	stampGroups(&change, slices.Concat(assignment.Above, assignment.Memberships))
-	// Under a cancel strategy the label also says from where the run can be superseded, which no edit of the control may change.
-	for _, membership := range assignment.Memberships {
-		c := membership.Control
-		if hash, isStamped := r.Labels[c.label]; isStamped && !c.IsAudit() && c.Cancels() && !c.IsUnchangedSince(r.Arrived()) {
-			change.SetLabel(c.label, hash)
-		}
-	}
 	return change
 }
 

@@ -44,6 +44,7 @@ func (b *builder) assign(r *run.Run, state *runState, above []concurrency.Member
 
 func (b *builder) setInfo(state *runState, r *run.Run, assignment concurrency.Assignment) {
 	b.acceptAnswers(r, state, assignment)
+	state.noteMoves(r, assignment)
 	info, previous := newRunInfo(r, assignment, state.demands(r, assignment)), cmp.Or(state.info, &RunInfo{})
 	info.record, info.wasRefused, info.givesWay = state.record, state.writes.WasRefused, state.writes.GivesWay
 	state.setUnranked(info)

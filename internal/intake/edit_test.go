@@ -2,14 +2,17 @@ package intake_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
+	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
 	"github.com/tekton-usher/usher/internal/waiting"
+	"github.com/tekton-usher/usher/internal/workload"
 )
 
 func edit(s *clustertest.Cluster, controls ...string) {
@@ -117,4 +120,81 @@ func TestOversizedRunPushesNoOtherOutOfItsQueue(t *testing.T) {
 	s.Want("going")
 	s.Submit(PipelineRun("huge").Annotate(cpu + "20"))
 	s.Want("-huge")
+}
+
+// startedAfterAnEdit has a run that arrived under groupBy [pr], and has just been started under another grouping.
+func startedAfterAnEdit(t *testing.T, first Builder, grouping string) *clustertest.Cluster {
+	t.Helper()
+	s := clustertest.New(t, "c: strategy: Cancel, mode: Paused, groupBy: [pr]")
+	s.Pass(time.Second)
+	s.Submit(first.Label("pr=1"))
+	s.Want()
+	edit(s, "c: strategy: Cancel, "+grouping)
+	fetch(s, "first", "env=prod")
+	if got := outline(s); !slices.Equal(got, []string{"start first"}) {
+		t.Fatalf("got %q", got)
+	}
+	return s
+}
+
+func TestRunKeepsTheSlotThatItWasStartedInAfterAnEdit(t *testing.T) {
+	second := func() Builder { return PipelineRun("second").Label("pr=2", "env=prod").Param("env", "prod") }
+	t.Run("for a new leader, before Tekton has its Pipeline's labels", func(t *testing.T) {
+		s := startedAfterAnEdit(t, remote("first"), "groupBy: [env]")
+		s.FailOver()
+		s.Submit(second())
+		s.Want()
+		s.Resolve("first")
+		s.Want()
+		s.Finish("first")
+		s.Want("second")
+	})
+	t.Run("once it is deleted, and only its pod tells its group", func(t *testing.T) {
+		s := startedAfterAnEdit(t, PipelineRun("first").Param("env", "prod"), "groupByParams: [env]")
+		first := s.Copy("first")
+		s.Pods.Put(&workload.Pod{
+			Namespace: first.Namespace, Name: "pod", Owner: run.Owner{Kind: run.TaskRun, UID: "task"},
+			Labels: first.Label(v1alpha1.LabelPipelineRun+"=first", v1alpha1.LabelPipelineRunUID+"="+string(first.UID)).Labels,
+		})
+		s.Delete("first")
+		s.FailOver()
+		s.Submit(second())
+		s.Want()
+		s.Pods.Clear()
+		s.Want("second")
+	})
+}
+
+func TestRunThatWasStartedAfterAnEditIsSupersededOnlyWhereItArrived(t *testing.T) {
+	for name, meanwhile := range map[string]func(*clustertest.Cluster){
+		"by the same leader": func(*clustertest.Cluster) {}, "by a new leader": (*clustertest.Cluster).FailOver,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startedAfterAnEdit(t, PipelineRun("first").Label("env=prod"), "groupBy: [env]")
+			// Later releases must read this.
+			const want = `{"uid":"first","controls":{"cc/c":{"arrivedIn":"1f4b946ba11af693199a"}}}`
+			if got := s.Run("first").Annotations[v1alpha1.AnnotationQueueRecord]; got != want {
+				t.Errorf("the record is %s", got)
+			}
+			s.Resolve("first")
+			meanwhile(s)
+			s.Submit(PipelineRun("other").Label("pr=2", "env=prod"))
+			s.Want()
+			edit(s, "c: strategy: Cancel, groupBy: [pr]")
+			s.Want("other")
+			meanwhile(s)
+			s.Submit(PipelineRun("newer").Label("pr=1"))
+			s.Want("-first", "newer")
+		})
+	}
+}
+
+func TestEditOfAGroupingKeyWritesToNoWaitingRun(t *testing.T) {
+	s := clustertest.New(t, "c: strategy: Queue, mode: Paused, groupBy: [pr]")
+	s.Submit(PipelineRun("waiting").Label("pr=1", "env=prod"))
+	edit(s, "c: strategy: Queue, mode: Paused, groupBy: [env]")
+	s.Want()
+	if written := notes(s); written > 0 {
+		t.Errorf("%d writes", written)
+	}
 }

@@ -154,5 +154,8 @@ func (v *View) recordAtStart(start scheduler.Verdict) assume.Record {
 }
 
 func (p *RunInfo) annotationOf(record assume.Record, hasStarted bool) string {
+	if !hasStarted && !p.wasReleased() {
+		record.ArrivedIn = nil // Its labels still say that, so an edit costs no write for each run that waits.
+	}
 	return record.Annotation(p.Run.UID, p.groups, hasStarted)
 }

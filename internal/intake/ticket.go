@@ -221,14 +221,3 @@ func valuesOf(membership concurrency.Membership) []*string {
 	}
 	return values
 }
-
-// arrivedIn reports whether the run had this group when it arrived.
-func (p *RunInfo) arrivedIn(membership concurrency.Membership) bool {
-	if membership.Control.IsUnchangedSince(p.Arrival.At) {
-		return true // If its label says otherwise, its user has moved it.
-	}
-	if hash, isStamped := p.Run.Labels[membership.Control.Label()]; isStamped {
-		return hash == membership.Hash
-	}
-	return !membership.LacksAKey() // It arrived before the control selected it.
-}

@@ -76,7 +76,7 @@ type rule struct {
 	// cpu is the capacity, or 0. A run asks for its label size, or with doubles for twice that.
 	cpu     int
 	doubles bool
-	// edition changes with each edit, and counted whenever the control may have stopped counting cpu.
+	// edition changes with each edit, and counted whenever the control begins to count cpu, or may have stopped.
 	edition, counted int
 	since            time.Time
 }
@@ -300,7 +300,7 @@ func (m *model) editControl() {
 		r.cpu, r.doubles = oneOf(m, "cpu", 4, 5, 0), m.oneIn(2, "doubles")
 		r.spans = name == "cluster" && r.queue != "maxLength: 1" && m.oneIn(2, "spans")
 	}
-	if r.cpu == 0 || r.mode == v1alpha1.ControlModeAudit || r.counted == 0 {
+	if r.cpu == 0 || r.mode == v1alpha1.ControlModeAudit || all[name].cpu == 0 {
 		r.counted = r.edition
 	}
 	if r.spec = r.specOf(name); r.spec != all[name].spec {
