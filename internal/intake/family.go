@@ -149,7 +149,11 @@ func (b *builder) childrenOf(parent *run.Run) map[string][]*run.Run {
 	}
 	byTask := map[string][]*run.Run{}
 	for _, child := range b.source.ChildrenOf(parent) {
-		if state := b.met(child.UID); state == nil || state.parent != nil {
+		state := b.met(child.UID)
+		if state != nil {
+			child = state.info.Run // A write or a live read may have returned a newer version.
+		}
+		if state == nil || state.parent != nil {
 			task := child.Labels[v1alpha1.LabelPipelineTask]
 			byTask[task] = append(byTask[task], child)
 		}

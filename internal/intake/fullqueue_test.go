@@ -95,3 +95,40 @@ func TestRunThatCannotBeCancelledHoldsUpAFullQueueOnlyForAWhile(t *testing.T) {
 		})
 	}
 }
+
+// withCancelUnanswered has the cancel of the run called old fail for as long as the story lasts, unless BeforeWrite is reset.
+func withCancelUnanswered(t *testing.T, controls []string, runs ...Builder) story {
+	t.Helper()
+	s := story{clustertest.New(t, controls...)}
+	s.Submit(PipelineRun("holder").Label("job=deploy"))
+	s.Want("holder")
+	s.BeforeWrite = failsFor("old", context.DeadlineExceeded)
+	s.Submit(runs...)
+	s.Want()
+	return s
+}
+
+const shortDeployQueue = "lock: strategy: Queue, selector: {matchLabels: {job: deploy}}, queue: {maxLength: 1}"
+
+func TestRunWhoseCancelHangsKeepsOnlyItsOwnRoomInASharedQueue(t *testing.T) {
+	s := withCancelUnanswered(t, []string{shortDeployQueue, shared + "limit: 2"},
+		PipelineRun("old").Label("job=deploy"), PipelineRun("new").Label("job=deploy"))
+	s.Submit(PipelineRun("first").In("other"), PipelineRun("second").In("other"))
+	s.Want("first")
+	s.end("holder")
+	s.end("first", "second")
+	s.BeforeWrite = nil
+	s.Pass(time.Minute)
+	s.Want("old")
+	s.end("old", "new")
+}
+
+func TestRunWhoseCancelHangsIsStillSupersededInTheEnd(t *testing.T) {
+	s := withCancelUnanswered(t, []string{shortDeployQueue, "pr: strategy: Cancel, selector: {matchLabels: {pr: '1'}}"},
+		PipelineRun("old").Label("job=deploy", "pr=1"), PipelineRun("new").Label("job=deploy"))
+	s.Submit(PipelineRun("push").Label("pr=1"))
+	s.end("holder")
+	s.BeforeWrite = nil
+	s.Pass(time.Minute)
+	s.Want("new", "push", "-old")
+}

@@ -94,6 +94,24 @@ func TestRunKeepsItsSlotFromItsFirstSelectedTaskToItsLast(t *testing.T) {
 	})
 }
 
+func TestSectionIsOpenedByATaskThatOnlyALiveReadHasShown(t *testing.T) {
+	s := story{clustertest.New(t, lockOn("env", "deploy, test", ""))}
+	s.BeforeWrite = func(*run.Run) error {
+		s.Runs.Lags, s.LosesReplies, s.ReadErr = true, true, clustertest.ErrTimeout
+		return nil
+	}
+	s.submit(chain("deploy", "dns", "test"), "a", "b")
+	s.Want("a-deploy")
+	s.Faults = clustertest.Faults{}
+	s.Finish("a-deploy")
+	s.Pass(time.Minute)
+	s.Want()
+	s.Runs.Lags = false
+	s.Runs.Deliver(clustertest.All)
+	s.end("a-dns", "a-test")
+	s.end("a-test", "b-deploy")
+}
+
 func TestWhenASectionEnds(t *testing.T) {
 	const (
 		rollBack = `finally: [{name: test, when: [{input: "$(tasks.status)", operator: in, values: [%s]}]}]`
