@@ -129,6 +129,31 @@ func TestRecipeLockAPipelineThatIsCalledAsAChild(t *testing.T) {
 	Same(t, "the number of pods of the cancelled child", len(s.PodsOf("a-ship")), 0)
 }
 
+func TestChildOfACancelledRunKeepsTheLockUntilItsLastLockedTask(t *testing.T) {
+	env.Needs(t, ChildPipelineRefs)
+	env.Needs(t, PendingTaskRuns)
+	enableChildPipelines(t)
+	s := env.Space(t, Strict)
+	recipe(s, "lock-several-tasks")
+	createPipeline(s, "deliver", "", `tasks: [{name: deploy, `+step+`}, {name: wait-for-dns, runAfter: [deploy], `+step+`},
+  {name: smoke-test, runAfter: [wait-for-dns], `+quick+`}]`)
+	release := PipelineRun("a").Long()
+	release.Spec.PipelineSpec.Tasks[0] = pipelinev1.PipelineTask{Name: "ship", PipelineRef: &pipelinev1.PipelineRef{Name: "deliver"}}
+	s.Submit(release)
+	s.AwaitPod("taskrun/a-ship-deploy")
+	s.Submit(PipelineRun("b").Pipeline("deliver"))
+	awaitHeldTask(s, "b-deploy")
+
+	s.Kubectl(SetStatus("a", run.Cancelled)...)
+	s.Await("a", Ended)
+	s.EndPod("taskrun/a-ship-deploy")
+	s.EndPod("taskrun/a-ship-wait-for-dns")
+	last, next := s.Await("taskrun/a-ship-smoke-test", Succeeded), s.Await("taskrun/b-deploy", Succeeded)
+	if next.Started.Before(last.Completed) {
+		t.Errorf("the next run deploys at %s, and the child's last locked task ends at %s", next.Started, last.Completed)
+	}
+}
+
 // asPodOf is a client with the token of a run's pod, whose account may create runs.
 func asPodOf(t *testing.T, s *Space, name string) *kube.Client {
 	t.Helper()

@@ -184,8 +184,10 @@ type State struct {
 
 // The states that scenarios wait for.
 var (
-	Started   = State{"started", func(r *run.Run) bool { return r.HasStarted() && !r.Finished() }}
-	Finished  = State{"finished", (*run.Run).Finished}
+	Started  = State{"started", func(r *run.Run) bool { return r.HasStarted() && !r.Finished() }}
+	Finished = State{"finished", (*run.Run).Finished}
+	// Ended includes a run that Tekton cannot cancel.
+	Ended     = State{"ended", (*run.Run).HasEnded}
 	Succeeded = State{"succeeded", func(r *run.Run) bool { return r.Outcome == run.Succeeded }}
 	Failed    = State{"failed", func(r *run.Run) bool { return r.Outcome == run.Failed && !r.SpecStatus.Cancels() }}
 	Cancelled = State{"cancelled", func(r *run.Run) bool { return r.Outcome == run.Failed && r.SpecStatus.Cancels() }}

@@ -129,6 +129,20 @@ func TestRunLendsItsSlotToTheRunsThatItCreatesOneAtATime(t *testing.T) {
 	})
 }
 
+// Tekton's cancel does not reach a child pipeline, whose step would then wait for the slot that it keeps taken itself.
+func TestCancelledRunLendsItsSlotOnlyForTheTasksThatGoOn(t *testing.T) {
+	withEachMishap(t, []string{"pool: strategy: Queue, queue: {lend: true}"}, func(s story, end func(string, ...string)) {
+		s.submit("tasks: [{name: own}, {name: child, pipelineSpec: {tasks: [{name: create, taskSpec: {}}]}}]", "a")
+		s.Want("a")
+		s.Store(s.Copy("a").Spec(run.Cancelled).Run)
+		s.Want()
+		s.Submit(createdBy("a-own", "unawaited"), createdBy("a-child-create", "awaited"))
+		s.Want("awaited")
+		end("awaited")
+		end("a-child-create", "unawaited")
+	})
+}
+
 func TestWithoutLendACreatedRunWaitsAndIsNeverTakenForADeadlock(t *testing.T) {
 	s := story{clustertest.New(t, "lock: strategy: Queue")}
 	s.submit(chain("create"), "a")
@@ -249,6 +263,79 @@ func TestChildrenInOppositeOrdersEndWithOneCancel(t *testing.T) {
 	s.end("a-build")
 	s.end("b-build")
 	s.wantDeadlock("b", []string{"a"}, "-b-ship", "a-ship")
+}
+
+const childLock = "ship: strategy: Queue, selector: {matchLabels: {ships: 'yes'}}"
+
+func TestSectionThatEndsInsideAWaitingChildIsPartOfADeadlock(t *testing.T) {
+	withEachMishap(t, []string{twoLocks[0], childLock}, func(s story, end func(string, ...string)) {
+		const ship = "ship, pipelineSpec: {tasks: [{name: unlock-x, taskSpec: {}}]}"
+		s.ChildLabels = map[string]map[string]string{"ship": Pairs("ships=yes")}
+		s.submit(chain("lock-x", ship), "a")
+		s.Want("a-lock-x")
+		s.submit(chain(ship), "b")
+		s.Want("b-ship")
+		end("a-lock-x")
+		s.Want()
+		s.Pass(10 * time.Second)
+		if s.Play(); !s.Run("b-ship").HasEnded() || s.Run("a-ship").Held() {
+			s.T.Errorf("the deadlock lasts, and the Events are %q", s.Told(events.Deadlock))
+		}
+	})
+}
+
+// withChildOfCancelledRun has the run called a cancelled by its user, which leaves its child pipeline going.
+func (s story) withChildOfCancelledRun(child string) {
+	s.T.Helper()
+	s.submit(chain("child, pipelineSpec: {"+child+"}", "unlock-z"), "a")
+	s.Play()
+	s.Store(s.Copy("a").Spec(run.Cancelled).Run)
+	s.Want()
+}
+
+// withEachCancel is withEachMishap for a cancel that Tekton gives up on, and for one that ends the run.
+func withEachCancel(t *testing.T, controls []string, tell func(s story, end func(task string, want ...string))) {
+	t.Helper()
+	for name, ends := range map[string]bool{"CouldntCancel": false, "Cancelled": true} {
+		t.Run(name, func(t *testing.T) {
+			withEachMishap(t, controls, func(s story, end func(string, ...string)) {
+				s.OverlooksChildren = ends
+				tell(s, end)
+			})
+		})
+	}
+}
+
+func TestChildOfACancelledRunFinishesItsSection(t *testing.T) {
+	withEachCancel(t, twoLocks, func(s story, end func(string, ...string)) {
+		s.withChildOfCancelledRun(chain("lock-z, taskSpec: {}", "work, taskSpec: {}", "unlock-z, taskSpec: {}", "report, taskSpec: {}"))
+		s.submit(chain("lock-z"), "b")
+		end("a-child-lock-z")
+		end("a-child-work", "a-child-unlock-z")
+		end("a-child-unlock-z", "b-lock-z") // The cancelled run's own task will never come.
+	})
+}
+
+func TestChildOfACancelledRunIsCancelledToEndADeadlock(t *testing.T) {
+	withEachCancel(t, twoLocks, func(s story, end func(string, ...string)) {
+		s.submit(chain("lock-x", "lock-z", "unlock-x"), "older")
+		s.withChildOfCancelledRun(chain("lock-z, taskSpec: {}", "lock-x, taskSpec: {}", "unlock-z, taskSpec: {}"))
+		end("older-lock-x")
+		end("a-child-lock-z")
+		s.wantDeadlock("a-child", []string{"older", "a"}, "older-lock-z")
+	})
+}
+
+func TestStrictOrderGivesWayToTheChildOfACancelledRun(t *testing.T) {
+	s := story{clustertest.New(t, twoLocks[0], childLock, "tasks: runKind: TaskRun, strategy: Queue, limit: 5, "+strictOrder)}
+	s.ChildLabels, s.OverlooksChildren = map[string]map[string]string{"child": Pairs("ships=yes")}, true
+	s.withChildOfCancelledRun(chain("one, taskSpec: {}", "two, taskSpec: {}"))
+	s.submit(chain("lock-x", "child, pipelineSpec: {tasks: ["+work+"]}", "unlock-x"), "holder")
+	s.Want("holder-lock-x")
+	s.end("holder-lock-x")
+	s.submit(chain("lock-x"), "ahead")
+	s.Want()
+	s.end("a-child-one", "a-child-two")
 }
 
 func TestCreatedRunsInOppositeOrdersEndWithOneCancel(t *testing.T) {

@@ -58,7 +58,7 @@ func (s *runState) isAwaited() bool {
 		// Tekton's cancel reaches only a run's own tasks, and usher's all that are below.
 		isReached := child == s || r.Annotations[v1alpha1.AnnotationCancelledBy] != ""
 		isCancelled := r.SpecStatus.Abrupt() || r.Cancelling() || r.SpecStatus == run.CancelledRunFinally && !child.info.Run.IsFinally()
-		if isReached && isCancelled || r.Finished() || r.Deleting || child.parent.conditions.backsOff {
+		if isReached && (isCancelled || r.Finished()) || r.Deleting || child.parent.conditions.backsOff {
 			return false
 		}
 	}
@@ -81,9 +81,9 @@ func outlasts(summary *plan.Summary, paths []string, other string) bool {
 	})
 }
 
-// isLender is true of a run that has a slot of its own under queue.lend, and has not ended.
+// isLender is true of a run that has a slot of its own under queue.lend.
 func (s *runState) isLender() bool {
-	return s.conditions.state.HasSlot() && !s.info.hasEnded && slices.ContainsFunc(s.info.groups, s.lendsIn)
+	return s.conditions.state.HasSlot() && slices.ContainsFunc(s.info.groups, s.lendsIn)
 }
 
 func (s *runState) lendsIn(group concurrency.Membership) bool {
@@ -95,7 +95,10 @@ func (b *builder) addPods(lender *runState) {
 	if lender.info.Run.Kind == run.PipelineRun {
 		tasks = b.tasksBelow(lender.info.Run)
 	}
-	pods := podsOf(tasks, func(*run.Run, string) bool { return true })
+	// A run that has ended keeps its slot for the tasks of a child pipeline, which Tekton's cancel does not reach.
+	pods := podsOf(tasks, func(task *run.Run, _ string) bool {
+		return !lender.info.hasEnded || !task.HasEnded() && !task.SpecStatus.Cancels()
+	})
 	for i, held := range heldBy(b.amend(lender)) {
 		if lender.lendsIn(lender.info.groups[i]) {
 			held.Pods = pods

@@ -54,7 +54,7 @@ func (in *Intake) RecordLookahead(asked Lookahead, answer *plan.Summary, now tim
 
 func (b *builder) addLookahead(state *runState) {
 	r := state.info.Run
-	if len(b.perRun) == 0 || r.Kind != run.PipelineRun || state.parent != nil || !state.info.shown.HasSlot() || r.ManagedElsewhere {
+	if len(b.perRun) == 0 || r.Kind != run.PipelineRun || state.parent != nil || !b.mayCreateTasks(state.info) || r.ManagedElsewhere {
 		state.lookahead = nil
 		return
 	}
@@ -69,6 +69,12 @@ func (b *builder) addLookahead(state *runState) {
 	default:
 		b.wakeAt(own.RetryAt)
 	}
+}
+
+// mayCreateTasks is true of a started run, and after its end while a child pipeline goes on. Tekton's cancel reaches none.
+func (b *builder) mayCreateTasks(root *RunInfo) bool {
+	goesOn := func(child *run.Run) bool { return child.Kind == run.PipelineRun && !child.HasEnded() }
+	return root.shown.HasSlot() || root.hasEnded && !root.Run.Deleting && slices.ContainsFunc(b.source.ChildrenOf(root.Run), goesOn)
 }
 
 // awaitsPlan is true for a moment of a task that is about to take a slot for its run.

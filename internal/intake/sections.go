@@ -169,7 +169,7 @@ func (b *builder) mayStillJoin(parent *run.Run, path, group string) bool {
 		return false
 	}
 	children, listed := b.childrenOf(parent)[task], parent.Progress.Children[task]
-	if path == untilRunEnds || listed == 0 || len(children) < listed {
+	if path == untilRunEnds || !parent.HasEnded() && (listed == 0 || len(children) < listed) {
 		return true
 	}
 	return slices.ContainsFunc(children, func(child *run.Run) bool {

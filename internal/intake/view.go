@@ -109,12 +109,20 @@ func (in *Intake) View(source Source, partition Partition, now time.Time) *View 
 // Run returns the run that one of the view's tickets stands for.
 func (v *View) Run(t *scheduler.Ticket) *RunInfo { return v.parts[t.Namespace].runs[t.ID] }
 
-// HolderOf returns the root above a ticket's run, or that run itself.
+// HolderOf returns the root above a ticket's run, or that run itself. If the root has ended, it returns the child pipeline that goes on.
 func (v *View) HolderOf(t *scheduler.Ticket) *RunInfo {
 	if t.Holder == nil {
 		return v.Run(t)
 	}
-	return v.parts[t.Namespace].runs[t.Holder.ID]
+	runs := v.parts[t.Namespace].runs
+	if root := runs[t.Holder.ID]; !root.hasEnded {
+		return root
+	}
+	top := v.Run(t)
+	for above := runs[top.Run.Parent.UID]; above != nil && !above.hasEnded; above = runs[above.Run.Parent.UID] {
+		top = above
+	}
+	return top
 }
 
 // Runs are all that usher has to do with, also those without a ticket, in no order.

@@ -28,10 +28,8 @@ func (o Order) add(prefix string, tasks []definition.Task) {
 }
 
 // Outlasts reports whether the task at one path cannot end before the task at the other has.
+// A child pipeline and its own tasks outlast each other: they cannot start without it, and it cannot end without them.
 func (o Order) Outlasts(path, other string) bool {
-	if path == other || strings.HasPrefix(other, path+"/") {
-		return true
-	}
 	// The two are compared in the pipeline in which their paths part.
 	names, otherNames := strings.Split(path, "/"), strings.Split(other, "/")
 	for i := range min(len(names), len(otherNames)) {
@@ -40,7 +38,7 @@ func (o Order) Outlasts(path, other string) bool {
 			return o[later].isFinally && !o[earlier].isFinally || o.leadsTo(later, earlier, sets.New[string]())
 		}
 	}
-	return false
+	return true
 }
 
 func (o Order) leadsTo(from, to string, seen sets.Set[string]) bool {

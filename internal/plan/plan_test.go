@@ -72,7 +72,7 @@ func TestOutlasts(t *testing.T) {
   {name: loop, runAfter: [loop]}], finally: [{name: f}, {name: g}]`).Order
 	for pair, want := range map[string]bool{
 		"a a": true, "b a": true, "c a": true, "c/two a": true, "c/two c/one": true, "c c/one": true, "f c/two": true, "f beside": true,
-		"a b": false, "beside a": false, "c/one c/two": false, "b c/one": false, "f g": false, "a f": false, "loop a": false,
+		"c/one c": true, "a b": false, "beside a": false, "c/one c/two": false, "b c/one": false, "f g": false, "a f": false, "loop a": false,
 	} {
 		if path, other, _ := strings.Cut(pair, " "); order.Outlasts(path, other) != want {
 			t.Errorf("%s outlasts %s: %t", path, other, !want)

@@ -58,6 +58,8 @@ type Cluster struct {
 	WebhookIsDown bool
 	// OnWrite, if set, is told of each write of the controller's to a run, just before that is stored.
 	OnWrite func(Write)
+	// OverlooksChildren has Tekton cancel a run as if its status had yet to list its child pipelines.
+	OverlooksChildren bool
 
 	mu            sync.Mutex
 	version       int

@@ -54,6 +54,7 @@ func TestLocksKeepTheirInvariants(outer *testing.T) {
 			m.order = oneOf(m.model, "order", m.order, "reserveAfter: 0s")
 		}
 		m.ChildLabels = map[string]map[string]string{"ship": Pairs("ships=yes")}
+		m.OverlooksChildren = m.oneIn(2, "overlooks children")
 		m.editSlots()
 		m.Controls.Deliver(clustertest.All)
 		m.playLocks()
@@ -108,7 +109,7 @@ func (m *locksModel) arriveWithPipeline() {
 		}
 		switch {
 		case name == "ship":
-			task += ", pipelineSpec: {tasks: [{name: nested, taskSpec: {}}]}"
+			task += ", pipelineSpec: {tasks: [{name: " + oneOf(m.model, "nested", "nested", "z1") + ", taskSpec: {}}]}"
 		case name == "z2" && m.oneIn(4, "matrix"):
 			task += ", matrix: {params: [{name: shard, value: [a, b]}]}"
 		}
@@ -223,7 +224,8 @@ func (m *locksModel) checkLockWrite(w clustertest.Write) {
 // checkPool counts a creator and one of the runs that it has created as one.
 func (m *locksModel) checkPool(starting *run.Run) {
 	running := append(slices.DeleteFunc(m.Runs.All(), func(r *run.Run) bool {
-		return r.Kind != run.PipelineRun || r.IsChild() || !r.Released() || r.Finished()
+		goesOn := func(below *run.Run) bool { return m.rootOf(below) == r && !below.HasEnded() }
+		return r.Kind != run.PipelineRun || r.IsChild() || !r.Released() || r.Finished() || !slices.ContainsFunc(m.Runs.All(), goesOn)
 	}), starting)
 	slots, isBorrower := len(running), false
 	for _, creator := range m.Runs.All() {

@@ -112,13 +112,22 @@ func (c *Cluster) advanceTasks(r *run.Run, tasks []definition.Task) {
 			progress.Children[task.Name] = c.createChildren(r, task, names)
 		}
 	}
+	// Tekton cancels no child pipeline, and gives up on a run that has one: for good, or in a graceful cancel until that has ended.
+	cannotCancel := slices.ContainsFunc(tasks, func(t definition.Task) bool {
+		isInTheWay := r.SpecStatus.Abrupt() && !c.OverlooksChildren || r.SpecStatus == run.CancelledRunFinally && !t.IsFinally && !isDone(t)
+		return t.MakesPipelineRun() && progress.Children[t.Name] > 0 && isInTheWay
+	})
 	switch {
+	case cannotCancel:
+		if !r.CouldNotCancel() {
+			c.Store(c.Copy(r.Name).With(func(r *run.Run) { r.Reason = "PipelineRunCouldntCancel" }).Run)
+		}
 	case r.SpecStatus.Abrupt() || isStopping && !slices.ContainsFunc(tasks, func(t definition.Task) bool { return !isDone(t) }):
 		c.Fail(r.Name)
 	case !slices.ContainsFunc(tasks, func(t definition.Task) bool { return !isDone(t) }):
 		c.Finish(r.Name)
 	case !progress.Equal(r.Progress):
-		c.Store(c.Copy(r.Name).With(func(r *run.Run) { r.Progress, r.HasTasks = progress, len(progress.Children) > 0 }).Run)
+		c.Store(c.Copy(r.Name).With(func(r *run.Run) { r.Progress, r.HasTasks, r.Reason = progress, len(progress.Children) > 0, "" }).Run)
 	}
 }
 
