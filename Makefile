@@ -32,7 +32,7 @@ E2E := go test $(E2E_FLAGS)
 E2E_WITH_PROGRESS := $(BIN)/gotestsum --format=testname --hide-summary=skipped -- $(E2E_FLAGS)
 MAIN_SCENARIOS = '^($(shell grep ^Test e2e/main-scenarios.txt | paste -sd '|'))$$'
 
-.PHONY: help build tools sandbox demo test test-unit test-main test-system test-all test-compare test-broken test-compat test-nodes test-limits lint generate fuzz chaos bench image dist release
+.PHONY: help build tools sandbox demo test test-unit test-main test-system test-all test-compare test-broken test-compat test-nodes test-limits test-seeds lint generate fuzz chaos bench image dist release
 
 help: ## List the targets
 	@grep -E '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -73,10 +73,14 @@ test-system: tools ## Run the other scenarios, the lifecycle and load tests, a s
 	@$(E2E_WITH_PROGRESS) -skip=$(MAIN_SCENARIOS) -p=2 ./e2e ./e2e/lifecycle ./e2e/load ./e2e/chaos ./e2e/compare
 
 test-all: ## Run every suite that has yet to pass on this commit, which takes hours
-	@hack/test-all.sh lint test test-system test-broken test-compare test-limits fuzz chaos test-compat test-nodes
+	@hack/test-all.sh lint test test-system test-broken test-compare test-limits test-seeds fuzz chaos test-compat test-nodes
 
 test-compare: tools ## Play generated cases and Tekton's examples with and without usher; SEED takes several, and CASE plays one again
 	cd e2e/compare && $(E2E) -timeout=2h -parallel=6 -seeds=$(SEED) -case=$(CASE)
+
+test-seeds: ## Give the property tests and the controller's models 3,000 more cases each; SEED picks them
+	go test -count=1 -timeout=40m $$(git grep -l 'SeededMain(m,' -- '*_test.go' | xargs dirname | sed 's|^|./|') \
+	  -rapid.seed=$(SEED)0000000 -rapid.checks=3000 -rapid.nofailfile
 
 test-broken: tools ## Break an installation in every known way, and follow the doctor's remedies
 	$(E2E) ./e2e/broken

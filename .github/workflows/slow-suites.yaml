@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         # test-nodes needs cgroup v1, which these runners lack.
-        target: [test-broken, test-compare, test-limits, fuzz, chaos, test-compat]
+        target: [test-broken, test-compare, test-limits, test-seeds, fuzz, chaos, test-compat]
     steps:
     # Every job of a run checks out the same commit. test-compat also builds the earlier releases.
     - uses: actions/checkout@v4
