@@ -112,6 +112,12 @@ func (c *Cluster) advanceTasks(r *run.Run, tasks []definition.Task) {
 			progress.Children[task.Name] = c.createChildren(r, task, names)
 		}
 	}
+	c.conclude(r, progress, isDone, isStopping)
+}
+
+// conclude ends the run, or stores its progress.
+func (c *Cluster) conclude(r *run.Run, progress run.Progress, isDone func(definition.Task) bool, isStopping bool) {
+	tasks := c.scriptOf(r.Name)
 	// Tekton cancels no child pipeline, and gives up on a run that has one: for good, or in a graceful cancel until that has ended.
 	cannotCancel := slices.ContainsFunc(tasks, func(t definition.Task) bool {
 		isInTheWay := r.SpecStatus.Abrupt() && !c.OverlooksChildren || r.SpecStatus == run.CancelledRunFinally && !t.IsFinally && !isDone(t)
