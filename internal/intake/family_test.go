@@ -326,6 +326,24 @@ func TestChildOfACancelledRunIsCancelledToEndADeadlock(t *testing.T) {
 	})
 }
 
+// Only the name in the reference to a custom task's run is checked, so its UID may lead anywhere.
+func TestCustomTasksChildOfACancelledRunIsCancelledToEndADeadlock(t *testing.T) {
+	s := story{clustertest.New(t, twoLocks[0], childLock)}
+	s.ChildLabels = map[string]map[string]string{"ship": Pairs("ships=yes")}
+	s.submit(chain("lock-x", "ship, pipelineSpec: {tasks: ["+work+"]}", "unlock-x"), "older")
+	s.Submit(PipelineRun("root"))
+	s.Want("older-lock-x")
+	s.Store(s.Copy("root").Spec(run.Cancelled).With(func(r *run.Run) {
+		r.Reason, r.Progress.CustomRuns = "PipelineRunCouldntCancel", map[string]string{"root-pip": "pip"}
+	}).Run)
+	s.Submit(s.Script(PipelineRun("child").Label("ships=yes"), chain("lock-x")).With(func(r *run.Run) {
+		r.Parent = run.Owner{Kind: "CustomRun", Name: "root-pip", UID: r.UID}
+	}))
+	s.Want("child")
+	s.end("older-lock-x")
+	s.wantDeadlock("child", []string{"older"}, "older-ship")
+}
+
 func TestStrictOrderGivesWayToTheChildOfACancelledRun(t *testing.T) {
 	s := story{clustertest.New(t, twoLocks[0], childLock, "tasks: runKind: TaskRun, strategy: Queue, limit: 5, "+strictOrder)}
 	s.ChildLabels, s.OverlooksChildren = map[string]map[string]string{"child": Pairs("ships=yes")}, true

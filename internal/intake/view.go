@@ -119,8 +119,8 @@ func (v *View) HolderOf(t *scheduler.Ticket) *RunInfo {
 		return root
 	}
 	top := v.Run(t)
-	for above := runs[top.Run.Parent.UID]; above != nil && !above.hasEnded; above = runs[above.Run.Parent.UID] {
-		top = above
+	for !top.Run.IsCustomTasksChild() && !runs[top.Run.Parent.UID].hasEnded {
+		top = runs[top.Run.Parent.UID]
 	}
 	return top
 }
