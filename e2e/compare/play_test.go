@@ -65,13 +65,17 @@ func setUp(t *testing.T, c testCase, labels ...string) *side {
 }
 
 func (s *side) play() {
-	if s.c["event"] == "origin" && s.c["remote"] != "none" {
+	switch {
+	case s.c["event"] == "origin" && s.c["remote"] != "none":
 		Must(s.t, s.origin.Set(s.t.Context(), http.StatusServiceUnavailable))
 		s.submit("a")
 		s.awaitUnlessStill(func() bool { return s.origin.Requests() > 0 })
 		time.Sleep(eventLength)
 		Must(s.t, s.origin.Set(s.t.Context(), origin.Healthy))
-	} else {
+	case s.c["event"] == "recreate":
+		// Tekton gives a new task the result of an old pod that has its name, so that pod must end in the same way on both sides.
+		s.submit("a", (*Builder).Long)
+	default:
 		s.submit("a")
 	}
 	s.awaitFirstTask("a")
@@ -94,9 +98,12 @@ func (s *side) play() {
 }
 
 // submit tries again as a CI system would, since a strict namespace refuses a run while the webhook is down.
-func (s *side) submit(name string) {
+func (s *side) submit(name string, edits ...func(*Builder) *Builder) {
 	var b *Builder
 	b, s.want = s.c.pipeline(name, s.Name, s.origin)
+	for _, edit := range edits {
+		b = edit(b)
+	}
 	Eventually(s.t, func() error {
 		_, err := b.Create(s.t.Context(), s.Client, s.Name)
 		return err
@@ -135,25 +142,29 @@ func (s *side) awaitFirstTask(name string) {
 	})
 }
 
-// recreate deletes a run and creates it again, while the last pod of its first task has yet to go.
+// recreate deletes a run and creates it again, while the last running pod of its first task has yet to go.
 func (s *side) recreate(name string) {
 	if s.Get(name).Finished() {
 		return
 	}
-	pods := slices.DeleteFunc(s.PodsOf(name), func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelPipelineTask] != "work" })
-	if len(pods) == 0 {
-		return
+	running := slices.DeleteFunc(s.PodsOf(name), func(pod corev1.Pod) bool {
+		return pod.Labels[v1alpha1.LabelPipelineTask] != "work" || pod.Status.Phase != corev1.PodRunning
+	})
+	slow := running[max(len(running)-1, 0):]
+	setFinalizers := func(list string) {
+		for _, pod := range slow {
+			s.Kubectl("patch", "pod/"+pod.Name, "--type=merge", "-p", `{"metadata":{"finalizers":`+list+`}}`)
+		}
 	}
-	slow := "pod/" + pods[len(pods)-1].Name
-	s.Kubectl("patch", slow, "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/slow"]}}`)
+	setFinalizers(`["example.com/slow"]`)
 	s.Kubectl("delete", "pipelinerun", name)
 	Eventually(s.t, func() error {
 		left := len(List(s.Space, cluster.TaskRuns)) + len(List(s.Space, cluster.PipelineRuns)) + len(List(s.Space, cluster.Assistants))
-		return Unless(left == 0 && len(s.PodsOf(name)) == 1, "the old run has not been collected")
+		return Unless(left == 0 && len(s.PodsOf(name)) == len(slow), "the old run has not been collected")
 	})
 	s.submit(name)
 	time.Sleep(eventLength)
-	s.Kubectl("patch", slow, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	setFinalizers("null")
 }
 
 // awaitUnlessStill gives up once no task of the namespace has run for the time of a standstill.
