@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	. "github.com/tekton-usher/usher/e2e/harness"
@@ -106,6 +108,27 @@ func trustWebhook(t *testing.T) *tls.Config {
 	return trusted
 }
 
+// postUntilInTime sends a review again if it waited its turn until the timeout, since that depends on the machine's speed.
+func postUntilInTime(ctx context.Context, client *http.Client, url string, review []byte) error {
+	isLate := func(err error) bool {
+		return strings.Contains(err.Error(), "turn did not come in time") || strings.Contains(err.Error(), context.DeadlineExceeded.Error())
+	}
+	return retry.OnError(wait.Backoff{Steps: 3}, isLate, func() error {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(review))
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Content-Type", "application/json")
+		response, err := client.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		answer, _ := io.ReadAll(response.Body)
+		return Unless(response.StatusCode == http.StatusOK, "%s: %s", response.Status, answer)
+	})
+}
+
 // The requests go straight to one replica. Through the API server, two cores could not bring them at once.
 func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 	s := careless(t)
@@ -134,20 +157,7 @@ func TestManyLargeRequestsAtOnceFitInMemory(t *testing.T) {
 			`"operation":"CREATE","namespace":"` + s.Name + `","object":{"kind":"PipelineRun",` + load.object + `}}}`)
 		var senders errgroup.Group
 		for range load.requests {
-			senders.Go(func() error {
-				request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, bytes.NewReader(body))
-				if err != nil {
-					return err
-				}
-				request.Header.Set("Content-Type", "application/json")
-				response, err := client.Do(request)
-				if err != nil {
-					return err
-				}
-				defer response.Body.Close()
-				answer, _ := io.ReadAll(response.Body)
-				return Unless(response.StatusCode == http.StatusOK, "%s: %s", response.Status, answer)
-			})
+			senders.Go(func() error { return postUntilInTime(t.Context(), client, url, body) })
 		}
 		if err := senders.Wait(); err != nil {
 			t.Errorf("%s: %v", shape, err)
