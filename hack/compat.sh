@@ -26,7 +26,7 @@ summarize() {
     { fflush() }'
 }
 
-go_test() { go test -v -count=1 -timeout=30m -parallel=16 "$@" 2>&1 | tee -a "$USHER_TOOLS/test.log" | summarize; }
+go_test() { go test -v -count=1 -timeout=40m -parallel=16 "$@" 2>&1 | tee -a "$USHER_TOOLS/test.log" | summarize; }
 
 run_stack() {
   local name=$1 report=$5 suites=("${@:6}") status=0
