@@ -93,6 +93,10 @@ func TestRemoteTasksAreFetchedOnceAndOnlyNearTheFront(t *testing.T) {
 		line := s.Get(fmt.Sprint("r", scheduler.FrontLength)).Annotations[v1alpha1.AnnotationWaiting]
 		return Unless(strings.Contains(line, "300m of cpu"), "the last run of the front is %s", line)
 	})
+	Eventually(t, func() error {
+		line := s.Get("r1").Annotations[v1alpha1.AnnotationWaiting]
+		return Unless(strings.HasPrefix(line, "position 1: waiting for 300m"), "the next run is at %s", line)
+	})
 	// Tekton has made none of its own for the started run.
 	Same(t, "the number of requests", len(List(s, resolutionapi.Requests)), 1+scheduler.FrontLength)
 	s.EndPod("r0")

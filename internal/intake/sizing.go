@@ -21,7 +21,9 @@ import (
 const (
 	// fetchPatience is how long a run waits for its remote Tasks. Then it goes by what is known, and leaves them to Tekton.
 	fetchPatience = 20 * time.Second
-	firstPoll     = 100 * time.Millisecond
+	// turnPatience is how long younger runs wait for it, even if it cannot be measured at all.
+	turnPatience = fetchPatience + 5*time.Second
+	firstPoll    = 100 * time.Millisecond
 	// A run that has waited for longer than freshFor is measured again in its turn, since its Tasks may have been edited.
 	freshFor = time.Minute
 )
@@ -88,6 +90,13 @@ func (s *runState) measureAgain(now time.Time) (isNews bool) {
 func (b *builder) isOutdated(state *runState) bool {
 	return state.info.IsHeld() && slices.ContainsFunc(state.evaluations, func(e *evaluation) bool {
 		return e.sizing != nil && !e.sizing.measuredAt.IsZero() && b.awaitedUntil(e.sizing.measuredAt.Add(freshFor)) == overdue
+	})
+}
+
+func (b *builder) tasksAreOverdue(state *runState) bool {
+	return state.info.IsHeld() && slices.ContainsFunc(state.evaluations, func(e *evaluation) bool {
+		isFetching := e.sizing != nil && !e.sizing.nearFrontSince.IsZero() && e.demand.AwaitsTasks()
+		return isFetching && b.awaitedUntil(e.sizing.nearFrontSince.Add(turnPatience)) == overdue
 	})
 }
 

@@ -21,6 +21,7 @@ type conditions struct {
 	// isUncounted and isFirstLook are those of scheduler.QuotaUse.
 	isUncounted, isFirstLook bool
 	awaitsPlan, isOutdated   bool
+	tasksAreOverdue          bool
 	descent
 }
 
@@ -48,7 +49,7 @@ func (b *builder) conditionsOf(state *runState, isNew bool) conditions {
 	c := conditions{
 		state: b.stateOf(state), backsOff: !writes.Write.IsDue(b.now) || mayHaveATask, awaitsCancel: b.awaitsCancel(state),
 		confirmation: b.awaitsConfirmation(state), assistant: b.awaitsAssistant(info),
-		awaitsPlan: b.awaitsPlan(state), isOutdated: b.isOutdated(state), descent: b.descentOf(state),
+		awaitsPlan: b.awaitsPlan(state), isOutdated: b.isOutdated(state), tasksAreOverdue: b.tasksAreOverdue(state), descent: b.descentOf(state),
 	}
 	b.wakeAt(writes.Write.RetryAt)
 	if info.quotaNeeds != nil {
@@ -108,7 +109,7 @@ func (p *RunInfo) ticket(c conditions) *scheduler.Ticket {
 		Quota:     scheduler.QuotaUse{Needs: p.quotaNeeds, IsUncounted: c.isUncounted, IsFirstLook: c.isFirstLook, HasBegun: p.isAtGate()},
 		CreatedBy: string(c.createdBy), PutFirstAt: c.putFirstAt, IsChild: p.Run.IsChild(),
 		LacksDefinition: p.LacksDefinition, Resumes: p.wasReleased(), NeverFitted: p.fit == neverFitted,
-		FetchedAt: p.fetchedAt, RulesAskedAt: p.rules.askedAt,
+		FetchedAt: p.fetchedAt, RulesAskedAt: p.rules.askedAt, TasksAreOverdue: c.tasksAreOverdue,
 	}
 	if c.holder.ID != "" {
 		t.Holder = new(c.holder)

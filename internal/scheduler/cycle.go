@@ -53,7 +53,7 @@ type member struct {
 	// aside is why a waiting run is out of line for the rest of the cycle, or nil. One that backsOff is out of line too.
 	aside    *Cause
 	backsOff bool
-	// awaitsMeasure is true of a run that has been given its room, and does not start until it has been measured.
+	// awaitsMeasure is true of a run that has been given its room, and does not start until it, or an older run, has been measured.
 	isNearFront, awaitsMeasure bool
 
 	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
@@ -104,6 +104,8 @@ type group struct {
 	ruleWait ruleWait
 	// isMeasuring is true while the Tasks of a run near the front are being fetched, or are about to be since the front has moved up.
 	isMeasuring bool
+	// unmeasured are the runs that have had their turn in this cycle, and keep it while their Tasks are fetched.
+	unmeasured []*entry
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
 }

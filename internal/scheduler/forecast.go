@@ -56,6 +56,9 @@ func (t *Ticket) freed() *Ticket {
 // play tells of each run as it starts.
 func (c *cycle) play(started func(*member)) {
 	c.isForecast = true
+	for _, g := range c.groups {
+		g.guessNeeds()
+	}
 	c.lineUp()
 	var running []*member
 	for _, state := range []State{Stopping, Running, Starting} {

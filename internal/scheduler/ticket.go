@@ -50,6 +50,8 @@ type Ticket struct {
 	IsChild bool
 	// LacksDefinition is true while the run's Pipeline or Task is not known. Such a run causes no other's cancel.
 	LacksDefinition bool
+	// TasksAreOverdue is true of a run near the front whose remote Tasks have had their time. Younger runs no longer wait for them.
+	TasksAreOverdue bool
 	// Resumes is true of a run that has had its turn once, and waits again. No bound of a queue applies to it.
 	Resumes bool
 	// NeverFitted is true of a run that has asked for more than a whole capacity ever since it arrived.

@@ -44,7 +44,8 @@ func (w Wait) Why() string {
 		return "waiting for a fetch that has failed or hangs, and keeping no slot in a shared queue meanwhile"
 	case scheduler.OlderFetch:
 		kind := w.definitionKind()
-		if w.Control().SlotPerHolder {
+		isMeasured := slices.ContainsFunc(w.verdict.Ticket.Requests, func(r scheduler.Request) bool { return r.Sizing != 0 })
+		if w.Control().SlotPerHolder || isMeasured {
 			kind = "Pipeline or Task"
 		}
 		return fmt.Sprintf("waiting for an older run's %s to be fetched, since that run may be ahead in %s", kind, w.Blocker)

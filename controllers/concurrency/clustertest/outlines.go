@@ -18,6 +18,10 @@ type Tasks struct {
 	CPUs map[string]string
 	// OriginIsDown leaves each request without an answer.
 	OriginIsDown bool
+	// Unanswered are the runs whose requests have no answer yet, though the origin is up.
+	Unanswered sets.Set[string]
+	// Unreadable are the runs for which every read fails, once they are near the front.
+	Unreadable sets.Set[string]
 	// RequestErr fails each read that would ask for remote Tasks.
 	RequestErr error
 	// Requested are the runs that have requests for their remote Tasks.
@@ -30,11 +34,14 @@ func (a api) ReadOutline(_ context.Context, r *run.Run, fetch intake.Fetch) (_ *
 	if fetch == intake.Request && a.Tasks.RequestErr != nil {
 		return nil, nil, a.Tasks.RequestErr
 	}
+	if fetch != intake.ReadOnly && a.Tasks.Unreadable.Has(r.Name) {
+		return nil, nil, ErrTimeout
+	}
 	a.locked(func() {
 		wasRequested, hasRemoteTask := a.Tasks.Requested.Has(r.Name) || r.HasStarted(), false
 		manifest := fmt.Sprintf(`{"apiVersion": "tekton.dev/v1", "kind": "PipelineRun", "spec": {"pipelineSpec": %s}}`, a.pipelineSpecs[r.Name])
 		outline = peak.Read([]byte(manifest), peak.Environment{}, func(task *run.Run) ([]byte, definition.State) {
-			isAtHand := !definition.IsRemote(task) || wasRequested && !a.Tasks.OriginIsDown
+			isAtHand := !definition.IsRemote(task) || wasRequested && !a.Tasks.OriginIsDown && !a.Tasks.Unanswered.Has(r.Name)
 			switch hasRemoteTask = hasRemoteTask || definition.IsRemote(task); {
 			case isAtHand:
 				const spec = `{"spec": {"steps": [{"computeResources": {"requests": {"cpu": %q}}}]}}`
