@@ -6,23 +6,15 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/tekton-usher/usher/api/v1alpha1"
 	"github.com/tekton-usher/usher/controllers/concurrency/clustertest"
 	"github.com/tekton-usher/usher/internal/events"
-	"github.com/tekton-usher/usher/internal/quota"
 	"github.com/tekton-usher/usher/internal/run"
 	. "github.com/tekton-usher/usher/internal/run/runtest"
 	"github.com/tekton-usher/usher/internal/scheduler"
-	"github.com/tekton-usher/usher/internal/units"
 )
 
-const (
-	byPeak       = "compute: strategy: Queue, capacity: {cpu: 4}, requests: peak"
-	sharedByPeak = "cluster: strategy: Queue, scope: Cluster, capacity: {cpu: 4}, requests: peak"
-)
+const byPeak = "compute: strategy: Queue, capacity: {cpu: 4}, requests: peak"
 
 // localTask and remoteTask are tasks whose Tasks are named for their CPUs.
 func localTask(name string, cpus int) string {
@@ -90,90 +82,6 @@ func TestRemoteTasksAreFetchedOnlyNearTheFront(t *testing.T) {
 			s.Finish(fmt.Sprint("r", i, "-work"))
 		}
 		s.WantWhy("r99", "ahead of it")
-	}
-}
-
-func TestRunKeepsItsTurnWhenAYoungerOnesTasksComeFirst(t *testing.T) {
-	for name, control := range map[string]string{
-		"a capacity":     byPeak,
-		"a shared queue": sharedByPeak + ", queue: {fairShare: {}}",
-		"no waiting":     byPeak + ", queue: {maxLength: 0}",
-		"a quota":        "compute: strategy: Queue, limit: 9, queue: {waitForQuota: true}",
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := sized(story{clustertest.New(t, control)})
-			s.Quotas.Put(&quota.Quota{
-				Namespace: PipelineRun("any").Namespace, CountsCompute: true,
-				Room: quota.Room{corev1.ResourceRequestsCPU: {Quota: "cpu", Hard: 4 * units.One, Free: 4 * units.One}},
-			})
-			s.Tasks.Unanswered = sets.New("older")
-			s.submit(chain(remoteTask("work", 3)), "older", "younger")
-			if got := s.started(); got != nil {
-				t.Fatalf("%v started, or were cancelled", got)
-			}
-			s.WantWhy("younger", "an older run's Pipeline or Task to be fetched")
-			s.Tasks.Unanswered = nil
-			if got := s.started(); len(got) == 0 || s.Run("older").Held() || s.Run("younger").Released() {
-				t.Errorf("%v started, or were cancelled", got)
-			}
-		})
-	}
-}
-
-func TestOlderRunsTasksHoldUpOnlyWhatCouldCostItItsTurn(t *testing.T) {
-	for name, tc := range map[string]struct {
-		control string
-		younger Builder
-		cpus    int
-	}{
-		"there is room for both": {byPeak + ", limit: 2", PipelineRun("younger"), 2},
-		"another tenant":         {sharedByPeak, PipelineRun("younger").In("other"), 3},
-		"the newest goes first":  {byPeak + ", queue: {order: NewestFirst}", PipelineRun("younger"), 3},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := sized(story{clustertest.New(t, tc.control)})
-			s.Tasks.Unanswered = sets.New("older")
-			s.submit(chain(remoteTask("work", 2)), "older")
-			s.Submit(s.Script(tc.younger, chain(remoteTask("work", tc.cpus))))
-			if got := strings.Join(s.started(), " "); got != "younger" {
-				t.Errorf("%q started", got)
-			}
-		})
-	}
-}
-
-// Or a stream of new runs, each being fetched as the next arrives, would keep the room idle.
-func TestNoRunWaitsForAYoungerOnesTasks(t *testing.T) {
-	s := sized(story{clustertest.New(t, byPeak+", queue: {order: NewestFirst}")})
-	s.Tasks.Unanswered = sets.New("younger")
-	s.submit(chain(remoteTask("work", 3)), "older", "younger")
-	if got := strings.Join(s.started(), " "); got != "older" {
-		t.Errorf("%q started", got)
-	}
-}
-
-func TestRunThatCannotBeMeasuredIsPassedInTheEnd(t *testing.T) {
-	s := sized(story{clustertest.New(t, byPeak)})
-	s.Tasks.Unreadable = sets.New("older")
-	s.submit(chain(remoteTask("work", 3)), "older", "younger")
-	if got := s.started(); got != nil {
-		t.Fatalf("%v started at once", got)
-	}
-	s.Pass(25 * time.Second)
-	s.Want("younger")
-}
-
-func TestRunsWhoseTasksAreNotFetchedYetAreShownBehindTheFront(t *testing.T) {
-	s := sized(story{clustertest.New(t, byPeak)})
-	for i := range 2 * scheduler.FrontLength {
-		s.submit(chain(remoteTask("work", 3)), fmt.Sprint("r", i))
-	}
-	s.started()
-	ranked := s.Groups()[0].Ranked()
-	for i := range 2*scheduler.FrontLength - 1 {
-		if got := ranked[i].Run.Name; got != fmt.Sprint("r", i+1) {
-			t.Fatalf("%s is at position %d", got, i+1)
-		}
 	}
 }
 

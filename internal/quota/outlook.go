@@ -27,13 +27,13 @@ type attainable struct {
 func (o Outlook) Update(room Room, returning, kept []Need, now time.Time) (next time.Time) {
 	for resource, allowance := range room {
 		known := o[resource]
-		switch current := min(allowance.Free.Plus(amountOf(resource, returning)), allowance.Hard); {
+		switch current := min(allowance.Free.Plus(AmountOf(resource, returning)), allowance.Hard); {
 		case current >= known.amount, !known.until.IsZero() && !known.until.After(now):
 			known = attainable{amount: current}
 		case known.until.IsZero():
 			known.until = now.Add(Lag)
 		}
-		allowance.Attainable, allowance.Kept = known.amount, amountOf(resource, kept)
+		allowance.Attainable, allowance.Kept = known.amount, AmountOf(resource, kept)
 		next = times.Earliest(next, known.until)
 		o[resource], room[resource] = known, allowance
 	}

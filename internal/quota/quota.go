@@ -117,7 +117,7 @@ func (s Shortage) String() string {
 func (r Room) Lacks(needs []Need, reserved ...Need) (shortage Shortage, found bool) {
 	for _, need := range needs {
 		allowance, isLimited := r[need.Resource]
-		switch allowance.Free -= amountOf(need.Resource, reserved); {
+		switch allowance.Free -= AmountOf(need.Resource, reserved); {
 		case !isLimited:
 		case need.Amount > allowance.Hard:
 			return Shortage{}, false
@@ -128,7 +128,8 @@ func (r Room) Lacks(needs []Need, reserved ...Need) (shortage Shortage, found bo
 	return shortage, found
 }
 
-func amountOf(resource corev1.ResourceName, needs []Need) (sum units.Amount) {
+// AmountOf is how much of a resource the needs come to.
+func AmountOf(resource corev1.ResourceName, needs []Need) (sum units.Amount) {
 	for _, need := range needs {
 		if need.Resource == resource {
 			sum = sum.Plus(need.Amount)
@@ -141,7 +142,7 @@ func amountOf(resource corev1.ResourceName, needs []Need) (sum units.Amount) {
 func (r Room) IsShortOfAny(needs, taken []Need) bool {
 	return slices.ContainsFunc(needs, func(need Need) bool {
 		allowance, isLimited := r[need.Resource]
-		return isLimited && need.Amount > allowance.Free && amountOf(need.Resource, taken) > 0
+		return isLimited && need.Amount > allowance.Free && AmountOf(need.Resource, taken) > 0
 	})
 }
 

@@ -18,6 +18,8 @@ type cycle struct {
 	exceptions []*member
 	// fetching has, by policy, the runs that may join one of its groups after their fetch, oldest first.
 	fetching map[string][]prospective
+	// unmeasured has, by namespace, the runs whose turn it is, and whose Tasks are being fetched.
+	unmeasured map[string][]*member
 	// turns has, by policy, the PipelineRuns that have yet to reach one of its groups.
 	turns map[string][]turn
 	// holds are the rooms and turns that are not given up before some waiting run has started.
@@ -53,7 +55,7 @@ type member struct {
 	// aside is why a waiting run is out of line for the rest of the cycle, or nil. One that backsOff is out of line too.
 	aside    *Cause
 	backsOff bool
-	// awaitsMeasure is true of a run that has been given its room, and does not start until it, or an older run, has been measured.
+	// awaitsMeasure is true of a run that has been given its room, and does not start until it has been measured.
 	isNearFront, awaitsMeasure bool
 
 	// quota is shared by the namespace's runs. leavesQuotaFor is the run that has reserved some of it against this one.
@@ -104,8 +106,6 @@ type group struct {
 	ruleWait ruleWait
 	// isMeasuring is true while the Tasks of a run near the front are being fetched, or are about to be since the front has moved up.
 	isMeasuring bool
-	// unmeasured are the runs that have had their turn in this cycle, and keep it while their Tasks are fetched.
-	unmeasured []*entry
 	// survivors are the newest members, which a cancel strategy spares.
 	survivors []*member
 }

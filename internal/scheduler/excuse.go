@@ -13,7 +13,7 @@ const briefFetch = 5 * time.Second
 // excuse stops the timeout's clock for the runs that are paused or wait for quota or a slow fetch, and starts it again for the others.
 func (c *cycle) excuse() {
 	candidates := c.exceptions
-	if len(c.fetching) > 0 {
+	if len(c.fetching)+len(c.unmeasured) > 0 {
 		candidates = c.members // Any may be waiting for an older run's fetch.
 	}
 	for _, m := range candidates {

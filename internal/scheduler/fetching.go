@@ -57,8 +57,8 @@ func (p prospective) mayJoin(other *entry) bool {
 
 // behindOlderFetch returns a queue in which the run would take the turn of an older one that is still being fetched.
 func (c *cycle) behindOlderFetch(m *member) *entry {
-	if len(c.fetching) == 0 {
-		return nil
+	if e := c.behindUnmeasured(m); e != nil || len(c.fetching) == 0 {
+		return e
 	}
 	for _, e := range m.queues {
 		if e.group.Order != v1alpha1.OrderNewestFirst && m.putFirst == 0 && e.host() == nil && c.leavesRoomForFetches(e) {

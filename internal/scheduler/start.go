@@ -20,6 +20,7 @@ func (c *cycle) lineUp() {
 	c.findDue()
 	c.updateReservations()
 	c.findFronts()
+	c.findUnmeasured()
 }
 
 // start releases every run that has room in all its groups, each group in its own order.
@@ -57,7 +58,6 @@ func (c *cycle) nextIn(g *group) *member {
 
 // admit gives the run what it needs in all its groups at once.
 func (c *cycle) admit(m *member) {
-	contested := c.behindUnmeasured(m)
 	for _, e := range m.queues {
 		c.markPassed(e)
 		e.group.isMeasuring = e.group.isMeasuring || e.Sizing != 0
@@ -76,11 +76,8 @@ func (c *cycle) admit(m *member) {
 		m.aside = &Cause{Reason: InDoubt} // The room is its own, once its gate is lifted.
 	case e != nil:
 		m.aside, m.awaitsMeasure = &Cause{Reason: FetchingTasks, Group: e.Group}, true
-		m.keepTurnUntilMeasured()
 	case slices.ContainsFunc(m.queues, func(e *entry) bool { return e.Sizing == Outdated }):
 		m.aside, m.awaitsMeasure, c.outdated = &Cause{Reason: InDoubt}, true, append(c.outdated, m.Ticket)
-	case contested != nil:
-		m.aside, m.awaitsMeasure = &Cause{Reason: OlderFetch, Group: contested.Group}, true
 	default:
 		c.nameSlots(m)
 		m.state, c.starts = Running, append(c.starts, start)
